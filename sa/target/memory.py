@@ -1,0 +1,113 @@
+"""An address space, and the ways to read values from it."""
+
+import struct
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from sa.errors import Damaged, Unreadable
+
+PAGE = 4096
+MAX_READ = 1 << 30
+_BATCH_BLOCK = 4 * PAGE
+_BATCH_BLOCKS_KEPT = 2048
+_SHORT_STRING = struct.Struct("64s")
+WORD = struct.Struct("<Q")
+
+Row = tuple[Any, ...]
+
+
+class Mapping(NamedTuple):
+    start: int
+    end: int
+    permissions: str  # "rw-" and the like
+    offset: int  # within the file
+    path: str  # empty for anonymous memory
+
+
+class Memory(ABC):
+    """Nothing is cached, so each read of a live process sees the present."""
+
+    @abstractmethod
+    def read(self, address: int, size: int) -> bytes:
+        """Exactly `size` bytes, or `Unreadable`."""
+
+    def view(self, address: int, size: int) -> memoryview:
+        """Like `read`, for megabytes at a time: it copies as little as the target allows."""
+        return memoryview(self.read(address, size))
+
+    def u8(self, address: int) -> int:
+        return self.read(address, 1)[0]
+
+    def u16(self, address: int) -> int:
+        return int.from_bytes(self.read(address, 2), "little")
+
+    def u32(self, address: int) -> int:
+        return int.from_bytes(self.read(address, 4), "little")
+
+    def i32(self, address: int) -> int:
+        return int.from_bytes(self.read(address, 4), "little", signed=True)
+
+    def word(self, address: int) -> int:
+        return int.from_bytes(self.read(address, 8), "little")
+
+    def array(self, address: int, code: str, count: int) -> Row:
+        """`count` values of the `struct` format character `code`."""
+        if count == 0:
+            return ()
+        return struct.unpack(f"<{count}{code}", self.read(address, count * struct.calcsize(code)))
+
+    def c_bytes(self, address: int, limit: int = 1 << 20) -> bytes:
+        """A NUL-terminated string. It is read a page at a time, since the next may be unmapped."""
+        text = b""
+        while len(text) < limit:
+            at = address + len(text)
+            piece, end, _ = self.read(at, PAGE - at % PAGE).partition(b"\0")
+            text += piece
+            if end:
+                return text
+        raise Damaged(f"the string at {address:#x} is longer than the limit of {limit} bytes")
+
+    def c_string(self, address: int, limit: int = 1 << 20) -> str:
+        return self.c_bytes(address, limit).decode(errors="replace")
+
+    def c_strings(self, addresses: Iterable[int]) -> dict[int, str]:
+        """Many short strings at once, by address. A null pointer gives an empty string."""
+        wanted = list(set(addresses) - {0})
+        strings = {0: ""}
+        for address, row in zip(wanted, self.unpack_each(_SHORT_STRING, wanted), strict=True):
+            text, end, _ = (row[0] if row else b"").partition(b"\0")
+            strings[address] = text.decode(errors="replace") if end else self.c_string(address)
+        return strings
+
+    def unpack_each(self, layout: struct.Struct, addresses: Iterable[int]) -> list[Row | None]:
+        """One row for each address, or None where it is null or unreadable.
+
+        Neighbours share one read, which makes this several times faster than a loop of `read`.
+        """
+        unpack, size = layout.unpack_from, layout.size
+        blocks: dict[int, bytes] = {}
+        rows: list[Row | None] = []
+        for address in addresses:
+            if not address:
+                rows.append(None)
+                continue
+            offset = address % _BATCH_BLOCK
+            block = blocks.get(address - offset)
+            if block is None:
+                if len(blocks) == _BATCH_BLOCKS_KEPT:
+                    blocks.clear()
+                block = self._read_or_empty(address - offset, _BATCH_BLOCK)
+                blocks[address - offset] = block
+            if offset + size <= len(block):
+                rows.append(unpack(block, offset))
+            else:
+                alone = self._read_or_empty(address, size)
+                rows.append(unpack(alone) if alone else None)
+        return rows
+
+    def _read_or_empty(self, address: int, size: int) -> bytes:
+        try:
+            return self.read(address, size)
+        except Unreadable:
+            return b""

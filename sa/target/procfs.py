@@ -1,0 +1,30 @@
+"""What /proc says about a process."""
+
+import os
+
+from sa.target.memory import Mapping
+
+
+def read_text(path: str) -> str:
+    with open(path, "rb") as file:
+        return os.fsdecode(file.read())
+
+
+def status(pid: int | str) -> dict[str, str]:
+    lines = read_text(f"/proc/{pid}/status").split("\n")
+    return {key: value.strip() for key, _, value in (line.partition(":") for line in lines)}
+
+
+def thread_ids(pid: int) -> list[int]:
+    return [int(name) for name in os.listdir(f"/proc/{pid}/task")]
+
+
+def mappings(pid: int) -> list[Mapping]:
+    found = []
+    for line in read_text(f"/proc/{pid}/maps").split("\n")[:-1]:
+        span, permissions, offset, _, _, *path = line.split(maxsplit=5)
+        start, end = span.split("-")
+        found.append(
+            Mapping(int(start, 16), int(end, 16), permissions[:3], int(offset, 16), "".join(path))
+        )
+    return found
