@@ -1,0 +1,1 @@
+"""HotSpot's own description of itself: its tables, flags, containers and encodings."""

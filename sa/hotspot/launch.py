@@ -1,0 +1,38 @@
+"""How the VM was started."""
+
+from sa.errors import bounded
+from sa.hotspot.vm import HotSpot
+
+_COLLECTORS = {
+    "UseG1GC": "G1",
+    "UseZGC": "ZGC",
+    "UseShenandoahGC": "Shenandoah",
+    "UseEpsilonGC": "Epsilon",
+    "UseConcMarkSweepGC": "CMS",
+    "UseParallelGC": "Parallel",
+    "UseParallelOldGC": "Parallel",
+}
+
+
+def vm_arguments(vm: HotSpot) -> list[str]:
+    """The options that the VM was given, from the command line and the environment alike."""
+    count = bounded(vm.static("Arguments::_num_jvm_args"), 100_000, "the number of VM arguments")
+    pointers = vm.target.array(vm.static("Arguments::_jvm_args_array"), "Q", count)
+    return [vm.target.c_string(pointer) for pointer in pointers]
+
+
+def java_command(vm: HotSpot) -> str | None:
+    """The main class or jar with the program's arguments. An embedded VM has none."""
+    return vm.static_text("Arguments::_java_command")
+
+
+def main_of(command: str) -> str:
+    """The main class or jar alone. The VM joins arguments by spaces, which a path may hold too."""
+    first = command.partition(" ")[0]
+    ends = [at + 4 for kind in (".jar", ".war") if (at := f"{command} ".find(f"{kind} ")) >= 0]
+    is_path = first.startswith(("/", "./", "../"))
+    return command[: min(ends)] if is_path and ends else first
+
+
+def collector_name(vm: HotSpot) -> str:
+    return next((name for flag, name in _COLLECTORS.items() if vm.flags.get(flag)), "Serial")

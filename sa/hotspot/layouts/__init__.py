@@ -1,0 +1,24 @@
+"""What the VM's tables do not say. This package is the only place that compares versions.
+
+Each entry is checked against the target before it is trusted, and a failed check refuses that one
+feature by name.
+"""
+
+from sa.errors import Unsupported
+from sa.types import Image, per_vm
+
+
+@per_vm
+def feature_release(vm: Image) -> int:
+    """8, 11, 17 and so on. For use inside this package only."""
+    # Before JDK 9 the VM had its own numbers, and no third one.
+    if not vm.types.find("Abstract_VM_Version::_vm_security_version"):
+        return 8
+    return vm.static("Abstract_VM_Version::_vm_major_version")
+
+
+def refuse(feature: str, check: str) -> Unsupported:
+    return Unsupported(
+        f"{feature} cannot be read from this VM, whose layout is not the known one: {check}",
+        "docs/adding-a-jdk.md says how to teach sa a new layout.",
+    )

@@ -1,0 +1,20 @@
+"""Encodings that changed without a trace in the tables."""
+
+from sa.hotspot.layouts import feature_release
+from sa.types import Image
+
+
+def compressed_ints_avoid_zero(vm: Image) -> bool:
+    return feature_release(vm) >= 20
+
+
+def anonymous_classes_named_by_hash(vm: Image) -> bool:
+    """Whether `getName()` appends the mirror's identity hash, and not the Klass address."""
+    return feature_release(vm) < 11
+
+
+def nmethod_states(vm: Image) -> tuple[str, ...]:
+    """The names of `nmethod::_state` from 0 up. Zombie and unloaded code is alike dead."""
+    if feature_release(vm) == 8:
+        return ("in_use", "not_entrant", "dead", "dead")
+    return ("in_use", "not_entrant", "not_entrant", "dead", "dead")

@@ -1,0 +1,126 @@
+"""Loading the type database from the tables that libjvm exports (vmStructs.cpp)."""
+
+import struct
+from collections.abc import Iterator
+
+from sa.errors import BadTarget, Damaged, bounded
+from sa.target.base import Target
+from sa.target.memory import PAGE, Row
+from sa.target.module import Module
+from sa.types import CField, TypeDatabase
+
+_MAX_ENTRIES = 20_000
+# For each kind of entry, its columns and their formats; "s" is a pointer to a string.
+_COLUMNS = {
+    "Type": {
+        "TypeName": "s",
+        "SuperclassName": "s",
+        "IsIntegerType": "i",
+        "IsUnsigned": "i",
+        "Size": "Q",
+    },
+    "Struct": {
+        "TypeName": "s",
+        "FieldName": "s",
+        "TypeString": "s",
+        "IsStatic": "i",
+        "Offset": "Q",
+        "Address": "Q",
+    },
+    "IntConstant": {"Name": "s", "Value": "i"},
+    "LongConstant": {"Name": "s", "Value": "Q"},
+}
+
+
+def find_libjvm(target: Target) -> Module | None:
+    if any(module.name.startswith("libj9vm") for module in target.modules):
+        raise BadTarget(
+            f"{target.name} is an OpenJ9 VM, and sa reads only HotSpot",
+            "Use OpenJ9's jdmpview or jcmd.",
+        )
+    return target.module("libjvm.so")
+
+
+def still_starting(target: Target) -> BadTarget:
+    if target.is_live:
+        return BadTarget(f"the JVM in {target.name} is still starting", "Try again in a moment.")
+    return BadTarget(f"the JVM in {target.name} was still starting", "Read its hs_err file.")
+
+
+def load_types(target: Target, libjvm: Module) -> TypeDatabase:
+    if "gHotSpotVMStructs" not in libjvm.exports:
+        raise BadTarget(
+            f"{libjvm.path} does not export HotSpot's type tables",
+            "sa reads the server and client VMs of HotSpot, not the minimal VM or other JVMs.",
+        )
+    tables = {kind: target.word(_export(libjvm, f"gHotSpotVM{kind}s")) for kind in _COLUMNS}
+    types = TypeDatabase()
+    read_tables(target, libjvm, tables, types)
+    return types
+
+
+def read_tables(
+    target: Target, libjvm: Module, tables: dict[str, int], types: TypeDatabase
+) -> None:
+    """Add the tables at these addresses (by kind of entry) to `types`."""
+    for kind, address in tables.items():
+        rows = _rows(target, libjvm, kind, address)
+        if kind == "Type":
+            for name, base, is_integer, is_unsigned, size in rows:
+                ctype = types.declare(name)
+                ctype.base_name, ctype.size = base or None, size
+                ctype.is_integer, ctype.is_unsigned = bool(is_integer), bool(is_unsigned)
+        elif kind == "Struct":
+            for owner, name, type_name, is_static, offset, place in rows:
+                types.add_field(
+                    CField(owner, name, type_name, offset, place if is_static else None)
+                )
+        else:
+            types.constants.update(rows)
+
+
+def _export(libjvm: Module, name: str) -> int:
+    if name not in libjvm.exports:
+        raise Damaged(f"{libjvm.name} does not export {name}")
+    return libjvm.exports[name]
+
+
+def _rows(target: Target, libjvm: Module, kind: str, address: int) -> list[Row]:
+    def shape(name: str) -> int:
+        value = target.word(_export(libjvm, f"gHotSpotVM{kind}Entry{name}"))
+        return bounded(value, 256, f"the {name} of the VM's {kind} table")
+
+    stride = shape("ArrayStride")
+    if not address or not stride:
+        raise still_starting(target)
+    offsets = {name: shape(f"{name}Offset") for name in _COLUMNS[kind]}
+    if max(offsets.values()) + 4 > stride:
+        raise Damaged(f"the entries of the VM's {kind} table overlap")
+    entries = list(_entries(target, address, stride, next(iter(offsets.values()))))
+    if not entries:
+        raise still_starting(target)
+    data = b"".join(entries) + bytes(8)
+    columns = []
+    for name, code in _COLUMNS[kind].items():
+        unpack = struct.Struct(f"<{code.replace('s', 'Q')}").unpack_from
+        values = [unpack(data, at)[0] for at in range(offsets[name], len(data) - 8, stride)]
+        if code == "s":
+            strings = target.c_strings(values)
+            values = [strings[value] for value in values]
+        columns.append(values)
+    return list(zip(*columns, strict=True))
+
+
+def _entries(target: Target, address: int, stride: int, key: int) -> Iterator[bytes]:
+    """Each entry up to the one whose first column is null."""
+    end = address + _MAX_ENTRIES * stride
+    while address < end:
+        # Stay within the page where possible: the next one may lie past the table.
+        count = max(1, (PAGE - address % PAGE) // stride)
+        data = target.read(address, count * stride)
+        for at in range(0, len(data), stride):
+            if data[at + key : at + key + 8] == bytes(8):
+                return
+            yield data[at : at + stride]
+        address += len(data)
+    raise Damaged(f"a table of the VM has more than {_MAX_ENTRIES} entries")
