@@ -1,0 +1,1 @@
+"""Compilations in flight, and replay files."""

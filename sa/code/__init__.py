@@ -1,0 +1,1 @@
+"""The code cache: compiled methods, their scopes, and their machine code."""

@@ -1,0 +1,183 @@
+"""Code blobs and nmethods. Their sections have moved several times; here each has one name."""
+
+from functools import cached_property
+
+from sa.errors import bounded
+from sa.hotspot.layouts.encodings import nmethod_states
+from sa.hotspot.vm import VmRecord
+from sa.oops.method import Method
+from sa.types import Field, c_string, integer, nullable
+
+NMETHOD_NAMES = ("nmethod", "native nmethod")
+NORMAL_ENTRY = -1  # the entry bci of a compilation that is not OSR
+_MAX_SECTION = 64 << 20
+
+
+class CodeBlob(VmRecord, ctype="CodeBlob"):
+    name = c_string("_name")
+    size = integer("_size")
+    header_size = integer("_header_size")
+    frame_words = integer("_frame_size")
+    frame_complete_offset = integer("_frame_complete_offset")
+    oop_maps = integer("_oop_maps")
+    _code_begin = integer("_code_begin")
+    _code_offset = integer("_code_offset")
+    _code_end = integer("_code_end")
+    _content_begin = integer("_content_begin")
+    _content_offset = integer("_content_offset")
+    _data_offset = integer("_data_offset")
+
+    @property
+    def content_begin(self) -> int:
+        """Where the constants start. The instructions follow them."""
+        return self._place(CodeBlob._content_begin, CodeBlob._content_offset, self.address)
+
+    @property
+    def code_begin(self) -> int:
+        return self._place(CodeBlob._code_begin, CodeBlob._code_offset, self.address)
+
+    @property
+    def code_end(self) -> int:
+        return self._place(CodeBlob._code_end, CodeBlob._data_offset, self.address)
+
+    @property
+    def code_size(self) -> int:
+        """The instructions and their stubs."""
+        return bounded(self.code_end - self.code_begin, _MAX_SECTION, "the size of a blob's code")
+
+    def read_section(self, section: range) -> bytes:
+        size = bounded(section.stop - section.start, _MAX_SECTION, "the size of a blob's section")
+        return self.vm.target.read(section.start, size) if size else b""
+
+    def _place(self, absolute: Field[int], relative: Field[int], base: int) -> int:
+        """An address that some VMs store whole and others as an offset."""
+        return self.raw(absolute) if self.has(self.vm, absolute) else base + self.raw(relative)
+
+
+class NMethod(CodeBlob, ctype="nmethod"):
+    method = nullable(Method, "_method")  # None once its class is unloaded
+    compile_id = integer("_compile_id")
+    tier = integer("_comp_level")
+    entry_bci = integer("_entry_bci")
+    osr_entry = integer("_osr_entry_point")
+    orig_pc_offset = integer("_orig_pc_offset")
+    _state = integer("_state", code="b")
+    _entry_point = integer("_entry_point")
+    _entry_offset = integer("_entry_offset")
+    _verified_entry_point = integer("_verified_entry_point")
+    _verified_entry_offset = integer("_verified_entry_offset")
+    _stub_offset = integer("_stub_offset")
+    _exception_offset = integer("_exception_offset")
+    _deopt_begin = integer("_deopt_handler_begin")
+    _deopt_offset = integer("_deopt_handler_offset", "_deoptimize_offset")
+    _deopt_mh_begin = integer("_deopt_mh_handler_begin")
+    _deopt_mh_offset = integer("_deopt_mh_handler_offset", "_deoptimize_mh_offset")
+    _oops_offset = integer("_oops_offset")
+    _metadata_offset = integer("_metadata_offset")
+    _scopes_data_begin = integer("_scopes_data_begin")
+    _scopes_data_offset = integer("_scopes_data_offset")
+    _scopes_pcs_offset = integer("_scopes_pcs_offset")
+    _dependencies_offset = integer("_dependencies_offset")
+    _handler_table_offset = integer("_handler_table_offset")
+    _nul_chk_table_offset = integer("_nul_chk_table_offset")
+    _immutable_data = integer("_immutable_data")
+    _immutable_data_size = integer("_immutable_data_size")
+    _mutable_data = integer("_mutable_data")
+    _mutable_data_size = integer("_mutable_data_size")
+    _relocation_size = integer("_relocation_size")
+
+    @property
+    def state(self) -> str:
+        """One of "not_installed", "in_use", "not_entrant" (running calls finish) or "dead"."""
+        if self._state < 0:
+            return "not_installed"
+        states = nmethod_states(self.vm)
+        return states[bounded(self._state, len(states) - 1, "an nmethod's state")]
+
+    @property
+    def is_osr(self) -> bool:
+        return self.entry_bci != NORMAL_ENTRY
+
+    @property
+    def entry(self) -> int:
+        """Where a virtual call enters, to have its receiver checked."""
+        return self._place(NMethod._entry_point, NMethod._entry_offset, self.code_begin)
+
+    @property
+    def verified_entry(self) -> int:
+        absolute, relative = NMethod._verified_entry_point, NMethod._verified_entry_offset
+        return self._place(absolute, relative, self.code_begin)
+
+    @property
+    def stub_begin(self) -> int:
+        """Where the method's own instructions end."""
+        return self.address + self._stub_offset
+
+    @property
+    def exception_handler(self) -> int:
+        return self.address + self._exception_offset
+
+    @property
+    def deopt_handlers(self) -> list[int]:
+        """The return addresses that mark a frame as deoptimized."""
+        pairs = (
+            (NMethod._deopt_begin, NMethod._deopt_offset),
+            (NMethod._deopt_mh_begin, NMethod._deopt_mh_offset),
+        )
+        return [
+            self._place(absolute, relative, self.address)
+            for absolute, relative in pairs
+            if self.has(self.vm, absolute) or self.has(self.vm, relative)
+        ]
+
+    @property
+    def _is_split(self) -> bool:
+        """Whether the debug information lies outside the code cache."""
+        return self.has(self.vm, NMethod._immutable_data)
+
+    @property
+    def oops_section(self) -> range:
+        if not self._is_split:
+            return range(self.address + self._oops_offset, self.address + self._metadata_offset)
+        inline_metadata = self.has(self.vm, NMethod._metadata_offset)
+        end = self.metadata_section.start if inline_metadata else self.address + self.size
+        return range(self.address + self._data_offset, end)
+
+    @property
+    def metadata_section(self) -> range:
+        if self.has(self.vm, NMethod._mutable_data):
+            base = self._mutable_data
+            return range(base + self._relocation_size, base + self._mutable_data_size)
+        if self._is_split:
+            start = self.address + self._data_offset + self._metadata_offset
+            return range(start, self.address + self.size)
+        return range(self.address + self._metadata_offset, self.scopes_section.start)
+
+    @property
+    def scopes_section(self) -> range:
+        if self._is_split:
+            base = self._immutable_data
+            return range(base + self._scopes_data_offset, base + self._immutable_data_size)
+        start = self._place(NMethod._scopes_data_begin, NMethod._scopes_data_offset, self.address)
+        return range(start, self.address + self._scopes_pcs_offset)
+
+    @property
+    def pcs_section(self) -> range:
+        if self._is_split:
+            base = self._immutable_data
+            return range(base + self._scopes_pcs_offset, base + self._scopes_data_offset)
+        base = self.address
+        return range(base + self._scopes_pcs_offset, base + self._dependencies_offset)
+
+    @property
+    def dependencies_section(self) -> range:
+        if self._is_split:
+            return range(self._immutable_data, self._immutable_data + self._nul_chk_table_offset)
+        base = self.address
+        return range(base + self._dependencies_offset, base + self._handler_table_offset)
+
+    @cached_property
+    def metadata(self) -> tuple[int, ...]:
+        """The methods, classes and profiles that the code and its scopes name. Index 1 is first."""
+        data = self.read_section(self.metadata_section)
+        return tuple(memoryview(data[: len(data) & ~7]).cast("Q"))

@@ -1,0 +1,135 @@
+"""An nmethod's debug information: which bytecode of which inlined method each pc belongs to."""
+
+import struct
+from bisect import bisect_left
+from functools import cached_property
+from typing import NamedTuple
+
+from sa.code.blob import NMethod
+from sa.errors import Damaged, bounded
+from sa.hotspot.streams import CompressedStream, compressed_stream
+from sa.hotspot.vm import HotSpot
+from sa.types import per_vm
+
+_MAX_DEPTH = 500
+_MAX_NODES = 100_000
+
+
+class PcDesc(NamedTuple):
+    pc_offset: int  # from the start of the code
+    scope_offset: int  # 0 for none
+    objects_offset: int
+    bits: int
+
+
+class Scope(NamedTuple):
+    method_address: int
+    bci: int  # -1 at the method's entry
+    caller: "Scope | None"
+    locals_offset: int  # these three lead into the same stream; 0 for none
+    expressions_offset: int
+    monitors_offset: int
+
+    def chain(self) -> "list[Scope]":
+        """This scope, then the ones that it is inlined into."""
+        scopes = [self]
+        while caller := scopes[-1].caller:
+            scopes.append(caller)
+        return scopes
+
+
+class InlineNode:
+    """A method in an inline tree, and where its caller calls it."""
+
+    def __init__(self, method_address: int, caller_bci: int = -1) -> None:
+        self.method_address = method_address
+        self.caller_bci = caller_bci
+        self.children: dict[tuple[int, int], InlineNode] = {}
+
+    def child(self, bci: int, method_address: int) -> "InlineNode":
+        """The callee at a call site, added if it is new."""
+        if (bci, method_address) not in self.children:
+            self.children[bci, method_address] = InlineNode(method_address, bci)
+        return self.children[bci, method_address]
+
+    def walk(self) -> "list[tuple[int, InlineNode]]":
+        """(depth, node) for the whole tree: callers first, callees in the order of their calls."""
+        found, pending = [], [(0, self)]
+        while pending:
+            depth, node = pending.pop()
+            found.append((depth, node))
+            callees = sorted(node.children.values(), key=lambda callee: callee.caller_bci)
+            pending += [(depth + 1, callee) for callee in reversed(callees)]
+        return found
+
+
+class DebugInfo:
+    def __init__(self, nmethod: NMethod) -> None:
+        self.nmethod = nmethod
+        self._scopes: dict[int, Scope] = {}
+
+    @cached_property
+    def pc_descs(self) -> list[PcDesc]:
+        """In order of pc, without the sentinels at both ends."""
+        nmethod = self.nmethod
+        layout = _pc_desc_layout(nmethod.vm)
+        data = nmethod.read_section(nmethod.pcs_section)
+        rows = layout.iter_unpack(data[: len(data) - len(data) % layout.size])
+        return [PcDesc._make(row) for row in rows if row[1] > 0]
+
+    def pc_desc_at(self, pc: int, *, or_next: bool = False) -> PcDesc | None:
+        """The description of exactly this pc or, with `or_next`, of the first one from it on."""
+        offset = pc - self.nmethod.code_begin
+        index = bisect_left(self.pc_descs, offset, key=lambda desc: desc.pc_offset)
+        if index < len(self.pc_descs) and (or_next or self.pc_descs[index].pc_offset == offset):
+            return self.pc_descs[index]
+        return None
+
+    def stream_at(self, offset: int) -> CompressedStream:
+        return compressed_stream(self.nmethod.vm, self._data, offset)
+
+    def scope(self, offset: int, depth: int = 0) -> Scope:
+        """The innermost scope of a PcDesc, from its `scope_offset`."""
+        if known := self._scopes.get(offset):
+            return known
+        bounded(depth, _MAX_DEPTH, "the depth of inlining")
+        read = self.stream_at(offset).unsigned
+        caller_offset, index, bci = read(), read(), read() - 1
+        metadata = self.nmethod.metadata
+        if not 0 < index <= len(metadata) or not metadata[index - 1]:
+            raise Damaged(f"a scope of the nmethod at {self.nmethod.address:#x} names no method")
+        values = read(), read(), read()
+        caller = self.scope(caller_offset, depth + 1) if caller_offset else None
+        scope = self._scopes[offset] = Scope(metadata[index - 1], bci, caller, *values)
+        return scope
+
+    def inline_tree(self) -> InlineNode:
+        """The inlined methods that left a scope. One without a safepoint or trap may leave none."""
+        root = InlineNode(self.nmethod.raw(NMethod.method))
+        nodes: dict[int, InlineNode] = {}
+
+        def node_of(scope: Scope) -> InlineNode:
+            if scope.caller is None:
+                return root
+            if id(scope) not in nodes:
+                bounded(len(nodes), _MAX_NODES, "the number of scopes")
+                caller = node_of(scope.caller)
+                nodes[id(scope)] = caller.child(scope.caller.bci, scope.method_address)
+            return nodes[id(scope)]
+
+        for desc in self.pc_descs:
+            node_of(self.scope(desc.scope_offset))
+        return root
+
+    @cached_property
+    def _data(self) -> bytes:
+        return self.nmethod.read_section(self.nmethod.scopes_section)
+
+
+@per_vm
+def _pc_desc_layout(vm: HotSpot) -> struct.Struct:
+    ctype = vm.types["PcDesc"]
+    names = ("_pc_offset", "_scope_decode_offset", "_obj_decode_offset", "_flags")
+    if [ctype[name].offset for name in names] != [0, 4, 8, 12]:
+        raise Damaged("the fields of PcDesc are not in their known order")
+    return struct.Struct(f"<4i{bounded(ctype.size - 16, 64, 'the size of PcDesc')}x")

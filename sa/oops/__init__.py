@@ -1,0 +1,1 @@
+"""Classes, methods, their profiles, and Java objects."""

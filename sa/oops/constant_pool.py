@@ -1,0 +1,176 @@
+"""A class's constant pool, and the cache that rewritten bytecodes index instead."""
+
+from enum import IntEnum
+from functools import cached_property
+from typing import NamedTuple
+
+from sa.errors import Damaged, bounded
+from sa.hotspot.containers import array_length, metadata_array, metadata_bytes
+from sa.hotspot.vm import VmRecord
+from sa.oops.symbol import Symbol
+from sa.types import integer, nullable
+
+
+class Tag(IntEnum):
+    """The class file's tags, then the VM's own."""
+
+    INVALID = 0
+    UTF8 = 1
+    INTEGER = 3
+    FLOAT = 4
+    LONG = 5
+    DOUBLE = 6
+    CLASS = 7
+    STRING = 8
+    FIELDREF = 9
+    METHODREF = 10
+    INTERFACE_METHODREF = 11
+    NAME_AND_TYPE = 12
+    METHOD_HANDLE = 15
+    METHOD_TYPE = 16
+    DYNAMIC = 17
+    INVOKE_DYNAMIC = 18
+    UNRESOLVED_CLASS = 100
+    UNRESOLVED_CLASS_IN_ERROR = 103
+    METHOD_HANDLE_IN_ERROR = 104
+    METHOD_TYPE_IN_ERROR = 105
+    DYNAMIC_IN_ERROR = 106
+
+
+CLASS_TAGS = (Tag.CLASS, Tag.UNRESOLVED_CLASS, Tag.UNRESOLVED_CLASS_IN_ERROR)
+_MEMBER_TAGS = (Tag.FIELDREF, Tag.METHODREF, Tag.INTERFACE_METHODREF)
+
+
+class MemberRef(NamedTuple):
+    class_name: str  # with slashes; empty for an invokedynamic site
+    name: str
+    signature: str
+
+
+class CacheEntry(VmRecord, ctype="ConstantPoolCacheEntry"):
+    """The one kind of entry that older VMs use for fields, methods and call sites alike."""
+
+    indices = integer("_indices")
+    f1 = integer("_f1")
+    f2 = integer("_f2")
+    bits = integer("_flags")
+
+    @property
+    def pool_index(self) -> int:
+        return self.indices & 0xFFFF
+
+
+class FieldEntry(VmRecord, ctype="ResolvedFieldEntry"):
+    pool_index = integer("_cpool_index")
+
+
+class CallEntry(VmRecord):
+    pool_index = integer("_cpool_index")
+    method = integer("_method")
+    appendix_index = integer("_resolved_references_index")
+
+
+class MethodEntry(CallEntry, ctype="ResolvedMethodEntry"):
+    bits = integer("_flags")
+
+
+class IndyEntry(CallEntry, ctype="ResolvedIndyEntry"):
+    pass
+
+
+class ConstantPoolCache(VmRecord, ctype="ConstantPoolCache"):
+    length = integer("_length")
+    field_entries = integer("_resolved_field_entries")
+    method_entries = integer("_resolved_method_entries")
+    indy_entries = integer("_resolved_indy_entries")
+    reference_map = integer("_reference_map")
+    resolved_references = integer("_resolved_references")
+
+    def entry(self, kind: str, index: int) -> CacheEntry | FieldEntry | CallEntry:
+        """The entry that a rewritten "field", "method" or "indy" instruction names."""
+        vm = self.vm
+        array, cls = {
+            "field": (ConstantPoolCache.field_entries, FieldEntry),
+            "method": (ConstantPoolCache.method_entries, MethodEntry),
+            "indy": (ConstantPoolCache.indy_entries, IndyEntry),
+        }[kind]
+        if self.has(vm, array):
+            bounded(index, array_length(vm, self.raw(array)) - 1, "a constant pool cache index")
+            return cls(vm, self.raw(array) + 8 + index * cls.sizeof(vm))  # type: ignore[return-value]
+        bounded(index, self.length - 1, "a constant pool cache index")
+        return CacheEntry(vm, self.address + self.sizeof(vm) + index * CacheEntry.sizeof(vm))
+
+
+class ConstantPool(VmRecord, ctype="ConstantPool"):
+    length = integer("_length")
+    holder_address = integer("_pool_holder")
+    cache = nullable(ConstantPoolCache, "_cache")  # None until the bytecodes are rewritten
+    operands = integer("_operands")
+    resolved_klasses = integer("_resolved_klasses")
+    _tags = integer("_tags")
+    _reference_map = integer("_reference_map")
+    _resolved_references = integer("_resolved_references")
+
+    @cached_property
+    def tags(self) -> bytes:
+        return metadata_bytes(self.vm, self._tags)[: self.length]
+
+    def slot(self, index: int) -> int:
+        """The raw word of an entry."""
+        bounded(index, self.length - 1, "a constant pool index")
+        return self.vm.target.word(self.address + self.sizeof(self.vm) + 8 * index)
+
+    def tag(self, index: int) -> int:
+        return self.tags[bounded(index, len(self.tags) - 1, "a constant pool index")]
+
+    def text(self, index: int) -> str:
+        """A Utf8 entry."""
+        return Symbol(self.vm, self.slot(index)).text
+
+    def index_pair(self, index: int) -> tuple[int, int]:
+        """The two indexes of a member, name-and-type, method handle or dynamic entry."""
+        slot = self.slot(index)
+        return slot & 0xFFFF, slot >> 16 & 0xFFFF
+
+    def class_symbol(self, index: int) -> Symbol:
+        if self.tag(index) not in CLASS_TAGS:
+            raise Damaged(f"constant pool entry {index} is not a class")
+        if self.has(self.vm, ConstantPool.resolved_klasses):
+            return Symbol(self.vm, self.slot(self.index_pair(index)[1]))
+        slot = self.slot(index)
+        if slot & 1:  # marks a name; a resolved entry points to the class
+            return Symbol(self.vm, slot - 1)
+        return Symbol(self.vm, self.vm.target.word(slot + self.vm.types["Klass"]["_name"].offset))
+
+    def class_name(self, index: int) -> str:
+        """With slashes."""
+        return self.class_symbol(index).text
+
+    def resolved_class(self, index: int) -> int:
+        """The address of the Klass that an entry has resolved to, or 0."""
+        if self.tag(index) != Tag.CLASS:
+            return 0
+        if self.has(self.vm, ConstantPool.resolved_klasses):
+            return self.vm.target.word(self.resolved_klasses + 8 + 8 * self.index_pair(index)[0])
+        return self.slot(index)
+
+    def member(self, index: int) -> MemberRef:
+        """A field, a method or a dynamic call site."""
+        holder, name_and_type = self.index_pair(index)
+        name, signature = self.index_pair(name_and_type)
+        class_name = self.class_name(holder) if self.tag(index) in _MEMBER_TAGS else ""
+        return MemberRef(class_name, self.text(name), self.text(signature))
+
+    @cached_property
+    def reference_map(self) -> tuple[int, ...]:
+        """For each element of the resolved references, its index in this pool."""
+        if self.has(self.vm, ConstantPool._reference_map):
+            return metadata_array(self.vm, self._reference_map, "H")
+        return metadata_array(self.vm, self.cache.reference_map, "H") if self.cache else ()
+
+    @property
+    def resolved_references_handle(self) -> int:
+        """A handle to the array of this pool's strings, method handles and appendixes, or 0."""
+        if self.has(self.vm, ConstantPool._resolved_references):
+            return self._resolved_references
+        return self.cache.resolved_references if self.cache else 0

@@ -1,0 +1,150 @@
+"""Methods: their names, bytecodes, lines and counters."""
+
+from bisect import bisect_right
+from functools import cached_property
+
+from sa.errors import Damaged, bounded
+from sa.hotspot.streams import compressed_stream
+from sa.hotspot.vm import VmRecord
+from sa.oops.bytecodes import BREAKPOINT
+from sa.oops.constant_pool import ConstantPool
+from sa.oops.klass import InstanceKlass, instance_klass_at
+from sa.oops.method_data import MethodData
+from sa.types import integer, nullable, pointer
+
+ACC_STATIC, ACC_SYNCHRONIZED, ACC_NATIVE, ACC_ABSTRACT = 0x8, 0x20, 0x100, 0x400
+_MAX_WORDS = 1 << 20
+
+
+class MethodCounters(VmRecord, ctype="MethodCounters"):
+    """The two raw counters keep flags in their low bits; see `sa.runtime.counts`."""
+
+    invocation_counter = integer("_invocation_counter")
+    backedge_counter = integer("_backedge_counter")
+    throwout_count = integer("_interpreter_throwout_count")
+    interpreter_invocation_count = integer("_interpreter_invocation_count")
+
+
+class _Breakpoint(VmRecord, ctype="BreakpointInfo"):
+    opcode = integer("_orig_bytecode")
+    bci = integer("_bci")
+    name_index = integer("_name_index")
+    signature_index = integer("_signature_index")
+    next = integer("_next")
+
+
+class ConstMethod(VmRecord, ctype="ConstMethod"):
+    """The part of a method that comes from the class file. Bytecodes and tables follow it."""
+
+    constants = pointer(ConstantPool, "_constants")
+    size_in_words = integer("_constMethod_size")
+    bits = integer("_flags", "_flags._flags")
+    code_size = integer("_code_size")
+    name_index = integer("_name_index")
+    signature_index = integer("_signature_index")
+    idnum = integer("_method_idnum")
+    max_stack = integer("_max_stack")
+    max_locals = integer("_max_locals")
+    parameter_slots = integer("_size_of_parameters")
+    stackmap = integer("_stackmap_data")
+
+    @property
+    def code_address(self) -> int:
+        return self.address + self.sizeof(self.vm)
+
+    @cached_property
+    def body(self) -> bytes:
+        """All that follows the struct: the bytecodes, the line table, and the other tables."""
+        size = 8 * bounded(self.size_in_words, _MAX_WORDS, "a method's size") - self.sizeof(self.vm)
+        if size < self.code_size:
+            raise Damaged(f"the method at {self.address:#x} is smaller than its bytecodes")
+        return self.vm.target.read(self.code_address, size) if size else b""
+
+    def has_table(self, name: str) -> bool:
+        """For "linenumber_table", "exception_table", "generic_signature" and so on."""
+        names = (f"ConstMethod::_has_{name}", f"ConstMethodFlags::_misc_has_{name}")
+        return bool(self.bits & self.vm.types.constant(*names))
+
+    @cached_property
+    def line_table(self) -> list[tuple[int, int]]:
+        """(bci, line), in the order of the class file."""
+        if not self.has_table("linenumber_table"):
+            return []
+        stream = compressed_stream(self.vm, self.body, self.code_size)
+        table, bci, line = [], 0, 0
+        while step := stream.byte():
+            is_escape = step == 0xFF
+            bci += stream.signed() if is_escape else step >> 3
+            line += stream.signed() if is_escape else step & 7
+            table.append((bci, line))
+        return table
+
+
+class Method(VmRecord, ctype="Method"):
+    const = pointer(ConstMethod, "_constMethod")
+    counters = nullable(MethodCounters, "_method_counters")
+    data = nullable(MethodData, "_method_data")
+    access_flags = integer("_access_flags")
+    intrinsic_id = integer("_intrinsic_id")
+    code_address = integer("_code")  # the nmethod that calls enter, or 0
+
+    def __str__(self) -> str:
+        return f"{self.class_name}.{self.name}{self.signature}"
+
+    def __repr__(self) -> str:
+        return f"<Method {self} at {self.address:#x}>"
+
+    @property
+    def constants(self) -> ConstantPool:
+        return self.const.constants
+
+    @cached_property
+    def holder(self) -> InstanceKlass:
+        return instance_klass_at(self.vm, self.constants.holder_address)
+
+    @property
+    def class_name(self) -> str:
+        return self.holder.name
+
+    @cached_property
+    def name(self) -> str:
+        return self.constants.text(self.const.name_index)
+
+    @cached_property
+    def signature(self) -> str:
+        return self.constants.text(self.const.signature_index)
+
+    @property
+    def is_static(self) -> bool:
+        return bool(self.access_flags & ACC_STATIC)
+
+    @property
+    def is_native(self) -> bool:
+        return bool(self.access_flags & ACC_NATIVE)
+
+    @cached_property
+    def bytecodes(self) -> bytes:
+        """As the VM has rewritten them, but without a debugger's breakpoints."""
+        const = self.const
+        code = const.body[: const.code_size]
+        if BREAKPOINT not in code or not InstanceKlass.has(self.vm, InstanceKlass.breakpoints):
+            return code
+        restored = bytearray(code)
+        first = InstanceKlass(self.vm, self.holder.address).breakpoints
+        for point in _Breakpoint.chain(self.vm, first, _Breakpoint.next, 100_000):
+            here = (point.name_index, point.signature_index)
+            if here == (const.name_index, const.signature_index) and 0 <= point.bci < len(code):
+                restored[point.bci] = point.opcode & 0xFF
+        return bytes(restored)
+
+    def line_at(self, bci: int) -> int | None:
+        """The source line of a bytecode, chosen as the VM does. The entry (-1) counts as 0."""
+        table, bci = self._lines_by_bci, max(bci, 0)
+        index = bisect_right(table, bci, key=lambda entry: entry[0]) - 1
+        while index > 0 and table[index - 1][0] == bci:  # of several exact hits, the first wins
+            index -= 1
+        return table[index][1] if index >= 0 and bci < self.const.code_size else None
+
+    @cached_property
+    def _lines_by_bci(self) -> list[tuple[int, int]]:
+        return sorted(self.const.line_table, key=lambda entry: entry[0])

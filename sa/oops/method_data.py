@@ -1,0 +1,188 @@
+"""A method's profile (its MethodData, or MDO), and how the records in it are laid out.
+
+The compiler's copy, ciMethodData, has the same records, so the layout works on plain cells.
+"""
+
+from collections.abc import Iterator, Sequence
+from enum import IntEnum
+from functools import cached_property
+from typing import NamedTuple
+
+from sa.errors import Damaged, bounded
+from sa.hotspot.vm import HotSpot, VmRecord
+from sa.types import address_of, integer, per_vm
+
+MAX_CELLS = 1 << 21
+TYPE_FLAGS = 3  # the low bits of an argument, return or parameter type
+NULL_SEEN, TYPE_UNKNOWN = 1, 2
+
+
+class Kind(IntEnum):
+    """DataLayout's tags. They have not changed since JDK 8, which does not export them."""
+
+    NONE = 0
+    BIT = 1
+    COUNTER = 2
+    JUMP = 3
+    RECEIVER_TYPE = 4
+    VIRTUAL_CALL = 5
+    RET = 6
+    BRANCH = 7
+    MULTI_BRANCH = 8
+    ARG_INFO = 9
+    CALL_TYPE = 10
+    VIRTUAL_CALL_TYPE = 11
+    PARAMETERS_TYPE = 12
+    SPECULATIVE_TRAP = 13
+
+
+_WITH_RECEIVERS = (Kind.RECEIVER_TYPE, Kind.VIRTUAL_CALL, Kind.VIRTUAL_CALL_TYPE)
+_ARRAYS = (Kind.MULTI_BRANCH, Kind.ARG_INFO, Kind.PARAMETERS_TYPE)
+
+
+class ProfileRecord(NamedTuple):
+    """Where one record lies. All positions are indexes of 8-byte cells in the whole profile."""
+
+    kind: int
+    bci: int
+    start: int  # of the header; the record's own cells follow it
+    end: int
+    receivers: range  # the class of each receiver row; its count is in the next cell
+    arguments: range  # the type of each profiled argument or parameter; its slot is just before
+    result: int | None  # the type of the return value
+
+    @property
+    def class_cells(self) -> list[int]:
+        """The cells that may point to a class."""
+        return [*self.receivers, *self.arguments, *([self.result] if self.result else [])]
+
+
+class ProfileLayout:
+    def __init__(self, vm: HotSpot) -> None:
+        flags = vm.flags
+        self._width = bounded(flags.number("TypeProfileWidth"), 64, "TypeProfileWidth")
+        method_rows = flags.get("MethodProfileWidth")  # only in some builds with JVMCI
+        self._method_cells = 2 * method_rows if isinstance(method_rows, int) else 0
+        self._fixed: dict[int, int] = {
+            Kind.BIT: 0,
+            Kind.COUNTER: 1,
+            Kind.JUMP: 2,
+            Kind.BRANCH: 3,
+            Kind.RET: 1 + 3 * flags.number("BciProfileWidth"),
+            Kind.SPECULATIVE_TRAP: 1,
+        }
+        # Some builds with JVMCI keep a second counter before the receiver rows, and no table
+        # says which. Only the right choice walks a profile exactly to its end.
+        self._counter_choices = [2, 1]
+
+    def records(self, cells: Sequence[int], end: int) -> list[ProfileRecord]:
+        """The records of the bytecodes, which fill the first `end` cells."""
+        for counters in self._counter_choices:
+            try:
+                records = self._walk(cells, end, counters)
+            except Damaged as error:
+                damage = error
+                continue
+            if len(self._counter_choices) > 1 and any(record.receivers for record in records):
+                self._counter_choices = [counters]
+            return records
+        raise damage
+
+    def extra_records(self, cells: Sequence[int], start: int, end: int) -> Iterator[ProfileRecord]:
+        """The traps at bytecodes that have no record of their own."""
+        while start < end and cells[start] & 0xFF in (Kind.BIT, Kind.SPECULATIVE_TRAP):
+            record = self.record_at(cells, start)
+            yield record
+            start = record.end
+
+    def record_at(self, cells: Sequence[int], start: int, counters: int = 0) -> ProfileRecord:
+        try:
+            record = self._record_at(cells, start, counters or self._counter_choices[0])
+        except IndexError:
+            record = None
+        if record is None or not 0 <= start < record.end <= len(cells):
+            raise Damaged(f"the profile record at cell {start} cannot be decoded")
+        return record
+
+    def _walk(self, cells: Sequence[int], end: int, counters: int) -> list[ProfileRecord]:
+        records: list[ProfileRecord] = []
+        at, bci = 0, -1
+        while at < end:
+            record = self.record_at(cells, at, counters)
+            if record.bci <= bci or record.end > end:
+                raise Damaged(f"the profile record at cell {at} is out of place")
+            records.append(record)
+            at, bci = record.end, record.bci
+        return records
+
+    def _record_at(self, cells: Sequence[int], start: int, counters: int) -> ProfileRecord | None:
+        kind, bci = cells[start] & 0xFF, cells[start] >> 16 & 0xFFFF
+        end = start + 1
+        receivers = arguments = range(0)
+        result = None
+        if kind in self._fixed:
+            end += self._fixed[kind]
+        elif kind in _ARRAYS:
+            end += 1 + (cells[end] & 0xFFFFFFFF)
+            if kind == Kind.PARAMETERS_TYPE:
+                arguments = range(start + 3, end, 2)
+        elif kind in _WITH_RECEIVERS:
+            receivers = range(end + counters, end + counters + 2 * self._width, 2)
+            end = receivers.stop + (0 if kind == Kind.RECEIVER_TYPE else self._method_cells)
+        elif kind == Kind.CALL_TYPE:
+            end += 1
+        else:
+            return None
+        if kind in (Kind.CALL_TYPE, Kind.VIRTUAL_CALL_TYPE):
+            count = cells[end] & 0xFFFFFFFF  # two cells for each argument, one for the result
+            arguments = range(end + 2, end + 1 + count, 2)
+            end += 1 + count
+            result = end - 1 if count % 2 else None
+        return ProfileRecord(kind, bci, start, end, receivers, arguments, result)
+
+
+@per_vm
+def profile_layout(vm: HotSpot) -> ProfileLayout:
+    return ProfileLayout(vm)
+
+
+class MethodData(VmRecord, ctype="MethodData"):
+    method_address = integer("_method")
+    size = integer("_size")
+    data_size = integer("_data_size")  # in bytes, of the bytecodes' records alone
+    data_address = address_of("_data[0]")
+    parameters_offset = integer("_parameters_type_data_di")  # below 0 if there are none
+    invocation_counter = integer("_invocation_counter")
+    backedge_counter = integer("_backedge_counter")
+    decompiles = integer("_compiler_counters._nof_decompiles", "_nof_decompiles")
+    overflow_recompiles = integer(
+        "_compiler_counters._nof_overflow_recompiles", "_nof_overflow_recompiles"
+    )
+    overflow_traps = integer("_compiler_counters._nof_overflow_traps", "_nof_overflow_traps")
+    trap_histogram_address = address_of(
+        "_compiler_counters._trap_hist._array[0]", "_trap_hist._array[0]"
+    )
+
+    @cached_property
+    def cells(self) -> tuple[int, ...]:
+        """The whole profile: the bytecodes' records, the extra records, the parameter types."""
+        count = (self.address + self.size - self.data_address) // 8
+        bounded(count, MAX_CELLS, "the size of a profile")
+        bounded(self.data_size, 8 * count, "the size of a profile's records")
+        return self.vm.target.array(self.data_address, "Q", count)
+
+    @cached_property
+    def records(self) -> list[ProfileRecord]:
+        return profile_layout(self.vm).records(self.cells, self.data_size // 8)
+
+    @property
+    def extra_records(self) -> list[ProfileRecord]:
+        end = self.parameters_offset // 8 if self.parameters_offset >= 0 else len(self.cells)
+        end = min(end, len(self.cells))
+        return list(profile_layout(self.vm).extra_records(self.cells, self.data_size // 8, end))
+
+    @property
+    def parameters(self) -> ProfileRecord | None:
+        if self.parameters_offset < 0:
+            return None
+        return profile_layout(self.vm).record_at(self.cells, self.parameters_offset // 8)

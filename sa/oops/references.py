@@ -1,0 +1,73 @@
+"""How references and class pointers are stored in the heap and in the VM's roots."""
+
+from sa.errors import bounded
+from sa.hotspot.vm import HotSpot
+from sa.types import per_vm
+
+
+class ObjectModel:
+    def __init__(self, vm: HotSpot) -> None:
+        self._target = vm.target
+        flags = vm.flags
+        self.compressed_oops = bool(flags.get("UseCompressedOops"))
+        self.compact_headers = bool(flags.get("UseCompactObjectHeaders"))
+        # The flag is on its way out, and will leave class pointers compressed for good.
+        self.compressed_classes = bool(flags.get("UseCompressedClassPointers", True))
+        self.reference_size = 4 if self.compressed_oops else 8
+        self.alignment = flags.number("ObjectAlignmentInBytes")
+        self.oop_base, self.oop_shift = _encoding(vm, "CompressedOops", "_narrow_oop")
+        self.klass_base, self.klass_shift = _encoding(
+            vm, "CompressedKlassPointers", "_narrow_klass"
+        )
+        self.klass_offset = vm.types["oopDesc"]["_metadata._klass"].offset
+        if self.compact_headers:
+            self.mark_klass_shift = vm.types.constant("markWord::klass_shift")
+            self.header_size = self.klass_offset
+        else:
+            self.header_size = self.klass_offset + (4 if self.compressed_classes else 8)
+
+    def klass_of(self, address: int) -> int:
+        """The address of an object's Klass."""
+        if self.compact_headers:
+            narrow = self._target.word(address) >> self.mark_klass_shift
+        elif self.compressed_classes:
+            narrow = self._target.u32(address + self.klass_offset)
+        else:
+            return self._target.word(address + self.klass_offset)
+        return self.klass_base + (narrow << self.klass_shift)
+
+    def load(self, slot: int) -> int:
+        """The object that a field or array element refers to, or 0."""
+        if not self.compressed_oops:
+            return self.load_root(slot)
+        return self.widen(self._target.u32(slot))
+
+    def load_root(self, slot: int) -> int:
+        """The object that a full-width slot outside the heap refers to, or 0."""
+        return self.resolve(self._target.word(slot))
+
+    def widen(self, narrow: int) -> int:
+        return narrow and self.resolve(self.oop_base + (narrow << self.oop_shift))
+
+    def resolve(self, reference: int) -> int:
+        """Where the object that a full-width reference names is now."""
+        return reference
+
+
+@per_vm
+def object_model(vm: HotSpot) -> ObjectModel:
+    return ObjectModel(vm)
+
+
+def oop_or_handle(vm: HotSpot, type_name: str, value: int) -> int:
+    """The object in a VM field that is a bare oop in older VMs and an OopHandle in newer ones."""
+    model = object_model(vm)
+    return model.load_root(value) if value and type_name == "OopHandle" else model.resolve(value)
+
+
+def _encoding(vm: HotSpot, owner: str, struct: str) -> tuple[int, int]:
+    base, shift = (
+        vm.static(f"{owner}::{part}", f"{owner}::{struct}.{part}", f"Universe::{struct}.{part}")
+        for part in ("_base", "_shift")
+    )
+    return base, bounded(shift, 32, f"the shift of {owner}")

@@ -1,0 +1,191 @@
+"""Finding methods by name, in bulk, in a VM that may unload classes meanwhile."""
+
+from collections.abc import Callable, Iterator
+from typing import Generic, NamedTuple, TypeVar
+
+from sa.errors import Damaged, incomplete
+from sa.hotspot.vm import HotSpot
+from sa.oops.constant_pool import ConstantPool
+from sa.oops.klass import InstanceKlass, Klass
+from sa.oops.loaders import loaded_classes, still_loaded
+from sa.oops.method import ConstMethod, Method
+from sa.oops.symbol import symbol_texts
+from sa.patterns import Matcher, MethodPattern
+from sa.target.memory import WORD
+
+T = TypeVar("T")
+_BATCH = 20_000  # methods; what is read for one batch is dropped before the next
+_MAX_WARNINGS = 20
+
+
+class MethodName(NamedTuple):
+    """A method by its names, which stay good after the VM has moved on."""
+
+    class_name: str  # as `Class.getName()` gives it
+    name: str
+    signature: str
+    address: int  # of its Method
+
+    def __str__(self) -> str:
+        return f"{self.class_name}.{self.name}{self.signature}"
+
+    @classmethod
+    def of(cls, method: Method) -> "MethodName":
+        return cls(method.class_name, method.name, method.signature, method.address)
+
+
+# Takes a batch of methods, and gives for each a result, None to leave it out, or the damage met.
+BatchReader = Callable[[list[MethodName]], list[T | Damaged | None]]
+
+
+def find_methods(vm: HotSpot, pattern: str | None = None) -> list[MethodName]:
+    """The methods that match, or all. No match is an error that lists the nearest names."""
+    return read_methods(vm, pattern, lambda batch: list(batch))
+
+
+def map_methods(
+    vm: HotSpot, pattern: str | None, read: Callable[[MethodName], T | None]
+) -> list[T]:
+    """`read` for each matching method, without the Nones. Damage costs that method alone."""
+
+    def attempt(method: MethodName) -> T | Damaged | None:
+        try:
+            return read(method)
+        except Damaged as error:
+            return error
+
+    return read_methods(vm, pattern, lambda batch: [attempt(method) for method in batch])
+
+
+def read_methods(vm: HotSpot, pattern: str | None, read: BatchReader[T]) -> list[T]:
+    """Like `map_methods`, for a reader that takes many methods at once.
+
+    Whatever came from a class that was unloaded before the end is dropped, since its memory may
+    have been reused under the reader.
+    """
+    wanted = None if pattern is None else MethodPattern(pattern)
+    classes = loaded_classes(vm)
+    walk = _Walk(vm, wanted, read)
+    walk.visit(classes)
+    if vm.target.is_live:
+        # Read again what was redefined, or was caught while the VM was filling it in.
+        intact = still_loaded(vm, [klass for klass in classes if klass.address in walk.results])
+        if suspect := (walk.results.keys() - intact) | walk.damage.keys():
+            walk.forget(suspect)
+            again = [klass for klass in loaded_classes(vm) if klass.address in suspect]
+            walk.visit(again)
+            walk.forget(suspect - still_loaded(vm, again))
+    problems = [problem for each in walk.damage.values() for problem in each]
+    for problem in problems[:_MAX_WARNINGS]:
+        incomplete(problem)
+    if len(problems) > _MAX_WARNINGS:
+        incomplete(f"{len(problems) - _MAX_WARNINGS} more classes or methods are missing")
+    if wanted and not walk.matched:
+        raise wanted.no_match(method[:3] for method in find_methods(vm))
+    return [result for each in walk.results.values() for result in each]
+
+
+class _Holder(NamedTuple):
+    klass: InstanceKlass
+    name: str
+    accepts: Matcher | None
+    methods: tuple[int, ...]
+
+
+class _Walk(Generic[T]):
+    """Results and damage, each by the address of its class."""
+
+    def __init__(self, vm: HotSpot, pattern: MethodPattern | None, read: BatchReader[T]) -> None:
+        self._vm = vm
+        self._pattern = pattern
+        self._read = read
+        self.results: dict[int, list[T]] = {}
+        self.damage: dict[int, list[str]] = {}
+        self.matched = False
+
+    def forget(self, classes: set[int]) -> None:
+        for address in classes:
+            self.results.pop(address, None)
+            self.damage.pop(address, None)
+
+    def visit(self, classes: list[InstanceKlass]) -> None:
+        batch: list[_Holder] = []
+        size = 0
+        for holder in self._holders(classes):
+            batch.append(holder)
+            size += len(holder.methods)
+            if size >= _BATCH:
+                self._read_batch(batch)
+                batch, size = [], 0
+        self._read_batch(batch)
+
+    def _lose(self, klass: Klass, what: str, why: str) -> None:
+        self.damage.setdefault(klass.address, []).append(f"{what} is missing: {why}")
+
+    def _holders(self, classes: list[InstanceKlass]) -> Iterator[_Holder]:
+        names = symbol_texts(self._vm, [klass.raw(Klass.symbol) for klass in classes])
+        for klass in classes:
+            try:
+                name = klass.external_name(names.get(klass.raw(Klass.symbol)) or klass.symbol.text)
+                accepts = self._pattern.for_class(name) if self._pattern else None
+                if accepts or not self._pattern:
+                    yield _Holder(klass, name, accepts, klass.method_addresses)
+            except Damaged as error:
+                self._lose(klass, f"the class at {klass.address:#x}", error.cause)
+
+    def _read_batch(self, holders: list[_Holder]) -> None:
+        names = iter(self._names(holders))
+        methods: list[MethodName] = []
+        owners: list[InstanceKlass] = []
+        for klass, class_name, accepts, addresses in holders:
+            self.results[klass.address] = []
+            found = []
+            for address, (name, signature) in zip(addresses, names, strict=False):
+                if not name or not signature or signature[0] != "(":
+                    self._lose(klass, f"a method of {class_name}", "its name cannot be read")
+                elif accepts is None or accepts(name):
+                    found.append(MethodName(class_name, name, signature, address))
+            if self._pattern and found:
+                found = self._narrow(found, self._pattern)
+            methods += found
+            owners += [klass] * len(found)
+        self.matched |= bool(methods)
+        for klass, method, result in zip(owners, methods, self._read(methods), strict=True):
+            if isinstance(result, Damaged):
+                self._lose(klass, str(method), result.cause)
+            elif result is not None:
+                self.results[klass.address].append(result)
+
+    def _names(self, holders: list[_Holder]) -> list[tuple[str | None, str | None]]:
+        """The name and signature of every method of these classes, in order."""
+        vm = self._vm
+        addresses = [address for holder in holders for address in holder.methods]
+        pools = [
+            pool
+            for holder in holders
+            for pool in [holder.klass.raw(InstanceKlass.constants)] * len(holder.methods)
+        ]
+        consts = [row[0] if row else 0 for row in Method.rows(vm, addresses, Method.const)]
+        wanted = (ConstMethod.constants, ConstMethod.name_index, ConstMethod.signature_index)
+        header = ConstantPool.sizeof(vm)
+        slots: list[int] = []
+        for pool, row in zip(pools, ConstMethod.rows(vm, consts, *wanted), strict=True):
+            is_sound = row and row[0] == pool
+            first = pool + header
+            slots += (first + 8 * row[1], first + 8 * row[2]) if row and is_sound else (0, 0)
+        symbols = [row[0] if row else 0 for row in vm.target.unpack_each(WORD, slots)]
+        texts = list(map(symbol_texts(vm, symbols).get, symbols))
+        return list(zip(texts[::2], texts[1::2], strict=True))
+
+    def _narrow(self, methods: list[MethodName], pattern: MethodPattern) -> list[MethodName]:
+        """Choose among overloads by signature, or by the line of a pasted frame."""
+        methods = [method for method in methods if pattern.accepts_signature(method.signature)]
+        if pattern.line is None or len(methods) < 2:
+            return methods
+        return [method for method in methods if self._has_line(method, pattern.line)] or methods
+
+    def _has_line(self, method: MethodName, line: int) -> bool:
+        try:
+            return any(at == line for _, at in Method(self._vm, method.address).const.line_table)
+        except Damaged:
+            return True

@@ -1,0 +1,1 @@
+"""The running VM: threads, frames, locks, event rings and counters."""

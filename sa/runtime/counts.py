@@ -1,0 +1,176 @@
+"""How often each method was called, looped and threw, and whether that is the whole truth."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+from sa.code.blob import NMethod
+from sa.code.cache import nmethods
+from sa.errors import Damaged, incomplete
+from sa.hotspot.vm import HotSpot
+from sa.oops.method import ACC_ABSTRACT, ACC_NATIVE, Method, MethodCounters
+from sa.oops.method_data import MethodData
+from sa.oops.search import MethodName, read_methods
+from sa.target.memory import Row
+from sa.types import per_vm
+
+_UNCOUNTED_TIERS = (1, 4)
+_THROWOUT_LIMIT = 65534  # where the VM stops counting
+
+
+class MethodCounts(NamedTuple):
+    """A method and its counts at the moment of reading."""
+
+    class_name: str
+    name: str
+    signature: str
+    address: int  # of its Method
+    invocation_count: int
+    backedge_count: int
+    throwout_count: int | None  # None in a VM built without C2, which does not count them
+    tier: int  # of its best code in use, OSR included; 0 if it has none
+    code_size: int  # bytes of that code
+    is_lower_bound: bool  # some calls or loops ran where nothing counts them
+    is_throwout_lower_bound: bool  # only the interpreter counts throwouts
+
+    def __str__(self) -> str:
+        return f"{self.class_name}.{self.name}{self.signature}"
+
+
+class CounterBits(NamedTuple):
+    """The flags below the count in an InvocationCounter."""
+
+    shift: int
+    carry: int  # set once the counter has overflowed, or was cut back
+
+
+@per_vm
+def counter_bits(vm: HotSpot) -> CounterBits:
+    shift = vm.types.constants.get("InvocationCounter::count_shift", 3)  # JDK 8 does not say
+    if not 0 < shift < 8:
+        raise Damaged(f"the VM's table gives counters {shift} flag bits")
+    return CounterBits(shift, 1 << shift - 1)
+
+
+class CompiledCode:
+    """What the code cache says about methods, by the address of each."""
+
+    def __init__(self, vm: HotSpot) -> None:
+        self.best: dict[int, tuple[int, int]] = {}  # tier and size of the code in use
+        self.compiled: set[int] = set()  # compiled or inlined at any tier
+        self.uncounted: set[int] = set()  # the same, at a tier that counts nothing
+        for nmethod in nmethods(vm):
+            try:
+                self._add(nmethod)
+            except Damaged as error:
+                if not vm.target.is_live:  # in a live VM, the code was freed meanwhile
+                    incomplete(f"the nmethod at {nmethod.address:#x} is missing: {error.cause}")
+
+    def _add(self, nmethod: NMethod) -> None:
+        method = nmethod.raw(NMethod.method)
+        if nmethod.state == "in_use" and nmethod.is_osr:
+            self.best[method] = max(
+                self.best.get(method, (0, 0)), (nmethod.tier, nmethod.code_size)
+            )
+        members = (method,) if nmethod.state == "dead" else (method, *nmethod.metadata)
+        self.compiled.update(members)
+        if nmethod.tier in _UNCOUNTED_TIERS:
+            self.uncounted.update(members)
+
+
+def method_counts(vm: HotSpot, pattern: str | None = None) -> list[MethodCounts]:
+    """Hottest first: by calls plus loop iterations."""
+    reader = CountReader(vm)
+    counts = read_methods(vm, pattern, reader.read)
+    counts.sort(key=lambda each: each.invocation_count + each.backedge_count, reverse=True)
+    return counts
+
+
+class CountReader:
+    """Reads the counts of many methods at once. They are in MethodCounters plus MethodData."""
+
+    def __init__(self, vm: HotSpot) -> None:
+        self._vm = vm
+        self._code = CompiledCode(vm)
+        self._bits = counter_bits(vm)
+        # Without tiers, older VMs overwrite the invocation counter, and keep the true count apart.
+        self._is_untiered = bool(
+            not vm.flags.get("TieredCompilation")
+            and vm.flags.get("ProfileInterpreter")
+            and MethodCounters.has(vm, MethodCounters.interpreter_invocation_count)
+        )
+        self._counts_nothing = not vm.flags.get("UseCompiler") and not vm.flags.get(
+            "CountCompiledCalls"
+        )
+        self._has_throwouts = MethodCounters.has(vm, MethodCounters.throwout_count)
+
+    def read(self, methods: list[MethodName]) -> list[MethodCounts | Damaged | None]:
+        vm = self._vm
+        fields = (Method.data, Method.counters, Method.access_flags, Method.intrinsic_id)
+        rows = Method.rows(vm, [each.address for each in methods], *fields, Method.code_address)
+        sound = [row or (0, 0, 0, 0, 0) for row in rows]
+        profiles = MethodData.rows(
+            vm,
+            [row[0] for row in sound],
+            MethodData.method_address,
+            MethodData.decompiles,
+            MethodData.invocation_counter,
+            MethodData.backedge_counter,
+        )
+        counters = MethodCounters.rows(
+            vm,
+            [row[1] for row in sound],
+            MethodCounters.invocation_counter,
+            MethodCounters.backedge_counter,
+            MethodCounters.throwout_count
+            if self._has_throwouts
+            else MethodCounters.backedge_counter,
+            MethodCounters.interpreter_invocation_count
+            if self._is_untiered
+            else MethodCounters.invocation_counter,
+        )
+        return list(map(self._combine, methods, rows, counters, profiles))
+
+    def _combine(
+        self, method: MethodName, row: Row | None, counters: Row | None, profile: Row | None
+    ) -> MethodCounts | Damaged:
+        if row is None or (row[0] and profile is None) or (row[1] and counters is None):
+            return Damaged("its counters cannot be read")
+        _, _, access, intrinsic, code = row
+        address = method.address
+        shift, carry = self._bits
+        calls = loops = throwouts = 0
+        # The VM runs some intrinsics, and the wrappers of native methods, without counting.
+        uncounted = intrinsic or address in self._code.uncounted or (code and access & ACC_NATIVE)
+        if counters:
+            calls, loops, throwouts = counters[0] >> shift, counters[1] >> shift, counters[2]
+            uncounted = uncounted or (counters[0] | counters[1]) & carry
+            if self._is_untiered:
+                calls = counters[3]
+                if counters[1] & carry and loops == 1:  # a compilation raises 0 to 1
+                    loops = 0
+        if profile:
+            if profile[0] != address:
+                return Damaged("its profile belongs to another method")
+            calls += profile[2] >> shift
+            loops += profile[3] >> shift
+            uncounted = uncounted or profile[1] or (profile[2] | profile[3]) & carry
+        tier, size = self._code.best.get(address, (0, 0))
+        if code:
+            with suppress(Damaged):
+                entered = NMethod(self._vm, code)
+                if entered.raw(NMethod.method) == address and entered.tier >= tier:
+                    tier, size = entered.tier, entered.code_size
+        is_lower_bound = bool(
+            (uncounted or tier in _UNCOUNTED_TIERS or self._counts_nothing)
+            and not access & ACC_ABSTRACT
+        )
+        return MethodCounts(
+            *method,
+            calls,
+            loops,
+            throwouts if self._has_throwouts else None,
+            tier,
+            size,
+            is_lower_bound,
+            is_lower_bound or address in self._code.compiled or throwouts >= _THROWOUT_LIMIT,
+        )
