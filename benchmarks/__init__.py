@@ -1,0 +1,1 @@
+"""Whole-process timings of `sa` beside its peers: `python -m benchmarks [AREA...]`."""

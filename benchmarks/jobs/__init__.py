@@ -1,0 +1,1 @@
+"""One module per area. Each has `jobs(bench)`, which starts its targets and yields Jobs."""

@@ -1,0 +1,26 @@
+"""Read what the JIT knows from a running VM or its core file.
+
+import sa
+
+with sa.attach(pid) as vm:  # or sa.open_core(path)
+    for method in vm.methods("java.util.*"):
+        print(method, method.invocation_count)
+"""
+
+from sa.errors import Incomplete, Notice, SaError, collect_notices
+from sa.jvm import Jvm
+from sa.progress import watch_progress
+from sa.vms import attach, open_core, processes
+
+__version__ = "0.1.0"
+__all__ = [
+    "Incomplete",
+    "Jvm",
+    "Notice",
+    "SaError",
+    "attach",
+    "collect_notices",
+    "open_core",
+    "processes",
+    "watch_progress",
+]

@@ -1,0 +1,3 @@
+from sa.cli.main import main
+
+main()

@@ -1,0 +1,53 @@
+from enum import StrEnum
+from typing import Annotated
+
+from typer import Option
+
+from sa.cli import options
+from sa.cli.verb import verb
+from sa.jvm import Jvm
+from sa.render import methods as render
+from sa.render.text import Answer
+
+_TEXT_ROWS = 40
+
+
+class Order(StrEnum):
+    HOT = "hot"
+    INVOCATIONS = "invocations"
+    BACKEDGES = "backedges"
+    THROWOUTS = "throwouts"
+    TIER = "tier"
+    SIZE = "size"
+    NAME = "name"
+
+
+_KEYS = {
+    Order.INVOCATIONS: "invocation_count",
+    Order.BACKEDGES: "backedge_count",
+    Order.THROWOUTS: "throwout_count",
+    Order.TIER: "tier",
+    Order.SIZE: "code_size",
+}
+
+
+@verb
+def methods(
+    vm: Jvm,
+    pattern: options.Pattern = None,
+    sort: Annotated[Order, Option(help="hot is invocations plus backedges.")] = Order.HOT,
+    limit: options.Limit = None,
+) -> Answer:
+    """Show how often methods were called, looped and threw, hottest first.
+
+    Example: sa methods 4242 'java.util.HashMap.*' --sort backedges
+    """
+    found = vm.methods(pattern)
+    if sort == Order.NAME:
+        found.sort()
+    elif sort in _KEYS:
+        found.sort(key=lambda method: getattr(method, _KEYS[sort]) or 0, reverse=True)
+    return Answer(
+        lambda: render.as_json(found[: limit or None]),
+        lambda: render.as_text(found, _TEXT_ROWS if limit is None else limit),
+    )

@@ -1,0 +1,37 @@
+"""The arguments and options that several verbs share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+_COMMON = "Common options"
+PATTERN_HELP = (
+    "Methods, such as String.charAt, java.lang.String::charAt, 'com.acme.*' or a stack frame."
+)
+
+Target = Annotated[
+    str, Argument(metavar="TARGET", help="A process id, or the path of a core file.")
+]
+Pattern = Annotated[str | None, Argument(metavar="[PATTERN]", help=PATTERN_HELP)]
+Limit = Annotated[
+    int | None, Option("--limit", "-n", min=0, help="Show this many rows; 0 shows all.")
+]
+Json = Annotated[
+    bool, Option("--json", help="Print one JSON object with every row.", rich_help_panel=_COMMON)
+]
+Output = Annotated[
+    Path | None,
+    Option("--output", "-o", metavar="FILE", help="Write to this file.", rich_help_panel=_COMMON),
+]
+Force = Annotated[
+    bool, Option("--force", help="Replace the file if it exists.", rich_help_panel=_COMMON)
+]
+Jdk = Annotated[
+    Path | None,
+    Option(metavar="DIR", help="The target's JDK, if a core lacks parts.", rich_help_panel=_COMMON),
+]
+Sysroot = Annotated[
+    Path | None,
+    Option(metavar="DIR", help="A copy of the target's file system.", rich_help_panel=_COMMON),
+]

@@ -1,0 +1,71 @@
+"""What the VM is, and how often its methods ran."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Self
+
+from sa.hotspot import launch
+from sa.hotspot.vm import HotSpot
+
+if TYPE_CHECKING:
+    from sa.hotspot.flags import Flag
+    from sa.runtime.counts import MethodCounts
+
+
+class Basics(HotSpot):
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Jvm {self.version}, {self.target.name}>"
+
+    def close(self) -> None:
+        self.target.close()
+
+    def paused(self) -> AbstractContextManager[None]:
+        """Hold a live VM still inside the block, so that several queries see one state.
+
+        It does nothing on a core. The VM runs on when the block ends, or if this process dies.
+        """
+        return self.target.paused()
+
+    @property
+    def gc(self) -> str:
+        """The collector: "G1", "Parallel", "Serial", "CMS", "ZGC", "Shenandoah" or "Epsilon"."""
+        return launch.collector_name(self)
+
+    @property
+    def arguments(self) -> list[str]:
+        """The VM's options, such as ["-Xmx1g"]."""
+        return launch.vm_arguments(self)
+
+    @property
+    def command(self) -> str | None:
+        """The main class or jar with the program's arguments. An embedded VM has none."""
+        return launch.java_command(self)
+
+    @property
+    def main(self) -> str | None:
+        """The main class or jar."""
+        return launch.main_of(command) if (command := self.command) else None
+
+    def list_flags(self, pattern: str | None = None) -> list[Flag]:
+        """The -XX flags with their types and origins, by name. `vm.flags[name]` is one value.
+
+        changed = [flag for flag in vm.list_flags() if flag.origin != "default"]
+        """
+        return self.flags.search(pattern)
+
+    def methods(self, pattern: str | None = None) -> list[MethodCounts]:
+        """The counts of the matching methods, hottest first. It never pauses the VM.
+
+        for method in vm.methods("java.util.HashMap.*"):
+            print(method, method.invocation_count, method.tier)
+        """
+        from sa.runtime.counts import method_counts
+
+        return method_counts(self, pattern)

@@ -1,0 +1,7 @@
+"""Loaded classes and their class files."""
+
+from sa.jvm.basics import Basics
+
+
+class ClassQueries(Basics):
+    pass

@@ -1,0 +1,7 @@
+"""Compiled code."""
+
+from sa.jvm.basics import Basics
+
+
+class CodeQueries(Basics):
+    pass

@@ -1,0 +1,7 @@
+"""Looking around: addresses, types and live samples."""
+
+from sa.jvm.basics import Basics
+
+
+class ExploreQueries(Basics):
+    pass

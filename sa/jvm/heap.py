@@ -1,0 +1,7 @@
+"""The Java heap."""
+
+from sa.jvm.basics import Basics
+
+
+class HeapQueries(Basics):
+    pass

@@ -1,0 +1,7 @@
+"""Small cores."""
+
+from sa.jvm.basics import Basics
+
+
+class SnapshotQueries(Basics):
+    pass

@@ -1,0 +1,114 @@
+"""Lines, tables and colour. Text from the target never reaches a terminal as control codes."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol, Self
+from unicodedata import combining, east_asian_width
+
+from sa.patterns import parameter_types, source_type
+
+_CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34, "cyan": 36}
+# Controls but the tab, line and paragraph separators, direction overrides, and lone surrogates.
+_UNSAFE = re.compile("[\0-\x08\n-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class Styled(str):
+    """Text that a terminal shows as "bold", "dim", "red", "green", "yellow", "blue" or "cyan"."""
+
+    style: str
+
+    def __new__(cls, text: str, style: str) -> Self:
+        styled = super().__new__(cls, text)
+        styled.style = style
+        return styled
+
+
+Line = str | Sequence[str]  # one piece, or several with their own styles
+
+
+class Answer(NamedTuple):
+    """A verb's result in both forms. Only the one that is asked for is built."""
+
+    json: Callable[[], dict[str, Any]]
+    text: Callable[[], Iterable[Line]]
+
+
+class Named(Protocol):
+    @property
+    def class_name(self) -> str: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def signature(self) -> str: ...
+
+
+def method_keys(method: Named) -> dict[str, Any]:
+    """The three JSON keys that name a method everywhere."""
+    return {"class": method.class_name, "name": method.name, "signature": method.signature}
+
+
+def method_label(method: Named) -> str:
+    """Such as `java.lang.String.indexOf(String, int)`, which every PATTERN accepts back."""
+    types = (source_type(each).rpartition(".")[2] for each in parameter_types(method.signature))
+    return f"{method.class_name}.{method.name}({', '.join(types)})"
+
+
+def safe(text: str) -> str:
+    return text if text.isprintable() else _UNSAFE.sub(lambda m: f"\\u{ord(m[0]):04x}", text)
+
+
+def to_text(lines: Iterable[Line], colour: bool = False) -> str:
+    def draw(piece: str) -> str:
+        if colour and isinstance(piece, Styled):
+            return f"\x1b[{_CODES[piece.style]}m{safe(piece)}\x1b[0m"
+        return safe(piece)
+
+    return "".join(
+        f"{draw(line) if isinstance(line, str) else ''.join(map(draw, line))}\n" for line in lines
+    )
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[Line]:
+    """Columns as wide as their content. A heading that starts with ">" aligns to the right."""
+    head = [Styled(heading.removeprefix(">"), "bold") for heading in headings]
+    body = [head, *rows]
+    widths = [max(map(_width, column)) for column in zip(*body, strict=True)]
+    for row in body:
+        line: list[str] = []
+        for heading, width, cell in zip(headings, widths, row, strict=True):
+            padding = " " * (width - _width(cell))
+            line += (padding, cell, "  ") if heading.startswith(">") else (cell, padding + "  ")
+        yield line[:-1]
+
+
+def pairs(rows: Iterable[tuple[str, str]]) -> Iterator[Line]:
+    """Labels and values, one pair on a line."""
+    rows = list(rows)
+    width = max((len(label) for label, _ in rows), default=0)
+    for label, value in rows:
+        yield Styled(label.ljust(width + 2), "bold"), value
+
+
+def number(value: int | None, at_least: bool = False) -> str:
+    """A count; "?" where it is unknown, and with "≥" where it is a lower bound."""
+    return "?" if value is None else f"{'≥' if at_least else ''}{value:,}"
+
+
+def size(count: int) -> str:
+    for unit, scale in (("GB", 1 << 30), ("MB", 1 << 20), ("KB", 1 << 10)):
+        if count >= scale:
+            return f"{count / scale:.1f} {unit}"
+    return f"{count} B"
+
+
+def shown_of(shown: int, total: int, what: str) -> Iterator[Line]:
+    """The note under a table that was cut short."""
+    if shown < total:
+        yield Styled(f"{shown:,} of {total:,} {what}; --limit 0 shows all.", "dim")
+
+
+def _width(text: str) -> int:
+    text = safe(text)
+    if text.isascii():
+        return len(text)
+    return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in text)

@@ -1,0 +1,87 @@
+"""Finding VMs, and recognising which kind a target holds."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from sa.errors import BadTarget, SaError, TargetGone, incomplete
+from sa.hotspot.tables import find_libjvm
+from sa.jvm import Jvm
+from sa.target import procfs
+from sa.target.base import FileHints, Target
+from sa.target.core import Core
+from sa.target.process import Process
+
+PathLike = str | os.PathLike[str]
+
+
+class VmProcess(NamedTuple):
+    pid: int
+    main: str | None  # the main class or jar; None where the process cannot be read
+    version: str | None
+    user: str
+    inner_pid: int  # in its own pid namespace, such as a container's
+
+
+def attach(pid: int, *, jdk: PathLike | None = None, sysroot: PathLike | None = None) -> Jvm:
+    """Open a running VM. It keeps running: only `paused()` and what needs it stops it."""
+    return _recognise(Process(pid, _hints(jdk, sysroot)))
+
+
+def open_core(
+    path: PathLike, *, jdk: PathLike | None = None, sysroot: PathLike | None = None
+) -> Jvm:
+    """Open a core file. `jdk` and `sysroot` say where to find the files that it leaves out."""
+    return _recognise(Core(Path(path).expanduser(), _hints(jdk, sysroot)))
+
+
+def processes() -> list[VmProcess]:
+    """The VMs that run on this machine."""
+    import psutil
+
+    found = []
+    for process in psutil.process_iter(["name", "username"]):
+        pid, user = process.pid, process.info["username"]
+        if not _looks_like_vm(pid, process.info["name"]):
+            continue
+        try:
+            inner_pid = int(procfs.status(pid).get("NSpid", str(pid)).split()[-1])
+            with attach(pid) as vm:
+                found.append(VmProcess(pid, vm.main, vm.version, user, inner_pid))
+        except (TargetGone, OSError):
+            continue
+        except SaError as error:
+            if psutil.pid_exists(pid):
+                incomplete(str(error))
+                found.append(VmProcess(pid, None, None, user, inner_pid))
+    return found
+
+
+def _looks_like_vm(pid: int, name: str | None) -> bool:
+    try:
+        return b"/libjvm.so" in Path(f"/proc/{pid}/maps").read_bytes()
+    except PermissionError:
+        return name == "java"
+    except OSError:
+        return False
+
+
+def _hints(jdk: PathLike | None, sysroot: PathLike | None) -> FileHints:
+    folders = [None if each is None else Path(each).expanduser() for each in (jdk, sysroot)]
+    for folder in folders:
+        if folder and not os.path.isdir(folder):
+            raise BadTarget(f"there is no folder {folder}", "Check --jdk and --sysroot.")
+    return FileHints(*folders)
+
+
+def _recognise(target: Target) -> Jvm:
+    try:
+        if libjvm := find_libjvm(target):
+            return Jvm(target, libjvm)
+        raise BadTarget(
+            f"{target.name} is not a JVM: it has not loaded libjvm.so",
+            "`sa ps` lists the VMs that run here; a launcher that has just begun needs a moment.",
+        )
+    except BaseException:
+        target.close()
+        raise

@@ -1,0 +1,19 @@
+import shutil
+
+import pytest
+
+from tests.harness import vms
+
+
+@pytest.fixture(scope="module", params=vms.RELEASES, ids=lambda version: f"jdk{version}")
+def jdk(request):
+    """Each JDK of the matrix in turn."""
+    return vms.jdk(request.param)
+
+
+@pytest.fixture(scope="module")
+def scratch(tmp_path_factory):
+    """Makes folders for module-wide fixtures, and removes them with their cores afterwards."""
+    root = tmp_path_factory.mktemp("module")
+    yield lambda: tmp_path_factory.mktemp("vm").rename(root / str(len(list(root.iterdir()))))
+    shutil.rmtree(root)

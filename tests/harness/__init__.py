@@ -1,0 +1,1 @@
+"""Real VMs for the tests and the benchmark: finding them, running programs, taking cores."""

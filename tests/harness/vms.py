@@ -1,0 +1,77 @@
+"""Where the VMs are. `python -m tests.harness.vms` fetches the missing ones from conda-forge."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+CACHE = Path(os.environ.get("SA_TEST_CACHE", Path.home() / ".cache" / "hotspot-sa"))
+# SA_TEST_JDKS="20 22 23 24" runs the suite on other releases; "17.0.3" names an update.
+RELEASES = os.environ.get("SA_TEST_JDKS", "8 11 17 21 25").split()
+DART_RELEASES = ["3.11", "3.12"]
+DEBIAN_JDK = Path("/usr/lib/jvm/java-17-openjdk-amd64")
+
+
+class Jdk(NamedTuple):
+    release: int
+    home: Path
+
+    def tool(self, name):
+        return str(self.home / "bin" / name)
+
+    @property
+    def libjvm(self):
+        return next(self.home.glob("**/server/libjvm.so"))
+
+
+def missing(what):
+    """Skip the test, except in CI, where everything must be there."""
+    if os.environ.get("CI"):
+        pytest.fail(f"{what} is missing", pytrace=False)
+    pytest.skip(f"{what} is missing; see docs/development.md")
+
+
+def tool(name):
+    return shutil.which(name) or missing(name)
+
+
+def jdk(version):
+    prefix = CACHE / "vms" / f"jdk{version}"
+    for home in (prefix / "lib" / "jvm", prefix):
+        if (home / "bin" / "java").exists():
+            return Jdk(int(str(version).partition(".")[0]), home)
+    return missing(f"JDK {version}")
+
+
+def debian_jdk():
+    """Debian's build: stripped, with a build id, and the one on which jhsdb works."""
+    return Jdk(17, DEBIAN_JDK) if (DEBIAN_JDK / "bin/javac").exists() else missing("openjdk-17-jdk")
+
+
+def dart_sdk(version):
+    prefix = CACHE / "vms" / f"dart{version}"
+    return prefix if (prefix / "bin" / "dart").exists() else missing(f"Dart {version}")
+
+
+def fetch():
+    wanted = {f"jdk{version}": ["--no-deps", f"openjdk={version}"] for version in RELEASES}
+    wanted |= {f"dart{version}": [f"dart-sdk={version}"] for version in DART_RELEASES}
+    for name, packages in wanted.items():
+        prefix = CACHE / "vms" / name
+        if list(prefix.glob("conda-meta/*.json")):
+            continue
+        if not shutil.which("micromamba"):
+            print("micromamba is not installed: tests that need a VM will skip", file=sys.stderr)
+            return
+        print(f"fetching {name}", file=sys.stderr)
+        shutil.rmtree(prefix, ignore_errors=True)
+        create = ["micromamba", "create", "-q", "-y", "-p", prefix, "-c", "conda-forge"]
+        subprocess.run([*create, *packages], check=True)
+
+
+if __name__ == "__main__":
+    fetch()
