@@ -18,6 +18,7 @@ class NativeThread(NamedTuple):
     tid: int  # as the target itself knows it, inside its pid namespace
     registers: Registers | None  # None if the thread could not be stopped
     signal: int = 0  # in a core, the signal that was being delivered
+    host_tid: int | None = None  # in a live process, its name in this machine's /proc
 
 
 class FileHints(NamedTuple):

@@ -36,6 +36,10 @@ class Memory(ABC):
         """Like `read`, for megabytes at a time: it copies as little as the target allows."""
         return memoryview(self.read(address, size))
 
+    def read_into(self, address: int, buffer: memoryview) -> None:
+        """Fill a buffer of bytes. To use one buffer again and again is the fastest way to copy."""
+        buffer[:] = self.view(address, len(buffer))
+
     def u8(self, address: int) -> int:
         return self.read(address, 1)[0]
 

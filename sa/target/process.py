@@ -1,16 +1,20 @@
 """A live process. It is read while it runs, and never written to."""
 
+import mmap
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 
-from sa.errors import BadTarget, TargetGone, Unreadable
+from sa.errors import BadTarget, Damaged, TargetGone, Unreadable
 from sa.target import elf, procfs
-from sa.target.arch import arch_of
+from sa.target.arch import Arch, arch_of
 from sa.target.base import FileHints, NativeThread, Target
 from sa.target.memory import MAX_READ, Mapping
 from sa.target.permission import explain_refusal
+
+_BULK = 1 << 16  # from this size on, process_vm_readv repays its set-up
+_SEE_PS = "`sa ps` lists the VMs that run here."
 
 
 class Process(Target):
@@ -19,21 +23,21 @@ class Process(Target):
     def __init__(self, pid: int, hints: FileHints) -> None:
         self.hints = hints
         self._stopped: dict[int, bytes | None] | None = None
+        self._task = pid
         try:
             status = procfs.status(pid)
             self.pid = int(status["Tgid"])
             self.name = f"process {self.pid}"
-            if "VmSize" not in status:
-                cause = f"{self.name} has exited or is a kernel thread"
-                raise BadTarget(cause, "`sa ps` lists the VMs that run here.")
-            self._fd = os.open(f"/proc/{self.pid}/mem", os.O_RDONLY)
-            with open(f"/proc/{self.pid}/exe", "rb") as executable:
-                self.arch = arch_of(elf.parse_header(executable.read(elf.HEADER.size)).machine)
+            self._task = self._living_task()
+            self.inner_pid = int(status.get("NStgid", str(self.pid)).split()[-1])
+            self._is_nested = len(status.get("NStgid", "").split()) > 1
+            self.root = f"/proc/{self._task}/root"
+            self.arch = self._arch()
+            self._fd = os.open(f"/proc/{self._task}/mem", os.O_RDONLY)
         except (FileNotFoundError, ProcessLookupError) as error:
-            remedy = "`sa ps` lists the VMs that run here."
-            raise BadTarget(f"there is no process {pid}", remedy) from error
+            raise BadTarget(f"there is no process {pid}", _SEE_PS) from error
         except PermissionError as error:
-            raise explain_refusal(pid, "read") from error
+            raise explain_refusal(self._task, "read") from error
 
     def close(self) -> None:
         if self._fd >= 0:
@@ -54,11 +58,27 @@ class Process(Target):
         # The kernel answers with nothing at all once the address space is gone.
         raise Unreadable(address, size, "it is not mapped") if data else TargetGone(self.pid)
 
+    def view(self, address: int, size: int) -> memoryview:
+        if not _BULK <= size <= MAX_READ:
+            return super().view(address, size)
+        fresh = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+        with suppress(OSError):  # page faults would take longer than the copy
+            fresh.madvise(mmap.MADV_HUGEPAGE)
+        self.read_into(address, view := memoryview(fresh))
+        return view
+
+    def read_into(self, address: int, buffer: memoryview) -> None:
+        from sa.target.bulk import copy_from_process
+
+        # /proc also serves where a sandbox forbids the faster call, and tells why a read fails.
+        if self._fd < 0 or not copy_from_process(self._task, address, buffer):
+            buffer[:] = self.read(address, len(buffer))
+
     @cached_property
     def mappings(self) -> list[Mapping]:
         """As they were when first asked for; `del target.mappings` reads them anew."""
         try:
-            mappings = procfs.mappings(self.pid)
+            mappings = procfs.mappings(self._task)
         except (FileNotFoundError, ProcessLookupError):
             mappings = []
         if not mappings:
@@ -72,7 +92,8 @@ class Process(Target):
             return
         from sa.target import ptrace  # most runs never pause
 
-        with ptrace.stopped(self.pid) as self._stopped:
+        with ptrace.stopped(self.pid) as stopped:
+            self._stopped = stopped
             try:
                 yield
             finally:
@@ -81,7 +102,31 @@ class Process(Target):
     def threads(self) -> list[NativeThread]:
         with self.paused():
             saved = self._stopped or {}
+            inner = {tid: self.inner_tid(tid) for tid in saved}
         return [
-            NativeThread(tid, self.arch.registers(raw) if raw else None)
+            NativeThread(inner[tid], self.arch.registers(raw) if raw else None, host_tid=tid)
             for tid, raw in saved.items()
         ]
+
+    def inner_tid(self, host_tid: int) -> int:
+        """The id by which the process itself knows a thread of /proc/PID/task."""
+        if self._is_nested:
+            with suppress(OSError):
+                return int(procfs.status(host_tid)["NSpid"].split()[-1])
+        return host_tid
+
+    def _living_task(self) -> int:
+        """A program that embeds a VM may end its first thread, whose /proc files then are empty."""
+        for tid in procfs.thread_ids(self.pid):
+            with suppress(FileNotFoundError, ProcessLookupError):
+                if "VmSize" in procfs.status(tid):
+                    return tid
+        raise BadTarget(f"{self.name} has exited or is a kernel thread", _SEE_PS)
+
+    def _arch(self) -> Arch:
+        with open(f"/proc/{self._task}/exe", "rb") as executable:
+            try:
+                return arch_of(elf.parse_header(executable.read(elf.HEADER.size)).machine)
+            except Damaged as error:
+                cause = f"{self.name} is not a 64-bit process"
+                raise BadTarget(cause, "sa reads only 64-bit VMs; try jhsdb.") from error
