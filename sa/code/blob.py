@@ -114,6 +114,12 @@ class NMethod(CodeBlob, ctype="nmethod"):
         return self.address + self._stub_offset
 
     @property
+    def instructions_size(self) -> int:
+        """Without the stubs. Older VMs give the wrapper of a native method no place for them."""
+        size, whole = self.stub_begin - self.code_begin, self.code_size
+        return size if 0 < size <= whole else whole
+
+    @property
     def exception_handler(self) -> int:
         return self.address + self._exception_offset
 

@@ -1,7 +1,9 @@
 """An nmethod's debug information: which bytecode of which inlined method each pc belongs to."""
 
+import re
 import struct
 from bisect import bisect_left
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,10 +11,10 @@ from sa.code.blob import NMethod
 from sa.errors import Damaged, bounded
 from sa.hotspot.streams import CompressedStream, compressed_stream
 from sa.hotspot.vm import HotSpot
+from sa.target.memory import Row
 from sa.types import per_vm
 
 _MAX_DEPTH = 500
-_MAX_NODES = 100_000
 
 
 class PcDesc(NamedTuple):
@@ -71,11 +73,7 @@ class DebugInfo:
     @cached_property
     def pc_descs(self) -> list[PcDesc]:
         """In order of pc, without the sentinels at both ends."""
-        nmethod = self.nmethod
-        layout = _pc_desc_layout(nmethod.vm)
-        data = nmethod.read_section(nmethod.pcs_section)
-        rows = layout.iter_unpack(data[: len(data) - len(data) % layout.size])
-        return [PcDesc._make(row) for row in rows if row[1] > 0]
+        return [PcDesc._make(row) for row in self._pc_rows() if row[1] > 0]
 
     def pc_desc_at(self, pc: int, *, or_next: bool = False) -> PcDesc | None:
         """The description of exactly this pc or, with `or_next`, of the first one from it on."""
@@ -95,35 +93,70 @@ class DebugInfo:
         bounded(depth, _MAX_DEPTH, "the depth of inlining")
         read = self.stream_at(offset).unsigned
         caller_offset, index, bci = read(), read(), read() - 1
-        metadata = self.nmethod.metadata
-        if not 0 < index <= len(metadata) or not metadata[index - 1]:
-            raise Damaged(f"a scope of the nmethod at {self.nmethod.address:#x} names no method")
         values = read(), read(), read()
         caller = self.scope(caller_offset, depth + 1) if caller_offset else None
-        scope = self._scopes[offset] = Scope(metadata[index - 1], bci, caller, *values)
+        scope = self._scopes[offset] = Scope(self._method_at(index), bci, caller, *values)
         return scope
 
     def inline_tree(self) -> InlineNode:
         """The inlined methods that left a scope. One without a safepoint or trap may leave none."""
         root = InlineNode(self.nmethod.raw(NMethod.method))
-        nodes: dict[int, InlineNode] = {}
+        data, heads = self._data, _scope_heads(self.nmethod.vm)
+        calls: dict[int, tuple[InlineNode, int]] = {}  # a scope's node and bci, by its offset
 
-        def node_of(scope: Scope) -> InlineNode:
-            if scope.caller is None:
-                return root
-            if id(scope) not in nodes:
-                bounded(len(nodes), _MAX_NODES, "the number of scopes")
-                caller = node_of(scope.caller)
-                nodes[id(scope)] = caller.child(scope.caller.bci, scope.method_address)
-            return nodes[id(scope)]
+        def visit(offset: int, depth: int) -> tuple[InlineNode, int]:
+            caller_offset, index, bci = heads.at(data, offset)
+            node = root
+            if caller_offset:
+                bounded(depth, _MAX_DEPTH, "the depth of inlining")
+                caller, caller_bci = calls.get(caller_offset) or visit(caller_offset, depth + 1)
+                node = caller.child(caller_bci, self._method_at(index))
+            call = calls[offset] = node, bci - 1
+            return call
 
-        for desc in self.pc_descs:
-            node_of(self.scope(desc.scope_offset))
+        outermost = heads.zero  # most scopes have no caller, which their first byte shows
+        for row in self._pc_rows():
+            if (offset := row[1]) > 0 and data[offset : offset + 1] != outermost:
+                visit(offset, 0)
         return root
+
+    def _method_at(self, index: int) -> int:
+        metadata = self.nmethod.metadata
+        if not 0 < index <= len(metadata) or not metadata[index - 1]:
+            raise Damaged(f"a scope of the nmethod at {self.nmethod.address:#x} names no method")
+        return metadata[index - 1]
+
+    def _pc_rows(self) -> Iterator[Row]:
+        layout = _pc_desc_layout(self.nmethod.vm)
+        data = self.nmethod.read_section(self.nmethod.pcs_section)
+        return layout.iter_unpack(data[: len(data) - len(data) % layout.size])
 
     @cached_property
     def _data(self) -> bytes:
         return self.nmethod.read_section(self.nmethod.scopes_section)
+
+
+class _ScopeHeads(dict[bytes, int]):
+    """Reads a scope's first three numbers. Few encodings recur, so each is decoded only once."""
+
+    _THREE_NUMBERS = re.compile(rb"([\xc0-\xff]{0,4}+.)" * 3, re.S)
+
+    def __init__(self, vm: HotSpot) -> None:
+        self._vm = vm
+        self.zero = b"\0" if self[b"\1"] else b"\1"
+
+    def __missing__(self, encoded: bytes) -> int:
+        value = self[encoded] = compressed_stream(self._vm, encoded).unsigned()
+        return value
+
+    def at(self, data: bytes, offset: int) -> tuple[int, int, int]:
+        if not (match := self._THREE_NUMBERS.match(data, offset)):
+            raise Damaged("a scope lies outside its nmethod's debug information")
+        first, second, third = match.groups()
+        return self[first], self[second], self[third]
+
+
+_scope_heads = per_vm(_ScopeHeads)
 
 
 @per_vm

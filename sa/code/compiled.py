@@ -1,0 +1,171 @@
+"""The list of compiled methods, as plain values that stay good after the VM has moved on."""
+
+from typing import NamedTuple
+
+from sa.code.blob import NMethod
+from sa.code.cache import nmethods
+from sa.code.prologue import Prologue, read_prologue
+from sa.code.scopes import DebugInfo, InlineNode
+from sa.errors import Damaged, incomplete
+from sa.hotspot.vm import HotSpot
+from sa.oops.method_names import method_names
+from sa.oops.search import MethodName, find_methods
+
+_MAX_WARNINGS = 20
+
+
+class InlinedMethod(NamedTuple):
+    depth: int  # 1 for a callee of the compiled method itself
+    bci: int  # of the call, in the nearest entry before this one that is less deep
+    method: MethodName
+
+
+class Sizes(NamedTuple):
+    """In bytes."""
+
+    blob: int  # all that it takes in the code cache
+    constants: int
+    instructions: int
+    stubs: int
+    debug_info: int  # newer VMs keep this outside the code cache
+
+
+class CompiledMethod(NamedTuple):
+    class_name: str
+    name: str
+    signature: str
+    method_address: int
+    id: int
+    tier: int  # 0 for the wrapper of a native method
+    state: str  # "in_use", "not_entrant" (running calls finish) or "not_installed"
+    osr_bci: int | None  # where the interpreter enters it in the middle of a loop
+    address: int  # of its nmethod
+    code_begin: int
+    code_size: int  # instructions and stubs
+    frame_size: int  # in bytes, as the VM has recorded it
+    sizes: Sizes
+    prologue: Prologue | None  # None if it matches no known pattern
+    inlined: list[InlinedMethod] | None  # callers first; None if not asked for, or unreadable
+
+    def __str__(self) -> str:
+        return f"{self.class_name}.{self.name}{self.signature}"
+
+
+def compiled_methods(
+    vm: HotSpot, pattern: str | None = None, *, inlined: bool = True
+) -> list[CompiledMethod]:
+    """In order of compile id."""
+    found = nmethods(vm)
+    if pattern is not None:
+        found = of_methods(found, {method.address for method in find_methods(vm, pattern)})
+    return describe(vm, found, inlined=inlined)
+
+
+def of_methods(found: list[NMethod], methods: set[int]) -> list[NMethod]:
+    """Those compiled from these methods, and those too damaged to tell."""
+    if not found:
+        return []
+    rows = NMethod.rows(found[0].vm, [each.address for each in found], NMethod.method)
+    return [each for each, row in zip(found, rows, strict=True) if not row or row[0] in methods]
+
+
+def describe(vm: HotSpot, found: list[NMethod], *, inlined: bool = True) -> list[CompiledMethod]:
+    """Dead code is left out, and so is code that a live VM frees while it is being read."""
+    reader = _Reader(vm, inlined)
+    described = reader.read(found)
+    if vm.target.is_live:
+        described = reader.without_freed(described)
+    problems = list(reader.problems.values())
+    for problem in problems[:_MAX_WARNINGS]:
+        incomplete(problem)
+    if len(problems) > _MAX_WARNINGS:
+        incomplete(f"{len(problems) - _MAX_WARNINGS} more nmethods are missing in whole or part")
+    return sorted(described, key=lambda each: each.id)
+
+
+class _Reader:
+    def __init__(self, vm: HotSpot, inlined: bool) -> None:
+        self._vm = vm
+        self._inlined = inlined
+        self.problems: dict[int, str] = {}  # by the address of the nmethod
+
+    def read(self, found: list[NMethod]) -> list[CompiledMethod]:
+        trees: dict[NMethod, list[tuple[int, InlineNode]]] = {}
+        for nmethod in found:
+            try:
+                if nmethod.state != "dead" and (method := nmethod.raw(NMethod.method)):
+                    trees[nmethod] = self._tree(nmethod) or [(-1, InlineNode(method))]
+            except Damaged as error:
+                self._lose(nmethod, "", error.cause)
+        wanted = (node.method_address for tree in trees.values() for _, node in tree)
+        names = method_names(self._vm, wanted)
+        described = []
+        for nmethod, tree in trees.items():
+            try:
+                described.append(self._describe(nmethod, tree, names))
+            except Damaged as error:
+                self._lose(nmethod, "", error.cause)
+        return described
+
+    def without_freed(self, described: list[CompiledMethod]) -> list[CompiledMethod]:
+        """Look again: keep what is still there, and reread what was caught half made."""
+        present = {each.address for each in nmethods(self._vm)}
+        addresses = [each.address for each in described]
+        rows = NMethod.rows(self._vm, addresses, NMethod.compile_id, NMethod.method)
+        kept = [
+            each
+            for each, row in zip(described, rows, strict=True)
+            if each.address in present
+            and each.address not in self.problems
+            and row == (each.id, each.method_address)
+        ]
+        again = [NMethod(self._vm, address) for address in self.problems if address in present]
+        self.problems.clear()
+        return kept + self.read(again)
+
+    def _tree(self, nmethod: NMethod) -> list[tuple[int, InlineNode]] | None:
+        try:
+            return DebugInfo(nmethod).inline_tree().walk() if self._inlined else None
+        except Damaged as error:
+            self._lose(nmethod, "the inline tree of ", error.cause)
+            return None
+
+    def _describe(
+        self, nmethod: NMethod, tree: list[tuple[int, InlineNode]], names: dict[int, MethodName]
+    ) -> CompiledMethod:
+        (root_depth, root), *callees = tree
+        if root.method_address not in names:
+            raise Damaged("the name of its method cannot be read")
+        inlined = None
+        if any(node.method_address not in names for _, node in callees):
+            self._lose(nmethod, "the inline tree of ", "the name of a callee cannot be read")
+        elif root_depth == 0:
+            inlined = [
+                InlinedMethod(depth, node.caller_bci, names[node.method_address])
+                for depth, node in callees
+            ]
+        prologue = read_prologue(nmethod)
+        if prologue is None:
+            self._lose(nmethod, "the prologue of ", "its code matches no known pattern")
+        begin, size = nmethod.code_begin, nmethod.code_size
+        instructions = nmethod.instructions_size
+        debug_info = sum(s.stop - s.start for s in (nmethod.scopes_section, nmethod.pcs_section))
+        constants = begin - nmethod.content_begin
+        return CompiledMethod(
+            *names[root.method_address],
+            nmethod.compile_id,
+            nmethod.tier,
+            nmethod.state,
+            nmethod.entry_bci if nmethod.is_osr else None,
+            nmethod.address,
+            begin,
+            size,
+            8 * nmethod.frame_words,
+            Sizes(nmethod.size, constants, instructions, size - instructions, debug_info),
+            prologue,
+            inlined,
+        )
+
+    def _lose(self, nmethod: NMethod, part: str, why: str) -> None:
+        what = f"{part}the nmethod at {nmethod.address:#x}"
+        self.problems[nmethod.address] = f"{what} is missing: {why}"
