@@ -1,0 +1,250 @@
+"""Compilations in flight, copied out of the compiler threads."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from sa.ci import records
+from sa.ci.replay_data import (
+    EMPTY,
+    MATURE,
+    ClassEntry,
+    Inlinee,
+    MethodEntry,
+    ProfileEntry,
+    ReplayData,
+    direct_subclasses,
+    profile_references,
+    raw_counters,
+)
+from sa.errors import Damaged, Unreadable, bounded, salvage
+from sa.hotspot.layouts import refuse
+from sa.hotspot.layouts.ci import add_ci_fields, replay_dialect
+from sa.hotspot.vm import HotSpot
+from sa.oops.method import Method
+from sa.oops.search import MethodName
+from sa.runtime.counts import counter_bits
+from sa.runtime.java_thread import JavaThread, crashed_thread, java_threads
+
+C2_TIER = 4
+_MAX_OBJECTS = 200_000
+_MAX_INLINEES = 50_000
+
+
+class SeenMethod(NamedTuple):
+    """A ciMethod: a method that the compiler has looked at, and the counts that it saw."""
+
+    method: MethodName
+    invocation_count: int
+    backedge_count: int
+    throwout_count: int
+    instructions_size: int | None  # of its own C2 code; None if the compiler has not asked
+
+
+class InlinedMethod(NamedTuple):
+    depth: int
+    bci: int  # in its caller
+    method: MethodName
+
+
+@dataclass(frozen=True)
+class Compilation:
+    """A copy of one moment, which stays good when the compiler has moved on."""
+
+    id: int
+    tier: int
+    thread: str | None
+    method: MethodName
+    osr_bci: int | None
+    crashed: bool
+    data: ReplayData = field(repr=False)
+
+    def __str__(self) -> str:
+        osr = "" if self.osr_bci is None else f" @ {self.osr_bci}"
+        return f"{self.id} (tier {self.tier}) {self.method}{osr}"
+
+    @property
+    def methods(self) -> list[SeenMethod]:
+        return [_seen(entry) for entry in self.data.entries if isinstance(entry, MethodEntry)]
+
+    @property
+    def inline_tree(self) -> list[InlinedMethod]:
+        """What C2 has inlined so far, depth first from the compiled method. C1 keeps no tree."""
+        return [
+            InlinedMethod(each.depth, each.bci, MethodName.of(each.method))
+            for each in self.data.inlinees
+        ]
+
+    def replay(self) -> str:
+        """The text of a replay file for this compilation."""
+        from sa.ci.writer import write_replay
+
+        return write_replay(self.data)
+
+
+def compilations(vm: HotSpot) -> list[Compilation]:
+    add_ci_fields(vm)
+    replay_dialect(vm), vm.flags
+    copies = []
+    with vm.target.paused():
+        crashed = crashed_thread(vm)
+        for thread in java_threads(vm):
+            if (env := _env_of(thread)) and (task := env.task):
+                with salvage(f"compilation {task.compile_id}"):
+                    data = _Copier(env, task).copy()
+                    copies.append((task, _name_of(thread), thread == crashed, data))
+    return [
+        Compilation(
+            task.compile_id,
+            task.tier,
+            name,
+            MethodName.of(data.method),
+            None if task.entry_bci < 0 else task.entry_bci,
+            is_crashed,
+            data,
+        )
+        for task, name, is_crashed, data in sorted(copies, key=lambda each: each[0].compile_id)
+    ]
+
+
+def _env_of(thread: JavaThread) -> records.CiEnv | None:
+    """The thread's ciEnv, if it is a compiler thread that is compiling.
+
+    In any other thread the field is whatever follows the JavaThread. A real one points into the
+    thread's own stack, at an environment whose task the thread names too, two words further on.
+    """
+    vm = thread.vm
+    with suppress(Unreadable):
+        env = records.CompilerThread(vm, thread.address).env
+        if env and thread.stack_holds(env.address):
+            at = thread.address + records.CompilerThread.offset_of(vm, records.CompilerThread.env)
+            if env.raw(records.CiEnv.task) == vm.target.word(at + 16):
+                return env
+    return None
+
+
+def _name_of(thread: JavaThread) -> str | None:
+    with suppress(Damaged):  # the heap may be in the middle of a collection
+        return thread.name
+    return None
+
+
+def _seen(entry: MethodEntry) -> SeenMethod:
+    method, size = entry.method, entry.instructions_size
+    shift = counter_bits(method.vm).shift
+    loops = (entry.raw_counters[1] >> shift) + (
+        method.data.backedge_counter >> shift if method.data else 0
+    )
+    name = MethodName.of(method)
+    return SeenMethod(
+        name, entry.invocation_count, loops, entry.throwout_count, size if size >= 0 else None
+    )
+
+
+def _expect(condition: object, check: str) -> None:
+    if not condition:
+        raise refuse("a compilation in flight", check)
+
+
+class _Copier:
+    def __init__(self, env: records.CiEnv, task: records.CompileTask) -> None:
+        self._vm = vm = env.vm
+        self._env = env
+        self._task = task
+        # The compiler may be shifting the array to insert an object, which shows one twice.
+        addresses = dict.fromkeys(env.factory.objects.pointers(_MAX_OBJECTS))
+        self._metadata = {at: records.CiMetadata(vm, at).metadata for at in addresses if at}
+
+    def copy(self) -> ReplayData:
+        vm, task = self._vm, self._task
+        # No vtable symbols are needed: each kind of ci object is known by one whose kind is sure.
+        vtables = {at: vm.target.word(at) for at in self._metadata}
+        vtable_of = {metadata: vtables[at] for at, metadata in self._metadata.items()}
+        class_kind = vtable_of.get(vm.well_known_class("Object"))
+        _expect(class_kind, "the compiler's objects lack java.lang.Object")
+        method_kind = vtable_of.get(task.method.address)
+        methods = [self._metadata[at] for at, kind in vtables.items() if kind == method_kind]
+        profiles = {row[0] for row in Method.rows(vm, methods, Method.data) if row}
+        entries: list[ClassEntry | MethodEntry | ProfileEntry] = []
+        for at, kind in vtables.items():
+            if kind == class_kind:
+                entries.append(self._class(records.CiInstanceKlass(vm, at)))
+            elif kind == method_kind:
+                entries.append(self._method(records.CiMethod(vm, at)))
+            elif self._metadata[at] in profiles:
+                entries.append(self._profile(records.CiMethodData(vm, at)))
+        comment = f"{len(self._metadata)} ciObject found"
+        return ReplayData(
+            task.method, task.entry_bci, task.tier, entries, self._inlinees(), [comment]
+        )
+
+    def _class(self, seen: records.CiInstanceKlass) -> ClassEntry:
+        klass = seen.klass
+        _expect(
+            seen.is_shared in (0, 1) and 0 < seen.init_state <= klass.init_state,
+            "a ciInstanceKlass is in a state that its class has not reached",
+        )
+        state = klass.init_state if seen.is_shared else seen.init_state
+        return ClassEntry(klass, state, direct_subclasses(klass))
+
+    def _method(self, seen: records.CiMethod) -> MethodEntry:
+        _expect(
+            seen.invocation_count > 0
+            and 0 <= seen.throwout_count <= 0xFFFF
+            and seen.instructions_size >= -1,
+            "a ciMethod has impossible counts",
+        )
+        method = seen.method
+        return MethodEntry(
+            method,
+            raw_counters(method),
+            seen.invocation_count,
+            seen.throwout_count,
+            seen.instructions_size,
+        )
+
+    def _profile(self, seen: records.CiMethodData) -> ProfileEntry:
+        vm, original = self._vm, seen.original
+        method = Method(vm, original.method_address)
+        header_type = vm.types[vm.types["ciMethodData"]["_orig"].type_name]
+        header = vm.target.read(seen.header, bounded(header_type.size, 4096, "a profile's header"))
+        if seen.state == EMPTY:  # not copied yet, or being copied now
+            return ProfileEntry(method, EMPTY, seen.count, header, (), [], [])
+        size = seen.data_size + seen.extra_data_size
+        _expect(
+            seen.state <= MATURE
+            and seen.data_size == original.data_size
+            and size == 8 * len(original.cells),
+            "a ciMethodData differs in size from its profile",
+        )
+        size = size if replay_dialect(vm).whole_profiles else seen.data_size
+        cells = vm.target.array(seen.data, "Q", size // 8)
+        classes, methods = profile_references(vm, original, cells, self._metadata_of)
+        return ProfileEntry(method, seen.state, seen.count, header, cells, classes, methods)
+
+    def _metadata_of(self, address: int) -> int:
+        if address not in self._metadata:
+            raise Damaged(f"a profile names {address:#x}, which the compiler does not know")
+        return self._metadata[address]
+
+    def _inlinees(self) -> list[Inlinee]:
+        state = self._env.compile if self._task.tier == C2_TIER else None
+        root = state.inline_tree if state else None
+        has_late_flag = root and records.InlineTree.has(self._vm, records.InlineTree.is_late)
+        inlinees: list[Inlinee] = []
+        pending = [(0, root)] if root else []
+        while pending:
+            depth, tree = pending.pop()
+            caller = tree.caller
+            _expect(
+                tree.raw(records.InlineTree.method) in self._metadata
+                and (caller.depth if caller else 0) == depth,
+                "C2's inline tree does not hold together",
+            )
+            is_late = bool(has_late_flag and tree.is_late)
+            inlinees.append(
+                Inlinee(depth, caller.bci if caller else -1, tree.method.method, is_late)
+            )
+            callees = tree.subtrees.pointers(_MAX_INLINEES - len(inlinees) - len(pending))
+            pending += [(depth + 1, records.InlineTree(self._vm, at)) for at in reversed(callees)]
+        return inlinees

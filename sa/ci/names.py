@@ -1,0 +1,88 @@
+"""How a replay file names things.
+
+A hidden class has no name that another VM would know. So a file names a call site or a constant
+whose resolution makes the class, and the path of fields from there to it.
+"""
+
+import re
+from collections.abc import Iterator
+
+from sa.ci.call_sites import DYNAMIC_OPCODES, Found, HandleWalk, References
+from sa.errors import bounded
+from sa.hotspot.vm import HotSpot
+from sa.oops.bytecodes import INVOKEHANDLE, instructions
+from sa.oops.constant_pool import Tag
+from sa.oops.klass import MAX_CLASSES, InstanceKlass, Klass
+from sa.oops.method import Method
+
+# The VM leaves quotes and backslashes as they are, and then cannot read them back.
+_NEEDS_ESCAPE = re.compile(r"[^ !#-\[\]-~]")
+_DYNAMIC_CALL = re.compile(b"[%b]" % re.escape(bytes(DYNAMIC_OPCODES)))
+
+
+def quoted(text: str) -> str:
+    """ASCII, with an escape for every other UTF-16 unit."""
+
+    def escape(match: re.Match[str]) -> str:
+        units = match[0].encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
+        return "".join(f"\\u{unit}" for unit in units)
+
+    return _NEEDS_ESCAPE.sub(escape, text)
+
+
+def word(name: str) -> str:
+    """A name as one word. Kotlin, Scala and Groovy allow spaces in theirs."""
+    return quoted(name).replace(" ", "\\u0020")
+
+
+def hidden_class_locations(vm: HotSpot, wanted: set[int]) -> dict[int, str]:
+    """A location for each wanted class that has one: the first, in the order the VM searches."""
+    locations: dict[int, str] = {}
+    walk = HandleWalk()
+    for klass in _hierarchy(vm):
+        if len(locations) == len(wanted):
+            break
+        if klass.has_reached("linked"):
+            for path, found in _reachable_from(klass, walk):
+                holder = found.constants.holder_address if isinstance(found, Method) else None
+                if (address := holder or found.address) in wanted:
+                    locations.setdefault(address, f"{path} ;")
+    return locations
+
+
+def _hierarchy(vm: HotSpot) -> Iterator[InstanceKlass]:
+    """Depth first from Object."""
+    pending = [vm.well_known_class("Object")]
+    seen: set[int] = set()
+    while pending:
+        address = pending.pop()
+        if not address or address in seen:
+            continue
+        seen.add(address)
+        bounded(len(seen), MAX_CLASSES, "the number of classes")
+        klass = InstanceKlass(vm, address)
+        pending += (klass.raw(Klass.next_sibling), klass.raw(Klass.first_subclass))
+        if klass.layout_helper > 0:
+            yield klass
+
+
+def _reachable_from(klass: InstanceKlass, walk: HandleWalk) -> Iterator[Found]:
+    pool = klass.constants
+    references = References(pool)
+    if not (references.has_call_sites or Tag.METHOD_HANDLE in pool.tags) or klass.is_hidden:
+        return
+    class_name = word(klass.internal_name)
+    for address in klass.method_addresses:
+        method = Method(klass.vm, address)
+        if not _DYNAMIC_CALL.search(method.bytecodes):
+            continue
+        for call in instructions(method.bytecodes):
+            if call.raw_opcode in DYNAMIC_OPCODES and (site := references.site(call)):
+                path = f"@bci {class_name} {word(method.name)} {word(method.signature)} {call.bci}"
+                yield f"{path} <adapter>", site.adapter
+                yield from walk.walk(site.appendix, f"{path} <appendix>")
+                if call.raw_opcode != INVOKEHANDLE:
+                    yield from walk.walk(references.bootstrap_method(call), f"{path} <bsm>")
+    for index, tag in enumerate(pool.tags):
+        if tag == Tag.METHOD_HANDLE:
+            yield from walk.walk(references.constant(index), f"@cpi {class_name} {index}")

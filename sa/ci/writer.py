@@ -1,0 +1,186 @@
+"""The replay file, in the dialect of the VM that it is for."""
+
+from collections.abc import Iterator
+
+from sa.ci.names import hidden_class_locations, quoted, word
+from sa.ci.replay_data import ClassEntry, Inlinee, MethodEntry, ProfileEntry, ReplayData
+from sa.errors import incomplete
+from sa.hotspot.layouts.ci import replay_dialect
+from sa.oops.fields import ACC_FINAL, JavaField
+from sa.oops.klass import ArrayKlass, InstanceKlass, Klass
+from sa.oops.method import Method
+from sa.oops.method_data import TYPE_FLAGS
+from sa.oops.objects import JavaObject, read_value
+
+_JVMTI_FLAGS = (
+    "can_access_local_variables",
+    "can_hotswap_or_post_breakpoint",
+    "can_post_on_exceptions",
+)
+# Floating-point values are written as the integers with the same bits.
+_AS_INTEGER = {"F": "I", "D": "J", "Z": "B"}
+_SIGNATURE_POLYMORPHIC = ("java/lang/invoke/MethodHandle", "java/lang/invoke/VarHandle")
+
+
+def write_replay(data: ReplayData) -> str:
+    return "".join(f"{line}\n" for line in _Writer(data).lines())
+
+
+def classes_of(data: ReplayData) -> list[Klass]:
+    """Every class that the file names."""
+    found: list[Klass] = [data.method.holder, *(each.method.holder for each in data.inlinees)]
+    for entry in data.entries:
+        if isinstance(entry, ClassEntry):
+            found += (entry.klass, *entry.subclasses)
+        else:
+            found.append(entry.method.holder)
+        if isinstance(entry, ProfileEntry):
+            found += (klass for _, klass in entry.classes)
+            found += (method.holder for _, method in entry.methods)
+    return list(dict.fromkeys(found))
+
+
+class _Writer:
+    """What a newer VM could not find by name becomes a comment, for it would reject the file."""
+
+    def __init__(self, data: ReplayData) -> None:
+        self._data = data
+        self._vm = data.method.vm
+        self._dialect = replay_dialect(self._vm)
+        self._names: dict[int, str] = {}
+        self._nameless: set[int] = set()
+        hidden = {klass.address for klass in classes_of(data) if klass.is_hidden}
+        if self._dialect.version and hidden:
+            self._names = hidden_class_locations(self._vm, hidden)
+            self._nameless = hidden - self._names.keys()
+
+    def lines(self) -> Iterator[str]:
+        vm, data = self._vm, self._data
+        yield from (f"# {quoted(comment)}" for comment in data.comments)
+        if self._dialect.version:
+            yield f"version {self._dialect.version}"
+        for flag in _JVMTI_FLAGS:
+            if vm.types.find(f"JvmtiExport::_{flag}"):
+                yield f"JvmtiExport {flag} {vm.static(f'JvmtiExport::_{flag}')}"
+        if self._dialect.root_class_first:
+            yield self._load_line(data.method.holder)
+        for entry in data.entries:
+            if isinstance(entry, ClassEntry):
+                yield from self._class_lines(entry)
+            elif isinstance(entry, ProfileEntry):
+                yield self._unless_nameless(entry.method.holder, self._profile_line(entry))
+            elif not (self._dialect.version and _is_signature_polymorphic(entry.method)):
+                yield self._unless_nameless(entry.method.holder, self._method_line(entry))
+        if data.method.holder.address in self._nameless:
+            incomplete(
+                f"no JVM can replay this file: no call site leads to {data.method.class_name}, "
+                "which is a hidden class"
+            )
+        yield self._compile_line()
+
+    def _class(self, klass: Klass) -> str:
+        return self._names.get(klass.address) or word(klass.internal_name)
+
+    def _method(self, method: Method) -> str:
+        return f"{self._class(method.holder)} {word(method.name)} {word(method.signature)}"
+
+    def _unless_nameless(self, klass: Klass, line: str) -> str:
+        return f"# {line}" if klass.address in self._nameless else line
+
+    def _load_line(self, klass: Klass) -> str:
+        line = self._unless_nameless(klass, f"instanceKlass {self._class(klass)}")
+        return f"{line} # {word(klass.internal_name)}" if klass.address in self._names else line
+
+    def _class_lines(self, entry: ClassEntry) -> Iterator[str]:
+        klass, constant = entry.klass, self._vm.types.constant
+        for subclass in entry.subclasses:
+            if self._dialect.lists_hidden_subclasses or not subclass.is_hidden:
+                yield self._load_line(subclass)
+        is_linked = entry.init_state >= constant("InstanceKlass::linked")
+        is_initialized = entry.init_state == constant("InstanceKlass::fully_initialized")
+        tags = klass.constants.tags
+        numbers = _numbers((int(is_linked), int(is_initialized), len(tags), *tags[1:]))
+        yield self._unless_nameless(klass, f"ciInstanceKlass {self._class(klass)} {numbers}")
+        for field in klass.fields if is_initialized else ():
+            is_final_static = field.is_static and field.access_flags & ACC_FINAL
+            if is_final_static and not field.constant_value_index and not field.is_injected:
+                yield self._unless_nameless(klass, self._static_line(klass, field))
+
+    def _static_line(self, klass: InstanceKlass, field: JavaField) -> str:
+        line = f"staticfield {self._class(klass)} {word(field.name)} {quoted(field.signature)} "
+        signature = _AS_INTEGER.get(field.signature, field.signature)
+        value = read_value(self._vm, klass.mirror_address + field.offset, signature)
+        if value is None:
+            if self._dialect.reads_null_statics:
+                return f"{line}-1" if signature[0] == "[" else line
+            return f"# {line}null" if self._dialect.version else f"{line}null"
+        if not isinstance(value, JavaObject):
+            return f"{line}{value}"
+        name = word(value.klass.internal_name)
+        if isinstance(value.klass, ArrayKlass):
+            line += f"{value.length} {name}" if value.klass.holds_references else str(value.length)
+            is_readable = signature[0] == "["
+        elif value.is_string:
+            line += f'"{quoted(value.text)}"'
+            is_readable = signature == "Ljava/lang/String;"
+        else:
+            line += name
+            is_readable = True
+        # The VM reads the statics of the boot loader's classes, which it initializes, no further.
+        is_skipped = not klass.loader_data.loader_address
+        is_readable = is_skipped or (is_readable and not value.klass.is_hidden)
+        return line if is_readable or not self._dialect.version else f"# {line}"
+
+    def _method_line(self, entry: MethodEntry) -> str:
+        signed = [raw - (raw >> 31 << 32) for raw in entry.raw_counters]
+        counts = (*signed, entry.invocation_count, entry.throwout_count, entry.instructions_size)
+        return f"ciMethod {self._method(entry.method)} {_numbers(counts)}"
+
+    def _profile_line(self, entry: ProfileEntry) -> str:
+        cells = list(entry.cells)
+        classes, methods = [], []
+        for cell, klass in entry.classes:
+            if klass.address in self._nameless:
+                cells[cell] &= TYPE_FLAGS
+            else:
+                classes.append(f"{cell} {self._class(klass)}")
+        for cell, method in entry.methods:
+            if method.holder.address in self._nameless:
+                cells[cell] = 0
+            else:
+                methods.append(f"{cell} {self._method(method)}")
+        parts = [
+            f"ciMethodData {self._method(entry.method)} {entry.state} {entry.total}",
+            _counted("orig", list(map(str, entry.header))),
+            _counted("data", list(map(hex, cells))),
+            _counted("oops", classes),
+        ]
+        return " ".join(
+            [*parts, _counted("methods", methods)] if self._dialect.whole_profiles else parts
+        )
+
+    def _compile_line(self) -> str:
+        data = self._data
+        line = f"compile {self._method(data.method)} {data.entry_bci} {data.tier}"
+        inlinees = [
+            self._inlinee(each)
+            for each in data.inlinees
+            if not each.depth or each.method.holder.address not in self._nameless
+        ]
+        return f"{line} {_counted('inline', inlinees)}" if inlinees else line
+
+    def _inlinee(self, inlinee: Inlinee) -> str:
+        late = [int(inlinee.is_late)] if self._dialect.version else []
+        return f"{_numbers((inlinee.depth, inlinee.bci, *late))} {self._method(inlinee.method)}"
+
+
+def _is_signature_polymorphic(method: Method) -> bool:
+    return method.is_native and method.holder.internal_name in _SIGNATURE_POLYMORPHIC
+
+
+def _numbers(values: tuple[int, ...]) -> str:
+    return " ".join(map(str, values))
+
+
+def _counted(label: str, items: list[str]) -> str:
+    return " ".join([label, str(len(items)), *items])

@@ -1,0 +1,14 @@
+from sa.cli.verb import verb
+from sa.jvm import Jvm
+from sa.render import ci as render
+from sa.render.text import Answer
+
+
+@verb
+def ci(vm: Jvm) -> Answer:
+    """Show the compilations in flight: their inline trees, and the counts that the compiler saw.
+
+    Example: sa ci core.4242
+    """
+    found = vm.compilations()
+    return Answer(lambda: render.as_json(found), lambda: render.as_text(found))

@@ -1,0 +1,66 @@
+"""`ci`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sa.ci.compilation import Compilation
+from sa.render.text import Line, Styled, method_keys, method_label, number, table
+
+
+def as_json(compilations: list[Compilation]) -> dict[str, Any]:
+    return {"compilations": [_compilation(each) for each in compilations]}
+
+
+def as_text(compilations: list[Compilation]) -> Iterator[Line]:
+    if not compilations:
+        yield "No compilation is in flight."
+    for index, each in enumerate(compilations):
+        if index:
+            yield ""
+        osr = "" if each.osr_bci is None else f", OSR at bci {each.osr_bci}"
+        yield (
+            Styled(f"Compilation {each.id}: {method_label(each.method)}", "bold"),
+            f", tier {each.tier}{osr}, on {each.thread or 'a compiler thread'}",
+            Styled(", crashed" if each.crashed else "", "red"),
+        )
+        for depth, bci, method in each.inline_tree[1:]:
+            yield f"{'  ' * depth}@ {bci} {method_label(method)}"
+        yield ""
+        yield from table(
+            (">INVOCATIONS", ">BACKEDGES", ">THROWOUTS", ">INSTRUCTIONS", "METHOD"),
+            (
+                (
+                    *map(number, (calls, loops, throwouts)),
+                    "-" if size is None else number(size),
+                    method_label(method),
+                )
+                for method, calls, loops, throwouts, size in sorted(
+                    each.methods, key=lambda seen: -seen.invocation_count
+                )
+            ),
+        )
+
+
+def _compilation(each: Compilation) -> dict[str, Any]:
+    return {
+        "id": each.id,
+        "tier": each.tier,
+        "thread": each.thread,
+        **method_keys(each.method),
+        "osr_bci": each.osr_bci,
+        "crashed": each.crashed,
+        "inline_tree": [
+            {"depth": depth, "bci": bci, **method_keys(method)}
+            for depth, bci, method in each.inline_tree
+        ],
+        "methods": [
+            {
+                **method_keys(seen.method),
+                "invocations": seen.invocation_count,
+                "backedges": seen.backedge_count,
+                "throwouts": seen.throwout_count,
+                "instructions_size": seen.instructions_size,
+            }
+            for seen in each.methods
+        ],
+    }
