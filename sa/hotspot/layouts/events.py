@@ -1,0 +1,99 @@
+"""The VM's event rings, which no table describes and a stripped libjvm does not name.
+
+They are found by their shape. A ring is a C++ object that a variable of libjvm points to:
+
+    vtable, next ring, a mutex, name, [short name,] int length, int index, int count, records
+
+Each record is a time, a thread, a pointer to its own text, and that text.
+"""
+
+import struct
+from contextlib import suppress
+from typing import NamedTuple
+
+from sa.errors import Damaged, bounded
+from sa.hotspot.layouts import refuse
+from sa.hotspot.vm import HotSpot
+from sa.target import elf
+from sa.target.memory import WORD
+from sa.types import per_vm
+
+RECORD_HEAD = struct.Struct("<dQQ")  # time, thread, the address of the text
+RING_STATE = struct.Struct("<iii4xQ")  # length, index of the next write, count, records
+_RING_WORDS = 40
+_MAX_LENGTH = 1 << 20  # the VM's own limit for LogEventsBufferEntries
+_MIN_STRIDE, _MAX_STRIDE = RECORD_HEAD.size + 256, 8192
+_MAX_RINGS = 64
+_MAX_DATA = 64 << 20
+_PF_W = 2
+
+
+class RingLayout(NamedTuple):
+    name_address: int
+    state_address: int  # of its RING_STATE
+    stride: int  # the size of a record
+
+
+@per_vm
+def ring_layouts(vm: HotSpot) -> list[RingLayout]:
+    rings: dict[int, RingLayout] = {}
+    seen: set[int] = set()
+    for address in _objects_of_libjvm(vm):
+        # Not every ring has a variable of its own, but each is on the list.
+        while address not in seen and len(rings) < _MAX_RINGS and (ring := _ring_at(vm, address)):
+            seen.add(address)
+            rings[ring.state_address] = ring  # the object before a ring may lead to it too
+            address = vm.target.word(address + 8)
+    if not rings:
+        raise refuse("the event log", "no variable of libjvm points to an event ring")
+    return list(rings.values())
+
+
+def _objects_of_libjvm(vm: HotSpot) -> list[int]:
+    """The objects with a vtable that libjvm's zero-initialized variables point to."""
+    libjvm = vm.libjvm
+    words: set[int] = set()
+    for segment in libjvm.segments:
+        if segment.type == elf.PT_LOAD and segment.flags & _PF_W:
+            size = bounded(segment.memsz - segment.filesz, _MAX_DATA, "the size of libjvm's .bss")
+            start = libjvm.bias + segment.vaddr + segment.filesz & -8
+            words.update(vm.target.array(start, "Q", size // 8))
+    pointers = sorted(word for word in words if word % 8 == 0 and 1 << 16 < word < 1 << 52)
+    vtables = vm.target.unpack_each(WORD, pointers)
+    return [
+        pointer
+        for pointer, vtable in zip(pointers, vtables, strict=True)
+        if vtable and libjvm.base <= vtable[0] < libjvm.end
+    ]
+
+
+def _ring_at(vm: HotSpot, address: int) -> RingLayout | None:
+    libjvm = range(vm.libjvm.base, vm.libjvm.end)
+    try:
+        data = vm.target.read(address, 8 * _RING_WORDS)
+    except Damaged:
+        return None
+    words = memoryview(data).cast("Q")
+    for at in range(4, _RING_WORDS - 2):
+        if words[at - 1] not in libjvm:
+            continue
+        length, index, count, records = RING_STATE.unpack_from(data, 8 * at)
+        is_plausible = 0 <= index < length <= _MAX_LENGTH and 0 <= count <= length
+        if is_plausible and (stride := _stride(vm, records, length)):
+            name = words[at - 2] if words[at - 2] in libjvm else words[at - 1]
+            return RingLayout(name, address + 8 * at, stride)
+    return None
+
+
+def _stride(vm: HotSpot, records: int, length: int) -> int | None:
+    """The distance between the first two words that point just past themselves."""
+    first = records + RECORD_HEAD.size - 8
+    with suppress(Damaged):
+        if vm.target.word(first) != first + 8:
+            return None
+        if length == 1:
+            return _MIN_STRIDE
+        for stride in range(_MIN_STRIDE, _MAX_STRIDE, 8):
+            if vm.target.word(first + stride) == first + stride + 8:
+                return stride
+    return None
