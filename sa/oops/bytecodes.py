@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sa.errors import Damaged, bounded
-from sa.oops.constant_pool import CacheEntry, CallEntry, ConstantPool, FieldEntry
+from sa.oops.constant_pool import CacheEntry, CallEntry, ConstantPool, FieldEntry, Tag
 
 
 def _each(prefixes: str, *stems: str) -> str:
@@ -134,7 +134,7 @@ def instruction_at(code: bytes, bci: int) -> Instruction:
     return Instruction(bci, opcode, code[bci], code[bci + 1 : end])
 
 
-def _variable_length(code: bytes, bci: int, name: str) -> int:
+def _variable_length(code: bytes | bytearray, bci: int, name: str) -> int:
     if name == "wide":
         return 6 if code[bci + 1 : bci + 2] == bytes([OPCODES["iinc"]]) else 4
     table = bci + 4 & ~3
@@ -142,3 +142,68 @@ def _variable_length(code: bytes, bci: int, name: str) -> int:
     if name == "tableswitch":
         return table - bci + 12 + 4 * bounded(second - first + 1, 0xFFFF, "a switch's size")
     return table - bci + 8 + 8 * bounded(first, 0xFFFF, "a switch's size")
+
+
+class Restorer:
+    """Undoes the VM's rewriting in the methods of one class. It is built for speed."""
+
+    def __init__(self, pool: ConstantPool) -> None:
+        self._tags = pool.file_tags
+        self._indexes: dict[str, tuple[int, ...]] = {}
+        if cache := pool.cache:
+            self._indexes = {kind: cache.pool_indexes(kind) for kind in ("field", "method", "indy")}
+        self._references = pool.reference_map
+
+    def restore(self, rewritten: bytes) -> bytes:
+        """The bytecodes as the class file had them."""
+        try:
+            return self._restore(bytearray(rewritten))
+        except (IndexError, OverflowError, ValueError):
+            raise Damaged("a bytecode is unknown, cut short or names no constant") from None
+
+    def _restore(self, code: bytearray) -> bytes:
+        steps, tags, indexes = _STEPS, self._tags, self._indexes
+        bci, end = 0, len(code)
+        while bci < end:
+            code[bci], length, kind = steps[code[bci]]
+            if not kind:
+                bci += length or _variable_length(code, bci, NAMES[code[bci]])
+                continue
+            if kind == "constant":
+                index = self._references[int.from_bytes(code[bci + 1 : bci + length], "little")]
+                code[bci + 1 : bci + length] = index.to_bytes(length - 1)
+            elif not indexes:
+                index = code[bci + 1] << 8 | code[bci + 2]
+            elif kind == "indy":
+                entry = int.from_bytes(code[bci + 1 : bci + 5], "little", signed=True)
+                index = indexes[kind][~entry if entry < 0 else entry]
+                code[bci + 1 : bci + 5] = index >> 8, index & 0xFF, 0, 0
+            else:
+                index = indexes[kind][code[bci + 1] | code[bci + 2] << 8]
+                code[bci + 1], code[bci + 2] = index >> 8, index & 0xFF
+            # This also catches a live VM that is halfway through rewriting the class.
+            if tags[index] not in _OPERAND_TAGS[kind]:
+                raise Damaged(f"the bytecode at bci {bci} names the wrong kind of constant")
+            bci += length
+        if bci != end:
+            raise Damaged("the last bytecode runs past the end of its method")
+        return bytes(code)
+
+
+# For each of the VM's opcodes: the Java opcode, its length, and what its operand indexes.
+_STEPS = tuple(
+    (
+        opcode,
+        _LENGTHS[opcode],
+        "constant" if raw in (FAST_ALDC, FAST_ALDC_W) else _CACHE_KINDS.get(NAMES[opcode], ""),
+    )
+    if (opcode := _JAVA_OPCODE.get(raw)) is not None
+    else (-1, 0, "")
+    for raw in range(256)
+)
+_OPERAND_TAGS = {
+    "field": bytes([Tag.FIELDREF]),
+    "method": bytes([Tag.METHODREF, Tag.INTERFACE_METHODREF]),
+    "indy": bytes([Tag.INVOKE_DYNAMIC]),
+    "constant": bytes([Tag.STRING, Tag.METHOD_HANDLE, Tag.METHOD_TYPE, Tag.DYNAMIC]),
+}

@@ -8,7 +8,7 @@ from sa.errors import Damaged, bounded
 from sa.hotspot.containers import array_length, metadata_array, metadata_bytes
 from sa.hotspot.vm import VmRecord
 from sa.oops.symbol import Symbol
-from sa.types import integer, nullable
+from sa.types import Field, address_of, integer, nullable
 
 
 class Tag(IntEnum):
@@ -39,6 +39,13 @@ class Tag(IntEnum):
 
 CLASS_TAGS = (Tag.CLASS, Tag.UNRESOLVED_CLASS, Tag.UNRESOLVED_CLASS_IN_ERROR)
 _MEMBER_TAGS = (Tag.FIELDREF, Tag.METHODREF, Tag.INTERFACE_METHODREF)
+# What the VM's own tags stand for.
+_FILE_TAGS = bytes.maketrans(
+    bytes(
+        [*CLASS_TAGS, Tag.METHOD_HANDLE_IN_ERROR, Tag.METHOD_TYPE_IN_ERROR, Tag.DYNAMIC_IN_ERROR]
+    ),
+    bytes([*[Tag.CLASS] * len(CLASS_TAGS), Tag.METHOD_HANDLE, Tag.METHOD_TYPE, Tag.DYNAMIC]),
+)
 
 
 class MemberRef(NamedTuple):
@@ -88,17 +95,34 @@ class ConstantPoolCache(VmRecord, ctype="ConstantPoolCache"):
 
     def entry(self, kind: str, index: int) -> CacheEntry | FieldEntry | CallEntry:
         """The entry that a rewritten "field", "method" or "indy" instruction names."""
-        vm = self.vm
-        array, cls = {
-            "field": (ConstantPoolCache.field_entries, FieldEntry),
-            "method": (ConstantPoolCache.method_entries, MethodEntry),
-            "indy": (ConstantPoolCache.indy_entries, IndyEntry),
-        }[kind]
-        if self.has(vm, array):
-            bounded(index, array_length(vm, self.raw(array)) - 1, "a constant pool cache index")
-            return cls(vm, self.raw(array) + 8 + index * cls.sizeof(vm))  # type: ignore[return-value]
-        bounded(index, self.length - 1, "a constant pool cache index")
-        return CacheEntry(vm, self.address + self.sizeof(vm) + index * CacheEntry.sizeof(vm))
+        cls, first, count = self._table(kind)
+        bounded(index, count - 1, "a constant pool cache index")
+        return cls(self.vm, first + index * cls.sizeof(self.vm))
+
+    def pool_indexes(self, kind: str) -> tuple[int, ...]:
+        """The `pool_index` of every entry of one kind."""
+        cls, first, count = self._table(kind)
+        stride = cls.sizeof(self.vm) // 2
+        field = CacheEntry.indices if issubclass(cls, CacheEntry) else cls.pool_index
+        halves = self.vm.target.array(
+            first, "H", bounded(count, 1 << 20, "a cache's size") * stride
+        )
+        return halves[cls.offset_of(self.vm, field) // 2 :: stride]
+
+    def _table(self, kind: str) -> tuple[type[CacheEntry | FieldEntry | CallEntry], int, int]:
+        """The type of the entries, the address of the first, and their number."""
+        array, cls = _ENTRY_ARRAYS[kind]
+        if not self.has(self.vm, array):
+            return CacheEntry, self.address + self.sizeof(self.vm), self.length
+        address = self.raw(array)
+        return cls, address + 8, array_length(self.vm, address) if address else 0
+
+
+_ENTRY_ARRAYS: dict[str, tuple[Field[int], type[FieldEntry | CallEntry]]] = {
+    "field": (ConstantPoolCache.field_entries, FieldEntry),
+    "method": (ConstantPoolCache.method_entries, MethodEntry),
+    "indy": (ConstantPoolCache.indy_entries, IndyEntry),
+}
 
 
 class ConstantPool(VmRecord, ctype="ConstantPool"):
@@ -106,6 +130,7 @@ class ConstantPool(VmRecord, ctype="ConstantPool"):
     holder_address = integer("_pool_holder")
     cache = nullable(ConstantPoolCache, "_cache")  # None until the bytecodes are rewritten
     operands = integer("_operands")
+    bootstrap_entries = address_of("_bsm_entries")  # in place of the operands, in newer VMs
     resolved_klasses = integer("_resolved_klasses")
     _tags = integer("_tags")
     _reference_map = integer("_reference_map")
@@ -114,6 +139,11 @@ class ConstantPool(VmRecord, ctype="ConstantPool"):
     @cached_property
     def tags(self) -> bytes:
         return metadata_bytes(self.vm, self._tags)[: self.length]
+
+    @cached_property
+    def file_tags(self) -> bytes:
+        """The tags as a class file has them, whether or not their entries are resolved."""
+        return self.tags.translate(_FILE_TAGS)
 
     def slot(self, index: int) -> int:
         """The raw word of an entry."""

@@ -1,19 +1,41 @@
 """Methods: their names, bytecodes, lines and counters."""
 
+import struct
 from bisect import bisect_right
 from functools import cached_property
+from typing import NamedTuple
 
 from sa.errors import Damaged, bounded
 from sa.hotspot.streams import compressed_stream
-from sa.hotspot.vm import VmRecord
+from sa.hotspot.vm import HotSpot, VmRecord
 from sa.oops.bytecodes import BREAKPOINT
 from sa.oops.constant_pool import ConstantPool
 from sa.oops.klass import InstanceKlass, instance_klass_at
 from sa.oops.method_data import MethodData
-from sa.types import integer, nullable, pointer
+from sa.types import integer, nullable, per_vm, pointer
 
 ACC_STATIC, ACC_SYNCHRONIZED, ACC_NATIVE, ACC_ABSTRACT = 0x8, 0x20, 0x100, 0x400
 _MAX_WORDS = 1 << 20
+ANNOTATIONS = (
+    "method_annotations",
+    "parameter_annotations",
+    "type_annotations",
+    "default_annotations",
+)
+_ROW_WIDTHS = {
+    "method_parameters": 2,
+    "checked_exceptions": 1,
+    "exception_table": 4,
+    "localvariable_table": 6,
+}
+_TRAILING = (*ANNOTATIONS, "generic_signature", *_ROW_WIDTHS)
+
+
+class Handler(NamedTuple):
+    start: int
+    end: int
+    bci: int
+    class_index: int  # in the constant pool; 0 catches everything
 
 
 class MethodCounters(VmRecord, ctype="MethodCounters"):
@@ -62,8 +84,7 @@ class ConstMethod(VmRecord, ctype="ConstMethod"):
 
     def has_table(self, name: str) -> bool:
         """For "linenumber_table", "exception_table", "generic_signature" and so on."""
-        names = (f"ConstMethod::_has_{name}", f"ConstMethodFlags::_misc_has_{name}")
-        return bool(self.bits & self.vm.types.constant(*names))
+        return bool(self.bits & _table_bits(self.vm)[name])
 
     @cached_property
     def line_table(self) -> list[tuple[int, int]]:
@@ -78,6 +99,40 @@ class ConstMethod(VmRecord, ctype="ConstMethod"):
             line += stream.signed() if is_escape else step & 7
             table.append((bci, line))
         return table
+
+    @cached_property
+    def tables(self) -> dict[str, tuple[int, ...]]:
+        """What it has of `ANNOTATIONS` and `_ROW_WIDTHS`, which lie backwards from its end.
+
+        Annotations are one pointer each. A table is its 16-bit cells, row after row.
+        """
+        body, bits, masks = self.body, self.bits, _table_bits(self.vm)
+        end, tables = len(body), {}
+        for name in _TRAILING:
+            if not bits & masks[name]:
+                continue
+            code, count = "Q" if name in ANNOTATIONS else "H", 1
+            if name in _ROW_WIDTHS:
+                end -= 2
+                count = int.from_bytes(body[end : end + 2], "little") * _ROW_WIDTHS[name]
+            end -= count * struct.calcsize(code)
+            if end < self.code_size:
+                raise Damaged(f"the tables of the method at {self.address:#x} overlap its code")
+            tables[name] = struct.unpack_from(f"<{count}{code}", body, end)
+        return tables
+
+    @property
+    def exception_table(self) -> list[Handler]:
+        cells = self.tables.get("exception_table", ())
+        return [Handler(*cells[at : at + 4]) for at in range(0, len(cells), 4)]
+
+
+@per_vm
+def _table_bits(vm: HotSpot) -> dict[str, int]:
+    return {
+        name: vm.types.constant(f"ConstMethod::_has_{name}", f"ConstMethodFlags::_misc_has_{name}")
+        for name in ("linenumber_table", *_TRAILING)
+    }
 
 
 class Method(VmRecord, ctype="Method"):

@@ -1,0 +1,1 @@
+"""Class files, rebuilt from the VM's memory, and the loaders that their classes belong to."""

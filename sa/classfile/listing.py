@@ -1,0 +1,114 @@
+"""The loaded classes, by name and loader."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from sa.classfile.loaders import Loader, Loaders
+from sa.errors import Damaged, NoMatch, incomplete
+from sa.hotspot.vm import HotSpot
+from sa.oops.klass import InstanceKlass, Klass
+from sa.oops.loaders import loaded_classes, still_loaded
+from sa.oops.symbol import symbol_texts
+from sa.patterns import class_matcher, nearest
+
+_STATES = {
+    "loaded": "loaded",
+    "being_linked": "loaded",
+    "linked": "linked",
+    "being_initialized": "initializing",
+    "fully_initialized": "initialized",
+    "initialization_error": "failed",
+}
+
+
+class LoadedClass(NamedTuple):
+    name: str  # as `Class.getName()` gives it
+    loader: Loader | None  # None if it cannot be read
+    state: str | None  # "loaded", "linked", "initializing", "initialized" or "failed"
+    is_hidden: bool  # a lambda or the like, which no loader finds by name
+    klass: InstanceKlass
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __repr__(self) -> str:
+        return f"<class {self.name}, {self.state}, loader {self.loader}>"
+
+    @property
+    def address(self) -> int:
+        return self.klass.address
+
+    def class_file(self) -> bytes:
+        """The bytes of a class file that defines it again."""
+        from sa.classfile.rebuild import class_file
+
+        return class_file(self.klass)
+
+
+def find_classes(
+    vm: HotSpot, pattern: str | None = None, loader: str | None = None
+) -> list[LoadedClass]:
+    """By name. `loader` is a loader's kind, id or name, or the name of its class."""
+    classes = loaded_classes(vm)
+    texts = symbol_texts(vm, [klass.raw(Klass.symbol) for klass in classes])
+    matches = class_matcher(_bare_name(pattern)) if pattern is not None else None
+    states = {vm.types.constants.get(f"InstanceKlass::{key}"): _STATES[key] for key in _STATES}
+    loaders = Loaders(vm)
+    names, found, problems = [], [], {}
+    for klass in classes:
+        try:
+            name = klass.external_name(texts.get(klass.raw(Klass.symbol)) or klass.symbol.text)
+        except Damaged as error:
+            problems[klass] = f"the class at {klass.address:#x} is missing: {error.cause}"
+            continue
+        names.append(name)
+        if matches and not matches(name):
+            continue
+        try:
+            owner = loaders.of(klass)
+        except Damaged as error:
+            owner = None
+            problems[klass] = f"the loader of some classes is unknown: {error.cause}"
+        is_hidden = "/" in name or klass.is_anonymous
+        found.append(LoadedClass(name, owner, states.get(klass.init_state), is_hidden, klass))
+    intact = still_loaded(vm, classes)
+    for klass, problem in problems.items():
+        if klass.address in intact:
+            incomplete(problem)
+    found = [each for each in found if each.address in intact]
+    if pattern is not None and not found:
+        raise _no_class(pattern, names)
+    found.sort(key=lambda each: (each.name, each.address))
+    return found if loader is None else _of_loader(found, loader)
+
+
+def _bare_name(typed: str) -> str:
+    """Without what `Class.toString()`, a descriptor or source code puts around a name."""
+    name = re.sub(r"^(?:class|interface)\s+|<.*>$", "", typed.strip())
+    return name[1:-1] if name.startswith("L") and name.endswith(";") else name
+
+
+def _no_class(pattern: str, names: Iterable[str]) -> NoMatch:
+    by_simple_name = {name.rpartition(".")[2]: name for name in names}
+    typed = _bare_name(pattern).removesuffix(".class").replace("/", ".").rpartition(".")[2]
+    near = [by_simple_name[name] for name in nearest(typed, by_simple_name)]
+    hint = f"Nearest: {', '.join(near)}" if near else "Try a wider pattern, like '*Name*'."
+    return NoMatch(f"no loaded class matches '{pattern.strip()}'", hint)
+
+
+def _of_loader(classes: list[LoadedClass], typed: str) -> list[LoadedClass]:
+    typed = typed.strip()
+    has_class = class_matcher(typed)
+    loaders = {each.loader for each in classes if each.loader}
+    wanted = {
+        loader
+        for loader in loaders
+        if typed in (loader.name, str(loader))
+        or typed.lower() in (loader.kind, hex(loader.id))
+        or has_class(loader.class_name or "")
+    }
+    if not wanted:
+        known = ", ".join(sorted(map(str, loaders))[:10])
+        raise NoMatch(f"none of these classes has the loader '{typed}'", f"They have: {known}")
+    return [each for each in classes if each.loader in wanted]

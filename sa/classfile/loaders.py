@@ -1,0 +1,74 @@
+"""Which loader a class belongs to."""
+
+from typing import NamedTuple
+
+from sa.errors import Damaged
+from sa.hotspot.vm import HotSpot
+from sa.oops.klass import ClassLoaderData, Klass, instance_klass_at
+from sa.oops.objects import JavaObject, read_value
+
+KINDS = ("application", "other", "platform", "boot")
+_BUILT_IN = {
+    "jdk.internal.loader.ClassLoaders$AppClassLoader": "application",
+    "jdk.internal.loader.ClassLoaders$PlatformClassLoader": "platform",
+    "sun.misc.Launcher$AppClassLoader": "application",
+    "sun.misc.Launcher$ExtClassLoader": "platform",
+}
+
+
+class Loader(NamedTuple):
+    kind: str  # one of KINDS
+    id: int  # the address of its ClassLoaderData, which no collection moves
+    class_name: str | None  # None for the boot loader, which is no Java object
+    name: str | None  # as `ClassLoader.getName()` gives it
+
+    def __str__(self) -> str:
+        if self.kind != "other":
+            return self.kind
+        name = f" '{self.name}'" if self.name else ""
+        return f"{self.class_name}{name} {self.id:#x}"
+
+    @property
+    def is_jdk(self) -> bool:
+        """Whether it is the boot or the platform loader."""
+        return self.kind in ("boot", "platform")
+
+
+class Loaders:
+    """Describes loaders, each once. Make a new one for each query, since loaders come and go."""
+
+    def __init__(self, vm: HotSpot) -> None:
+        self._vm = vm
+        self._known: dict[int, Loader] = {}
+
+    def of(self, klass: Klass) -> Loader:
+        """The defining loader. A hidden class has that of the class that made it."""
+        data = klass.raw(Klass.loader_data)
+        if data not in self._known:
+            try:
+                self._known[data] = self._describe(data)
+            except Damaged:
+                with self._vm.target.paused():  # a collection may have been moving the loader
+                    self._known[data] = self._describe(data)
+        return self._known[data]
+
+    def _describe(self, data: int) -> Loader:
+        vm = self._vm
+        address = ClassLoaderData(vm, data).loader_address
+        if not address:
+            boot = Klass(vm, vm.well_known_class("Object")).raw(Klass.loader_data)
+            return Loader("boot", boot, None, None)
+        klass = JavaObject(vm, address).klass
+        # ClassLoader's own fields, since a subclass may have a `name` too.
+        fields = instance_klass_at(vm, vm.well_known_class("ClassLoader")).instance_fields
+        name = "name" in fields and read_value(vm, address + fields["name"].offset, "L")
+        loader = Loader(
+            _BUILT_IN.get(klass.name, "other"),
+            vm.target.word(address + fields["loader_data"].offset) or data,
+            klass.name,
+            name.text if isinstance(name, JavaObject) else None,
+        )
+        has_moved = ClassLoaderData(vm, data).loader_address != address
+        if has_moved or not klass.extends("java/lang/ClassLoader"):
+            raise Damaged(f"the object at {address:#x} is not a class loader")
+        return loader

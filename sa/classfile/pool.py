@@ -1,0 +1,141 @@
+"""A constant pool in class-file form. Entries keep their indexes, and new ones go at the end."""
+
+import struct
+from collections.abc import Sequence
+
+from sa.errors import Damaged, bounded
+from sa.hotspot.containers import metadata_array
+from sa.oops.constant_pool import ConstantPool, Tag
+from sa.oops.symbol import Symbol, symbol_texts
+
+_MAX_ENTRIES = 0xFFFF
+_ONE_INDEX = struct.Struct(">BH").pack
+_TWO_INDEXES = struct.Struct(">BHH").pack
+_PAIR_TAGS = frozenset(
+    map(int, (Tag.FIELDREF, Tag.METHODREF, Tag.INTERFACE_METHODREF, Tag.NAME_AND_TYPE))
+) | {Tag.DYNAMIC.value, Tag.INVOKE_DYNAMIC.value}
+_EMPTY_TEXT = _ONE_INDEX(Tag.UTF8, 0)
+
+
+def u2(*values: int) -> bytes:
+    return struct.pack(f">{len(values)}H", *values)
+
+
+def counted(items: Sequence[bytes]) -> bytes:
+    """A table of a class file: the number of its items, then the items."""
+    return len(items).to_bytes(2) + b"".join(items)
+
+
+class PoolWriter:
+    def __init__(self, pool: ConstantPool) -> None:
+        self.source = pool
+        self.tags = pool.file_tags
+        vm = pool.vm
+        slots = vm.target.array(pool.address + pool.sizeof(vm), "Q", len(self.tags))
+        utf8 = Tag.UTF8.value
+        text_indexes = [index for index, tag in enumerate(self.tags) if tag == utf8]
+        by_symbol = symbol_texts(vm, [slots[index] for index in text_indexes])
+        # Slots that the VM reserved and did not use become empty texts.
+        self._entries = [b"", *[_EMPTY_TEXT] * (len(slots) - 1)]
+        self.texts: dict[int, str] = {}
+        for index in text_indexes:
+            if (text := by_symbol.get(slots[index])) is None:
+                raise Damaged(f"the text of constant pool entry {index} cannot be read")
+            self.texts[index] = text
+            self._entries[index] = _text_entry(text)
+        self._text_indexes = {text: index for index, text in self.texts.items()}
+        self._class_indexes: dict[str, int] = {}
+        self.class_names: dict[int, str] = {}
+        self._convert(slots, by_symbol)
+
+    def text(self, text: str) -> int:
+        """The index of a Utf8 entry."""
+        if text not in self._text_indexes:
+            self._text_indexes[text] = self._append(_text_entry(text))
+        return self._text_indexes[text]
+
+    def klass(self, internal_name: str) -> int:
+        """The index of a Class entry."""
+        if internal_name not in self._class_indexes:
+            entry = _ONE_INDEX(Tag.CLASS, self.text(internal_name))
+            self._class_indexes[internal_name] = self._append(entry)
+        return self._class_indexes[internal_name]
+
+    def attribute(self, name: str, content: bytes) -> bytes:
+        return struct.pack(">HI", self.text(name), len(content)) + content
+
+    def attributes(self, **contents: bytes) -> bytes:
+        """A table of attributes, by their names. Those without content are left out."""
+        return counted([self.attribute(name, data) for name, data in contents.items() if data])
+
+    def bootstrap_methods(self) -> bytes:
+        pool, vm = self.source, self.source.vm
+        if pool.has(vm, ConstantPool.operands):
+            words = metadata_array(vm, pool.operands, "H")
+            # The array starts with a 32-bit offset for each entry.
+            first = words[0] | words[1] << 16 if len(words) > 1 else 0
+            starts = [words[at] | words[at + 1] << 16 for at in range(0, len(words[:first]) - 1, 2)]
+        else:
+            offsets, entries = vm.target.array(pool.bootstrap_entries, "Q", 2)
+            starts, words = list(metadata_array(vm, offsets, "I")), metadata_array(vm, entries, "H")
+        bounded(len(starts), _MAX_ENTRIES, "the number of bootstrap methods")
+        methods = []
+        for start, end in zip(starts, [*starts[1:], len(words)], strict=False):
+            if not start + 2 <= end <= len(words) or start + 2 + words[start + 1] > end:
+                raise Damaged("the table of bootstrap methods is out of order")
+            methods.append(u2(*words[start : start + 2 + words[start + 1]]))
+        return counted(methods) if methods else b""
+
+    def __bytes__(self) -> bytes:
+        return counted(self._entries)
+
+    def _append(self, entry: bytes) -> int:
+        self._entries.append(entry)
+        return bounded(len(self._entries), _MAX_ENTRIES, "the size of the constant pool") - 1
+
+    def _convert(self, slots: Sequence[int], by_symbol: dict[int, str]) -> None:
+        entries, utf8 = self._entries, Tag.UTF8.value
+        for index, tag in enumerate(self.tags):
+            if tag in _PAIR_TAGS:
+                slot = slots[index]
+                entries[index] = _TWO_INDEXES(tag, slot & 0xFFFF, slot >> 16 & 0xFFFF)
+            elif tag and tag != utf8:
+                entries[index] = self._rare_entry(index, tag, slots[index], by_symbol)
+
+    def _rare_entry(self, index: int, tag: int, slot: int, by_symbol: dict[int, str]) -> bytes:
+        if tag == Tag.CLASS:
+            name = self.class_names[index] = self._class_name(index, slot, by_symbol)
+            self._class_indexes.setdefault(name, index)
+            return _ONE_INDEX(tag, self.text(name))
+        if tag == Tag.STRING:
+            # An anonymous class may have an object in place of a string: null or odd marks that.
+            symbol = slot & ~1
+            text = symbol and (by_symbol.get(symbol) or Symbol(self.source.vm, symbol).text)
+            return _ONE_INDEX(tag, self.text(text or ""))
+        if tag in (Tag.INTEGER, Tag.FLOAT):
+            return struct.pack(">BI", tag, slot & 0xFFFFFFFF)
+        if tag in (Tag.LONG, Tag.DOUBLE) and index + 1 < len(self.tags):
+            self._entries[index + 1] = b""
+            return struct.pack(">BQ", tag, slot)
+        if tag == Tag.METHOD_HANDLE:
+            return struct.pack(">BBH", tag, slot & 0xFF, slot >> 16 & 0xFFFF)
+        if tag == Tag.METHOD_TYPE:
+            return _ONE_INDEX(tag, slot & 0xFFFF)
+        raise Damaged(f"constant pool entry {index} has the unknown tag {tag}")
+
+    def _class_name(self, index: int, slot: int, by_symbol: dict[int, str]) -> str:
+        if self.source.has(self.source.vm, ConstantPool.resolved_klasses):
+            name = self.texts.get(slot >> 16 & 0xFFFF)
+        else:
+            name = by_symbol.get(slot - 1)
+        return name or self.source.class_name(index)
+
+
+def _text_entry(text: str) -> bytes:
+    if text.isascii():
+        data = text.encode()
+    else:  # modified UTF-8 encodes each half of a surrogate pair by itself
+        units = memoryview(text.encode("utf-16-le", "surrogatepass")).cast("H")
+        data = "".join(map(chr, units)).encode("utf-8", "surrogatepass")
+    data = data.replace(b"\0", b"\xc0\x80")
+    return _ONE_INDEX(1, len(data)) + data

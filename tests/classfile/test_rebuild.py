@@ -1,0 +1,97 @@
+import os
+import re
+import subprocess
+import zipfile
+
+import pytest
+
+import sa
+from tests.classfile.javap import QUICK, details, javap, members
+from tests.harness import vms
+from tests.harness.cli import sa_json
+from tests.harness.java import PROGRAMS, compiled, running
+
+# SA_TEST_EVERY_CLASS=1 gives every class of javac to javap, and not a sample.
+STRIDE = 1 if os.environ.get("SA_TEST_EVERY_CLASS") else 12
+
+
+def java(jdk, *arguments):
+    done = subprocess.run([jdk.tool("java"), *QUICK, *arguments], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def assert_same_attributes(jdk, original, rebuilt):
+    files = sorted(path.name for path in rebuilt.glob("*.class"))
+    listings = (javap(jdk, "-v", *(root / name for name in files)) for root in (original, rebuilt))
+    before, after = (re.split(r"(?m)^(?=Classfile )", listing) for listing in listings)
+    for theirs, ours in zip(before, after, strict=True):
+        assert details(ours) == details(theirs)
+    return files
+
+
+def test_every_attribute_survives_and_the_program_runs_the_same(jdk, tmp_path):
+    classes = compiled("Attributes", options=("-parameters",))
+    with running(jdk, "Attributes", folder=tmp_path / "vm", classes=classes) as program:
+        target = program.target("kernel" if jdk.release in (8, 21) else "live")
+        sa_json("dumpclass", target, "--loader", "application", "-o", tmp_path / "out")
+    files = assert_same_attributes(jdk, classes, tmp_path / "out")
+    assert {"Attributes.class", "Attributes$Partial.class", "Attributes$Unlinked.class"} < {*files}
+    report = java(jdk, "-Xverify:all", "-cp", tmp_path / "out", "Attributes", "once")
+    assert report.splitlines() == program.output[:1]
+
+
+def test_nests_records_and_sealed_classes(jdk, tmp_path):
+    if jdk.release < 17:
+        pytest.skip("records and sealed classes came later")
+    classes = compiled("Records", jdk=vms.jdk(17))
+    with running(jdk, "Records", folder=tmp_path, classes=classes) as it, sa.attach(it.pid) as vm:
+        vm.dump_classes(tmp_path / "out", "Records*")
+    assert len(assert_same_attributes(jdk, classes, tmp_path / "out")) == 6
+
+
+@pytest.fixture(scope="module")
+def javac(jdk, scratch):
+    """A jar of every class of a JVM that has run javac, and their names."""
+    folder = scratch()
+    arguments = (2, 0, PROGRAMS / "Attributes.java")
+    flags = (*QUICK, "-Dfile.encoding=UTF-8")
+    with running(jdk, "Service", *map(str, arguments), folder=folder, flags=flags) as service:
+        rows = sa_json("dumpclass", service.pid, "-o", folder / "all.jar")["classes"]
+    assert len(rows) > 1500
+    return folder / "all.jar", [row["name"] for row in rows]
+
+
+def patches(jdk, jar):
+    """Options that make a JVM take the classes of the jar in place of its own."""
+    if jdk.release == 8:
+        return [f"-Xbootclasspath/p:{jar}:{jdk.home}/lib/tools.jar"]
+    command = [jdk.tool("jimage"), f"-J{QUICK[0]}", "list", jdk.home / "lib" / "modules"]
+    listing = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    options = []
+    with zipfile.ZipFile(jar) as archive:
+        for module, *files in map(str.split, listing.split("Module: ")[1:]):
+            packages = {file.rpartition("/")[0] for file in files if file.endswith(".class")} - {""}
+            if ours := [n for n in archive.namelist() if n.rpartition("/")[0] in packages]:
+                archive.extractall(jar.parent / module, ours)
+                options += ["--patch-module", f"{module}={jar.parent / module}"]
+    return options
+
+
+def test_every_class_of_a_warm_javac_passes_the_verifier(jdk, javac):
+    jar, names = javac
+    (jar.parent / "names").write_text("\n".join(names))
+    options = [*patches(jdk, jar), "-Xverify:all", "-Xshare:off", "-cp", compiled("Verify")]
+    assert java(jdk, *options, "Verify", jar.parent / "names", jar) == f"LINKED {len(names)}\n"
+
+
+def test_javap_shows_the_same_instructions(jdk, javac, tmp_path):
+    jar, names = javac
+    names = [name for name in names if name.startswith(("com.sun.tools.", "java.util."))][::STRIDE]
+    with zipfile.ZipFile(jar) as archive:
+        files = [archive.extract(f"{name.replace('.', '/')}.class", tmp_path) for name in names]
+    path = ("-cp", jdk.home / "lib" / "tools.jar") if jdk.release == 8 else ()
+    theirs, ours = members(javap(jdk, "-c", *path, *names)), members(javap(jdk, "-c", *files))
+    assert len(ours) == len(names) > 80
+    for name, original, rebuilt in zip(names, theirs, ours, strict=True):
+        assert rebuilt == original, name
