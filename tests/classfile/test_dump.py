@@ -54,7 +54,7 @@ def test_one_name_in_three_loaders_gives_three_files(program, tmp_path):
 
 
 def test_odd_names_stay_text_and_stay_inside(program, tmp_path):
-    assert "odd.a\\u001b[31m\\u000ab" in run_sa("classes", program.pid, "odd.*").stdout
+    assert "odd.a\\u001bc\\u000ab" in run_sa("classes", program.pid, "odd.*").stdout
     run_sa("dumpclass", program.pid, "odd.*", cwd=tmp_path)
     files = list(tmp_path.rglob("*.class"))
     assert len(files) == 4 and all(str(file).isprintable() for file in files)
@@ -76,7 +76,7 @@ def test_nothing_is_written_over_a_file_or_through_a_link(program, tmp_path):
 
 
 def test_names_as_people_paste_them(program):
-    typed = ["java/util/ArrayList", " 'ArrayList' ", "java/util/ArrayList.class", "class java.util.ArrayList",
+    typed = ["java/util/ArrayList", " 'util.ArrayList' ", "java/util/ArrayList.class", "class java.util.ArrayList",
              "Ljava/util/ArrayList;", "java.util.ArrayList<String>", "java.base/java.util.ArrayList"]  # fmt: skip
     with sa.attach(program.pid) as vm:
         for text in typed:

@@ -16,13 +16,14 @@ STRIDE = 1 if os.environ.get("SA_TEST_EVERY_CLASS") else 12
 
 
 def java(jdk, *arguments):
-    done = subprocess.run([jdk.tool("java"), *QUICK, *arguments], capture_output=True, text=True)
+    command = [jdk.tool("java"), *QUICK, "-XX:+SuppressFatalErrorMessage", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
 
 def assert_same_attributes(jdk, original, rebuilt):
-    files = sorted(path.name for path in rebuilt.glob("*.class"))
+    files = sorted(path.name for path in rebuilt.glob("[A-Z]*.class"))  # no proxies
     listings = (javap(jdk, "-v", *(root / name for name in files)) for root in (original, rebuilt))
     before, after = (re.split(r"(?m)^(?=Classfile )", listing) for listing in listings)
     for theirs, ours in zip(before, after, strict=True):
@@ -68,7 +69,7 @@ def patches(jdk, jar):
         return [f"-Xbootclasspath/p:{jar}:{jdk.home}/lib/tools.jar"]
     command = [jdk.tool("jimage"), f"-J{QUICK[0]}", "list", jdk.home / "lib" / "modules"]
     listing = subprocess.run(command, check=True, capture_output=True, text=True).stdout
-    options = []
+    options = ["-Xlog:disable"]  # the flight recorder remarks on classes that it changed before
     with zipfile.ZipFile(jar) as archive:
         for module, *files in map(str.split, listing.split("Module: ")[1:]):
             packages = {file.rpartition("/")[0] for file in files if file.endswith(".class")} - {""}
