@@ -1,13 +1,16 @@
 """Loading the type database from the tables that libjvm exports (vmStructs.cpp)."""
 
+import mmap
 import struct
 from collections.abc import Iterator
+from functools import partial
 
 from sa.errors import BadTarget, Damaged, bounded
 from sa.target.base import Target
-from sa.target.memory import PAGE, Row
+from sa.target.core import WHY_TRUNCATED
+from sa.target.memory import Mapping, Row
 from sa.target.module import Module
-from sa.types import CField, TypeDatabase
+from sa.types import CField, Image, TypeDatabase
 
 _MAX_ENTRIES = 20_000
 # For each kind of entry, its columns and their formats; "s" is a pointer to a string.
@@ -38,7 +41,10 @@ def find_libjvm(target: Target) -> Module | None:
             f"{target.name} is an OpenJ9 VM, and sa reads only HotSpot",
             "Use OpenJ9's jdmpview or jcmd.",
         )
-    return target.module("libjvm.so")
+    libjvm = target.module("libjvm.so")
+    if libjvm is None and target.truncation:
+        raise BadTarget(f"{target.truncation}, and with them the VM's own data", WHY_TRUNCATED)
+    return libjvm
 
 
 def still_starting(target: Target) -> BadTarget:
@@ -56,7 +62,14 @@ def load_types(target: Target, libjvm: Module) -> TypeDatabase:
     tables = {kind: target.word(_export(libjvm, f"gHotSpotVM{kind}s")) for kind in _COLUMNS}
     types = TypeDatabase()
     read_tables(target, libjvm, tables, types)
+    target.data_file_proof = partial(_is_cds_archive, Image(target, types))
     return types
+
+
+def _is_cds_archive(vm: Image, mapping: Mapping, content: mmap.mmap) -> bool:
+    from sa.hotspot.layouts.cds import is_mapped_archive
+
+    return is_mapped_archive(vm, mapping, content)
 
 
 def read_tables(
@@ -116,7 +129,7 @@ def _entries(target: Target, address: int, stride: int, key: int) -> Iterator[by
     end = address + _MAX_ENTRIES * stride
     while address < end:
         # Stay within the page where possible: the next one may lie past the table.
-        count = max(1, (PAGE - address % PAGE) // stride)
+        count = max(1, target.reach(address) // stride)
         data = target.read(address, count * stride)
         for at in range(0, len(data), stride):
             if data[at + key : at + key + 8] == bytes(8):

@@ -1,17 +1,24 @@
 """What a live process and a core file have in common."""
 
+import mmap
 import os
 from abc import abstractmethod
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from sa.target.arch import Arch, Registers
-from sa.target.memory import Mapping, Memory
+from sa.target.memory import Mapping, Memory, Span
 from sa.target.module import Module
+
+if TYPE_CHECKING:
+    from sa.target.symbols import SymbolTable
+
+# Says whether a file's content is what a mapping was made from.
+Proof = Callable[[Mapping, mmap.mmap], bool]
 
 
 class NativeThread(NamedTuple):
@@ -34,6 +41,10 @@ class Target(Memory):
     arch: Arch
     is_live: bool
     hints: FileHints
+    root = ""  # the folder in which a live process finds "/"
+    truncation = ""  # for a core that was cut short, a clause that says by how much
+    # A core takes a data file that it leaves out, such as the CDS archive, only on this proof.
+    data_file_proof: Proof | None = None
 
     @property
     @abstractmethod
@@ -43,6 +54,10 @@ class Target(Memory):
     @abstractmethod
     def threads(self) -> list[NativeThread]:
         """Every thread with its registers. A live process is paused for this, if it is not yet."""
+
+    @abstractmethod
+    def held(self, start: int, end: int) -> list[Span]:
+        """The parts of a range that the target itself has, without the help of files."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -59,29 +74,40 @@ class Target(Memory):
     @cached_property
     def modules(self) -> list[Module]:
         """The executable and the shared libraries: each mapped file that has code."""
-        by_path: dict[str, list[Mapping]] = {}
+        loads: list[list[Mapping]] = []
+        latest: dict[str, list[Mapping]] = {}
         for mapping in self.mappings:
-            if mapping.path.startswith("/"):
-                by_path.setdefault(mapping.path, []).append(mapping)
-        return [
-            Module(self, parts, list(self._places(path)))
-            for path, parts in by_path.items()
-            if parts[0].offset == 0 and any("x" in part.permissions for part in parts)
-        ]
+            parts = latest.get(mapping.path)
+            # A file may be mapped a second time, as data.
+            if mapping.offset == 0 and not (parts and parts[-1].end == mapping.start):
+                if mapping.path and not mapping.path.startswith("["):
+                    latest[mapping.path] = [mapping]
+                    loads.append(latest[mapping.path])
+            elif parts:
+                parts.append(mapping)
+        return [Module(self, parts) for parts in loads if any("x" in p.permissions for p in parts)]
 
     def module(self, name: str) -> Module | None:
         return next((module for module in self.modules if module.name == name), None)
 
     def module_at(self, address: int) -> Module | None:
-        return next((each for each in self.modules if each.base <= address < each.end), None)
+        index = bisect_right(self.modules, address, key=lambda module: module.base) - 1
+        return self.modules[index] if index >= 0 and address < self.modules[index].end else None
 
-    def _places(self, path: str) -> Iterator[str]:
-        """Where the file that was mapped from `path` may be now, best first."""
+    def places(self, mapping: Mapping) -> Iterator[str]:
+        """Where the file of a mapping may be now, best first."""
+        path = mapping.path.removesuffix(" (deleted)")
         if self.hints.sysroot:
-            yield f"{self.hints.sysroot}{path}"
+            yield f"{self.hints.sysroot}/{path.lstrip('/')}"
         if self.hints.jdk:
             parts = path.split("/")
-            yield from (os.path.join(self.hints.jdk, *parts[-n:]) for n in range(2, 6))
-        if self.is_live:
-            yield f"/proc/{self.pid}/root{path}"
+            for folder in (self.hints.jdk, self.hints.jdk / "jre"):
+                yield from (os.path.join(folder, *parts[-n:]) for n in range(1, 7))
+        if self.root:
+            yield self.root + path
         yield path
+
+    def symbols_of(self, module: Module) -> "SymbolTable":
+        from sa.target.symbols import load_symbols
+
+        return load_symbols(module, [str(self.hints.sysroot or ""), self.root, ""])

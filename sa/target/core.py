@@ -1,24 +1,31 @@
-"""An ELF core file, from the kernel or from gcore. It is mapped, never read whole."""
+"""An ELF core file, from the kernel, gcore or qemu. It is mapped, never read whole."""
 
 import mmap
 import os
 import stat
 import struct
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from sa.errors import BadTarget, Damaged, Unreadable
+from sa.errors import BadTarget, Damaged, Unreadable, notice
 from sa.target import elf
 from sa.target.arch import arch_of
 from sa.target.base import FileHints, NativeThread, Target
-from sa.target.memory import MAX_READ, PAGE, Mapping
+from sa.target.memory import MAX_READ, Mapping, Span
 
-NT_PRSTATUS, NT_PRPSINFO, NT_FILE = 1, 3, 0x46494C45
-_PRSTATUS = struct.Struct("<12xH18xi76x")  # signal, thread id; the registers follow
-_PRPSINFO = struct.Struct("<24xi")  # process id
+if TYPE_CHECKING:
+    from sa.target.omitted import OmittedFiles
+
+_MAX_NOTES = 128 << 20
 _HOW_TO_GET_ONE = "Give a process id, or a core file from the kernel or from `gcore PID`."
+WHY_TRUNCATED = (
+    "Copy it again if a whole one exists; else raise `ulimit -c` (with systemd-coredump,"
+    " ProcessSizeMax and ExternalSizeMax) and free disk space for the next core."
+)
 
 
 class Core(Target):
@@ -28,22 +35,24 @@ class Core(Target):
         self.name = str(path)
         self.hints = hints
         self._bytes = _map(path)
-        header = _core_header(path, self._bytes[: elf.HEADER.size])
+        header, segments = _headers(path, self._bytes)
         self.arch = arch_of(header.machine)
-        table = self._bytes[header.phoff : header.phoff + header.phnum * elf.SEGMENT.size]
-        segments = elf.parse_segments(table)
-        self._loads = sorted(
+        self.loads = sorted(
             (each for each in segments if each.type == elf.PT_LOAD), key=lambda each: each.vaddr
         )
-        self._starts = [each.vaddr for each in self._loads]
-        self.notes = [
-            note
-            for each in segments
-            if each.type == elf.PT_NOTE
-            for note in elf.parse_notes(self._bytes[each.offset : each.offset + each.filesz])
-        ]
-        described = self._notes(NT_PRPSINFO, _PRPSINFO.size)
-        self.pid = _PRPSINFO.unpack_from(described[0])[0] if described else 0
+        self.notes = list(self._parse_notes(segments))
+        described = self.core_notes(elf.NT_PRPSINFO, elf.PRPSINFO.size)
+        self.pid = elf.PRPSINFO.unpack_from(described[0])[0] if described else 0
+        self._starts, self._ends, self._offsets = self._extents()
+        size = len(self._bytes)
+        ends = [each.offset + each.filesz for each in segments if each.filesz]
+        whole = max([header.phoff + header.phnum * elf.SEGMENT.size, *ends])
+        if whole > size:
+            self.truncation = (
+                f"{path} is truncated: {whole - size:,} of its {whole:,} bytes"
+                f" ({(whole - size) / whole:.1%}) are missing"
+            )
+            notice(f"{self.truncation}. {WHY_TRUNCATED}")
 
     def close(self) -> None:
         with suppress(BufferError):  # a view that is still held keeps the mapping until it goes
@@ -55,16 +64,7 @@ class Core(Target):
         offset, held = self._locate(address)
         if size <= held:
             return self._bytes[offset : offset + size]
-        pieces = []
-        at, end = address, address + size
-        while at < end:
-            offset, held = self._locate(at)
-            count = min(held, end - at)
-            pieces.append(
-                self._bytes[offset : offset + count] if held > 0 else self._from_file(at, end)
-            )
-            at += len(pieces[-1])
-        return b"".join(pieces)
+        return b"".join(list(self._pieces(address, address + size)))
 
     def view(self, address: int, size: int) -> memoryview:
         offset, held = self._locate(address)
@@ -72,52 +72,107 @@ class Core(Target):
             return memoryview(self._bytes)[offset : offset + size]
         return super().view(address, size)
 
+    def reach(self, address: int) -> int:
+        held, in_page = self._locate(address)[1], super().reach(address)
+        return held if 0 < held < in_page else in_page
+
+    def held(self, start: int, end: int) -> list[Span]:
+        first = max(bisect_right(self._starts, start) - 1, 0)
+        spans = (
+            (max(start, self._starts[index]), min(end, self._ends[index]))
+            for index in range(first, bisect_left(self._starts, end))
+        )
+        return [span for span in spans if span[0] < span[1]]
+
     @cached_property
     def mappings(self) -> list[Mapping]:
-        files = {mapping.start: mapping for mapping in self._mapped_files()}
-        for load in self._loads:
-            bits = zip("rwx", (elf.PF_R, elf.PF_W, elf.PF_X), strict=True)
-            permissions = "".join(letter if load.flags & bit else "-" for letter, bit in bits)
-            known = files.get(load.vaddr) or Mapping(load.vaddr, load.vaddr + load.memsz, "", 0, "")
-            files[load.vaddr] = known._replace(permissions=permissions)
-        return sorted(files.values())
+        # Recovering the files reads memory, and a read that fails asks for the mappings.
+        self.__dict__["mappings"] = plain = [_anonymous(load) for load in self.loads]
+        if not (files := self._mapped_files()):
+            from sa.target.recovery import recover_files
+
+            files = recover_files(self, plain)
+            self.__dict__.pop("modules", None)
+        by_start = {mapping.start: mapping for mapping in files}
+        for mapping in plain:
+            known = by_start.get(mapping.start, mapping)
+            by_start[mapping.start] = known._replace(permissions=mapping.permissions)
+        return sorted(by_start.values())
 
     def threads(self) -> list[NativeThread]:
         threads = []
-        for status in self._notes(NT_PRSTATUS, _PRSTATUS.size + self.arch.registers_size):
-            signal, tid = _PRSTATUS.unpack_from(status)
-            threads.append(NativeThread(tid, self.arch.registers(status[_PRSTATUS.size :]), signal))
+        for status in self.core_notes(
+            elf.NT_PRSTATUS, elf.PRSTATUS.size + self.arch.registers_size
+        ):
+            signal, tid = elf.PRSTATUS.unpack_from(status)
+            registers = self.arch.registers(status[elf.PRSTATUS.size :])
+            threads.append(NativeThread(tid, registers, signal))
         return threads
 
-    def _locate(self, address: int) -> tuple[int, int]:
-        """The file offset of an address, and how many bytes follow it there."""
-        index = bisect_right(self._starts, address) - 1
-        if index < 0:
-            return 0, 0
-        load = self._loads[index]
-        offset = load.offset + address - load.vaddr
-        return offset, min(load.offset + load.filesz, len(self._bytes)) - offset
-
-    def _from_file(self, address: int, end: int) -> bytes:
-        """Code and constants that the core leaves out, from the file that they were loaded from."""
-        mapping, module = self.mapping_at(address), self.module_at(address)
-        is_header = module and address < module.base + PAGE
-        if mapping and module and not is_header and "w" not in mapping.permissions and module.file:
-            with open(module.file, "rb") as file:
-                file.seek(mapping.offset + address - mapping.start)
-                if data := file.read(min(end, mapping.end) - address):
-                    return data
-        raise Unreadable(address, end - address, "the core does not hold that memory")
-
-    def _notes(self, kind: int, least: int) -> list[bytes]:
+    def core_notes(self, kind: int, least: int = 0) -> list[bytes]:
         return [
             note.data
             for note in self.notes
             if note.owner == b"CORE" and note.type == kind and len(note.data) >= least
         ]
 
+    def was_dumped(self, address: int) -> bool:
+        """Whether these bytes were meant to be in the file, though they may have been cut off."""
+        index = bisect_right(self.loads, address, key=lambda load: load.vaddr) - 1
+        return index >= 0 and address < self.loads[index].vaddr + self.loads[index].filesz
+
+    def absence(self, address: int, size: int) -> Unreadable:
+        """The error for memory that neither the core nor a file can supply."""
+        if self.truncation and self.was_dumped(address):
+            return Unreadable(address, size, self.truncation, WHY_TRUNCATED)
+        return Unreadable(address, size, "the core does not hold that memory")
+
+    def _extents(self) -> tuple[Sequence[int], Sequence[int], Sequence[int]]:
+        """For each run of memory in the file: its start, its end and its offset."""
+        size = len(self._bytes)
+        loads = [load for load in self.loads if load.filesz and load.offset < size]
+        return (
+            [load.vaddr for load in loads],
+            [load.vaddr + min(load.filesz, load.memsz, size - load.offset) for load in loads],
+            [load.offset for load in loads],
+        )
+
+    def _locate(self, address: int) -> tuple[int, int]:
+        """The file offset of an address, and how many bytes follow it there."""
+        index = bisect_right(self._starts, address) - 1
+        if index < 0:
+            return 0, 0
+        return self._offsets[index] + address - self._starts[index], self._ends[index] - address
+
+    def _pieces(self, address: int, end: int) -> Iterator[bytes | memoryview]:
+        while address < end:
+            offset, held = self._locate(address)
+            piece: bytes | memoryview
+            if held > 0:
+                piece = memoryview(self._bytes)[offset : offset + min(held, end - address)]
+            else:
+                following = bisect_right(self._starts, address)
+                gap_end = self._starts[following] if following < len(self._starts) else end
+                piece = self._omitted.read(address, min(end, gap_end) - address)
+            yield piece
+            address += len(piece)
+
+    @cached_property
+    def _omitted(self) -> "OmittedFiles":
+        from sa.target.omitted import OmittedFiles
+
+        return OmittedFiles(self)
+
+    def _parse_notes(self, segments: list[elf.Segment]) -> Iterator[elf.Note]:
+        room = _MAX_NOTES
+        for segment in segments:
+            if segment.type == elf.PT_NOTE:
+                data = self._bytes[segment.offset : segment.offset + min(segment.filesz, room)]
+                room -= len(data)
+                yield from elf.parse_notes(data)
+
     def _mapped_files(self) -> list[Mapping]:
-        for data in self._notes(NT_FILE, 16):
+        for data in self.core_notes(elf.NT_FILE, 16):
             count, page = struct.unpack_from("<QQ", data)
             names = 16 + 24 * count
             if names <= len(data):
@@ -131,6 +186,10 @@ class Core(Target):
         return []
 
 
+def _anonymous(load: elf.Segment) -> Mapping:
+    return Mapping(load.vaddr, load.vaddr + load.memsz, elf.PERMISSIONS[load.flags & 7], 0, "")
+
+
 def _map(path: Path) -> mmap.mmap:
     try:
         status = path.stat()
@@ -139,19 +198,26 @@ def _map(path: Path) -> mmap.mmap:
         if status.st_size == 0:
             raise BadTarget(f"{path} is empty", "Check `ulimit -c` and free disk space.")
         with path.open("rb") as file:
+            if os.pread(file.fileno(), len(elf.MAGIC), 0) != elf.MAGIC:
+                from sa.target.compression import unpacked
+
+                if content := unpacked(file):
+                    return content
+                raise BadTarget(f"{path} is not a core file", _HOW_TO_GET_ONE)
             return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    except PermissionError as error:
+        remedy = "A core is private to its owner: run sa as that user, or have it copied."
+        raise BadTarget(f"cannot open {path}: {error.strerror}", remedy) from error
     except OSError as error:
         raise BadTarget(f"cannot open {path}: {error.strerror}", _HOW_TO_GET_ONE) from error
 
 
-def _core_header(path: Path, start: bytes) -> elf.Header:
-    if not start.startswith(elf.MAGIC):
-        raise BadTarget(f"{path} is not a core file", _HOW_TO_GET_ONE)
+def _headers(path: Path, content: mmap.mmap) -> tuple[elf.Header, list[elf.Segment]]:
     try:
-        header = elf.parse_header(start)
+        header = elf.parse_header(content[: elf.HEADER.size])
+        if header.type != elf.ET_CORE:
+            raise BadTarget(f"{path} is a program or library, not a core file", _HOW_TO_GET_ONE)
+        return header, elf.file_segments(content)
     except Damaged as error:
         remedy = "sa reads whole cores of 64-bit little-endian processes."
         raise BadTarget(f"{path} cannot be read: {error.cause}", remedy) from error
-    if header.type != elf.ET_CORE:
-        raise BadTarget(f"{path} is a program or library, not a core file", _HOW_TO_GET_ONE)
-    return header

@@ -15,6 +15,7 @@ _SHORT_STRING = struct.Struct("64s")
 WORD = struct.Struct("<Q")
 
 Row = tuple[Any, ...]
+Span = tuple[int, int]  # start and end
 
 
 class Mapping(NamedTuple):
@@ -23,6 +24,7 @@ class Mapping(NamedTuple):
     permissions: str  # "rw-" and the like
     offset: int  # within the file
     path: str  # empty for anonymous memory
+    inode: int = 0  # known for a live process only
 
 
 class Memory(ABC):
@@ -59,14 +61,19 @@ class Memory(ABC):
         """`count` values of the `struct` format character `code`."""
         if count == 0:
             return ()
-        return struct.unpack(f"<{count}{code}", self.read(address, count * struct.calcsize(code)))
+        data = self.read(address, count * struct.calcsize(code))
+        return struct.unpack(f"<{count}{code}", data)
+
+    def reach(self, address: int) -> int:
+        """How many bytes are sure to be readable here if the first one is."""
+        return PAGE - address % PAGE
 
     def c_bytes(self, address: int, limit: int = 1 << 20) -> bytes:
-        """A NUL-terminated string. It is read a page at a time, since the next may be unmapped."""
+        """A NUL-terminated string."""
         text = b""
         while len(text) < limit:
             at = address + len(text)
-            piece, end, _ = self.read(at, PAGE - at % PAGE).partition(b"\0")
+            piece, end, _ = self.read(at, self.reach(at)).partition(b"\0")
             text += piece
             if end:
                 return text
@@ -79,7 +86,7 @@ class Memory(ABC):
         """Many short strings at once, by address. A null pointer gives an empty string."""
         wanted = list(set(addresses) - {0})
         strings = {0: ""}
-        for address, row in zip(wanted, self.unpack_each(_SHORT_STRING, wanted), strict=True):
+        for address, row in zip(wanted, self.peek_each(_SHORT_STRING, wanted), strict=True):
             text, end, _ = (row[0] if row else b"").partition(b"\0")
             strings[address] = text.decode(errors="replace") if end else self.c_string(address)
         return strings
@@ -109,6 +116,10 @@ class Memory(ABC):
                 alone = self._read_or_empty(address, size)
                 rows.append(unpack(alone) if alone else None)
         return rows
+
+    def peek_each(self, layout: struct.Struct, addresses: Iterable[int]) -> list[Row | None]:
+        """`unpack_each` for a guessed length. Where a row is None, read just what is needed."""
+        return self.unpack_each(layout, addresses)
 
     def _read_or_empty(self, address: int, size: int) -> bytes:
         try:

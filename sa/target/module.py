@@ -1,27 +1,27 @@
 """An executable or shared library, as it is loaded in the target."""
 
+from __future__ import annotations
+
 import os
-import struct
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from sa.errors import Damaged, Unreadable, bounded
+from sa.errors import Damaged, bounded
 from sa.target import elf
-from sa.target.memory import PAGE, Mapping, Memory
+from sa.target.memory import PAGE, Mapping
 
 if TYPE_CHECKING:
+    from sa.target.base import Target
+    from sa.target.files import ElfFile
     from sa.target.symbols import SymbolTable
 
-_DT_NULL, _DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_STRSZ = 0, 4, 5, 6, 10
-_DT_GNU_HASH = 0x6FFFFEF5
 _MAX_SYMBOLS = 1 << 20
 
 
 class Module:
-    def __init__(self, memory: Memory, mappings: list[Mapping], places: list[str]) -> None:
-        self._memory = memory
-        self._places = places
-        self._mappings = mappings
+    def __init__(self, target: Target, mappings: list[Mapping]) -> None:
+        self.target = target
+        self.mappings = mappings
         self.path = mappings[0].path.removesuffix(" (deleted)")
         self.name = os.path.basename(self.path)
         self.base = mappings[0].start
@@ -32,12 +32,14 @@ class Module:
 
     @cached_property
     def segments(self) -> list[elf.Segment]:
-        header = elf.parse_header(self._memory.read(self.base, elf.HEADER.size))
+        if not self.target.held(self.base, self.base + 1) and self.image:
+            return self.image.segments
+        header = elf.parse_header(self.target.read(self.base, elf.HEADER.size))
         size = header.phnum * elf.SEGMENT.size
         # patchelf moves the program headers to the end of the file, and so to a later mapping.
-        for start, end, _, offset, _ in reversed(self._mappings):
-            if offset <= header.phoff < offset + end - start:
-                return elf.parse_segments(self._memory.read(start + header.phoff - offset, size))
+        for part in reversed(self.mappings):
+            if 0 <= (offset := header.phoff - part.offset) < part.end - part.start:
+                return elf.parse_segments(self.target.read(part.start + offset, size))
         raise Damaged(f"the program headers of {self.name} are not loaded")
 
     @cached_property
@@ -48,28 +50,54 @@ class Module:
     @cached_property
     def exports(self) -> dict[str, int]:
         """The addresses of the dynamic symbols, from memory. They survive stripping."""
-        memory, dynamic = self._memory, self._dynamic()
-        names_size = bounded(dynamic.get(_DT_STRSZ, -1), 64 << 20, "the size of .dynstr")
-        names = memory.read(self._loaded(dynamic, _DT_STRTAB), names_size)
-        count = bounded(self._export_count(dynamic), _MAX_SYMBOLS, "the size of .dynsym")
-        table = memory.read(self._loaded(dynamic, _DT_SYMTAB), count * elf.SYMBOL.size)
+        table, names = self.dynamic_symbols()
         return {
-            names[name : names.find(b"\0", name)].decode(errors="replace"): self.bias + value
+            elf.string_at(names, name): self.bias + value
             for name, _, _, section, value, _ in elf.SYMBOL.iter_unpack(table)
             if section
         }
 
     @cached_property
-    def file(self) -> str | None:
-        """A path to the very file that was loaded, or None if no candidate proves to be it."""
-        return next((place for place in self._places if self._is_loaded_from(place)), None)
+    def build_id(self) -> bytes | None:
+        try:
+            notes = [segment for segment in self.segments if segment.type == elf.PT_NOTE]
+            read = self.target.read
+            return elf.build_id(read(self.bias + n.vaddr, min(n.filesz, PAGE)) for n in notes)
+        except Damaged:
+            return None
 
     @cached_property
-    def symbols(self) -> "SymbolTable":
-        """All the symbols that the file has. It is empty if the file is gone."""
-        from sa.target.symbols import SymbolTable
+    def image(self) -> ElfFile | None:
+        """The very file that was loaded, or None if no candidate proves to be it."""
+        from sa.target.files import find_image
 
-        return SymbolTable(self.file, self.bias)
+        return find_image(self)
+
+    @property
+    def file(self) -> str | None:
+        """The path of `image`."""
+        return self.image.path if self.image else None
+
+    @cached_property
+    def symbols(self) -> SymbolTable:
+        """All the symbols of the file or of its debug file; failing those, the exported ones."""
+        return self.target.symbols_of(self)
+
+    def soname(self) -> str | None:
+        """The name that a library gives itself."""
+        dynamic = self._dynamic()
+        if elf.DT_SONAME not in dynamic:
+            return None
+        return self.target.c_string(self._loaded(dynamic, elf.DT_STRTAB) + dynamic[elf.DT_SONAME])
+
+    def dynamic_symbols(self) -> tuple[bytes, bytes]:
+        """The content of .dynsym and .dynstr."""
+        dynamic = self._dynamic()
+        names_size = bounded(dynamic.get(elf.DT_STRSZ, -1), 64 << 20, "the size of .dynstr")
+        names = self.target.read(self._loaded(dynamic, elf.DT_STRTAB), names_size)
+        count = bounded(self._export_count(dynamic), _MAX_SYMBOLS, "the size of .dynsym")
+        table = self.target.read(self._loaded(dynamic, elf.DT_SYMTAB), count * elf.SYMBOL.size)
+        return table, names
 
     def _segment(self, kind: int) -> elf.Segment:
         for segment in self.segments:
@@ -79,15 +107,8 @@ class Module:
 
     def _dynamic(self) -> dict[int, int]:
         segment = self._segment(elf.PT_DYNAMIC)
-        size = bounded(segment.memsz, 1 << 16, "the size of the dynamic section") & -16
-        entries = {}
-        for tag, value in struct.iter_unpack(
-            "<QQ", self._memory.read(self.bias + segment.vaddr, size)
-        ):
-            if tag == _DT_NULL:
-                break
-            entries[tag] = value
-        return entries
+        size = bounded(segment.memsz, 1 << 16, "the size of the dynamic section")
+        return elf.parse_tags(self.target.read(self.bias + segment.vaddr, size))
 
     def _loaded(self, dynamic: dict[int, int], tag: int) -> int:
         if tag not in dynamic:
@@ -96,10 +117,10 @@ class Module:
         return dynamic[tag] if dynamic[tag] >= self.base else self.bias + dynamic[tag]
 
     def _export_count(self, dynamic: dict[int, int]) -> int:
-        memory = self._memory
-        if _DT_HASH in dynamic:
-            return memory.u32(self._loaded(dynamic, _DT_HASH) + 4)
-        table = self._loaded(dynamic, _DT_GNU_HASH)
+        memory = self.target
+        if elf.DT_HASH in dynamic:
+            return memory.u32(self._loaded(dynamic, elf.DT_HASH) + 4)
+        table = self._loaded(dynamic, elf.DT_GNU_HASH)
         bucket_count, first, bloom_words = memory.array(table, "I", 3)
         buckets = table + 16 + 8 * bloom_words
         bounded(bucket_count, _MAX_SYMBOLS, "the size of .gnu.hash")
@@ -108,13 +129,3 @@ class Module:
         while first <= last < _MAX_SYMBOLS and not memory.u32(chains + 4 * last) & 1:
             last += 1
         return last + 1
-
-    def _is_loaded_from(self, path: str) -> bool:
-        """Whether the file's first page, which every core keeps, is in memory."""
-        try:
-            if not os.path.isfile(path):
-                return False
-            with open(path, "rb") as file:
-                return file.read(PAGE) == self._memory.read(self.base, PAGE)
-        except (OSError, Unreadable):
-            return False

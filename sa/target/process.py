@@ -2,6 +2,7 @@
 
 import mmap
 import os
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -10,7 +11,7 @@ from sa.errors import BadTarget, Damaged, TargetGone, Unreadable
 from sa.target import elf, procfs
 from sa.target.arch import Arch, arch_of
 from sa.target.base import FileHints, NativeThread, Target
-from sa.target.memory import MAX_READ, Mapping
+from sa.target.memory import MAX_READ, Mapping, Span
 from sa.target.permission import explain_refusal
 
 _BULK = 1 << 16  # from this size on, process_vm_readv repays its set-up
@@ -114,6 +115,16 @@ class Process(Target):
             with suppress(OSError):
                 return int(procfs.status(host_tid)["NSpid"].split()[-1])
         return host_tid
+
+    def held(self, start: int, end: int) -> list[Span]:
+        first = bisect_right(self.mappings, start, key=lambda mapping: mapping.end)
+        last = bisect_left(self.mappings, end, key=lambda mapping: mapping.start)
+        return [(max(start, each.start), min(end, each.end)) for each in self.mappings[first:last]]
+
+    def places(self, mapping: Mapping) -> Iterator[str]:
+        yield from super().places(mapping)
+        # The kernel keeps even a deleted file, but lends it only to an administrator.
+        yield f"/proc/{self._task}/map_files/{mapping.start:x}-{mapping.end:x}"
 
     def _living_task(self) -> int:
         """A program that embeds a VM may end its first thread, whose /proc files then are empty."""

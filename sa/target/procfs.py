@@ -22,9 +22,8 @@ def thread_ids(pid: int) -> list[int]:
 def mappings(pid: int) -> list[Mapping]:
     found = []
     for line in read_text(f"/proc/{pid}/maps").split("\n")[:-1]:
-        span, permissions, offset, _, _, *path = line.split(maxsplit=5)
-        start, end = span.split("-")
-        found.append(
-            Mapping(int(start, 16), int(end, 16), permissions[:3], int(offset, 16), "".join(path))
-        )
+        span, permissions, offset, _, inode, *path = line.split(maxsplit=5)
+        start, end = (int(each, 16) for each in span.split("-"))
+        name = "".join(path).replace("\\012", "\n")
+        found.append(Mapping(start, end, permissions[:3], int(offset, 16), name, int(inode)))
     return found

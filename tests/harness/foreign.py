@@ -1,0 +1,121 @@
+"""Debian's JVMs for other processors, run under qemu-user, and their cores.
+
+`python -m tests.harness.foreign` fetches the missing ones with apt-get.
+"""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from tests.harness import vms
+from tests.harness.java import SMALL, Child, compiled
+
+# sa's and qemu's name for each processor, and Debian's.
+DEBIAN_NAMES = {"aarch64": "arm64", "ppc64le": "ppc64el"}
+ARCHES = list(DEBIAN_NAMES)
+_PACKAGES = ("openjdk-17-jre-headless", "libc6", "libstdc++6", "libgcc-s1", "zlib1g")
+
+
+class ForeignCore(NamedTuple):
+    path: Path
+    sysroot: Path  # qemu leaves all code and constants of libraries out of a core
+    output: list[str]  # what the program printed
+
+    @property
+    def target(self):
+        """The arguments that name it: `sa_json("methods", *core.target)`."""
+        return self.path, "--sysroot", self.sysroot
+
+
+def sysroot(arch):
+    root = _root(arch)
+    return root if root.exists() else vms.missing(f"Debian's JVM for {arch}")
+
+
+def core(arch, program, *arguments, flags=(), classes=None, ready="READY"):
+    """A core of the program, taken once it prints `ready`. It is cached, so do not change it."""
+    root = sysroot(arch)
+    java = next(root.glob("usr/lib/jvm/java-17-openjdk-*/bin/java"))
+    command = [vms.tool(f"qemu-{arch}-static"), "-L", root, java, *SMALL, "-XX:-UsePerfData"]
+    command += [*flags, "-cp", classes or compiled(program), program, *arguments]
+    key = hashlib.sha256(repr((command, ready, java.stat().st_mtime)).encode()).hexdigest()[:20]
+    folder = vms.CACHE / "foreign" / "cores" / key
+    folder.parent.mkdir(exist_ok=True)
+    with open(folder.with_suffix(".lock"), "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.exists():
+            _record(command, ready, folder)
+    return ForeignCore(folder / "core", root, (folder / "output").read_text().splitlines())
+
+
+def _record(command, ready, folder):
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        qemu = Child(command, scratch)
+        try:
+            qemu.wait_for(ready)
+            # The kernel's core of the emulator itself is of no use.
+            Path(f"/proc/{qemu.pid}/coredump_filter").write_text("0")
+            qemu.process.send_signal(6)
+            output = qemu.finish()
+        finally:
+            qemu.kill()
+        (written,) = Path(scratch).glob("qemu_*.core")
+        draft = Path(scratch, "draft")
+        draft.mkdir()
+        subprocess.run(["cp", "--sparse=always", written, draft / "core"], check=True)
+        (draft / "output").write_text("\n".join(output))
+        draft.rename(folder)
+
+
+def _root(arch):
+    return vms.CACHE / "foreign" / arch
+
+
+def fetch():
+    for arch in ARCHES:
+        if _root(arch).exists():
+            continue
+        if not shutil.which("apt-get"):
+            print("apt-get is not installed: tests of foreign cores will skip", file=sys.stderr)
+            return
+        print(f"fetching Debian's JVM for {arch}", file=sys.stderr)
+        _root(arch).parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=_root(arch).parent) as scratch:
+            _unpack_packages(DEBIAN_NAMES[arch], Path(scratch)).rename(_root(arch))
+
+
+def _unpack_packages(debian_name, scratch):
+    """apt keeps its state in `scratch`, so this machine's own is not touched."""
+    for folder in ("lists/partial", "archives/partial", "root"):
+        (scratch / folder).mkdir(parents=True)
+    (scratch / "status").touch()
+    settings = {
+        "Dir::State": scratch,
+        "Dir::State::status": scratch / "status",
+        "Dir::Cache": scratch,
+        "APT::Architecture": debian_name,
+        "APT::Architectures": debian_name,
+        "APT::Sandbox::User": "root",
+        "Acquire::Languages": "none",
+    }
+    apt = ["apt-get", "-qq", *(f"-o{name}={value}" for name, value in settings.items())]
+    subprocess.run([*apt, "update"], check=False)  # a third party's list may lack this processor
+    subprocess.run([*apt, "download", *_PACKAGES], check=True, cwd=scratch)
+    root = scratch / "root"
+    for package in scratch.glob("*.deb"):
+        subprocess.run(["dpkg-deb", "-x", package, root], check=True)
+    for link in [path for path in root.rglob("*") if path.is_symlink()]:
+        if (goal := link.readlink()).is_absolute():
+            link.unlink()
+            link.symlink_to(os.path.relpath(f"{root}{goal}", link.parent))
+    return root
+
+
+if __name__ == "__main__":
+    fetch()
