@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from sa.errors import Damaged, bounded
 from sa.hotspot.containers import metadata_array
-from sa.oops.constant_pool import ConstantPool, Tag
+from sa.oops.constant_pool import ConstantPool, MemberRef, Tag
 from sa.oops.symbol import Symbol, symbol_texts
 
 _MAX_ENTRIES = 0xFFFF
@@ -60,6 +60,13 @@ class PoolWriter:
             entry = _ONE_INDEX(Tag.CLASS, self.text(internal_name))
             self._class_indexes[internal_name] = self._append(entry)
         return self._class_indexes[internal_name]
+
+    def member(self, index: int) -> MemberRef:
+        """Like `ConstantPool.member`, from what is read already."""
+        tag, holder, name_and_type = struct.unpack(">BHH", self._entries[index])
+        _, name, signature = struct.unpack(">BHH", self._entries[name_and_type])
+        class_name = "" if tag >= Tag.DYNAMIC else self.class_names[holder]
+        return MemberRef(class_name, self.texts[name], self.texts[signature])
 
     def attribute(self, name: str, content: bytes) -> bytes:
         return struct.pack(">HI", self.text(name), len(content)) + content

@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Sequence
 
-from sa.classfile.methods import method_table
+from sa.classfile.methods import MethodWriter
 from sa.classfile.pool import PoolWriter, counted, u2
 from sa.errors import Damaged
 from sa.hotspot.containers import metadata_array, metadata_bytes
@@ -82,7 +82,7 @@ class _ClassWriter:
             u2(klass.access_flags & _CLASS_FILE_FLAGS, pool.klass(klass.internal_name), parent),
             counted([u2(pool.klass(each.internal_name)) for each in klass.interfaces]),
             self._fields(),
-            method_table(klass, pool),
+            MethodWriter(klass, pool, self._origin.major_version).table(),
             self._attributes(),
         ]
         version = u2(self._origin.minor_version, self._origin.major_version)

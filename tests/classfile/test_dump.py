@@ -76,8 +76,15 @@ def test_nothing_is_written_over_a_file_or_through_a_link(program, tmp_path):
 
 
 def test_names_as_people_paste_them(program):
-    typed = ["java/util/ArrayList", " 'util.ArrayList' ", "java/util/ArrayList.class", "class java.util.ArrayList",
-             "Ljava/util/ArrayList;", "java.util.ArrayList<String>", "java.base/java.util.ArrayList"]  # fmt: skip
+    typed = [
+        "java/util/ArrayList",
+        " 'util.ArrayList' ",
+        "java/util/ArrayList.class",
+        "class java.util.ArrayList",
+        "Ljava/util/ArrayList;",
+        "java.util.ArrayList<String>",
+        "java.base/java.util.ArrayList",
+    ]
     with sa.attach(program.pid) as vm:
         for text in typed:
             assert [each.name for each in vm.classes(text)] == ["java.util.ArrayList"], text

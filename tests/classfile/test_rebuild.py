@@ -56,7 +56,9 @@ def javac(jdk, scratch):
     """A jar of every class of a JVM that has run javac, and their names."""
     folder = scratch()
     arguments = (2, 0, PROGRAMS / "Attributes.java")
-    flags = (*QUICK, "-Dfile.encoding=UTF-8")
+    flags = [*QUICK, "-Dfile.encoding=UTF-8"]
+    if jdk.release == 17:
+        flags.append("-Xverify:none")  # then the VM drops the stack maps of javac too
     with running(jdk, "Service", *map(str, arguments), folder=folder, flags=flags) as service:
         rows = sa_json("dumpclass", service.pid, "-o", folder / "all.jar")["classes"]
     assert len(rows) > 1500
