@@ -7,10 +7,32 @@ from typing import TYPE_CHECKING
 from sa.jvm.basics import Basics
 
 if TYPE_CHECKING:
+    from sa.analysis.flow import FlowGraph
+    from sa.analysis.profiles import MethodProfile
     from sa.runtime.events import Event
 
 
 class ProfileQueries(Basics):
+    def profiles(self, pattern: str | None = None) -> list[MethodProfile]:
+        """The profiles of the matching methods, or every profile, hottest first.
+
+        for site in vm.profiles("HashMap.putVal")[0].sites:
+            print(site.line, site.bytecode, site.hits, site.probability, site.receivers)
+        """
+        from sa.analysis.profiles import method_profiles
+
+        return method_profiles(self, pattern)
+
+    def flow_graph(self, profile: MethodProfile) -> FlowGraph:
+        """A method's basic blocks, and the edges between them with the profile's counts.
+
+        graph = vm.flow_graph(vm.profiles("HashMap.putVal")[0])
+        never_taken = [edge for edge in graph.edges if edge.hits == 0]
+        """
+        from sa.analysis.flow import flow_graph
+
+        return flow_graph(self, profile)
+
     def events(self) -> list[Event]:
         """The last entries of the VM's event rings, oldest first, as a crash log would show them.
 

@@ -3,7 +3,8 @@
 The compiler's copy, ciMethodData, has the same records, so the layout works on plain cells.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
+from contextlib import suppress
 from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
@@ -57,6 +58,9 @@ class ProfileRecord(NamedTuple):
         return [*self.receivers, *self.arguments, *([self.result] if self.result else [])]
 
 
+Expected = Sequence[tuple[int, Container[int]]]  # each record's bci, and the kinds it may have
+
+
 class ProfileLayout:
     def __init__(self, vm: HotSpot) -> None:
         flags = vm.flags
@@ -88,6 +92,11 @@ class ProfileLayout:
             return records
         raise damage
 
+    def recover(self, cells: Sequence[int], end: int, expected: Expected) -> list[ProfileRecord]:
+        """The sound records of a damaged profile, found by the bytecodes that they belong to."""
+        attempts = (self._recover(cells[:end], expected, each) for each in self._counter_choices)
+        return max(attempts, key=len)
+
     def extra_records(self, cells: Sequence[int], start: int, end: int) -> Iterator[ProfileRecord]:
         """The traps at bytecodes that have no record of their own."""
         while start < end and cells[start] & 0xFF in (Kind.BIT, Kind.SPECULATIVE_TRAP):
@@ -114,6 +123,27 @@ class ProfileLayout:
             records.append(record)
             at, bci = record.end, record.bci
         return records
+
+    def _recover(
+        self, cells: Sequence[int], expected: Expected, counters: int
+    ) -> list[ProfileRecord]:
+        headers: dict[int, list[int]] = {}
+        for at, cell in enumerate(cells):
+            headers.setdefault(cell >> 16 & 0xFFFF, []).append(at)
+        found: list[ProfileRecord | None] = []
+        start = end = -1  # of the last record found
+        for bci, kinds in expected:
+            fits = [at for at in headers.get(bci, ()) if at > start and cells[at] & 0xFF in kinds]
+            found.append(None)
+            if fits:
+                start = end if end in fits else fits[0]
+                with suppress(Damaged):
+                    found[-1] = record = self.record_at(cells, start, counters)
+                    end = record.end
+        # A record whose length is wrong does not end where the next one starts.
+        starts = [*(record and record.start for record in found[1:]), len(cells)]
+        pairs = zip(found, starts, strict=False)
+        return [record for record, after in pairs if record and after in (None, record.end)]
 
     def _record_at(self, cells: Sequence[int], start: int, counters: int) -> ProfileRecord | None:
         kind, bci = cells[start] & 0xFF, cells[start] >> 16 & 0xFFFF
@@ -186,3 +216,24 @@ class MethodData(VmRecord, ctype="MethodData"):
         if self.parameters_offset < 0:
             return None
         return profile_layout(self.vm).record_at(self.cells, self.parameters_offset // 8)
+
+    @property
+    def handler_records(self) -> list[ProfileRecord]:
+        """One for each exception handler, in the VMs that note whether it was ever entered."""
+        cells = self.cells
+        if (last := self.parameters or self.argument_info) is None:
+            return []
+        return list(profile_layout(self.vm).extra_records(cells, last.end, len(cells)))
+
+    @cached_property
+    def argument_info(self) -> ProfileRecord | None:
+        """What escape analysis found out about the arguments. It follows the spare cells."""
+        cells, extra = self.cells, self.extra_records
+        at = extra[-1].end if extra else self.data_size // 8
+        while at < len(cells) and cells[at] & 0xFF == Kind.NONE:
+            at += 1
+        if at == len(cells):
+            return None
+        if cells[at] & 0xFF != Kind.ARG_INFO:
+            raise Damaged(f"the profile record at cell {at} cannot be decoded")
+        return profile_layout(self.vm).record_at(cells, at)

@@ -1,0 +1,1 @@
+"""What profiles, traps and compiled code say about a method."""

@@ -1,0 +1,217 @@
+"""What a profile says about each bytecode."""
+
+from typing import NamedTuple
+
+from sa.errors import Damaged
+from sa.hotspot.layouts.profiles import NULL_SEEN_FLAG, type_checks_count_failures
+from sa.hotspot.vm import HotSpot
+from sa.oops.bytecodes import Instruction
+from sa.oops.constant_pool import MemberRef
+from sa.oops.klass import klass_at
+from sa.oops.method_data import NULL_SEEN, TYPE_FLAGS, TYPE_UNKNOWN, Kind, ProfileRecord
+
+_SIGN = 1 << 63
+_NO_BCI = 0xFFFFFFFF
+
+Cells = tuple[int, ...]
+
+
+class Receiver(NamedTuple):
+    class_name: str | None  # None if it cannot be read
+    hits: int
+    address: int  # of its Klass
+
+
+class Case(NamedTuple):
+    value: int | None  # None for a switch's default, and for the targets of a `ret`
+    target: int
+    hits: int
+
+
+class SeenType(NamedTuple):
+    """What was passed or returned."""
+
+    slot: int | None  # the callee's local variable; None for a return value
+    class_name: str | None  # the only class seen; None if there was none, or there were several
+    is_mixed: bool
+    null_seen: bool
+
+
+class Site(NamedTuple):
+    """One record of a profile. What its kind does not have is None or empty."""
+
+    bci: int
+    line: int | None
+    kind: str  # branch, jump, switch, ret, call, virtual_call, type_check, trap or handler
+    bytecode: str
+    member: MemberRef | None = None  # the callee, or the class that is tested for
+    hits: int | None = None  # how often it ran while it was being profiled
+    taken: int | None = None
+    not_taken: int | None = None
+    target: int | None = None
+    cases: tuple[Case, ...] = ()
+    receivers: tuple[Receiver, ...] = ()  # the first classes that came, most frequent first
+    other: int | None = None  # hits by classes that found all the rows taken
+    failures: int | None = None  # of a type check, in the VMs that count them
+    null_seen: bool | None = None
+    arguments: tuple[SeenType, ...] = ()
+    result: SeenType | None = None
+    is_entered: bool | None = None  # of a handler
+
+    @property
+    def probability(self) -> float | None:
+        """That a branch is taken."""
+        return self.taken / self.hits if self.hits and self.taken is not None else None
+
+
+class SiteDecoder:
+    """Decodes the records of any number of profiles. What is damaged is described in `lost`."""
+
+    def __init__(self, vm: HotSpot) -> None:
+        self._vm = vm
+        self._class_names: dict[int, str] = {}
+        self._counts_failures = type_checks_count_failures(vm)
+        self._counts_unlisted = bool(vm.flags.get("EnableJVMCI"))
+
+    def site(
+        self,
+        cells: Cells,
+        record: ProfileRecord,
+        instruction: Instruction,
+        line: int | None,
+        member: MemberRef | None,
+        lost: list[str],
+    ) -> Site:
+        kind, bci, name, at = record.kind, record.bci, instruction.name, record.start + 1
+        if kind == Kind.COUNTER:
+            return Site(bci, line, "call", name, member, _count(cells[at]))
+        if kind == Kind.BRANCH:
+            taken, not_taken = _count(cells[at]), _count(cells[at + 2])
+            target = instruction.branch_target
+            return Site(
+                bci, line, "branch", name, None, taken + not_taken, taken, not_taken, target
+            )
+        if kind == Kind.JUMP:
+            taken = _count(cells[at])
+            return Site(
+                bci, line, "jump", name, None, taken, taken, None, instruction.branch_target
+            )
+        if kind in (Kind.VIRTUAL_CALL, Kind.VIRTUAL_CALL_TYPE, Kind.CALL_TYPE):
+            return self._call(cells, record, name, line, member, lost)
+        if kind == Kind.MULTI_BRANCH:
+            cases = _switch_cases(cells[at + 1 : record.end : 2], instruction)
+            return Site(bci, line, "switch", name, None, sum(c.hits for c in cases), cases=cases)
+        if kind == Kind.RET:
+            cases = _ret_cases(cells[at + 1 : record.end])
+            return Site(bci, line, "ret", name, None, _count(cells[at]), cases=cases)
+        if kind != Kind.SPECULATIVE_TRAP and name in ("checkcast", "instanceof", "aastore"):
+            return self._type_check(cells, record, name, line, member, lost)
+        return Site(bci, line, "trap", name, member)
+
+    def seen_types(self, cells: Cells, record: ProfileRecord) -> tuple[SeenType, ...]:
+        """A call's arguments, or a method's parameters."""
+        return tuple(self._seen(cells[at - 1] & 0xFFFF, cells[at]) for at in record.arguments)
+
+    def _call(
+        self,
+        cells: Cells,
+        record: ProfileRecord,
+        name: str,
+        line: int | None,
+        member: MemberRef | None,
+        lost: list[str],
+    ) -> Site:
+        count = _count(cells[record.start + 1])
+        receivers = self._receivers(cells, record, lost)
+        hits = count + sum([receiver.hits for receiver in receivers])
+        if record.kind == Kind.CALL_TYPE:
+            site = Site(record.bci, line, "call", name, member, hits)
+        else:
+            # While a row is free, the counter holds calls that needed no dispatch.
+            other = count if receivers and len(receivers) == len(record.receivers) else 0
+            site = Site(
+                record.bci, line, "virtual_call", name, member, hits,
+                receivers=receivers, other=other,
+            )  # fmt: skip
+        if record.kind == Kind.VIRTUAL_CALL:
+            return site
+        result = self._seen(None, cells[record.result]) if record.result else None
+        return site._replace(arguments=self.seen_types(cells, record), result=result)
+
+    def _type_check(
+        self,
+        cells: Cells,
+        record: ProfileRecord,
+        name: str,
+        line: int | None,
+        member: MemberRef | None,
+        lost: list[str],
+    ) -> Site:
+        null_seen = bool(cells[record.start] & NULL_SEEN_FLAG)
+        if record.kind == Kind.BIT:  # with -XX:-TypeProfileCasts
+            return Site(record.bci, line, "type_check", name, member, null_seen=null_seen)
+        receivers = self._receivers(cells, record, lost)
+        counter, failures = cells[record.start + 1], None
+        other: int | None = None
+        if not self._counts_failures:
+            other = _count(counter)
+        else:
+            failures = _count(-counter % (2 * _SIGN))
+            if self._counts_unlisted and record.receivers.start > record.start + 2:
+                other = _count(cells[record.start + 2])
+            elif len(receivers) < len(record.receivers):
+                other = 0
+        # The interpreter also lists the classes that fail, and C1 does not, so there is no total.
+        hits = None if other is None or failures else other + sum(r.hits for r in receivers)
+        return Site(
+            record.bci, line, "type_check", name, member, hits,
+            receivers=receivers, other=other, failures=failures, null_seen=null_seen,
+        )  # fmt: skip
+
+    def _receivers(
+        self, cells: Cells, record: ProfileRecord, lost: list[str]
+    ) -> tuple[Receiver, ...]:
+        found = []
+        for at in record.receivers:
+            if address := cells[at]:
+                try:
+                    name = self._class_name(address)
+                except Damaged as error:
+                    name = None
+                    lost.append(f"a receiver's class at bci {record.bci} is missing: {error.cause}")
+                found.append(Receiver(name, _count(cells[at + 1]), address))
+        if len(found) > 1:
+            found.sort(key=lambda receiver: -receiver.hits)
+        return tuple(found)
+
+    def _seen(self, slot: int | None, cell: int) -> SeenType:
+        is_mixed, address = bool(cell & TYPE_UNKNOWN), cell & ~TYPE_FLAGS
+        name = self._class_name(address) if address and not is_mixed else None
+        return SeenType(slot, name, is_mixed, bool(cell & NULL_SEEN))
+
+    def _class_name(self, address: int) -> str:
+        if address not in self._class_names:
+            self._class_names[address] = klass_at(self._vm, address).name
+        return self._class_names[address]
+
+
+def _count(cell: int) -> int:
+    if cell >= _SIGN:
+        raise Damaged("its count is negative")
+    return cell
+
+
+def _switch_cases(counts: Cells, instruction: Instruction) -> tuple[Case, ...]:
+    """The default's count comes first in the profile, and last in the result."""
+    default, targets = instruction.switch_targets()
+    if len(counts) != 1 + len(targets):
+        raise Damaged("it does not have a count for each case")
+    rows = zip([*targets, (None, default)], [*counts[1:], counts[0]], strict=True)
+    return tuple(Case(value, target, _count(count)) for (value, target), count in rows)
+
+
+def _ret_cases(rows: Cells) -> tuple[Case, ...]:
+    pairs = zip(rows[::3], rows[1::3], strict=True)
+    return tuple(
+        Case(None, bci & 0xFFFF, _count(count)) for bci, count in pairs if bci & _NO_BCI != _NO_BCI
+    )

@@ -1,0 +1,46 @@
+from typing import Annotated
+
+from typer import Option
+
+from sa.cli import options
+from sa.cli.verb import verb
+from sa.errors import notice, salvage
+from sa.jvm import Jvm
+from sa.render import flow
+from sa.render import profiles as render
+from sa.render.text import Answer
+
+_TEXT_METHODS = 20
+
+
+@verb
+def profile(
+    vm: Jvm,
+    pattern: options.Pattern = None,
+    dot: Annotated[
+        bool, Option("--dot", help="Draw the control-flow graph with edge weights, for Graphviz.")
+    ] = False,
+    limit: options.Limit = None,
+) -> Answer:
+    """Show branch counts, receiver types and call counts beside their bytecodes and lines.
+
+    Example: sa profile 4242 HashMap.putVal --dot | dot -Tsvg > putVal.svg
+    """
+    found = vm.profiles(pattern)
+    rows = _TEXT_METHODS if limit is None else limit
+    if not dot:
+        return Answer(
+            lambda: render.as_json(found[: limit or None]), lambda: render.as_text(found, rows)
+        )
+    graphs = []
+    for each in found[: rows or None]:
+        with salvage(f"the graph of {each}"):
+            graphs.append((each, vm.flow_graph(each)))
+    if 0 < rows < len(found):
+        notice(f"these are the hottest {rows:,} of {len(found):,} methods; --limit 0 draws all")
+    return Answer(
+        lambda: {
+            "methods": [render.profile_json(p) | {"graph": flow.as_json(g)} for p, g in graphs]
+        },
+        lambda: flow.as_dot(graphs),
+    )

@@ -1,0 +1,204 @@
+"""`profile`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sa.analysis.operands import member_label
+from sa.analysis.profiles import MethodProfile
+from sa.analysis.sites import SeenType, Site
+from sa.analysis.traps import Trap
+from sa.render.text import Line, Styled, method_keys, method_label, number, shown_of, table
+from sa.runtime.counts import MethodCounts
+
+_CASES_SHOWN = 12
+_NO_PROFILE = "The VM starts a profile only for a warm method, as a rule after about 200 calls."
+
+
+def as_json(profiles: list[MethodProfile]) -> dict[str, Any]:
+    return {"methods": [profile_json(profile) for profile in profiles]}
+
+
+def profile_json(profile: MethodProfile) -> dict[str, Any]:
+    counts = profile.counts
+    return method_keys(profile) | {
+        "invocations": counts.invocation_count,
+        "backedges": counts.backedge_count,
+        "lower_bound": counts.is_lower_bound,
+        "tier": counts.tier,
+        "profiled": profile.is_profiled,
+        "profiled_calls": profile.profiled_calls,
+        "sites": [_site_json(site) for site in profile.sites],
+        "parameters": [_type_json(each) for each in profile.parameters],
+        "modified_arguments": profile.modified_arguments,
+        "traps": [trap_json(trap) for trap in profile.traps],
+    }
+
+
+def trap_json(trap: Trap) -> dict[str, Any]:
+    return {
+        "bci": trap.bci,
+        "line": trap.line,
+        "reason": trap.reason,
+        "recompiled": trap.is_recompiled,
+        "candidates": trap.candidates,
+    }
+
+
+def as_text(profiles: list[MethodProfile], limit: int) -> Iterator[Line]:
+    """A `limit` of 0 shows all the methods that have a profile."""
+    profiled = [profile for profile in profiles if profile.is_profiled]
+    shown = (profiled or profiles)[: limit or None]
+    for profile in shown:
+        yield from profile_lines(profile)
+        yield ""
+    if any(profile.counts.tier in (1, 4) for profile in shown):
+        yield Styled("Tiers 1 and 4 count nothing: a profile stops growing there.", "dim")
+    yield from shown_of(len(shown), len(profiled or profiles), "methods")
+    if not profiled:
+        yield f"No method has a profile. {_NO_PROFILE}"
+    elif cold := len(profiles) - len(profiled):
+        yield Styled(f"Matching methods without a profile: {cold:,}. {_NO_PROFILE}", "dim")
+
+
+def profile_lines(profile: MethodProfile) -> Iterator[Line]:
+    """One method: a heading, then a table of its sites."""
+    status = counts_text(profile.counts)
+    if not profile.is_profiled:
+        status += ", no profile"
+    elif profile.profiled_calls:
+        status += f", {profile.profiled_calls:,} calls profiled"
+    yield Styled(method_label(profile), "bold"), "  ", status
+    for each in profile.parameters:
+        yield f"  parameter in slot {each.slot}: {_type_text(each)}"
+    if not profile.sites:
+        return
+    traps: dict[int | None, list[Trap]] = {}
+    for trap in profile.traps:
+        traps.setdefault(trap.bci, []).append(trap)
+    rows: list[tuple[str, ...]] = []
+    for site in profile.sites:
+        first, *rest = [*_details(site), *map(_trap_text, traps.pop(site.bci, ()))] or [""]
+        hits = "" if site.hits is None else f"{site.hits:,}"
+        rows.append((str(site.bci), str(site.line or "-"), bytecode_text(site), hits, first))
+        rows += [("", "", "", "", detail) for detail in rest]
+    yield from table((">  BCI", ">LINE", "BYTECODE", ">COUNT", "PROFILE"), rows)
+
+
+def counts_text(counts: MethodCounts) -> str:
+    calls = number(counts.invocation_count, counts.is_lower_bound)
+    loops = number(counts.backedge_count, counts.is_lower_bound)
+    tier = f"tier {counts.tier}" if counts.tier else "interpreted"
+    return f"{tier}, {calls} calls" + (f", {loops} backedges" if counts.backedge_count else "")
+
+
+def bytecode_text(site: Site) -> str:
+    if site.member:
+        return f"{site.bytecode} {member_label(site.member)}"
+    return site.bytecode if site.target is None else f"{site.bytecode} {site.target}"
+
+
+def share(part: int, whole: int | None) -> str:
+    """A count with its percentage, which is 0 or 100 only if it is exactly that."""
+    if not whole:
+        return f"{part:,}"
+    percent = f"{100 * part / whole:.1f}"
+    if 0 < part < whole:
+        percent = {"0.0": "<0.1", "100.0": ">99.9"}.get(percent, percent)
+    return f"{part:,} ({percent}%)"
+
+
+def _details(site: Site) -> Iterator[str]:
+    hits = site.hits
+    if site.taken is not None and site.not_taken is not None and hits:
+        yield f"taken {share(site.taken, hits)}, not taken {share(site.not_taken, hits)}"
+    if site.cases:
+        yield from _case_lines(site)
+    for receiver in site.receivers:
+        yield f"{receiver.class_name or '?'} {share(receiver.hits, hits)}"
+    if site.other:
+        yield Styled(f"other classes {share(site.other, hits)}", "yellow")
+    if site.failures:
+        yield f"failed {site.failures:,}"
+    if site.null_seen:
+        yield "null seen"
+    for each in site.arguments:
+        yield f"argument in slot {each.slot}: {_type_text(each)}"
+    if site.result:
+        yield f"returned {_type_text(site.result)}"
+    if site.is_entered is not None:
+        yield "exception handler, entered" if site.is_entered else "exception handler, not entered"
+
+
+def _case_lines(site: Site) -> Iterator[str]:
+    cases = site.cases
+    if len(cases) > _CASES_SHOWN or not site.hits:
+        cases = tuple(case for case in cases if case.hits)
+    for value, target, hits in cases:
+        label = "return" if site.kind == "ret" else "default" if value is None else f"case {value}"
+        yield f"{label} to {target}: {share(hits, site.hits)}"
+    if site.hits and len(cases) < len(site.cases):
+        yield Styled(f"{len(site.cases) - len(cases):,} more, never taken", "dim")
+
+
+def trap_name(trap: Trap) -> str:
+    return f"{trap.reason} ({' or '.join(trap.candidates)})" if trap.candidates else trap.reason
+
+
+def _trap_text(trap: Trap) -> str:
+    return Styled(f"trap: {trap_name(trap)}{', recompiled' if trap.is_recompiled else ''}", "red")
+
+
+def _type_text(seen: SeenType) -> str:
+    name = "several classes" if seen.is_mixed else seen.class_name
+    return ", ".join(filter(None, (name, "null" if seen.null_seen else ""))) or "nothing seen"
+
+
+def _type_json(seen: SeenType) -> dict[str, Any]:
+    return {
+        "slot": seen.slot,
+        "class": seen.class_name,
+        "mixed": seen.is_mixed,
+        "null_seen": seen.null_seen,
+    }
+
+
+def _site_json(site: Site) -> dict[str, Any]:
+    """The keys that every site has, then those of its kind."""
+    bci, line, kind, bytecode, member, hits, taken, not_taken = site[:8]
+    keys: dict[str, Any] = {
+        "bci": bci,
+        "line": line,
+        "kind": kind,
+        "bytecode": bytecode,
+        "count": hits,
+        "taken": taken,
+        "not_taken": not_taken,
+        "receivers": [{"class": each[0], "count": each[1]} for each in site.receivers],
+    }
+    if taken is not None:
+        keys["target"], keys["probability"] = site.target, site.probability
+    elif kind in ("call", "virtual_call"):
+        keys["callee"] = member and {
+            "class": member.class_name.replace("/", ".") or None,
+            "name": member.name,
+            "signature": member.signature,
+        }
+        keys["other"] = site.other
+        keys["arguments"] = [_type_json(each) for each in site.arguments]
+        keys["result"] = site.result and _type_json(site.result)
+    elif kind == "type_check":
+        keys["type"] = member and member.class_name.replace("/", ".")
+        keys |= {"other": site.other, "failures": site.failures, "null_seen": site.null_seen}
+    elif kind in ("switch", "ret"):
+        keys["cases"] = [
+            {
+                "value": value,
+                "target": target,
+                "count": n,
+                "probability": n / hits if hits else None,
+            }
+            for value, target, n in site.cases
+        ]
+    elif kind == "handler":
+        keys["entered"] = site.is_entered
+    return keys
