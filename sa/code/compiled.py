@@ -1,12 +1,13 @@
 """The list of compiled methods, as plain values that stay good after the VM has moved on."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 from sa.code.blob import NMethod
-from sa.code.cache import nmethods
+from sa.code.cache import blob_at, nmethods
 from sa.code.prologue import Prologue, read_prologue
 from sa.code.scopes import DebugInfo, InlineNode
-from sa.errors import Damaged, incomplete
+from sa.errors import Damaged, NoMatch, incomplete
 from sa.hotspot.vm import HotSpot
 from sa.oops.method_names import method_names
 from sa.oops.search import MethodName, find_methods
@@ -50,6 +51,13 @@ class CompiledMethod(NamedTuple):
     def __str__(self) -> str:
         return f"{self.class_name}.{self.name}{self.signature}"
 
+    def is_present(self, vm: HotSpot) -> bool:
+        """Whether a live VM still has this code."""
+        with suppress(Damaged):
+            blob = blob_at(vm, self.address)
+            return isinstance(blob, NMethod) and blob.compile_id == self.id and blob.state != "dead"
+        return False
+
 
 def compiled_methods(
     vm: HotSpot, pattern: str | None = None, *, inlined: bool = True
@@ -57,11 +65,29 @@ def compiled_methods(
     """In order of compile id."""
     found = nmethods(vm)
     if pattern is not None:
-        found = of_methods(found, {method.address for method in find_methods(vm, pattern)})
+        found = _of_methods(found, {method.address for method in find_methods(vm, pattern)})
     return describe(vm, found, inlined=inlined)
 
 
-def of_methods(found: list[NMethod], methods: set[int]) -> list[NMethod]:
+def no_code(vm: HotSpot, pattern: str | None) -> NoMatch:
+    """The error for methods that have no code of their own. It says where they are inlined."""
+    if pattern is None:
+        return NoMatch("this VM has compiled nothing", "Let it run, and without -Xint.")
+    methods = {method.address for method in find_methods(vm, pattern)}
+    users = []
+    for nmethod in nmethods(vm):
+        with suppress(Damaged):
+            users += [] if methods.isdisjoint(nmethod.metadata) else [nmethod]
+    hosts = [
+        f"{each} (compile id {each.id})"
+        for each in reversed(describe(vm, users))
+        if any(callee.method.address in methods for callee in each.inlined or ())
+    ]
+    remedy = f"It is inlined into {', '.join(hosts[:3])}." if hosts else "`sa why` may say why."
+    return NoMatch(f"'{pattern.strip()}' has no compiled code of its own", remedy)
+
+
+def _of_methods(found: list[NMethod], methods: set[int]) -> list[NMethod]:
     """Those compiled from these methods, and those too damaged to tell."""
     if not found:
         return []

@@ -7,9 +7,13 @@ from typing import TYPE_CHECKING
 from sa.jvm.basics import Basics
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from sa.analysis.disassembly import Disassembly
     from sa.code.compiled import CompiledMethod
     from sa.code.names import CodePlace
     from sa.code.occupancy import HeapOccupancy
+    from sa.runtime.jvmci_counters import BenchmarkCounters
 
 
 class CodeQueries(Basics):
@@ -43,3 +47,28 @@ class CodeQueries(Basics):
         from sa.code.names import code_place
 
         return code_place(self, address)
+
+    def disassemble(
+        self, pattern: str | None = None, *, compile_id: int | None = None, replaced: bool = False
+    ) -> Iterator[Disassembly]:
+        """Annotated machine code, one nmethod at a time. It never pauses the VM.
+
+        Code that is no longer entered comes only with `replaced`, or if a method has no other.
+
+        for listing in vm.disassemble("String.hashCode"):
+            for line in listing.lines:
+                print(hex(line.address), line.text, line.site.counters if line.site else "")
+        """
+        from sa.analysis.disassembly import disassemble
+
+        return disassemble(self, pattern, compile_id, replaced)
+
+    def benchmark_counters(self) -> BenchmarkCounters:
+        """JVMCI's benchmark counters with Graal's names, in total and for each thread.
+
+        for counter in vm.benchmark_counters().counters:
+            print(counter.group, counter.name, counter.value)
+        """
+        from sa.runtime.jvmci_counters import benchmark_counters
+
+        return benchmark_counters(self)

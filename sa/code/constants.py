@@ -1,0 +1,127 @@
+"""Names for the addresses and constants in machine code.
+
+The VM's relocations would say which numbers are pointers, but their format is not exported. So a
+number is named only if what it points to proves to be a class, a method, an object or code.
+"""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+
+from sa.code.blob import NMethod
+from sa.code.names import code_place
+from sa.errors import Damaged
+from sa.hotspot.vm import HotSpot
+from sa.oops.klass import InstanceKlass, Klass, klass_at
+from sa.oops.method import Method
+from sa.oops.objects import JavaObject
+from sa.oops.references import object_model
+
+ADDRESSES = range(1 << 20, 1 << 56)
+_MAX_SUPERS = 256
+_MAX_TEXT = 60
+
+
+class ConstantNames:
+    def __init__(self, nmethod: NMethod) -> None:
+        self._nmethod = nmethod
+        self._vm: HotSpot = nmethod.vm
+        self._names: dict[int, str | None] = {}
+        self._static_fields: dict[int, str] = {}  # of the classes whose mirrors were named
+        self._narrow = self._compressed_forms()
+
+    def of_target(self, address: int) -> str | None:
+        """Where a call or jump goes."""
+        return _first_of(address, self._code, self._native)
+
+    def of_number(self, number: int) -> str | None:
+        if number not in self._names:
+            name = None
+            if whole := self._narrow.get(number & 0xFFFFFFFF if number >> 63 else number):
+                name = _first_of(whole, self._class, self._object)
+            if not name and number in ADDRESSES:
+                readers = (self._entry, self._class, self._method, self._object, self._symbol)
+                name = _first_of(number, *readers)
+            self._names[number] = name
+        return self._names[number]
+
+    def of_memory(self, address: int) -> str | None:
+        """A variable that the code reads or writes."""
+        return self._static_fields.get(address) or _first_of(address, self._symbol)
+
+    def _compressed_forms(self) -> dict[int, int]:
+        """Small numbers prove nothing, so only those of the nmethod's own tables count."""
+        model, nmethod = object_model(self._vm), self._nmethod
+        forms: dict[int, int] = {}
+        if model.compressed_classes:
+            forms |= {at - model.klass_base >> model.klass_shift: at for at in nmethod.metadata}
+        if model.compressed_oops:
+            data = nmethod.read_section(nmethod.oops_section)
+            oops = memoryview(data[: len(data) & ~7]).cast("Q")
+            forms |= {at - model.oop_base >> model.oop_shift: at for at in oops}
+        return {narrow: whole for narrow, whole in forms.items() if 0 < narrow < 1 << 32}
+
+    def _code(self, address: int) -> str | None:
+        place = code_place(self._vm, address)
+        if not place or not isinstance(callee := place.blob, NMethod):
+            return place and str(place)
+        name = place.name if address in (callee.entry, callee.verified_entry) else place
+        return f"{name}, compilation {callee.compile_id} at tier {callee.tier}"
+
+    def _entry(self, address: int) -> str | None:
+        """Not the middle of some code, which a half-built constant may happen to point into."""
+        place = code_place(self._vm, address)
+        return str(place) if place and not place.offset else None
+
+    def _native(self, address: int) -> str | None:
+        if not (module := self._vm.target.module_at(address)):
+            return None
+        return self._symbol(address) or f"{module.name}+{address - module.base:#x}"
+
+    def _symbol(self, address: int) -> str | None:
+        module = self._vm.target.module_at(address)
+        symbol = module and module.symbols.at(address)
+        return symbol.name if symbol and symbol.address == address else None
+
+    def _class(self, address: int) -> str | None:
+        return f"class {klass_at(self._vm, address).name}" if self._is_class(address) else None
+
+    def _method(self, address: int) -> str | None:
+        method = Method(self._vm, address)
+        is_method = self._is_class(method.constants.holder_address)
+        return (
+            f"method {method}" if is_method and address in method.holder.method_addresses else None
+        )
+
+    def _object(self, address: int) -> str | None:
+        if address % 8 or not self._is_class(object_model(self._vm).klass_of(address)):
+            return None
+        value = JavaObject(self._vm, address)
+        if value.is_string:
+            text = value.text
+            return json.dumps(text[:_MAX_TEXT], ensure_ascii=False) + "..." * (
+                len(text) > _MAX_TEXT
+            )
+        if value.klass.internal_name != "java/lang/Class" or not (klass := value.mirrored_class):
+            return f"a {value.klass.name}"
+        for field in klass.fields if isinstance(klass, InstanceKlass) else ():
+            if field.is_static:
+                self._static_fields[address + field.offset] = f"{klass.name}.{field.name}"
+        return f"{klass.name}.class"
+
+    def _is_class(self, address: int) -> bool:
+        """Whether its superclasses lead to Object."""
+        root = self._vm.well_known_class("Object")
+        for _ in range(_MAX_SUPERS):
+            if address == root or not address or address % 8:
+                break
+            address = Klass(self._vm, address).super_address
+        return address == root
+
+
+def _first_of(address: int, *readers: Callable[[int], str | None]) -> str | None:
+    for read in readers:
+        with suppress(Damaged):
+            if name := read(address):
+                return name
+    return None

@@ -1,0 +1,151 @@
+"""`code`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sa.code.compiled import CompiledMethod
+from sa.code.occupancy import HeapOccupancy
+from sa.code.prologue import Prologue
+from sa.render.text import (
+    Line,
+    Styled,
+    method_keys,
+    method_label,
+    number,
+    pairs,
+    shown_of,
+    size,
+    table,
+)
+
+
+def as_json(nmethods: list[CompiledMethod], heaps: list[HeapOccupancy]) -> dict[str, Any]:
+    return {
+        "nmethods": [nmethod_keys(each) for each in nmethods],
+        "heaps": [heap._asdict() | {"free": heap.free} for heap in heaps],
+    }
+
+
+def nmethod_keys(code: CompiledMethod) -> dict[str, Any]:
+    return {
+        "id": code.id,
+        **method_keys(code),
+        "tier": code.tier,
+        "state": code.state,
+        "osr_bci": code.osr_bci,
+        "address": code.address,
+        "code_begin": code.code_begin,
+        "code_end": code.code_begin + code.code_size,
+        "code_size": code.code_size,
+        "frame_size": code.frame_size,
+        "sizes": code.sizes._asdict(),
+        "prologue": code.prologue and _prologue_keys(code.prologue),
+        "inlined": code.inlined
+        and [
+            {"depth": depth, "bci": bci, **method_keys(method)}
+            for depth, bci, method in code.inlined
+        ],
+    }
+
+
+def _prologue_keys(prologue: Prologue) -> dict[str, Any]:
+    return {
+        "begin": prologue.begin,
+        "end": prologue.end,
+        "code_bytes": prologue.code_bytes,
+        "stack_bytes": prologue.stack_bytes,
+        "saved_registers": prologue.saved_registers,
+        "patched": prologue.is_patched,
+    }
+
+
+def as_table(nmethods: list[CompiledMethod], limit: int) -> Iterator[Line]:
+    shown = nmethods[: limit or None]
+    yield from table(
+        (">ID", ">TIER", "STATE", ">OSR", "ADDRESS", ">CODE", ">FRAME", "SAVES", "METHOD"),
+        (
+            (
+                str(each.id),
+                str(each.tier),
+                _state(each),
+                "-" if each.osr_bci is None else str(each.osr_bci),
+                f"{each.code_begin:#x}",
+                number(each.code_size),
+                number(each.frame_size),
+                (",".join(each.prologue.saved_registers) or "-") if each.prologue else "?",
+                method_label(each),
+            )
+            for each in shown
+        ),
+    )
+    yield from shown_of(len(shown), len(nmethods), "nmethods")
+
+
+def as_details(nmethods: list[CompiledMethod], limit: int) -> Iterator[Line]:
+    shown = nmethods[: limit or None]
+    for each in shown:
+        yield from heading(each)
+        for depth, bci, method in each.inlined or ():
+            yield "  " * depth, Styled(f"@{bci} ", "dim"), method_label(method)
+        yield ""
+    yield from shown_of(len(shown), len(nmethods), "nmethods")
+
+
+def heading(code: CompiledMethod) -> Iterator[Line]:
+    osr = "" if code.osr_bci is None else f", OSR at bci {code.osr_bci}"
+    what = f"  compile id {code.id}, tier {code.tier}{osr}, "
+    yield Styled(method_label(code), "cyan"), what, _state(code)
+    sizes = code.sizes
+    rows = [
+        (
+            "code",
+            f"{_span(code.code_begin, code.code_size)}: {sizes.instructions:,} of instructions, "
+            f"{sizes.stubs:,} of stubs",
+        ),
+        (
+            "nmethod",
+            f"{_span(code.address, sizes.blob)}; {sizes.constants:,} of constants, "
+            f"{sizes.debug_info:,} of debug information",
+        ),
+        ("prologue", _prologue_text(code.prologue)),
+    ]
+    yield from (("  ", *line) for line in pairs(rows))
+
+
+def heaps_table(heaps: list[HeapOccupancy]) -> Iterator[Line]:
+    return table(
+        ("CODE HEAP", ">USED", ">OF", ">%", ">LARGEST FREE", ">BLOBS", ">TIMES FULL"),
+        (
+            (
+                heap.name.removeprefix("CodeHeap ").strip("'"),
+                size(heap.used),
+                size(heap.reserved),
+                f"{100 * heap.used / max(heap.reserved, 1):.0f}",
+                size(heap.largest_free),
+                number(heap.blobs),
+                Styled(number(heap.full_count), "red")
+                if heap.full_count
+                else number(heap.full_count),
+            )
+            for heap in heaps
+        ),
+    )
+
+
+def _prologue_text(prologue: Prologue | None) -> str:
+    if not prologue or not prologue.stack_bytes:
+        return "builds no frame" if prologue else "?"
+    return (
+        f"{_span(prologue.begin, prologue.code_bytes)}: {prologue.stack_bytes:,} bytes of stack, "
+        f"saves {', '.join(prologue.saved_registers) or 'nothing'}"
+        f"{'; closed by a jump' if prologue.is_patched else ''}"
+    )
+
+
+def _span(begin: int, length: int) -> str:
+    return f"{begin:#x}-{begin + length:#x}, {length:,} bytes"
+
+
+def _state(code: CompiledMethod) -> str:
+    text = code.state.replace("_", " ")
+    return text if code.state == "in_use" else Styled(text, "yellow")

@@ -1,0 +1,115 @@
+"""`disasm`."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from sa.analysis.disassembly import CodeLine, Disassembly, SourcePlace
+from sa.code.sites import Counter, CounterSite
+from sa.render.code import heading, nmethod_keys
+from sa.render.text import Line, Styled, method_keys, method_label, number
+
+_TEXT_WIDTH = 44
+_NO_METHOD = dict.fromkeys(("class", "name", "signature"))
+
+
+def as_json(listings: Iterable[Disassembly], sites_only: bool) -> dict[str, Any]:
+    return {
+        "nmethods": [
+            nmethod_keys(listing.nmethod)
+            | {
+                "instructions": [_line_keys(line) for line in _lines(listing, sites_only)],
+                "uncounted": [branch._asdict() for branch in listing.uncounted],
+            }
+            for listing in listings
+        ]
+    }
+
+
+def _line_keys(line: CodeLine) -> dict[str, Any]:
+    return {
+        "address": line.address,
+        "bytes": line.code.hex(),
+        "text": line.text,
+        "label": line.label,
+        "comment": line.comment,
+        "scopes": [
+            {**method_keys(method), "bci": bci, "line": at} for method, bci, at in line.scopes
+        ],
+        "site": line.site and _site_keys(line.site),
+    }
+
+
+def _site_keys(site: CounterSite) -> dict[str, Any]:
+    return {
+        "kind": site.kind,
+        **(method_keys(site.method) if site.method else _NO_METHOD),
+        "bci": site.bci,
+        "line": site.line,
+        "bytecode": site.bytecode,
+        "counters": [counter._asdict() for counter in site.counters],
+    }
+
+
+def as_text(listings: Iterable[Disassembly], sites_only: bool, show_bytes: bool) -> Iterator[Line]:
+    for count, listing in enumerate(listings):
+        if count:
+            yield ""
+        yield from heading(listing.nmethod)
+        lines = _lines(listing, sites_only)
+        width = 3 * max((len(line.code) for line in lines), default=0) if show_bytes else 0
+        for line in lines:
+            yield from _line_text(line, width)
+        if sites_only and not lines:
+            yield Styled("  This code counts nothing.", "dim")
+        for bci, at, bytecode, total, reason in listing.uncounted:
+            yield Styled(
+                f"  No instruction counts the {bytecode} at {_where(bci, at)}, which has a count "
+                f"of {total:,}: {reason or 'the reason is not known'}.",
+                "yellow",
+            )
+
+
+def _lines(listing: Disassembly, sites_only: bool) -> list[CodeLine]:
+    return [line for line in listing.lines if line.site] if sites_only else listing.lines
+
+
+def _line_text(line: CodeLine, bytes_width: int) -> Iterator[Line]:
+    if line.label:
+        yield Styled(f"{line.label}:", "bold")
+    code = f"{line.code.hex(' '):{bytes_width}} " if bytes_width else ""
+    start = f"  {line.address:#x}  {code}"
+    notes = [Styled(note, "green") for note in _site_notes(line.site)] if line.site else []
+    notes += [Styled(line.comment, "cyan")] if line.comment else []
+    notes += [Styled(_scope(depth, place), "dim") for depth, place in enumerate(line.scopes)]
+    if not notes:
+        yield start + line.text
+        return
+    yield f"{start}{line.text:{_TEXT_WIDTH}} ; ", notes[0]
+    yield from ((" " * (len(start) + _TEXT_WIDTH) + " ; ", note) for note in notes[1:])
+
+
+def _site_notes(site: CounterSite) -> Iterator[str]:
+    counters = [_counter(counter) for counter in site.counters]
+    place = "" if site.method is None else f" of {method_label(site.method)}"
+    if site.method and site.bci is not None:
+        where = _where(site.bci, site.line)
+        place = f" of the {site.bytecode} in {method_label(site.method)} at {where}"
+    if len(counters) == 1:
+        yield f"counts {counters[0]}{place}"
+    else:
+        yield f"counts an edge{place}"
+        yield from (f"  {counter}" for counter in counters)
+
+
+def _counter(counter: Counter) -> str:
+    target = "" if counter.target_bci is None else f" (to bci {counter.target_bci})"
+    return f"{counter.name}{target} = {number(counter.value)}"
+
+
+def _scope(depth: int, place: SourcePlace) -> str:
+    where = _where(place.bci, place.line)
+    return f"{'  inlined into' if depth else 'in'} {method_label(place.method)} at {where}"
+
+
+def _where(bci: int, line: int | None) -> str:
+    return f"{'entry' if bci < 0 else f'bci {bci}'}{'' if line is None else f', line {line}'}"
