@@ -4,10 +4,12 @@ Older VMs keep none for a class that they do not verify: the boot loader's, and 
 -Xverify:none. Without them, a class file of version 51 or later is refused.
 """
 
+import re
+
 from sa.classfile.pool import PoolWriter, counted, u2
-from sa.classfile.typeflow import THIS, TOP, Reference, Type, TypeFlow, descriptor_of, jump_targets
+from sa.classfile.typeflow import THIS, TOP, Reference, Type, TypeFlow, descriptor_of
 from sa.hotspot.vm import HotSpot
-from sa.oops.bytecodes import instructions
+from sa.oops.bytecodes import OPCODES, instructions
 from sa.oops.klass import Klass
 from sa.oops.loaders import loaded_classes
 from sa.oops.method import Method
@@ -15,6 +17,7 @@ from sa.oops.symbol import symbol_texts
 from sa.types import per_vm
 
 _OBJECT = "Ljava/lang/Object;"
+_JUMP_BYTES = {op for name, op in OPCODES.items() if re.search("if|goto|switch", name)}
 _FULL_FRAME = b"\xff"
 _TAGS: dict[Type, int] = {TOP: 0, "I": 1, "F": 2, "D": 3, "J": 4, frozenset(): 5, THIS: 6}
 _OBJECT_TAG, _UNINITIALIZED_TAG = b"\7", b"\10"
@@ -22,10 +25,11 @@ _OBJECT_TAG, _UNINITIALIZED_TAG = b"\7", b"\10"
 
 def infer_stack_map(method: Method, pool: PoolWriter, code: bytes) -> bytes:
     """The content of a StackMapTable; empty if the method needs none."""
-    decoded = list(instructions(code))
-    if not method.const.exception_table and not any(map(jump_targets, decoded)):
+    if not method.const.exception_table and not _JUMP_BYTES.intersection(code):
         return b""
-    flow = TypeFlow(method, pool, decoded)
+    flow = TypeFlow(method, pool, list(instructions(code)))
+    if not flow.frames:
+        return b""
     chooser = _TypeChooser(method, flow.uses)
 
     def encode(words: tuple[Type, ...]) -> bytes:
