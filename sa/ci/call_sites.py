@@ -93,6 +93,13 @@ class HandleWalk:
         elif start.has("isFrozen") and (target := start.ref("target")):  # a ConstantCallSite
             yield f"{path} target", target.klass
 
+    def access_modes(self, handle: JavaObject) -> list[Method]:
+        """The methods that a VarHandle has been linked to, one for each mode that was used."""
+        form = handle.ref("vform") if handle.has("vform") else None
+        table = form.ref("memberName_table") if form else None
+        members = table.references(limit=1000) if table else []
+        return [target for member in members if (target := _target_of(member))]
+
     def _is_new(self, found: JavaObject) -> bool:
         is_new = found.address not in self._seen
         self._seen.add(found.address)
@@ -124,10 +131,14 @@ class HandleWalk:
                 )
 
     def _member(self, owner: JavaObject, field: str, path: str) -> Iterator[Found]:
-        member = owner.ref(field)
-        if member and member.has("method"):
-            member = member.ref("method")
-        elif member and not member.number("flags") & _IS_METHOD_OR_CONSTRUCTOR:
-            return
-        if member and (target := member.number("vmtarget")):
-            yield f"{path} {field} <vmtarget>", Method(owner.vm, target)
+        if target := _target_of(owner.ref(field)):
+            yield f"{path} {field} <vmtarget>", target
+
+
+def _target_of(member: JavaObject | None) -> Method | None:
+    """The method that a MemberName stands for."""
+    if not member or not member.number("flags") & _IS_METHOD_OR_CONSTRUCTOR:
+        return None
+    resolved = member.ref("method") if member.has("method") else member
+    address = resolved.number("vmtarget") if resolved else 0
+    return Method(member.vm, address) if address else None

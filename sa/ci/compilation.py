@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from sa.ci import records
 from sa.ci.replay_data import (
+    C2_TIER,
     EMPTY,
     MATURE,
     ClassEntry,
@@ -26,7 +27,6 @@ from sa.oops.search import MethodName
 from sa.runtime.counts import counter_bits
 from sa.runtime.java_thread import JavaThread, crashed_thread, java_threads
 
-C2_TIER = 4
 _MAX_OBJECTS = 200_000
 _MAX_INLINEES = 50_000
 

@@ -46,7 +46,7 @@ def hidden_class_locations(vm: HotSpot, wanted: set[int]) -> dict[int, str]:
             for path, found in _reachable_from(klass, walk):
                 holder = found.constants.holder_address if isinstance(found, Method) else None
                 if (address := holder or found.address) in wanted:
-                    locations.setdefault(address, f"{path} ;")
+                    locations.setdefault(address, f" {path} ;")  # the VM starts with a space too
     return locations
 
 

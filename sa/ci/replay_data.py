@@ -9,6 +9,7 @@ from sa.oops.klass import InstanceKlass, Klass, klass_at
 from sa.oops.method import Method
 from sa.oops.method_data import TYPE_FLAGS, TYPE_UNKNOWN, Kind, MethodData, profile_layout
 
+C2_TIER = 4
 EMPTY, IMMATURE, MATURE = range(3)
 
 
@@ -49,7 +50,7 @@ class ReplayData(NamedTuple):
     entry_bci: int
     tier: int
     entries: list[ClassEntry | MethodEntry | ProfileEntry]
-    inlinees: list[Inlinee]  # depth first, from the compiled method itself; empty for C1
+    inlinees: list[Inlinee]  # depth first, from the compiled method itself
     comments: list[str]
 
 

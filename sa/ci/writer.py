@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from sa.ci.names import hidden_class_locations, quoted, word
-from sa.ci.replay_data import ClassEntry, Inlinee, MethodEntry, ProfileEntry, ReplayData
+from sa.ci.replay_data import C2_TIER, ClassEntry, Inlinee, MethodEntry, ProfileEntry, ReplayData
 from sa.errors import incomplete
 from sa.hotspot.layouts.ci import replay_dialect
 from sa.oops.fields import ACC_FINAL, JavaField
@@ -167,7 +167,8 @@ class _Writer:
             for each in data.inlinees
             if not each.depth or each.method.holder.address not in self._nameless
         ]
-        return f"{line} {_counted('inline', inlinees)}" if inlinees else line
+        has_tree = inlinees and data.tier == C2_TIER
+        return f"{line} {_counted('inline', inlinees)}" if has_tree else line
 
     def _inlinee(self, inlinee: Inlinee) -> str:
         late = [int(inlinee.is_late)] if self._dialect.version else []

@@ -39,7 +39,10 @@ class HotSpot(Image):
 
     def well_known_class(self, name: str) -> int:
         """The Klass address of Object, Class, String, System, Thread or ClassLoader."""
-        return self.static(
+        return self.target.word(self.well_known_class_slot(name))
+
+    def well_known_class_slot(self, name: str) -> int:
+        return self.static_address(
             f"vmClasses::_klasses[static_cast<int>(vmClassID::{name}_klass_knum)]",
             f"SystemDictionary::_well_known_klasses[SystemDictionary::{name}_klass_knum]",
         )

@@ -85,6 +85,34 @@ def read_methods(vm: HotSpot, pattern: str | None, read: BatchReader[T]) -> list
     return [result for each in walk.results.values() for result in each]
 
 
+def declared_methods(klass: InstanceKlass) -> dict[tuple[str | None, str | None], int]:
+    """The addresses of a class's own methods, by name and signature."""
+    addresses = klass.method_addresses
+    return dict(zip(_names(klass.vm, [(klass, addresses)]), addresses, strict=True))
+
+
+def _names(
+    vm: HotSpot, classes: list[tuple[InstanceKlass, tuple[int, ...]]]
+) -> list[tuple[str | None, str | None]]:
+    """The name and signature of each method of each class, in order; None where unreadable."""
+    addresses = [address for _, methods in classes for address in methods]
+    pools = [
+        pool
+        for klass, methods in classes
+        for pool in [klass.raw(InstanceKlass.constants)] * len(methods)
+    ]
+    consts = [row[0] if row else 0 for row in Method.rows(vm, addresses, Method.const)]
+    wanted = (ConstMethod.constants, ConstMethod.name_index, ConstMethod.signature_index)
+    header = ConstantPool.sizeof(vm)
+    slots: list[int] = []
+    for pool, row in zip(pools, ConstMethod.rows(vm, consts, *wanted), strict=True):
+        first = pool + header
+        slots += (first + 8 * row[1], first + 8 * row[2]) if row and row[0] == pool else (0, 0)
+    symbols = [row[0] if row else 0 for row in vm.target.unpack_each(WORD, slots)]
+    texts = list(map(symbol_texts(vm, symbols).get, symbols))
+    return list(zip(texts[::2], texts[1::2], strict=True))
+
+
 class _Holder(NamedTuple):
     klass: InstanceKlass
     name: str
@@ -134,7 +162,7 @@ class _Walk(Generic[T]):
                 self._lose(klass, f"the class at {klass.address:#x}", error.cause)
 
     def _read_batch(self, holders: list[_Holder]) -> None:
-        names = iter(self._names(holders))
+        names = iter(_names(self._vm, [(each.klass, each.methods) for each in holders]))
         methods: list[MethodName] = []
         owners: list[InstanceKlass] = []
         for klass, class_name, accepts, addresses in holders:
@@ -155,27 +183,6 @@ class _Walk(Generic[T]):
                 self._lose(klass, str(method), result.cause)
             elif result is not None:
                 self.results[klass.address].append(result)
-
-    def _names(self, holders: list[_Holder]) -> list[tuple[str | None, str | None]]:
-        """The name and signature of every method of these classes, in order."""
-        vm = self._vm
-        addresses = [address for holder in holders for address in holder.methods]
-        pools = [
-            pool
-            for holder in holders
-            for pool in [holder.klass.raw(InstanceKlass.constants)] * len(holder.methods)
-        ]
-        consts = [row[0] if row else 0 for row in Method.rows(vm, addresses, Method.const)]
-        wanted = (ConstMethod.constants, ConstMethod.name_index, ConstMethod.signature_index)
-        header = ConstantPool.sizeof(vm)
-        slots: list[int] = []
-        for pool, row in zip(pools, ConstMethod.rows(vm, consts, *wanted), strict=True):
-            is_sound = row and row[0] == pool
-            first = pool + header
-            slots += (first + 8 * row[1], first + 8 * row[2]) if row and is_sound else (0, 0)
-        symbols = [row[0] if row else 0 for row in vm.target.unpack_each(WORD, slots)]
-        texts = list(map(symbol_texts(vm, symbols).get, symbols))
-        return list(zip(texts[::2], texts[1::2], strict=True))
 
     def _narrow(self, methods: list[MethodName], pattern: MethodPattern) -> list[MethodName]:
         """Choose among overloads by signature, or by the line of a pasted frame."""

@@ -51,6 +51,16 @@ def counter_bits(vm: HotSpot) -> CounterBits:
     return CounterBits(shift, 1 << shift - 1)
 
 
+@per_vm
+def keeps_calls_apart(vm: HotSpot) -> bool:
+    """Without tiers, older VMs overwrite the invocation counter and keep the true count apart."""
+    return bool(
+        not vm.flags.get("TieredCompilation")
+        and vm.flags.get("ProfileInterpreter")
+        and MethodCounters.has(vm, MethodCounters.interpreter_invocation_count)
+    )
+
+
 class CompiledCode:
     """What the code cache says about methods, by the address of each."""
 
@@ -92,12 +102,7 @@ class CountReader:
         self._vm = vm
         self._code = CompiledCode(vm)
         self._bits = counter_bits(vm)
-        # Without tiers, older VMs overwrite the invocation counter, and keep the true count apart.
-        self._is_untiered = bool(
-            not vm.flags.get("TieredCompilation")
-            and vm.flags.get("ProfileInterpreter")
-            and MethodCounters.has(vm, MethodCounters.interpreter_invocation_count)
-        )
+        self._is_untiered = keeps_calls_apart(vm)
         self._counts_nothing = not vm.flags.get("UseCompiler") and not vm.flags.get(
             "CountCompiledCalls"
         )

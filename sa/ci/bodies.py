@@ -1,0 +1,151 @@
+"""What a method's bytecodes refer to: the classes that they need, and where their calls may go."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from sa.ci.call_sites import DYNAMIC_OPCODES, HandleWalk, References
+from sa.ci.linker import Linker
+from sa.oops.bytecodes import Instruction, instructions
+from sa.oops.constant_pool import CLASS_TAGS, MemberRef, Tag
+from sa.oops.fields import ACC_FINAL
+from sa.oops.klass import InstanceKlass
+from sa.oops.method import Method
+from sa.oops.objects import JavaObject, read_value
+from sa.patterns import parameter_types
+
+_ACC_PRIVATE = 0x2
+_MEMBER_TAGS = (Tag.FIELDREF, Tag.METHODREF, Tag.INTERFACE_METHODREF)
+_LINKERS = ("linkToStatic", "linkToSpecial", "linkToVirtual", "linkToInterface")
+
+
+class Call(NamedTuple):
+    bci: int
+    is_reached: bool  # by the profile; True without one
+    declared: Method | None  # what the call resolves to, before any receiver is looked at
+    receiver_type: InstanceKlass | None  # None where the call has only one target
+    targets: list[Method]  # for the receivers in the profile
+    is_megamorphic: bool
+    handle_arity: int | None  # for a jump to a method handle's target: how many arguments it gets
+
+
+class Body:
+    def __init__(self, linker: Linker, method: Method) -> None:
+        self._linker = linker
+        self._method = method
+        self._pool = method.constants
+        profile = method.data
+        self._cells = profile.cells if profile else ()
+        self._records = {record.bci: record for record in profile.records} if profile else {}
+        self.calls: list[Call] = []
+        self.classes: set[InstanceKlass] = set()
+        self.handle_targets: set[Method] = (
+            set()
+        )  # behind the method handles that are constants here
+        self._walk = HandleWalk()
+        for instruction in instructions(method.bytecodes):
+            if index := instruction.pool_index(self._pool):
+                self._visit(instruction, index)
+        for _, _, _, catch_type in method.const.exception_table:
+            if catch_type:
+                self._need(self._pool.class_name(catch_type))
+
+    def _visit(self, instruction: Instruction, index: int) -> None:
+        pool = self._pool
+        tag = pool.tag(index)
+        if tag in CLASS_TAGS:
+            self._need(pool.class_name(index))
+        elif tag in _MEMBER_TAGS or tag == Tag.INVOKE_DYNAMIC:
+            member = pool.member(index)
+            owner = self._need(member.class_name)
+            for name in class_names_in(member.signature):
+                self._need(name)
+            if tag != Tag.FIELDREF:
+                self._call(instruction, owner, member)
+            elif owner and instruction.name == "getstatic":
+                self._constant(self._static_final(owner, member.name))
+
+    def _need(self, name: str) -> InstanceKlass | None:
+        holder = self._method.holder
+        is_itself = holder.internal_name.partition("+0x")[0] == name
+        klass = holder if is_itself else self._linker.find_class(name, holder)
+        if klass:
+            self.classes.add(klass)
+        return klass
+
+    def _static_final(self, owner: InstanceKlass, name: str) -> JavaObject | None:
+        for klass in self._linker.supertypes(owner):
+            for field in klass.fields:
+                if field.name == name and field.is_static:
+                    if not (field.is_reference and field.access_flags & ACC_FINAL):
+                        return None
+                    value = read_value(klass.vm, klass.mirror_address + field.offset, "L")
+                    return value if isinstance(value, JavaObject) else None
+        return None
+
+    def _constant(self, value: JavaObject | None) -> None:
+        if value is None:
+            return
+        found = [value.klass, *(each for _, each in self._walk.walk(value, ""))]
+        found += self._walk.access_modes(value)
+        self.handle_targets.update(each for each in found if isinstance(each, Method))
+        self.classes.update(each for each in found if isinstance(each, InstanceKlass))
+
+    def _call(self, call: Instruction, owner: InstanceKlass | None, member: MemberRef) -> None:
+        linker, cells = self._linker, self._cells
+        record = self._records.get(call.bci)
+        rows = [cell for cell in record.receivers if cells[cell]] if record else []
+        others = cells[record.start + 1] & 0xFFFFFFFF if record else 1
+        declared = owner and linker.find_method(owner, member.name, member.signature)
+        arity = _handle_arity(member)
+        is_dynamic = call.raw_opcode in DYNAMIC_OPCODES and arity is None
+        if is_dynamic and (site := References(self._pool).site(call)):
+            declared = site.adapter
+            self._constant(site.appendix)
+        is_virtual = call.name in ("invokevirtual", "invokeinterface") and not (
+            is_dynamic or (declared and _is_final(declared))
+        )
+        receivers = [linker.classes.get(cells[cell]) for cell in rows] if is_virtual else []
+        targets = [
+            target
+            for receiver in receivers
+            if receiver and (target := linker.find_method(receiver, member.name, member.signature))
+        ]
+        self.calls.append(
+            Call(
+                call.bci,
+                bool(others or rows),
+                declared,
+                owner if is_virtual else None,
+                targets,
+                bool(others),
+                arity,
+            )
+        )
+
+
+def class_names_in(signature: str) -> Iterator[str]:
+    return iter(re.findall(r"L([^;]+);", signature))
+
+
+def arity_of(method: Method) -> int:
+    return len(parameter_types(method.signature)) + (not method.is_static)
+
+
+def _handle_arity(member: MemberRef) -> int | None:
+    if member.class_name != "java/lang/invoke/MethodHandle":
+        return None
+    count = len(parameter_types(member.signature))
+    # invokeBasic passes the handle itself too; a linker drops its last argument, the target.
+    return (
+        count + 1
+        if member.name == "invokeBasic"
+        else count - 1
+        if member.name in _LINKERS
+        else None
+    )
+
+
+def _is_final(method: Method) -> bool:
+    flags = method.access_flags & (ACC_FINAL | _ACC_PRIVATE)
+    return bool(flags or method.holder.access_flags & ACC_FINAL)

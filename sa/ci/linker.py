@@ -1,0 +1,68 @@
+"""Resolving names to classes and methods, as the VM would, but among what is loaded already."""
+
+from collections.abc import Iterator
+from functools import cache
+
+from sa.hotspot.vm import HotSpot
+from sa.oops.klass import InstanceKlass, Klass
+from sa.oops.loaders import loaded_classes
+from sa.oops.method import ACC_ABSTRACT, Method
+from sa.oops.search import declared_methods
+from sa.oops.symbol import symbol_texts
+
+
+class Linker:
+    """Its records are shared, so whatever one has read is read once."""
+
+    def __init__(self, vm: HotSpot) -> None:
+        self.vm = vm
+        self.classes = {klass.address: klass for klass in loaded_classes(vm)}
+        names = symbol_texts(vm, (klass.raw(Klass.symbol) for klass in self.classes.values()))
+        self._by_name: dict[str | None, list[InstanceKlass]] = {}
+        for klass in self.classes.values():
+            self._by_name.setdefault(names.get(klass.raw(Klass.symbol)), []).append(klass)
+        self.method_at = cache(lambda address: Method(vm, address))
+        self.supertypes = cache(self._supertypes)
+        self._declared = cache(declared_methods)
+
+    def find_class(self, name: str, user: InstanceKlass) -> InstanceKlass | None:
+        """The class that `user` means by a name. For an array, that of its elements."""
+        if name.startswith("["):
+            name = name.lstrip("[")[1:-1]
+        namesakes = self._by_name.get(name, [])
+        if len(namesakes) < 2:
+            return namesakes[0] if namesakes else None
+        if user in namesakes:
+            return user
+        pool = user.constants
+        resolved = {pool.resolved_class(index) for index in range(len(pool.tags))}
+        loader = user.raw(Klass.loader_data)
+        return max(
+            namesakes,
+            key=lambda each: (each.address in resolved, each.raw(Klass.loader_data) == loader),
+        )
+
+    def find_method(self, klass: InstanceKlass, name: str, signature: str) -> Method | None:
+        """What a call on an instance of `klass` runs; failing that, the abstract method."""
+        found = [
+            self.method_at(address)
+            for each in self.supertypes(klass)
+            if (address := self._declared(each).get((name, signature)))
+        ]
+        is_own = found and not found[0].holder.is_interface
+        concrete = [] if is_own else [m for m in found if not m.access_flags & ACC_ABSTRACT]
+        return next(iter(concrete + found), None)
+
+    def _supertypes(self, klass: InstanceKlass) -> list[InstanceKlass]:
+        """The class itself, its superclasses, then its interfaces, nearest first."""
+        found = dict.fromkeys(self._known(klass.lineage()))
+        pending = list(found)
+        for each in pending:
+            for interface in self._known(iter(each.interfaces)):
+                if interface not in found:
+                    found[interface] = None
+                    pending.append(interface)
+        return list(found)
+
+    def _known(self, classes: Iterator[Klass]) -> Iterator[InstanceKlass]:
+        return (self.classes[each.address] for each in classes if each.address in self.classes)
