@@ -96,7 +96,7 @@ class Body:
         record = self._records.get(call.bci)
         rows = [cell for cell in record.receivers if cells[cell]] if record else []
         others = cells[record.start + 1] & 0xFFFFFFFF if record else 1
-        declared = owner and linker.find_method(owner, member.name, member.signature)
+        declared = linker.find_method(owner, member.name, member.signature) if owner else None
         arity = _handle_arity(member)
         is_dynamic = call.raw_opcode in DYNAMIC_OPCODES and arity is None
         if is_dynamic and (site := References(self._pool).site(call)):

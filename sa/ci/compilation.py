@@ -23,6 +23,7 @@ from sa.hotspot.layouts import refuse
 from sa.hotspot.layouts.ci import add_ci_fields, replay_dialect
 from sa.hotspot.vm import HotSpot
 from sa.oops.method import Method
+from sa.oops.moving import undisturbed
 from sa.oops.search import MethodName
 from sa.runtime.counts import counter_bits
 from sa.runtime.java_thread import JavaThread, crashed_thread, java_threads
@@ -79,7 +80,7 @@ class Compilation:
         """The text of a replay file for this compilation."""
         from sa.ci.writer import write_replay
 
-        return write_replay(self.data)
+        return undisturbed(self.data.method.vm, lambda: write_replay(self.data))
 
 
 def compilations(vm: HotSpot) -> list[Compilation]:

@@ -55,7 +55,7 @@ class _Recovery:
         ]
 
     def _call_sites(self, debug: DebugInfo) -> list[tuple[InlineNode, int]]:
-        """Where the code calls out and comes back. After a trap, the bytecode runs again instead."""
+        """Where the code calls out and comes back. After a trap the bytecode runs again instead."""
         reexecute = self._linker.vm.types.constant("PcDesc::PCDESC_reexecute")
         sites = []
         for offset in {desc.scope_offset for desc in debug.pc_descs if not desc.bits & reexecute}:

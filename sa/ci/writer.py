@@ -10,7 +10,7 @@ from sa.oops.fields import ACC_FINAL, JavaField
 from sa.oops.klass import ArrayKlass, InstanceKlass, Klass
 from sa.oops.method import Method
 from sa.oops.method_data import TYPE_FLAGS
-from sa.oops.objects import JavaObject, read_value
+from sa.oops.objects import JavaObject, JavaValue, read_value
 
 _JVMTI_FLAGS = (
     "can_access_local_variables",
@@ -110,26 +110,27 @@ class _Writer:
         line = f"staticfield {self._class(klass)} {word(field.name)} {quoted(field.signature)} "
         signature = _AS_INTEGER.get(field.signature, field.signature)
         value = read_value(self._vm, klass.mirror_address + field.offset, signature)
+        text, is_readable = self._static_value(value, signature)
+        # A replay initializes the boot loader's classes itself, and skips their lines.
+        if is_readable or not self._dialect.version or not klass.loader_data.loader_address:
+            return line + text
+        return f"# {line}{text}"
+
+    def _static_value(self, value: JavaValue, signature: str) -> tuple[str, bool]:
+        """The text, and whether the VM can make a value from it."""
         if value is None:
             if self._dialect.reads_null_statics:
-                return f"{line}-1" if signature[0] == "[" else line
-            return f"# {line}null" if self._dialect.version else f"{line}null"
+                return "-1" if signature[0] == "[" else "", True
+            return "null", False
         if not isinstance(value, JavaObject):
-            return f"{line}{value}"
+            return str(value), True
+        if value.is_string:
+            return f'"{quoted(value.text)}"', signature == "Ljava/lang/String;"
         name = word(value.klass.internal_name)
-        if isinstance(value.klass, ArrayKlass):
-            line += f"{value.length} {name}" if value.klass.holds_references else str(value.length)
-            is_readable = signature[0] == "["
-        elif value.is_string:
-            line += f'"{quoted(value.text)}"'
-            is_readable = signature == "Ljava/lang/String;"
-        else:
-            line += name
-            is_readable = True
-        # The VM reads the statics of the boot loader's classes, which it initializes, no further.
-        is_skipped = not klass.loader_data.loader_address
-        is_readable = is_skipped or (is_readable and not value.klass.is_hidden)
-        return line if is_readable or not self._dialect.version else f"# {line}"
+        if not isinstance(value.klass, ArrayKlass):
+            return name, not value.klass.is_hidden
+        text = f"{value.length} {name}" if value.klass.holds_references else str(value.length)
+        return text, signature[0] == "[" and not value.klass.is_hidden
 
     def _method_line(self, entry: MethodEntry) -> str:
         signed = [raw - (raw >> 31 << 32) for raw in entry.raw_counters]

@@ -8,6 +8,7 @@ from sa.jvm.basics import Basics
 
 if TYPE_CHECKING:
     from sa.ci.compilation import Compilation
+    from sa.ci.replay import Replay
 
 
 class ReplayQueries(Basics):
@@ -21,3 +22,17 @@ class ReplayQueries(Basics):
         from sa.ci.compilation import compilations
 
         return compilations(self)
+
+    def replay(self, method: str | None = None, compile_id: int | None = None) -> Replay:
+        """The replay of a compiled method or, by default, of the compilation in flight.
+
+        Of several in flight it takes the one that crashed. Of several versions of one method it
+        takes the one in use at the highest tier.
+
+        replay = vm.replay("java.util.HashMap.putVal")
+        print(replay.text)
+        replay.bundle("putval")
+        """
+        from sa.ci.replay import choose_replay
+
+        return choose_replay(self, method, compile_id)

@@ -72,8 +72,8 @@ def replay_dialect(vm: Image) -> Dialect:
     update = vm.static("Abstract_VM_Version::_vm_security_version") if release > 8 else 0
     return Dialect(
         version=2 if release >= 18 else 0,
-        root_class_first=(release, update) >= (17, 7),
+        root_class_first=(release, update) >= (17, 12),
         lists_hidden_subclasses=release != 17,
         whole_profiles=release > 8,
-        reads_null_statics=release >= 23 or (release == 21 and update >= 5),
+        reads_null_statics=release >= 24 or (release == 21 and update >= 8),
     )

@@ -1,0 +1,136 @@
+"""A folder with all that a replay needs on another machine."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from sa.ci.bodies import class_names_in
+from sa.ci.launch_flags import compilation_flags
+from sa.ci.linker import Linker
+from sa.ci.replay_data import ReplayData
+from sa.ci.writer import classes_of
+from sa.classfile.dump import class_files, write_jar
+from sa.classfile.listing import LoadedClass, find_classes
+from sa.classfile.paths import class_path, class_paths
+from sa.errors import SaError, incomplete
+from sa.oops.constant_pool import CLASS_TAGS, Tag
+from sa.oops.klass import InstanceKlass
+from sa.oops.moving import undisturbed
+from sa.oops.objects import JavaObject
+from sa.output import check_output, whole_file
+
+REPLAY_FILE, JAR_FILE, FLAGS_FILE, SCRIPT_FILE = "replay.log", "classes.jar", "flags.txt", "run.sh"
+_REPLAY_FLAGS = (
+    "-XX:+IgnoreUnrecognizedVMOptions",
+    "-XX:+UnlockDiagnosticVMOptions",
+    "-XX:+UnlockExperimentalVMOptions",
+    "-XX:+ReplayCompiles",
+    # Real static initializers give the compiler real constants; the file cannot hold them all.
+    "-XX:ReplaySuppressInitializers=0",
+    # The verifier would ask for classes that the compilation does not need.
+    "-XX:-BytecodeVerificationRemote",
+)
+_SCRIPT = f"""#!/bin/sh
+# Replays one compilation with the java in JAVA_HOME, or else on the PATH. Arguments go to the JVM,
+# such as -XX:+PrintInlining. This runs the static initializers of the classes in {JAR_FILE}.
+set -ef
+cd "$(dirname "$0")"
+exec "${{JAVA_HOME:+$JAVA_HOME/bin/}}java" $(cat {FLAGS_FILE}) -XX:+PrintCompilation "$@" \\
+    -XX:ReplayDataFile={REPLAY_FILE} -cp {JAR_FILE}
+"""
+
+
+class Bundle(NamedTuple):
+    folder: Path
+    classes: list[str]  # the paths in the jar
+    flags: list[str]
+
+
+def write_bundle(data: ReplayData, text: str, folder: Path, force: bool) -> Bundle:
+    vm = data.method.vm
+    if folder.is_dir():
+        for name in (REPLAY_FILE, JAR_FILE, FLAGS_FILE, SCRIPT_FILE):
+            check_output(folder / name, force)
+    flags = [*_REPLAY_FLAGS, *compilation_flags(vm)]
+    paths = undisturbed(vm, lambda: _jar_content(data))
+    try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        cause = f"cannot make the folder {folder}: {error.strerror}"
+        raise SaError(cause, "Choose another path.") from error
+    # Nested, so that no file takes its name before all of them are written.
+    with (
+        whole_file(folder / SCRIPT_FILE, force) as script,
+        whole_file(folder / FLAGS_FILE, force) as flags_file,
+        whole_file(folder / REPLAY_FILE, force) as replay,
+        whole_file(folder / JAR_FILE, force) as jar,
+    ):
+        classes = list(write_jar(jar, class_files(paths)))
+        replay.write(text.encode())
+        flags_file.write("".join(f"{flag}\n" for flag in flags).encode())
+        script.write(_SCRIPT.encode())
+    (folder / SCRIPT_FILE).chmod(0o700)
+    return Bundle(folder, classes, flags)
+
+
+def _jar_content(data: ReplayData) -> dict[str, LoadedClass]:
+    """The application's classes that the file names, and the loaded ones that those name."""
+    vm = data.method.vm
+    linker = Linker(vm)
+    described = {each.klass: each for each in find_classes(vm)}
+    named = [
+        klass
+        for each in classes_of(data)
+        if (
+            klass := linker.classes.get(each.address)
+            or linker.find_class(each.internal_name, data.method.holder)
+        )
+    ]
+    needed = dict.fromkeys(klass for klass in named if _is_application(described.get(klass)))
+    pending = list(needed)
+    for klass in pending:
+        for other in _referenced(klass, linker):
+            if other not in needed and _is_application(described.get(other)):
+                needed[other] = None
+                pending.append(other)
+
+    # The first of each name is nearest to the compiled method, and is the one that the JVM loads.
+    paths: dict[str, LoadedClass] = {}
+    for klass in needed:
+        if not described[klass].is_hidden:
+            paths.setdefault(class_path(klass.internal_name), described[klass])
+    others = {described[k] for k in needed if not described[k].is_hidden} - set(paths.values())
+    for path, each in class_paths(others).items():
+        paths[f"other.loaders/{path}"] = each
+        if each.klass in named:
+            incomplete(
+                f"the compilation uses {each.name} from two loaders, and a replay has one; "
+                f"the second is in the jar as other.loaders/{path}"
+            )
+    return paths
+
+
+def _referenced(klass: InstanceKlass, linker: Linker) -> Iterable[InstanceKlass]:
+    pool = klass.constants
+    yield from linker.supertypes(klass)
+    for index, tag in enumerate(pool.tags):
+        if tag in CLASS_TAGS and (found := linker.find_class(pool.class_name(index), klass)):
+            yield found
+        elif tag == Tag.UTF8:
+            # Linking a method handle or a lambda loads the classes in its descriptor.
+            text = pool.text(index)
+            names = class_names_in(text) if text.startswith("(") else ()
+            yield from filter(None, (linker.find_class(name, klass) for name in names))
+
+
+def _is_application(each: LoadedClass | None) -> bool:
+    """Whether a JDK would lack it. The application's loader defines some of the JDK, like javac."""
+    if each is None:
+        return False
+    mirror = JavaObject(each.klass.vm, each.klass.mirror_address)
+    if not mirror.has("module"):
+        return not (each.loader and each.loader.is_jdk)
+    name = (module := mirror.ref("module")) and module.ref("name")
+    return (
+        not name or not name.text.startswith(("java.", "jdk.")) or name.text.startswith("jdk.proxy")
+    )

@@ -1,0 +1,137 @@
+"""Choosing a compilation, and what can be done with its replay file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sa.ci.compilation import Compilation, compilations
+from sa.ci.replay_data import ReplayData
+from sa.ci.writer import write_replay
+from sa.errors import Damaged, NoMatch
+from sa.hotspot.vm import HotSpot
+from sa.oops.moving import undisturbed
+from sa.oops.search import MethodName, find_methods
+
+if TYPE_CHECKING:
+    from sa.ci.bundle import Bundle
+    from sa.ci.rerun import Outcome
+    from sa.code.blob import NMethod
+
+_MAX_LISTED = 12
+
+
+@dataclass(frozen=True)
+class Replay:
+    compile_id: int
+    method: MethodName
+    tier: int
+    instructions_size: int | None  # of the original code; None for a compilation in flight
+    text: str = field(repr=False)
+    data: ReplayData = field(repr=False)
+
+    def __str__(self) -> str:
+        return self.text
+
+    @property
+    def is_reconstruction(self) -> bool:
+        return self.instructions_size is not None
+
+    def bundle(self, folder: str | os.PathLike[str], force: bool = False) -> Bundle:
+        """Write the file, the application's classes, the flags and a script that runs them."""
+        from sa.ci.bundle import write_bundle
+
+        return write_bundle(self.data, self.text, Path(folder).expanduser(), force)
+
+    def run(self, bundle: Bundle | None = None) -> Outcome:
+        """Replay in a JVM, and compare. This runs the application's static initializers."""
+        from tempfile import TemporaryDirectory
+
+        from sa.ci.rerun import rerun
+
+        with TemporaryDirectory(prefix="sa-") as scratch:
+            bundle = bundle or self.bundle(Path(scratch, "bundle"))
+            return rerun(self.data, self.instructions_size, bundle, Path(scratch))
+
+
+def choose_replay(vm: HotSpot, pattern: str | None, compile_id: int | None) -> Replay:
+    if pattern is None and compile_id is None:
+        return _in_flight(_only_one(compilations(vm)))
+    from sa.code.cache import nmethods
+    from sa.code.compiled import of_methods
+
+    methods = None if pattern is None else {each.address for each in find_methods(vm, pattern)}
+    compiled = nmethods(vm) if methods is None else of_methods(nmethods(vm), methods)
+    compiled = [
+        each
+        for each in compiled
+        if compile_id in (None, each.compile_id) and each.state != "dead" and each.method
+    ]
+    # The compiler's own data is the better source, but only a core has it without a pause.
+    for each in [] if compiled and vm.target.is_live else compilations(vm):
+        is_wanted = compile_id in (None, each.id) and (
+            not methods or each.method.address in methods
+        )
+        if is_wanted and (each.crashed or not compiled):
+            return _in_flight(each)
+    if not compiled:
+        asked = [f"'{pattern}'"] * bool(pattern) + [f"compile id {compile_id}"] * (
+            compile_id is not None
+        )
+        raise NoMatch(
+            f"there is no compiled code and no compilation in flight for {' with '.join(asked)}",
+            "`sa code` lists the compiled methods, and `sa why` says why one is not compiled.",
+        )
+    return _reconstructed(_best(compiled))
+
+
+def _only_one(found: list[Compilation]) -> Compilation:
+    found = [each for each in found if each.crashed] or found
+    if not found:
+        raise NoMatch(
+            "no compilation is in flight", "Choose a compiled method with --method or --compile-id."
+        )
+    if len(found) > 1:
+        raise _several(f"{len(found)} compilations are in flight", found)
+    return found[0]
+
+
+def _best(compiled: list[NMethod]) -> NMethod:
+    """Of one method's versions: in use, at the highest tier, not OSR, and the newest."""
+    ranked = sorted(
+        compiled,
+        key=lambda code: (code.state == "in_use", code.tier, not code.is_osr, code.compile_id),
+    )
+    by_method = {code.method: code for code in ranked}
+    if len(by_method) > 1:
+        choices = [f"{c.compile_id} (tier {c.tier}) {m}" for m, c in reversed(by_method.items())]
+        raise _several(f"{len(by_method)} compiled methods match", choices)
+    return ranked[-1]
+
+
+def _several(cause: str, choices: Sequence[object]) -> NoMatch:
+    more = "; and more" if len(choices) > _MAX_LISTED else ""
+    listed = "; ".join(map(str, choices[:_MAX_LISTED]))
+    return NoMatch(cause, f"Choose one with --compile-id: {listed}{more}")
+
+
+def _in_flight(found: Compilation) -> Replay:
+    return Replay(found.id, found.method, found.tier, None, found.replay(), found.data)
+
+
+def _reconstructed(nmethod: NMethod) -> Replay:
+    from sa.ci.reconstruction import reconstruct
+
+    def read() -> Replay:
+        data = reconstruct(nmethod)
+        name, size = MethodName.of(data.method), nmethod.instructions_size
+        return Replay(nmethod.compile_id, name, data.tier, size, write_replay(data), data)
+
+    replay = undisturbed(nmethod.vm, read)
+    now = type(nmethod)(nmethod.vm, nmethod.address)
+    if (now.compile_id, now.method) != (nmethod.compile_id, nmethod.method):
+        raise Damaged(f"the VM freed the code of compilation {nmethod.compile_id} meanwhile")
+    return replay

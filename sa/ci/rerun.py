@@ -1,0 +1,121 @@
+"""Running a bundle in a JVM, and comparing what it compiles with the original."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+from typing import NamedTuple
+
+from sa.ci.bundle import JAR_FILE, REPLAY_FILE, Bundle
+from sa.ci.names import word
+from sa.ci.replay_data import C2_TIER, Inlinee, ReplayData
+from sa.errors import SaError
+from sa.hotspot.vm import HotSpot
+from sa.oops.search import MethodName
+
+TIMEOUT = 300  # seconds
+_INLINEE = re.compile(r" (\d+) (-?\d+) [01] +(?:@\S+ (?:\S+ )+?;|\S+) (\S+) (\(\S*)")
+_WHICH_JDK = "Give a JDK of the target's version, 21 or later, with --jdk or JAVA_HOME."
+
+
+class Outcome(NamedTuple):
+    java: str
+    original_size: int | None  # bytes of instructions; None for a compilation in flight
+    replayed_size: int
+    original_inlinees: int | None  # those that are certain; None for C1, which reports no tree
+    missing: list[MethodName]  # of those, the ones that the replay did not inline
+
+    @property
+    def same_inline_tree(self) -> bool | None:
+        """A replay inlines nothing that its file does not list, so only absences count."""
+        return None if self.original_inlinees is None else not self.missing
+
+    @property
+    def same_code_size(self) -> bool | None:
+        return None if self.original_size is None else self.original_size == self.replayed_size
+
+
+def rerun(data: ReplayData, original_size: int | None, bundle: Bundle, scratch: Path) -> Outcome:
+    java = _find_java(data.method.vm)
+    folder = bundle.folder.absolute()
+    # A link, because a class path cannot hold a folder with a colon in its name.
+    (scratch / JAR_FILE).symlink_to(folder / JAR_FILE)
+    command = [
+        java,
+        *bundle.flags,
+        f"-XX:ReplayDataFile={folder / REPLAY_FILE}",
+        "-XX:+LogCompilation",
+        "-XX:LogFile=compilation.xml",
+        "-XX:CompileCommand=quiet",
+        "-XX:CompileCommand=DumpInline,*::*",
+        "-XX:-CreateCoredumpOnCrash",
+        "-cp",
+        JAR_FILE,
+    ]
+    output = _run(command, scratch)
+    log = scratch / "compilation.xml"
+    done = re.findall(
+        rb"<task_done success='1' nmsize='(\d+)'", log.read_bytes() if log.exists() else b""
+    )
+    if not done:
+        raise SaError(f"the replay in {java} compiled nothing: {_reason(output)}", _WHICH_JDK)
+    if data.tier != C2_TIER:
+        return Outcome(java, original_size, int(done[-1]), None, [])
+    tree = "".join(path.read_text("ascii", "replace") for path in scratch.glob("inline_*.log"))
+    replayed = set(_INLINEE.findall(tree.partition(" inline ")[2]))
+    certain = [each for each in data.inlinees[1:] if not each.is_inferred]
+    missing = [MethodName.of(each.method) for each in certain if _key(each) not in replayed]
+    return Outcome(java, original_size, int(done[-1]), len(certain), missing)
+
+
+def _key(each: Inlinee) -> tuple[str, ...]:
+    return str(each.depth), str(each.bci), word(each.method.name), word(each.method.signature)
+
+
+def _run(command: list[str], folder: Path) -> str:
+    try:
+        done = subprocess.run(
+            command,
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            timeout=TIMEOUT,
+        )
+    except subprocess.TimeoutExpired as error:
+        cause = f"the replay did not end within {TIMEOUT} seconds"
+        raise SaError(cause, "Write a --bundle and watch its run.sh.") from error
+    except OSError as error:
+        raise SaError(f"cannot run {command[0]}: {error.strerror}", _WHICH_JDK) from error
+    return done.stdout.decode(errors="replace")
+
+
+def _reason(output: str) -> str:
+    lines = [line.strip("# ") for line in output.splitlines() if "warning" not in line.lower()]
+    telling = [line for line in lines if re.search(r"Error|Exception|Failed|SIG|fatal", line)]
+    if any("Usage: java" in line for line in lines):
+        return "this JVM cannot replay; before JDK 21 only debug builds can"
+    return " / ".join(telling[:3] or lines[-1:])[:500] or "it printed nothing"
+
+
+def _find_java(vm: HotSpot) -> str:
+    """The user's choice, else the target's own JDK, else whatever is at hand."""
+    homes = [vm.target.hints.jdk, _own_home(vm), os.environ.get("JAVA_HOME")]
+    if home := next(filter(None, homes), None):
+        return os.path.abspath(os.path.join(home, "bin", "java"))
+    if java := shutil.which("java"):
+        return java
+    raise SaError("there is no java to replay with", _WHICH_JDK)
+
+
+def _own_home(vm: HotSpot) -> Path | None:
+    """The path comes from the target, so it counts only if no other user owns a part of it."""
+    library = Path(vm.libjvm.path)
+    if not vm.libjvm.file or not library.exists() or not library.samefile(vm.libjvm.file):
+        return None
+    for home in library.parents[1:4]:
+        if (java := home / "bin" / "java").is_file():
+            paths = {java, library, *java.resolve().parents, *library.resolve().parents}
+            return home if all(p.stat().st_uid in (0, os.geteuid()) for p in paths) else None
+    return None

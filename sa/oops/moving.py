@@ -1,0 +1,50 @@
+"""Reading Java objects from a live VM, whose collector may move them at any moment."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from sa.errors import Damaged, SaError
+from sa.hotspot.vm import HotSpot, VmRecord
+from sa.types import integer
+
+T = TypeVar("T")
+_RUNNING_ATTEMPTS = 2
+_DEADLINE = 30.0  # seconds to wait for a collection to end
+
+
+class CollectedHeap(VmRecord, ctype="CollectedHeap"):
+    collections = integer("_total_collections")
+    is_collecting = integer("_is_stw_gc_active", "_is_gc_active")
+
+
+def undisturbed(vm: HotSpot, read: Callable[[], T]) -> T:
+    """The result of a `read` that no collection overlapped. It pauses only if it keeps failing.
+
+    `read` may run several times, and must find its objects anew from the VM's roots each time.
+    """
+    if not vm.target.is_live:
+        return read()
+    for _ in range(_RUNNING_ATTEMPTS):
+        before = _state(vm)
+        try:
+            result = read()
+        except Damaged:
+            continue
+        if _state(vm) == before and not before[1]:
+            return result
+    deadline = time.monotonic() + _DEADLINE
+    while time.monotonic() < deadline:
+        with vm.target.paused():
+            if not _state(vm)[1]:
+                return read()
+        time.sleep(0.02)
+    raise SaError(
+        f"{vm.target.name} has been collecting garbage for {_DEADLINE:.0f} seconds",
+        "Try again when it has finished. If it is stopped, let it continue first.",
+    )
+
+
+def _state(vm: HotSpot) -> tuple[int, int]:
+    heap = CollectedHeap(vm, vm.static("Universe::_collectedHeap"))
+    return heap.collections, heap.is_collecting
