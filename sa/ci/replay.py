@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING
 from sa.ci.compilation import Compilation, compilations
 from sa.ci.replay_data import ReplayData
 from sa.ci.writer import write_replay
+from sa.code.blob import NMethod
+from sa.code.cache import nmethods
 from sa.errors import Damaged, NoMatch
 from sa.hotspot.vm import HotSpot
 from sa.oops.moving import undisturbed
@@ -19,7 +21,6 @@ from sa.oops.search import MethodName, find_methods
 if TYPE_CHECKING:
     from sa.ci.bundle import Bundle
     from sa.ci.rerun import Outcome
-    from sa.code.blob import NMethod
 
 _MAX_LISTED = 12
 
@@ -60,22 +61,21 @@ class Replay:
 def choose_replay(vm: HotSpot, pattern: str | None, compile_id: int | None) -> Replay:
     if pattern is None and compile_id is None:
         return _in_flight(_only_one(compilations(vm)))
-    from sa.code.cache import nmethods
-    from sa.code.compiled import of_methods
-
     methods = None if pattern is None else {each.address for each in find_methods(vm, pattern)}
-    compiled = nmethods(vm) if methods is None else of_methods(nmethods(vm), methods)
+
+    def is_wanted(its_id: int, method: int) -> bool:
+        return compile_id in (None, its_id) and (methods is None or method in methods)
+
+    found = nmethods(vm)
+    rows = NMethod.rows(vm, [each.address for each in found], NMethod.compile_id, NMethod.method)
     compiled = [
         each
-        for each in compiled
-        if compile_id in (None, each.compile_id) and each.state != "dead" and each.method
+        for each, row in zip(found, rows, strict=True)
+        if row and row[1] and is_wanted(*row) and each.state != "dead"
     ]
     # The compiler's own data is the better source, but only a core has it without a pause.
     for each in [] if compiled and vm.target.is_live else compilations(vm):
-        is_wanted = compile_id in (None, each.id) and (
-            not methods or each.method.address in methods
-        )
-        if is_wanted and (each.crashed or not compiled):
+        if is_wanted(each.id, each.method.address) and (each.crashed or not compiled):
             return _in_flight(each)
     if not compiled:
         asked = [f"'{pattern}'"] * bool(pattern) + [f"compile id {compile_id}"] * (
@@ -131,7 +131,7 @@ def _reconstructed(nmethod: NMethod) -> Replay:
         return Replay(nmethod.compile_id, name, data.tier, size, write_replay(data), data)
 
     replay = undisturbed(nmethod.vm, read)
-    now = type(nmethod)(nmethod.vm, nmethod.address)
+    now = NMethod(nmethod.vm, nmethod.address)
     if (now.compile_id, now.method) != (nmethod.compile_id, nmethod.method):
         raise Damaged(f"the VM freed the code of compilation {nmethod.compile_id} meanwhile")
     return replay

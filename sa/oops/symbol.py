@@ -35,7 +35,7 @@ def symbol_texts(vm: HotSpot, addresses: Iterable[int]) -> dict[int, str]:
     layout = struct.Struct(f"<{length_at}xH{body_at - length_at - 2}x{_USUAL_LENGTH}s")
     wanted = list(set(addresses) - {0})
     texts = {}
-    for address, row in zip(wanted, vm.target.unpack_each(layout, wanted), strict=True):
+    for address, row in zip(wanted, vm.target.peek_each(layout, wanted), strict=True):
         try:
             fits = row and row[0] <= _USUAL_LENGTH
             data = row[1][: row[0]] if row and fits else Symbol(vm, address).utf8
