@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from sa.errors import BadTarget, SaError, TargetGone, incomplete
 from sa.hotspot.tables import find_libjvm
@@ -13,24 +13,28 @@ from sa.target.core import Core
 from sa.target.process import Process
 
 PathLike = str | os.PathLike[str]
+# A Jvm, or a `sa.dart.DartVm`. Written this way, type checkers check code that expects a JVM
+# without a cast, and `isinstance(vm, DartVm)` narrows to the other.
+AnyVm: TypeAlias = Jvm | Any
 
 
 class VmProcess(NamedTuple):
     pid: int
-    main: str | None  # the main class or jar; None where the process cannot be read
+    main: str | None  # the main class, jar or script; None where the process cannot be read
     version: str | None
     user: str
     inner_pid: int  # in its own pid namespace, such as a container's
+    vm: str  # "HotSpot" or "Dart"
 
 
-def attach(pid: int, *, jdk: PathLike | None = None, sysroot: PathLike | None = None) -> Jvm:
-    """Open a running VM. It keeps running: only `paused()` and what needs it stops it."""
+def attach(pid: int, *, jdk: PathLike | None = None, sysroot: PathLike | None = None) -> AnyVm:
+    """Open a JVM or Dart VM. It keeps running: only `paused()` and what needs it stops it."""
     return _recognise(Process(pid, _hints(jdk, sysroot)))
 
 
 def open_core(
     path: PathLike, *, jdk: PathLike | None = None, sysroot: PathLike | None = None
-) -> Jvm:
+) -> AnyVm:
     """Open a core file. `jdk` and `sysroot` say where to find the files that it leaves out."""
     return _recognise(Core(Path(path).expanduser(), _hints(jdk, sysroot)))
 
@@ -42,28 +46,32 @@ def processes() -> list[VmProcess]:
     found = []
     for process in psutil.process_iter(["name", "username"]):
         pid, user = process.pid, process.info["username"]
-        if not _looks_like_vm(pid, process.info["name"]):
+        if not (kind := _kind_of_vm(pid, process.info["name"] or "")):
             continue
         try:
             inner_pid = int(procfs.status(pid).get("NSpid", str(pid)).split()[-1])
             with attach(pid) as vm:
-                found.append(VmProcess(pid, vm.main, vm.version, user, inner_pid))
+                found.append(VmProcess(pid, vm.main, vm.version, user, inner_pid, kind))
         except (TargetGone, OSError):
             continue
         except SaError as error:
             if psutil.pid_exists(pid):
                 incomplete(str(error))
-                found.append(VmProcess(pid, None, None, user, inner_pid))
+                found.append(VmProcess(pid, None, None, user, inner_pid, kind))
     return found
 
 
-def _looks_like_vm(pid: int, name: str | None) -> bool:
+def _kind_of_vm(pid: int, name: str) -> str | None:
     try:
-        return b"/libjvm.so" in Path(f"/proc/{pid}/maps").read_bytes()
-    except PermissionError:
-        return name == "java"
+        maps = Path(f"/proc/{pid}/maps").read_bytes()
+    except PermissionError:  # a Dart VM names its main thread after the script
+        is_dart = name == "dartvm" or name.startswith("dart:")
+        return "HotSpot" if name == "java" else "Dart" if is_dart else None
     except OSError:
-        return False
+        return None
+    if b"/libjvm.so" in maps:
+        return "HotSpot"
+    return "Dart" if b"/dartvm\n" in maps or b"/dartvm (deleted)\n" in maps else None
 
 
 def _hints(jdk: PathLike | None, sysroot: PathLike | None) -> FileHints:
@@ -74,12 +82,17 @@ def _hints(jdk: PathLike | None, sysroot: PathLike | None) -> FileHints:
     return FileHints(*folders)
 
 
-def _recognise(target: Target) -> Jvm:
+def _recognise(target: Target) -> AnyVm:
     try:
         if libjvm := find_libjvm(target):
             return Jvm(target, libjvm)
+        from sa.dart import DartVm
+        from sa.dart.binary import find_dart_vm
+
+        if dartvm := find_dart_vm(target):
+            return DartVm(target, dartvm)
         raise BadTarget(
-            f"{target.name} is not a JVM: it has not loaded libjvm.so",
+            f"{target.name} is not a JVM or a Dart VM: it has loaded neither libjvm.so nor dartvm",
             "`sa ps` lists the VMs that run here; a launcher that has just begun needs a moment.",
         )
     except BaseException:

@@ -13,6 +13,7 @@ from sa.cli.session import respond
 from sa.errors import BadTarget
 from sa.output import check_output
 from sa.render.text import Answer
+from sa.vms import AnyVm
 
 _COMMON = {
     "json": (options.Json, False),
@@ -21,23 +22,39 @@ _COMMON = {
     "jdk": (options.Jdk, None),
     "sysroot": (options.Sysroot, None),
 }
+_FOR_ANY_VM = ("shell", "types")
+
+Query = Callable[..., Answer | None]
 
 
-def verb(query: Callable[..., Answer | None]) -> Callable[..., None]:
+def verb_without(*left_out: str) -> Callable[[Query], Callable[..., None]]:
+    """Like `verb`, for one to which some common options mean nothing."""
+    return lambda query: verb(query, left_out)
+
+
+def verb(query: Query, left_out: tuple[str, ...] = ()) -> Callable[..., None]:
     """`query(vm, ...)` returns an Answer, or None if it has shown everything itself.
 
     It may declare a common option to get its value. If it declares `output`, it writes that file
-    itself, and its answer goes to standard output.
+    itself, and its answer goes to standard output. On Dart, its namesake in `sa.cli.dart` runs.
     """
     own = list(signature(query).parameters.values())[1:]
     own_names = [parameter.name for parameter in own]
+    writes_file = any(p.name == "output" and p.annotation == options.Output for p in own)
 
     def command(target: str, **given: Any) -> None:
+        given |= {name: _COMMON[name][1] for name in left_out}
+
         def ask(opened: ExitStack) -> Answer | None:
-            if "output" in own_names and given["output"]:
+            if writes_file and given["output"]:
                 check_output(Path(given["output"]).expanduser(), given["force"])
             vm = opened.enter_context(_open(target, given["jdk"], given["sysroot"]))
-            return query(vm, **{name: given[name] for name in own_names})
+            if isinstance(vm, sa.Jvm) or query.__name__ in _FOR_ANY_VM:
+                return query(vm, **{name: given[name] for name in own_names})
+            from sa.cli import dart
+
+            typed = [p.name for p in own if given[p.name] != p.default and p.name not in _COMMON]
+            return dart.answer(query.__name__, vm, {name: given[name] for name in typed})
 
         output = None if "output" in own_names else given["output"]
         respond(ask, given["json"], output and output.expanduser(), given["force"])
@@ -48,7 +65,7 @@ def verb(query: Callable[..., Answer | None]) -> Callable[..., None]:
         *(
             Parameter(name, Parameter.KEYWORD_ONLY, annotation=kind, default=default)
             for name, (kind, default) in _COMMON.items()
-            if name not in own_names
+            if name not in own_names and name not in left_out
         ),
     ]
     command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
@@ -57,7 +74,7 @@ def verb(query: Callable[..., Answer | None]) -> Callable[..., None]:
     return command
 
 
-def _open(target: str, jdk: Path | None, sysroot: Path | None) -> sa.Jvm:
+def _open(target: str, jdk: Path | None, sysroot: Path | None) -> AnyVm:
     typed = target.strip()
     is_file = os.path.isfile(target)
     if typed.isdecimal() and len(typed) < 20:

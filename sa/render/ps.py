@@ -16,8 +16,8 @@ def as_text(processes: list[VmProcess]) -> Iterator[Line]:
         yield "No VM runs here."
         return
     yield from table(
-        (">PID", "USER", "VERSION", "MAIN"),
-        ((_pids(p), p.user or "?", p.version or "?", p.main or "?") for p in processes),
+        (">PID", "USER", "VM", "VERSION", "MAIN"),
+        ((_pids(p), p.user or "?", p.vm, p.version or "?", p.main or "?") for p in processes),
     )
 
 

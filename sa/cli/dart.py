@@ -1,0 +1,73 @@
+"""The verbs on a Dart VM. Each has the name, and some of the options, of the one for HotSpot."""
+
+from collections.abc import Callable
+from inspect import signature
+from typing import Any
+
+from sa.dart import DartVm
+from sa.errors import Unsupported
+from sa.render import dart as render
+from sa.render.text import Answer
+
+_METHOD_ROWS = 40
+_PROFILE_ROWS = 10
+
+
+def info(vm: DartVm) -> Answer:
+    return Answer(lambda: render.info_json(vm), lambda: render.info_text(vm))
+
+
+def methods(
+    vm: DartVm, pattern: str | None = None, sort: str = "hot", limit: int | None = None
+) -> Answer:
+    if sort not in ("hot", "name"):
+        raise Unsupported(f"a Dart VM has no {sort} to sort by", "Use --sort hot or --sort name.")
+    found = vm.methods(pattern)
+    if sort == "name":
+        found.sort(key=lambda function: (function.library, function.qualified_name))
+    return Answer(
+        lambda: render.methods_json(found[: limit or None]),
+        lambda: render.methods_text(found, _METHOD_ROWS if limit is None else limit),
+    )
+
+
+def profile(vm: DartVm, pattern: str | None = None, limit: int | None = None) -> Answer:
+    found = vm.profiles(pattern)
+    return Answer(
+        lambda: render.profiles_json(found[: limit or None]),
+        lambda: render.profiles_text(found, _PROFILE_ROWS if limit is None else limit),
+    )
+
+
+def deopts(vm: DartVm, pattern: str | None = None, limit: int | None = None) -> Answer:
+    found = vm.deopts(pattern)
+    not_kept = [reason for reason, is_kept in vm.deopt_reasons.items() if not is_kept]
+    return Answer(
+        lambda: render.deopts_json(found[: limit or None], not_kept),
+        lambda: render.deopts_text(found, not_kept, _METHOD_ROWS if limit is None else limit),
+    )
+
+
+def disasm(vm: DartVm, pattern: str) -> Answer:
+    found = vm.disassemble(pattern)
+    return Answer(lambda: render.listings_json(found), lambda: render.listings_text(found))
+
+
+_QUERIES: list[Callable[..., Answer]] = [info, methods, profile, deopts, disasm]
+
+
+def answer(verb: str, vm: DartVm, given: dict[str, Any]) -> Answer:
+    """Run a verb with the arguments and options that the user gave."""
+    queries = {query.__name__: query for query in _QUERIES}
+    if verb not in queries:
+        raise Unsupported(
+            f"{vm.target.name} is a Dart VM, and `sa {verb}` reads only HotSpot JVMs",
+            f"On Dart use {', '.join(queries)}, types or shell.",
+        )
+    parameters = signature(queries[verb]).parameters
+    for name in given:
+        if name not in parameters:
+            option = "--" + name.strip("_").replace("_", "-")
+            cause = f"{vm.target.name} is a Dart VM, for which `sa {verb}` has no {option}"
+            raise Unsupported(cause, "Leave it out.")
+    return queries[verb](vm, **given)

@@ -1,0 +1,127 @@
+"""Machine code, with the edge counters and calls in it marked."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from sa.dart.functions import DartFunction, Found
+from sa.dart.heap import Heap
+from sa.dart.layout import HEAP_TAG
+from sa.dart.positions import decode_descriptors, descriptor_tables
+from sa.dart.profiles import CallSite, Profile, read_profiles
+from sa.dart.records import Array, Code, Instructions, ObjectPool
+from sa.target.disassembler import MachineInstruction, disassemble
+from sa.types import Image
+
+# An edge counter is bumped in two steps: its array is loaded from the object pool, which r15 points
+# to, and the small integer 1 is added to one element.
+_POOL_LOAD = re.compile(r"mov (\w+), qword ptr \[r15 \+ (\w+)\]")
+_INCREMENT = re.compile(r"add qword ptr \[(\w+) \+ (\w+)\], 2")
+
+
+class EdgeCounter(NamedTuple):
+    edge: int  # its index in the profile's `edges`
+    value: int
+
+
+class ListedInstruction(NamedTuple):
+    instruction: MachineInstruction
+    counter: EdgeCounter | None = None  # the one that it increments
+    call: CallSite | None = None
+
+
+class Listing(NamedTuple):
+    function: DartFunction
+    is_optimized: bool
+    address: int
+    size: int
+    instructions: list[ListedInstruction]
+
+
+class MachineCode(NamedTuple):
+    """All that a listing needs from the target, so that it can be made while the VM runs on."""
+
+    function: DartFunction
+    is_optimized: bool
+    address: int
+    code: bytes
+    profile: Profile | None
+    descriptors: bytes
+    edge_slots: set[int]  # where the object pool holds the edge counters' array
+
+
+def read_machine_code(heap: Heap, functions: list[Found]) -> list[MachineCode]:
+    """The unoptimized code of each function, then its optimized code if that is installed."""
+    profiles = {id(profile.function): profile for profile in read_profiles(heap, functions)}
+    optimized = {each.code for each in functions if each.function.is_optimized}
+    unoptimized = {each.unoptimized_code for each in functions}
+    codes = heap.load(Code, optimized | unoptimized, Code.instructions, Code.object_pool)
+    descriptors = descriptor_tables(heap, unoptimized)
+    arrays = heap.arrays(heap.only(Array, (each.ic_data_array for each in functions)))
+    slots = _pool_slots(heap, (codes[code][1] for code in unoptimized if code in codes))
+    widths = {heap.class_id(Instructions): 1}
+    shift = heap.vm.types.constant("Instructions::kSizeShift")
+    contents = heap.contents(Instructions, (body for body, _ in codes.values()), widths, shift)
+    bodies = {pointer: data for pointer, _, data in contents}
+    start = Instructions.offset_of(heap.vm, Instructions.data) - HEAP_TAG
+    found = []
+    for each in functions:
+        for code in dict.fromkeys((each.unoptimized_code, each.code)):
+            body, pool = codes.get(code, (0, 0))
+            if body not in bodies:
+                continue
+            edge_array = arrays.get(each.ic_data_array, ())[:1]
+            found.append(
+                MachineCode(
+                    each.function,
+                    code in optimized,
+                    body + start,
+                    bodies[body],
+                    None if code in optimized else profiles.get(id(each.function)),
+                    descriptors.get(code, b""),
+                    {slot for slot, word in slots.get(pool, {}).items() if word in edge_array},
+                )
+            )
+    return found
+
+
+def listing_of(vm: Image, code: MachineCode) -> Listing:
+    instructions = list(disassemble(vm.target.arch, code.code, code.address))
+    counters = dict(_edge_counters(vm, code, instructions))
+    sites = {site.deopt_id: site for site in code.profile.sites} if code.profile else {}
+    returns = {
+        code.address + each.pc_offset: sites[each.deopt_id]
+        for each in decode_descriptors(code.descriptors)
+        if each.deopt_id in sites and each.is_cached_call
+    }
+    listed = [
+        ListedInstruction(each, counters.get(each.address), returns.get(each.end))
+        for each in instructions
+    ]
+    return Listing(code.function, code.is_optimized, code.address, len(code.code), listed)
+
+
+def _pool_slots(heap: Heap, pools: Iterable[int]) -> dict[int, dict[int, int]]:
+    """The words of each object pool, by their distance from its tagged pointer."""
+    first = ObjectPool.offset_of(heap.vm, ObjectPool.data) - HEAP_TAG
+    widths = {heap.class_id(ObjectPool): 8}
+    return {
+        pool: {first + 8 * index: word for index, word in enumerate(memoryview(data).cast("Q"))}
+        for pool, _, data in heap.contents(ObjectPool, pools, widths, shift=0)
+    }
+
+
+def _edge_counters(
+    vm: Image, code: MachineCode, instructions: list[MachineInstruction]
+) -> Iterator[tuple[int, EdgeCounter]]:
+    """Each increment by its address."""
+    edges = (code.profile and code.profile.edges) or []
+    first = Array.offset_of(vm, Array.data) - HEAP_TAG
+    for before, instruction in pairwise(instructions):
+        increment = _INCREMENT.fullmatch(str(instruction))
+        load = increment and _POOL_LOAD.fullmatch(str(before))
+        if increment and load and load[1] == increment[1] and int(load[2], 0) in code.edge_slots:
+            edge = (int(increment[2], 0) - first) // 8
+            if 0 <= edge < len(edges):
+                yield instruction.address, EdgeCounter(edge, edges[edge])

@@ -1,0 +1,52 @@
+"""Finding the functions that a pattern names, in every isolate group."""
+
+from collections.abc import Callable
+from operator import attrgetter
+from typing import TypeVar
+
+from sa.dart.functions import DartFunction, Found, find_functions
+from sa.dart.groups import IsolateGroup, isolate_groups, read_steadily
+from sa.dart.heap import Heap
+from sa.dart.pattern import FunctionPattern
+from sa.errors import Damaged, incomplete
+from sa.types import Image
+
+T = TypeVar("T")
+
+
+def read_matching(
+    vm: Image, kinds: list[str], text: str | None, details: Callable[[Heap, list[Found]], list[T]]
+) -> list[T]:
+    """What `details` reads about the matching functions, in the same undisturbed attempt.
+
+    The program's groups come before the VM's own, and within a group the hottest function first.
+    """
+    pattern = None if text is None else FunctionPattern(text)
+    known: dict[IsolateGroup, list[DartFunction]] = {}
+    matched: dict[IsolateGroup, bool] = {}
+
+    def read(heap: Heap) -> list[T]:
+        found = find_functions(heap, group, kinds)
+        if pattern:
+            known[group] = [each.function for each in found]
+            wanted = pattern.nearest_to_line(list(filter(pattern.matches, known[group])))
+            found = [each for each in found if each.function in wanted]
+        matched[group] = bool(found)
+        return details(heap, sorted(found, key=attrgetter("heat"), reverse=True))
+
+    results: list[T] = []
+    failures: dict[IsolateGroup, Damaged] = {}
+    groups = sorted(isolate_groups(vm), key=lambda group: group.is_system)
+    for group in groups:
+        try:
+            results += read_steadily(vm, group, read)
+        except Damaged as error:
+            failures[group], matched[group] = error, False
+    if not any(matched.values()):
+        if failures:
+            raise next(iter(failures.values()))
+        if pattern:
+            raise pattern.no_match([each for functions in known.values() for each in functions])
+    for group, failure in failures.items():
+        incomplete(f"isolate group {group.name} is missing: {failure.cause}")
+    return results

@@ -1,0 +1,245 @@
+"""The answers of a Dart VM."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from sa.render.text import Line, Styled, number, pairs, shown_of, table
+
+if TYPE_CHECKING:
+    from sa.dart import DartVm
+    from sa.dart.functions import DartFunction
+    from sa.dart.groups import IsolateGroup
+    from sa.dart.listing import ListedInstruction, Listing
+    from sa.dart.profiles import CallSite, DeoptHistory, Profile, Receiver
+
+_COLLECTOR = "generational"  # the VM has only the one
+_EDGES_ON_A_LINE = 8
+
+
+def info_json(vm: DartVm) -> dict[str, Any]:
+    crash = vm.crash()
+    return {
+        "vm": "Dart",
+        "version": vm.version,
+        "gc": _COLLECTOR,
+        "arguments": vm.arguments,
+        "main": vm.main,
+        "crash": crash and {"signal": crash.signal, "thread": crash.thread, "compiling": None},
+        "isolate_groups": [
+            {"number": group.number, "name": group.name, "system": group.is_system}
+            for group in vm.isolate_groups()
+        ],
+    }
+
+
+def info_text(vm: DartVm) -> Iterator[Line]:
+    rows = [
+        ("vm", f"Dart {vm.version} (JIT)"),
+        ("main", vm.main or "-"),
+        ("arguments", shlex.join(vm.arguments) or "-"),
+        *((f"group {group.number}", _group_name(group)) for group in vm.isolate_groups()),
+    ]
+    if crash := vm.crash():
+        rows.append(("crash", Styled(f"{crash.signal} in thread {crash.thread}", "red")))
+    yield from pairs(rows)
+
+
+def methods_json(functions: list[DartFunction]) -> dict[str, Any]:
+    return {"methods": list(map(_function_keys, functions))}
+
+
+def methods_text(functions: list[DartFunction], limit: int) -> Iterator[Line]:
+    shown = functions[: limit or None]
+    yield from table(
+        (">USAGE", ">DEOPTS", "OPTIMIZED", ">GROUP", "FUNCTION"),
+        (
+            (
+                number(each.usage),
+                number(each.deoptimizations),
+                Styled("yes", "green") if each.is_optimized else "no",
+                str(each.group.number),
+                str(each),
+            )
+            for each in shown
+        ),
+    )
+    yield Styled("Usage is not a call count: loops add to it, and optimizing resets it.", "dim")
+    if any(each.usage < 0 for each in shown):
+        yield Styled("It is negative if the function is queued, or cannot be optimized.", "dim")
+    yield from shown_of(len(shown), len(functions), "functions")
+
+
+def profiles_json(profiles: list[Profile]) -> dict[str, Any]:
+    return {
+        "methods": [
+            _function_keys(each.function)
+            | {"edges": each.edges, "sites": list(map(_site_keys, each.sites))}
+            for each in profiles
+        ]
+    }
+
+
+def profiles_text(profiles: list[Profile], limit: int) -> Iterator[Line]:
+    shown = profiles[: limit or None]
+    for each in shown:
+        yield _title(each.function)
+        yield from _edge_lines(each.edges)
+        if reached := [site for site in each.sites if site.calls != 0]:
+            rows = table(
+                (">LINE", ">DEOPT ID", ">CALLS", "CALL", "RECEIVERS"),
+                (
+                    (
+                        str(site.line or "-"),
+                        str(site.deopt_id),
+                        number(site.calls, site.is_megamorphic),
+                        site.selector or "?",
+                        _receivers(site),
+                    )
+                    for site in reached
+                ),
+            )
+            yield from (["  ", *row] for row in rows)
+        yield ""
+    note = "Only unoptimized code counts." if profiles else "No matching function has run."
+    yield Styled(note, "dim")
+    yield from shown_of(len(shown), len(profiles), "functions")
+
+
+def deopts_json(histories: list[DeoptHistory], not_kept: list[str]) -> dict[str, Any]:
+    return {
+        "methods": [
+            _function_keys(function)
+            | {"decompiles": function.deoptimizations, "traps": [t._asdict() for t in traps]}
+            for function, traps in histories
+        ],
+        "events": None,
+        "reasons_not_kept": not_kept,
+    }
+
+
+def deopts_text(histories: list[DeoptHistory], not_kept: list[str], limit: int) -> Iterator[Line]:
+    shown = histories[: limit or None]
+    for function, traps in shown:
+        yield _title(function)
+        for trap in traps:
+            place = f" at line {trap.line or '?'}, deopt id {trap.deopt_id}"
+            yield "  ", Styled(trap.reason, "yellow"), f"{place}, calling {trap.selector or '?'}"
+        if not traps:
+            yield "  no reason was kept"
+    if not histories:
+        yield "No matching function has been deoptimized."
+    yield from shown_of(len(shown), len(histories), "functions")
+    yield ""
+    yield Styled(f"The VM keeps a reason only at a call, and never: {', '.join(not_kept)}.", "dim")
+
+
+def listings_json(listings: list[Listing]) -> dict[str, Any]:
+    return {
+        "listings": [
+            _function_keys(listing.function)
+            | {
+                "code": _code_kind(listing),
+                "address": listing.address,
+                "code_size": listing.size,
+                "instructions": [
+                    {
+                        "address": instruction.address,
+                        "text": str(instruction),
+                        "counter": counter and counter._asdict(),
+                        "call": call and _site_keys(call),
+                    }
+                    for instruction, counter, call in listing.instructions
+                ],
+            }
+            for listing in listings
+        ]
+    }
+
+
+def listings_text(listings: list[Listing]) -> Iterator[Line]:
+    for listing in listings:
+        yield _title(listing.function)
+        yield f"{_code_kind(listing)} code, {listing.size:,} bytes"
+        for each in listing.instructions:
+            start = f"  {each.instruction.address:#x}  {each.instruction!s}"
+            note = _note(each)
+            yield (f"{start:<64}  ", note) if note else start
+        yield ""
+
+
+def _function_keys(function: DartFunction) -> dict[str, Any]:
+    return {
+        "library": function.library,
+        "class": function.class_name,
+        "name": function.name,
+        "kind": function.kind,
+        "script": function.script,
+        "line": function.line,
+        "usage": function.usage,
+        "deoptimizations": function.deoptimizations,
+        "optimized": function.is_optimized,
+        "group": function.group.number,
+    }
+
+
+def _site_keys(site: CallSite) -> dict[str, Any]:
+    return {
+        "deopt_id": site.deopt_id,
+        "line": site.line,
+        "kind": "static_call" if site.is_static else "instance_call",
+        "selector": site.selector,
+        "count": site.calls,
+        "megamorphic": site.is_megamorphic,
+        "receivers": [
+            {"class": each.class_name, "count": each.calls, "arguments": each.arguments}
+            for each in site.receivers
+        ],
+    }
+
+
+def _group_name(group: IsolateGroup) -> str:
+    return f"{group.name} (the VM's own)" if group.is_system else group.name
+
+
+def _title(function: DartFunction) -> Line:
+    state = "optimized" if function.is_optimized else "not optimized"
+    counts = f"usage {function.usage:,}, deoptimizations {function.deoptimizations}"
+    return Styled(str(function), "bold"), f"  {counts}, {state}, group {function.group.number}"
+
+
+def _edge_lines(edges: list[int] | None) -> Iterator[Line]:
+    if not edges:
+        yield "  edges: ?" if edges is None else "  edges: not counted"
+        return
+    cells = [f"#{edge} {count:,}" for edge, count in enumerate(edges)]
+    for at in range(0, len(cells), _EDGES_ON_A_LINE):
+        yield ("         " if at else "  edges: ") + "   ".join(cells[at : at + _EDGES_ON_A_LINE])
+
+
+def _receivers(site: CallSite) -> str:
+    def one(receiver: Receiver) -> str:
+        arguments = [name or "?" for name, calls in receiver.arguments.items() if calls]
+        with_arguments = f" with {' or '.join(arguments)}" if arguments else ""
+        return f"{receiver.class_name or '?'}{with_arguments} {receiver.calls:,}"
+
+    text = ", ".join(one(receiver) for receiver in site.receivers if receiver.calls)
+    return Styled(f"megamorphic: {text}", "yellow") if site.is_megamorphic else text or "static"
+
+
+def _code_kind(listing: Listing) -> str:
+    return "optimized" if listing.is_optimized else "unoptimized"
+
+
+def _note(listed: ListedInstruction) -> Styled | None:
+    if listed.counter:
+        return Styled(f"; edge #{listed.counter.edge} = {listed.counter.value:,}", "green")
+    if site := listed.call:
+        calls = f"{number(site.calls, site.is_megamorphic)} calls"
+        receivers = f": {_receivers(site)}" if site.calls and not site.is_static else ""
+        return Styled(
+            f"; line {site.line or '?'}, {site.selector or '?'}, {calls}{receivers}", "cyan"
+        )
+    return None
