@@ -1,0 +1,234 @@
+"""`top`: a sample as JSON, and the screen that the samples fill."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from itertools import zip_longest
+from typing import TYPE_CHECKING, Any
+
+from sa.patterns import MethodPattern
+from sa.render.cells import Row, fit, fit_name, rate
+from sa.render.text import Styled, method_keys, method_label, size
+
+if TYPE_CHECKING:
+    from sa.monitor.samples import CodeUse, Deoptimization, MethodRate, NewCode, Sample
+
+UNCOUNTED = "Tier 4 and tier 1 code is not counted: a method that goes quiet may be the hottest."
+ORDERS: dict[str, Callable[[MethodRate], Any]] = {
+    "hot": lambda each: -each.calls - each.loops,
+    "calls": lambda each: -each.calls,
+    "loops": lambda each: -each.loops,
+    "tier": lambda each: -each.tier,
+    "name": lambda each: each.method,
+}
+_HISTORY = 200
+_WIDE = 110  # columns from which the panels stand side by side
+_BAR = 10
+_Panel = tuple[str, Callable[[int], Iterator[Row]]]  # a title, and the rows for a width
+
+
+def as_json(sample: Sample, methods: list[MethodRate]) -> dict[str, Any]:
+    return {
+        "time": round(sample.time, 3),
+        "seconds": round(sample.seconds, 6),
+        "methods": [
+            {
+                "class": method.class_name,
+                "name": method.name,
+                "signature": method.signature,
+                "calls_per_second": calls,
+                "loops_per_second": loops,
+                "tier": tier,
+                "lower_bound": is_lower_bound,
+            }
+            for method, calls, loops, tier, is_lower_bound in methods
+        ],
+        "compilations": [
+            {
+                "id": it.id,
+                **method_keys(it.method),
+                "tier": it.tier,
+                "osr": it.is_osr,
+                "size": it.size,
+            }
+            for it in sample.compilations
+        ],
+        "deoptimizations": [
+            {
+                **method_keys(each.method),
+                "count": each.times,
+                "reason": each.reason,
+                "trap_method": each.trap_method,
+                "bci": each.bci,
+            }
+            for each in sample.deoptimizations
+        ],
+        "queues": sample.queues
+        and [
+            {"name": name, "length": length, "compiling": list(map(method_keys, compiling))}
+            for name, length, compiling in sample.queues
+        ],
+        "code_cache": [heap._asdict() for heap in sample.code_cache],
+        "threads": [{**each._asdict(), "cpu": round(each.cpu, 3)} for each in sample.threads],
+        "note": UNCOUNTED,
+    }
+
+
+def chosen(methods: list[MethodRate], wanted: str, order: str) -> list[MethodRate]:
+    """Those that match `wanted`, as a PATTERN or as part of their name."""
+    if part := wanted.strip().casefold():
+        pattern = MethodPattern(wanted)
+        tests = {name: pattern.for_class(name) for name in {it.method.class_name for it in methods}}
+        methods = [
+            each
+            for each in methods
+            for holder, name, signature, _ in [each.method]
+            if part in f"{holder}.{name}".casefold()
+            or ((test := tests[holder]) and test(name) and pattern.accepts_signature(signature))
+        ]
+    return methods if order == "hot" else sorted(methods, key=ORDERS[order])
+
+
+class Dashboard:
+    """The latest sample, and the compilations and deoptimizations of the earlier ones."""
+
+    def __init__(self, title: str, wanted: str, order: str) -> None:
+        self._title = title
+        self.wanted = wanted
+        self.order = order
+        self._sample: Sample | None = None
+        self._compilations: deque[tuple[float, NewCode]] = deque(maxlen=_HISTORY)
+        self._deoptimizations: deque[tuple[float, Deoptimization]] = deque(maxlen=_HISTORY)
+
+    def add(self, sample: Sample, keep_methods: bool = False) -> None:
+        held = self._sample if keep_methods else None
+        self._sample = sample._replace(methods=held.methods) if held else sample
+        self._compilations.extendleft((sample.time, it) for it in sample.compilations)
+        self._deoptimizations.extendleft((sample.time, it) for it in sample.deoptimizations)
+
+    @property
+    def methods(self) -> list[MethodRate]:
+        return chosen(self._sample.methods, self.wanted, self.order) if self._sample else []
+
+    def rows(self, width: int, height: int, selected: int | None = None) -> list[Row]:
+        """The whole screen. The table scrolls so that its row `selected` shows."""
+        if (sample := self._sample) is None:
+            return [self._title_row(width), [], _note("Measuring…", "dim")]
+        head = [self._title_row(width), _code_cache_row(sample, width), _queue_row(sample), []]
+        panels = self._panels(sample, width, (height - len(head)) * 2 // 5)
+        room = max(height - len(head) - len(panels) - 2, 1)
+        note = [Styled(UNCOUNTED if width >= len(UNCOUNTED) else UNCOUNTED.split(":")[0], "yellow")]
+        return [*head, *self._table(width, room, selected), note, *panels]
+
+    def _title_row(self, width: int) -> Row:
+        if self._sample is None:
+            return [Styled(fit(f" {self._title}", width), "reverse")]
+        cpu = sum(thread.cpu for thread in self._sample.threads)
+        right = f"  CPU {cpu:.0%}  {_clock(self._sample.time)} "
+        return [Styled(fit(f" {self._title}", width - len(right)) + right, "reverse")]
+
+    def _table(self, width: int, room: int, selected: int | None) -> Iterator[Row]:
+        methods = self.methods
+        first = max((selected or 0) - room + 1, 0)
+        shown = methods[first : first + room]
+        about = f"{len(methods):,} active{self.wanted and f' matching {self.wanted!r}'}"
+        yield [Styled(f"  CALLS/s   LOOPS/s  TIER  METHOD  ({about}, by {self.order})", "bold")]
+        for number, each in enumerate(shown, first):
+            calls, loops = (rate(n, each.is_lower_bound) for n in (each.calls, each.loops))
+            row = [f"{calls:>9} {loops:>9}     ", _tier(each.tier), "  "]
+            row += fit_name(each.method, width - 27)
+            yield [Styled("".join(row), "reverse")] if number == selected else row
+        if not shown:
+            yield [Styled("  No counter moved in this interval.", "dim")]
+        yield from ([] for _ in range(room - max(len(shown), 1)))
+
+    def _panels(self, sample: Sample, width: int, height: int) -> list[Row]:
+        count = sum(each.times for each in sample.deoptimizations)
+        panels: tuple[_Panel, ...] = (
+            (f"COMPILED  {len(sample.compilations) / sample.seconds:,.0f}/s", self._compiled),
+            (f"DEOPTIMIZED  {count / sample.seconds:,.0f}/s", self._deoptimized),
+            ("BUSY THREADS", lambda room: _threads(sample, room)),
+        )
+        if width < _WIDE:
+            return [row for panel in panels for row in _panel(*panel, width, height // 3)]
+        half = width // 2
+        left = _panel(*panels[0], half - 2, height)
+        right = _panel(*panels[1], width - half, height - height // 2)
+        right += _panel(*panels[2], width - half, height // 2)
+        blank = [" " * (half - 2)]
+        return [[*(one or blank), "  ", *(other or [])] for one, other in zip_longest(left, right)]
+
+    def _compiled(self, width: int) -> Iterator[Row]:
+        for when, code in self._compilations:
+            kind = "osr" if code.is_osr else ""
+            head = [Styled(_clock(when), "dim"), f" {code.id:>6} ", _tier(code.tier), f" {kind:3} "]
+            yield [*head, *fit_name(code.method, width - 22)]
+
+    def _deoptimized(self, width: int) -> Iterator[Row]:
+        for when, each in self._deoptimizations:
+            reason = f"{each.reason or 'code dropped'}{f' ×{each.times}' if each.times > 1 else ''}"
+            head = [Styled(_clock(when), "dim"), " ", Styled(fit(reason, 16), "red"), " "]
+            yield [*head, *fit_name(each.method, width - 26)]
+
+
+def _panel(title: str, rows: Callable[[int], Iterator[Row]], width: int, height: int) -> list[Row]:
+    if height < 2:
+        return []
+    body = [row for row, _ in zip(rows(width), range(height - 1), strict=False)]
+    body = body or [_note(fit("none", width), "dim")]
+    heading = [Styled(f"{title} ", "bold"), Styled("─" * (width - len(title) - 1), "dim")]
+    return [heading, *body, *[[" " * width]] * (height - 1 - len(body))]
+
+
+def _threads(sample: Sample, width: int) -> Iterator[Row]:
+    for each in sample.threads:
+        yield [f"{each.cpu:4.0%} ", *_bar(each.cpu, "green"), " ", fit(each.name, width - _BAR - 6)]
+
+
+def _code_cache_row(sample: Sample, width: int) -> Row:
+    heaps: Sequence[CodeUse] = sample.code_cache
+    used, reserved = sum(heap.used for heap in heaps), sum(heap.reserved for heap in heaps)
+    fullest = max(heap.used / heap.reserved for heap in heaps)
+    row = [Styled("Code cache     ", "bold"), *_bar(used / reserved, _alarm(fullest))]
+    row.append(f" {size(used)} of {size(reserved)}")
+    for heap in heaps if len(heaps) > 1 else ():
+        name = heap.name.removeprefix("CodeHeap ").strip("'").removesuffix(" nmethods")
+        share = heap.used / heap.reserved
+        part = [Styled(f"   {name} ", "dim"), Styled(f"{share:.0%}", _alarm(share))]
+        row += part if len("".join(row + part)) <= width else []
+    return row
+
+
+def _queue_row(sample: Sample) -> Row:
+    row: list[str] = [Styled("Compile queue  ", "bold")]
+    if not sample.queues:
+        return [*row, "unknown" if sample.queues is None else "no compiler"]
+    row.append("   ".join(f"{name}: {length:,} waiting" for name, length, _ in sample.queues))
+    for name, _, compiling in reversed(sample.queues):
+        for method in compiling:
+            short = method_label(method).partition("(")[0].split(".")[-2:]
+            row += [Styled(f"   {name} is on ", "dim"), ".".join(short)]
+    return row
+
+
+def _note(text: str, style: str) -> Row:
+    return [Styled(text, style)]
+
+
+def _bar(share: float, colour: str) -> Row:
+    filled = min(round(share * _BAR + 0.4), _BAR)
+    return [Styled("━" * filled, colour), Styled("─" * (_BAR - filled), "dim")]
+
+
+def _alarm(share: float) -> str:
+    return "red" if share > 0.9 else "yellow" if share > 0.75 else "green"
+
+
+def _tier(tier: int) -> Styled:
+    return Styled(str(tier), {0: "dim", 4: "green"}.get(tier, "cyan"))
+
+
+def _clock(seconds: float) -> str:
+    return time.strftime("%H:%M:%S", time.localtime(seconds))
