@@ -5,6 +5,7 @@ from typing import NamedTuple
 from sa.errors import Damaged
 from sa.hotspot.vm import HotSpot
 from sa.oops.klass import ClassLoaderData, Klass, instance_klass_at
+from sa.oops.moving import undisturbed
 from sa.oops.objects import JavaObject, read_value
 
 KINDS = ("application", "other", "platform", "boot")
@@ -39,36 +40,31 @@ class Loaders:
 
     def __init__(self, vm: HotSpot) -> None:
         self._vm = vm
-        self._known: dict[int, Loader] = {}
+        boot = Klass(vm, vm.well_known_class("Object")).raw(Klass.loader_data)
+        self._boot = Loader("boot", boot, None, None)
+        self._known = {boot: self._boot}
 
     def of(self, klass: Klass) -> Loader:
         """The defining loader. A hidden class has that of the class that made it."""
         data = klass.raw(Klass.loader_data)
         if data not in self._known:
-            try:
-                self._known[data] = self._describe(data)
-            except Damaged:
-                with self._vm.target.paused():  # a collection may have been moving the loader
-                    self._known[data] = self._describe(data)
+            self._known[data] = undisturbed(self._vm, lambda: self._describe(data))
         return self._known[data]
 
     def _describe(self, data: int) -> Loader:
         vm = self._vm
         address = ClassLoaderData(vm, data).loader_address
         if not address:
-            boot = Klass(vm, vm.well_known_class("Object")).raw(Klass.loader_data)
-            return Loader("boot", boot, None, None)
+            return self._boot
         klass = JavaObject(vm, address).klass
+        if not klass.extends("java/lang/ClassLoader"):
+            raise Damaged(f"the object at {address:#x} is not a class loader")
         # ClassLoader's own fields, since a subclass may have a `name` too.
         fields = instance_klass_at(vm, vm.well_known_class("ClassLoader")).instance_fields
         name = "name" in fields and read_value(vm, address + fields["name"].offset, "L")
-        loader = Loader(
+        return Loader(
             _BUILT_IN.get(klass.name, "other"),
             vm.target.word(address + fields["loader_data"].offset) or data,
             klass.name,
             name.text if isinstance(name, JavaObject) else None,
         )
-        has_moved = ClassLoaderData(vm, data).loader_address != address
-        if has_moved or not klass.extends("java/lang/ClassLoader"):
-            raise Damaged(f"the object at {address:#x} is not a class loader")
-        return loader

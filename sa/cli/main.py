@@ -20,7 +20,7 @@ VERBS = {
     "The JIT": ("methods", "why", "profile", "deopts", "code", "disasm", "counters", "top"),
     "Compilations": ("ci", "replay"),
     "Threads, classes and heap": ("threads", "classes", "dumpclass", "histo", "heapdump"),
-    "Look closer": ("inspect", "whatis", "types", "shell"),
+    "Look closer": ("inspect", "whatis", "mem", "pmap", "bytecodes", "types", "shell"),
     "Pass it on": ("report", "snapshot"),
 }
 

@@ -15,7 +15,7 @@ from sa.render.text import Styled, method_keys, method_label, size
 if TYPE_CHECKING:
     from sa.monitor.samples import CodeUse, Deoptimization, MethodRate, NewCode, Sample
 
-UNCOUNTED = "Tier 4 and tier 1 code is not counted: a method that goes quiet may be the hottest."
+UNCOUNTED = "Tier 4 code is not counted, nor is tier 1: a quiet method may be the hottest."
 ORDERS: dict[str, Callable[[MethodRate], Any]] = {
     "hot": lambda each: -each.calls - each.loops,
     "calls": lambda each: -each.calls,
@@ -119,7 +119,7 @@ class Dashboard:
         head = [self._title_row(width), _code_cache_row(sample, width), _queue_row(sample), []]
         panels = self._panels(sample, width, (height - len(head)) * 2 // 5)
         room = max(height - len(head) - len(panels) - 2, 1)
-        note = [Styled(UNCOUNTED if width >= len(UNCOUNTED) else UNCOUNTED.split(":")[0], "yellow")]
+        note = _note(UNCOUNTED if width >= len(UNCOUNTED) else UNCOUNTED.split(":")[0], "yellow")
         return [*head, *self._table(width, room, selected), note, *panels]
 
     def _title_row(self, width: int) -> Row:
@@ -178,7 +178,7 @@ def _panel(title: str, rows: Callable[[int], Iterator[Row]], width: int, height:
         return []
     body = [row for row, _ in zip(rows(width), range(height - 1), strict=False)]
     body = body or [_note(fit("none", width), "dim")]
-    heading = [Styled(f"{title} ", "bold"), Styled("─" * (width - len(title) - 1), "dim")]
+    heading: Row = [Styled(f"{title} ", "bold"), Styled("─" * (width - len(title) - 1), "dim")]
     return [heading, *body, *[[" " * width]] * (height - 1 - len(body))]
 
 
