@@ -1,11 +1,14 @@
 """Compiled code as a listing, with what the VM knows about each instruction."""
 
 import struct
+from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
+from sa.analysis.operands import member_label
+from sa.analysis.traps import reasons
 from sa.code.blob import NMethod
 from sa.code.cache import nmethods
 from sa.code.compiled import CompiledMethod, compiled_methods, describe, no_code
@@ -18,12 +21,16 @@ from sa.code.sites import Counter, CounterSite, ProfileSites
 from sa.errors import Damaged, NoMatch, incomplete, notice, salvage
 from sa.hotspot.layouts.jvmci import thread_counters_offset
 from sa.hotspot.vm import HotSpot
+from sa.oops.bytecodes import instruction_at
 from sa.oops.method import Method
 from sa.oops.search import MethodName
 from sa.progress import report_progress
 from sa.runtime.counts import counter_bits
 from sa.runtime.jvmci_counters import BenchmarkCounter, benchmark_counters
 
+_TRAP_BLOB = "UncommonTrapBlob"
+_TRAP_REQUESTS, _ACTION_BITS = 256, 3  # a request is the complement of a reason and an action
+_STUB_LENGTH = 16  # instructions
 _QUICK = 50  # nmethods that take too little time for a progress bar
 
 
@@ -31,6 +38,7 @@ class SourcePlace(NamedTuple):
     method: MethodName
     bci: int  # -1 at the method's entry
     line: int | None
+    invokes: str | None  # what the bytecode there calls, such as "List.size"
 
 
 class CodeLine(NamedTuple):
@@ -127,10 +135,14 @@ class _Annotator:
         self._shared = shared
         self._nmethod = nmethod
         self._code = MachineCode(nmethod)
+        self._stub_begin = nmethod.code_begin + nmethod.instructions_size
+        self._stubs: list[Effect] = []
         self._debug = DebugInfo(nmethod)
         self._names = ConstantNames(nmethod)
         self._profiles = ProfileSites(shared.vm, counter_bits(shared.vm).shift)
         self._methods: dict[int, Method] = {}
+        self._place = cache(self._read_place)
+        self._trap_request: int | None = None
         self._scope_offsets: dict[int, int] = {}  # by pc
         with self._salvage("the debug information"):
             begin = nmethod.code_begin
@@ -140,19 +152,21 @@ class _Annotator:
 
     def listing(self, compiled: CompiledMethod) -> Disassembly:
         effects = list(self._code.effects(list(self._scope_offsets)))
-        jumps = {effect.instruction.address: effect for effect in effects if effect.target}
-        lines = [self._line(effect, jumps) for effect in effects]
+        self._stubs = [each for each in effects if each.instruction.address >= self._stub_begin]
+        lines = list(map(self._line, effects))
         listing = Disassembly(compiled, lines, [])
         with self._salvage("the list of uncounted branches"):
             listing.uncounted.extend(uncounted_branches(self._nmethod, listing.sites))
         return listing
 
-    def _line(self, effect: Effect, jumps: dict[int, Effect]) -> CodeLine:
+    def _line(self, effect: Effect) -> CodeLine:
         instruction = effect.instruction
         address = instruction.address
         site, scopes = None, []
         if effect.number:
             self._profiles.saw(effect.number)
+            if (request := ~effect.number & 0xFFFFFFFF) < _TRAP_REQUESTS:
+                self._trap_request = request
         if effect.is_bump and effect.memory:
             with self._salvage(f"the counter at {address:#x}"):
                 site = self._site(effect.memory)
@@ -167,7 +181,7 @@ class _Annotator:
             self._code.bytes_at(address, instruction.size),
             str(instruction),
             self._code.labels.get(address),
-            None if site else self._comment(effect, jumps),
+            None if site else self._comment(effect),
             scopes,
             site,
         )
@@ -183,11 +197,17 @@ class _Annotator:
         counter = Counter(name, known.value if known else 0, benchmark_index=index)
         return CounterSite("benchmark", None, None, None, None, [counter])
 
-    def _comment(self, effect: Effect, jumps: dict[int, Effect]) -> str | None:
+    def _comment(self, effect: Effect) -> str | None:
+        if effect.is_call:
+            is_real = effect.target != effect.instruction.end  # and not a way to learn the pc
+            name = self._callee(effect.target) if effect.target and is_real else None
+            request, self._trap_request = self._trap_request, None
+            if name != _TRAP_BLOB or request is None:
+                return name
+            known, code = reasons(self._shared.vm).names, request >> _ACTION_BITS
+            return f"uncommon trap: {known[code]}" if code < len(known) else name
         if target := effect.target:
-            if target not in self._code.code:
-                return self._names.of_target(target)
-            return self._call_through_stub(target, jumps) if effect.is_call else None
+            return None if target in self._code.code else self._names.of_target(target)
         if number := effect.number:
             if method := self._profiles.profile_at(number):
                 return f"profile of {method}"
@@ -203,17 +223,32 @@ class _Annotator:
             return _literal(effect, self._code.bytes_at(offset, 8))
         return self._names.of_memory(offset) if place.base is None else None
 
-    def _call_through_stub(self, stub: int, jumps: dict[int, Effect]) -> str | None:
-        """A far call goes through a trampoline, and a call to the interpreter through a stub."""
-        if stub < self._nmethod.stub_begin:
-            return None
-        jump = next((jumps[at] for at in range(stub, stub + 64) if at in jumps), None)
-        name = jump and jump.target and self._names.of_target(jump.target)
-        return f"through a stub to {name}" if name else None
+    def _callee(self, target: int) -> str | None:
+        """A far call goes through a trampoline, and one to an interpreted method through a stub
+        that loads the method. Both lie at the end of the caller."""
+        for _ in range(2):
+            if not self._stub_begin <= target < self._code.code.stop:
+                break
+            start = bisect_left(self._stubs, target, key=lambda each: each.instruction.address)
+            for effect in self._stubs[start : start + _STUB_LENGTH]:
+                if effect.number and (method := self._names.of_method(effect.number)):
+                    return f"{method}, through its stub"
+                if effect.target:
+                    target = effect.target
+                    break
+        is_local = target in self._code.code and target != self._nmethod.verified_entry
+        return None if is_local else self._names.of_target(target)
 
-    def _place(self, address: int, bci: int) -> SourcePlace:
+    def _read_place(self, address: int, bci: int) -> SourcePlace:
         method = self._methods.setdefault(address, Method(self._shared.vm, address))
-        return SourcePlace(MethodName.of(method), bci, method.line_at(bci))
+        invokes = None
+        if bci >= 0 and not method.is_native:
+            bytecode = instruction_at(method.bytecodes, bci)
+            if bytecode.name.startswith("invoke") and (
+                index := bytecode.pool_index(method.constants)
+            ):
+                invokes = member_label(method.constants.member(index))
+        return SourcePlace(MethodName.of(method), bci, method.line_at(bci), invokes)
 
     def _salvage(self, what: str) -> AbstractContextManager[None]:
         return salvage(f"{what} of compilation {self._nmethod.compile_id}")

@@ -182,6 +182,15 @@ class NMethod(CodeBlob, ctype="nmethod"):
         base = self.address
         return range(base + self._dependencies_offset, base + self._handler_table_offset)
 
+    @property
+    def handler_section(self) -> range:
+        """The table of exception handlers, by the return address of each call."""
+        if self._is_split:
+            base = self._immutable_data
+            return range(base + self._handler_table_offset, base + self._scopes_pcs_offset)
+        base = self.address
+        return range(base + self._handler_table_offset, base + self._nul_chk_table_offset)
+
     @cached_property
     def metadata(self) -> tuple[int, ...]:
         """The methods, classes and profiles that the code and its scopes name. Index 1 is first."""

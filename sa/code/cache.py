@@ -6,7 +6,7 @@ from sa.code.blob import NMETHOD_NAMES, CodeBlob, NMethod
 from sa.errors import Damaged, bounded, incomplete
 from sa.hotspot.containers import GrowableArray
 from sa.hotspot.vm import HotSpot, VmRecord
-from sa.types import embedded, integer
+from sa.types import embedded, integer, per_vm
 
 _FREE = 0xFF
 _MAX_SEGMENTS = 1 << 26
@@ -71,6 +71,14 @@ def code_heaps(vm: HotSpot) -> list[CodeHeap]:
         return [CodeHeap(vm, vm.static("CodeCache::_heap"))]
     heaps = GrowableArray(vm, vm.static("CodeCache::_heaps")).pointers(limit=16)
     return [CodeHeap(vm, address) for address in heaps]
+
+
+@per_vm
+def code_cache_span(vm: HotSpot) -> range:
+    """All that is reserved for code."""
+    spaces = [heap.memory for heap in code_heaps(vm)]
+    low = min((space.low for space in spaces), default=0)
+    return range(low, max((space.high_boundary for space in spaces), default=0))
 
 
 def blob_at(vm: HotSpot, address: int) -> CodeBlob | None:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from sa.code.blob import NMethod
+from sa.code.cache import code_cache_span
 from sa.code.names import code_place
 from sa.errors import Damaged
 from sa.hotspot.vm import HotSpot
@@ -16,6 +17,8 @@ from sa.oops.klass import InstanceKlass, Klass, klass_at
 from sa.oops.method import Method
 from sa.oops.objects import JavaObject
 from sa.oops.references import object_model
+from sa.target.demangle import demangle
+from sa.types import per_vm
 
 ADDRESSES = range(1 << 20, 1 << 56)
 _MAX_SUPERS = 256
@@ -32,18 +35,23 @@ class ConstantNames:
 
     def of_target(self, address: int) -> str | None:
         """Where a call or jump goes."""
-        return _first_of(address, self._code, self._native)
+        lasting = _lasting_names(self._vm)
+        return lasting.get(address) or _first_of(address, self._code, self._native)
 
     def of_number(self, number: int) -> str | None:
         if number not in self._names:
             name = None
             if whole := self._narrow.get(number & 0xFFFFFFFF if number >> 63 else number):
                 name = _first_of(whole, self._class, self._object)
+                name = f"{name}, compressed" if name and whole != number else name
             if not name and number in ADDRESSES:
                 readers = (self._entry, self._class, self._method, self._object, self._symbol)
                 name = _first_of(number, *readers)
             self._names[number] = name
         return self._names[number]
+
+    def of_method(self, address: int) -> str | None:
+        return _first_of(address, self._method) if address in ADDRESSES else None
 
     def of_memory(self, address: int) -> str | None:
         """A variable that the code reads or writes."""
@@ -63,14 +71,16 @@ class ConstantNames:
 
     def _code(self, address: int) -> str | None:
         place = code_place(self._vm, address)
-        if not place or not isinstance(callee := place.blob, NMethod):
-            return place and str(place)
+        if not place:
+            return None
+        if not isinstance(callee := place.blob, NMethod):
+            return _lasting_names(self._vm).setdefault(address, str(place))
         name = place.name if address in (callee.entry, callee.verified_entry) else place
         return f"{name}, compilation {callee.compile_id} at tier {callee.tier}"
 
     def _entry(self, address: int) -> str | None:
         """Not the middle of some code, which a half-built constant may happen to point into."""
-        place = code_place(self._vm, address)
+        place = code_place(self._vm, address) if address in code_cache_span(self._vm) else None
         return str(place) if place and not place.offset else None
 
     def _native(self, address: int) -> str | None:
@@ -81,7 +91,7 @@ class ConstantNames:
     def _symbol(self, address: int) -> str | None:
         module = self._vm.target.module_at(address)
         symbol = module and module.symbols.at(address)
-        return symbol.name if symbol and symbol.address == address else None
+        return demangle(symbol.name) if symbol and symbol.address == address else None
 
     def _class(self, address: int) -> str | None:
         return f"class {klass_at(self._vm, address).name}" if self._is_class(address) else None
@@ -111,12 +121,23 @@ class ConstantNames:
 
     def _is_class(self, address: int) -> bool:
         """Whether its superclasses lead to Object."""
-        root = self._vm.well_known_class("Object")
+        root = _object_class(self._vm)
         for _ in range(_MAX_SUPERS):
             if address == root or not address or address % 8:
                 break
             address = Klass(self._vm, address).super_address
         return address == root
+
+
+@per_vm
+def _lasting_names(vm: HotSpot) -> dict[int, str]:
+    """Of stubs, which unlike nmethods stay where they are."""
+    return {}
+
+
+@per_vm
+def _object_class(vm: HotSpot) -> int:
+    return vm.well_known_class("Object")
 
 
 def _first_of(address: int, *readers: Callable[[int], str | None]) -> str | None:

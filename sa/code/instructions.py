@@ -1,24 +1,23 @@
 """An nmethod's machine code as instructions, each with what it is known to do."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from sa.code.blob import NMethod
-from sa.code.cache import code_heaps
+from sa.code.cache import code_cache_span
 from sa.code.machine import TRACKERS, Effect
 from sa.errors import bounded
-from sa.hotspot.vm import HotSpot
 from sa.target.arch import X86_64
 from sa.target.disassembler import UNKNOWN, MachineInstruction, disassemble
-from sa.types import per_vm
 
-# On x86 a patch can be shorter than the instruction under it, whose rest would derail the decoder:
-# the jump that closes an entry, and the trap after a call in deoptimized code.
-_X86_ENTRY_PATCH = re.compile(rb"\xe9....([\x80-\xff]\xff|\0\0(?=\x48\x89)|...\0\0(?=\x41))", re.S)
-_X86_CALL_PATCH = b"\x0f\xff\0"
-_X86_CALL_PATCH_SIZE = 8
+# The jump that closes an entry, and what it leaves of a stack bang, a `sub rsp` or a `movabs`.
+_X86_CLOSED_ENTRY = re.compile(rb"\xe9....([\x80-\xff]\xff|\0\0(?=\x48\x89)|...\0\0(?=\x41))", re.S)
+# C1's stub for what is not linked yet: the length of the site, a call, and a jump back to the site.
+_X86_PATCHING_STUB = re.compile(rb"\xb8\0..(.)\xe8....(?:\x0f\x1f\x84.{5})?\xe9(....)", re.S)
+_X86_DEOPT_TRAP, _X86_TRAPPED_NOP_SIZE = b"\x0f\xff\0", 8  # after a call in deoptimized code
+_X86_JUMP, _X86_JUMP_SIZE = b"\xe9", 5
 
 
 class MachineCode:
@@ -53,25 +52,32 @@ class MachineCode:
     def effects(self, boundaries: list[int]) -> Iterator[Effect]:
         """Decoding starts afresh at each of `boundaries`, so data in the code spoils little."""
         vm = self.nmethod.vm
-        tracker = TRACKERS[vm.target.arch](_code_cache_start(vm), self._literal_at)
-        inside = {at for at in (*boundaries, *self.labels) if at in self.code}
-        cuts = sorted({self.code.start, *inside, self.code.stop})
-        return tracker.run(each for piece in pairwise(cuts) for each in self._decode(*piece))
+        tracker = TRACKERS[vm.target.arch](code_cache_span(vm).start, self._literal_at)
+        remnants = set(self._x86_remnants(boundaries)) if vm.target.arch is X86_64 else set()
+        marks = (*boundaries, *self.labels, *chain(*remnants))
+        cuts = sorted({self.code.start, *(at for at in marks if at in self.code), self.code.stop})
+        return tracker.run(
+            chain.from_iterable(self._decode(*piece, piece in remnants) for piece in pairwise(cuts))
+        )
 
-    def _decode(self, begin: int, end: int) -> Iterator[MachineInstruction]:
-        arch, code = self.nmethod.vm.target.arch, self.bytes_at(begin, end - begin)
-        rest = self._overwritten(code, begin) if arch is X86_64 else None
-        if rest:
-            yield from disassemble(arch, code[: rest.start], begin)
-            left = code[rest.start : rest.stop]
-            yield MachineInstruction(begin + rest.start, len(left), UNKNOWN, f"0x{left.hex()}")
-            code, begin = code[rest.stop :], begin + rest.stop
-        yield from disassemble(arch, code, begin)
+    def _decode(self, begin: int, end: int, is_remnant: bool) -> Iterable[MachineInstruction]:
+        code = self.bytes_at(begin, end - begin)
+        if is_remnant:
+            return [MachineInstruction(begin, len(code), UNKNOWN, f"0x{code.hex()}")]
+        return disassemble(self.nmethod.vm.target.arch, code, begin)
 
-    def _overwritten(self, code: bytes, address: int) -> range | None:
-        if address == self.nmethod.verified_entry and (patch := _X86_ENTRY_PATCH.match(code)):
-            return range(*patch.span(1))
-        return range(_X86_CALL_PATCH_SIZE) if code.startswith(_X86_CALL_PATCH) else None
+    def _x86_remnants(self, boundaries: list[int]) -> Iterator[tuple[int, int]]:
+        """What patches have left of longer instructions. It would derail the decoder."""
+        content, begin = self._content, self._begin
+        if entry := _X86_CLOSED_ENTRY.match(content, self.nmethod.verified_entry - begin):
+            yield begin + entry.start(1), begin + entry.end(1)
+        for stub in _X86_PATCHING_STUB.finditer(content):
+            site = begin + stub.end() + int.from_bytes(stub[2], "little", signed=True)
+            if self.bytes_at(site, 1) == _X86_JUMP:
+                yield site + _X86_JUMP_SIZE, site + stub[1][0]
+        for at in boundaries:
+            if content.startswith(_X86_DEOPT_TRAP, at - begin):
+                yield at, at + _X86_TRAPPED_NOP_SIZE
 
     def _literal_at(self, address: int) -> int | None:
         """Processors without wide immediates load them from the constants, stubs or tables."""
@@ -80,8 +86,3 @@ class MachineCode:
         if 0 <= address - self.nmethod.address <= self.nmethod.size - 8:
             return self.nmethod.vm.target.word(address)
         return None
-
-
-@per_vm
-def _code_cache_start(vm: HotSpot) -> int:
-    return min((heap.memory.low for heap in code_heaps(vm)), default=0)

@@ -35,7 +35,7 @@ class _Frame(NamedTuple):
 def read_prologue(nmethod: NMethod) -> Prologue | None:
     """None where the nmethod has a frame, but builds it in no known way."""
     begin = nmethod.osr_entry if nmethod.is_osr else nmethod.verified_entry
-    if not nmethod.frame_words:  # a method handle intrinsic only jumps
+    if not nmethod.tier and not nmethod.oop_maps:  # a method handle intrinsic only jumps
         return Prologue(begin, begin, 0, (), False)
     code = nmethod.read_section(range(begin, min(begin + _WINDOW, nmethod.code_end)))
     return decode_prologue(nmethod.vm.target.arch, code, begin)

@@ -79,7 +79,7 @@ class ProfileSites:
             with suppress(Damaged):
                 data = MethodData(self._vm, address)
                 method = Method(self._vm, data.method_address)
-                if method.raw(Method.data) == address:
+                if method.raw(Method.data) == address and method.name and method.class_name:
                     self._profiles[address], self._methods[address] = data, method
         return self._methods.get(address)
 

@@ -33,7 +33,8 @@ def _line_keys(line: CodeLine) -> dict[str, Any]:
         "label": line.label,
         "comment": line.comment,
         "scopes": [
-            {**method_keys(method), "bci": bci, "line": at} for method, bci, at in line.scopes
+            {**method_keys(method), "bci": bci, "line": at, "invokes": invokes}
+            for method, bci, at, invokes in line.scopes
         ],
         "site": line.site and _site_keys(line.site),
     }
@@ -108,6 +109,8 @@ def _counter(counter: Counter) -> str:
 
 def _scope(depth: int, place: SourcePlace) -> str:
     where = _where(place.bci, place.line)
+    if place.invokes and not depth:
+        where += f", which calls {place.invokes}"
     return f"{'  inlined into' if depth else 'in'} {method_label(place.method)} at {where}"
 
 

@@ -10,6 +10,7 @@ from sa.hotspot.vm import HotSpot
 from sa.oops.java_maps import map_entries
 from sa.oops.klass import Klass
 from sa.oops.loaders import loaded_classes
+from sa.oops.moving import undisturbed
 from sa.oops.objects import JavaObject, static_value
 from sa.oops.symbol import symbol_texts
 from sa.runtime.java_thread import JavaThread, java_threads
@@ -118,7 +119,7 @@ def _describe(thread: JavaThread, values: Row | Damaged) -> ThreadCounters:
     vm, name, tid, is_compiler = thread.vm, None, None, False
     with salvage(f"the name of the thread at {thread.address:#x}"):
         tid = thread.os_thread.tid if thread.os_thread else None
-        name = thread.name
+        name = undisturbed(vm, lambda: JavaThread(vm, thread.address).name)
         if _COMPILER_THREAD.fullmatch(name or ""):  # anyone can take the name, but not the vtable
             is_compiler = vm.target.word(thread.address) != vm.target.word(
                 java_threads(vm)[0].address
@@ -131,12 +132,8 @@ def _describe(thread: JavaThread, values: Row | Damaged) -> ThreadCounters:
 
 
 def _names(vm: HotSpot) -> dict[int, tuple[str, str]]:
-    """A collection may move the map under the reader, so a failure gets a second try."""
     with salvage("the list of the counters' names"):
-        for _ in range(_ATTEMPTS if vm.target.is_live else 0):
-            with suppress(Damaged):
-                return _read_names(vm)
-        return _read_names(vm)
+        return undisturbed(vm, lambda: _read_names(vm))
     return {}
 
 
