@@ -36,6 +36,13 @@ class ClassLoaderData(OopHolder, ctype="ClassLoaderData"):
     first_class = integer("_klasses")
     is_anonymous = integer("_is_anonymous", "_is_unsafe_anonymous")
     _class_loader = integer("_class_loader")
+    _has_mirror_holder = integer("_has_class_mirror_holder")
+
+    @property
+    def is_for_one_class(self) -> bool:
+        """Whether it serves one hidden class, which can be unloaded apart from its loader."""
+        known = self.has(self.vm, ClassLoaderData._has_mirror_holder)
+        return known and bool(self._has_mirror_holder)
 
     @property
     def loader_address(self) -> int:

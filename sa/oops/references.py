@@ -4,11 +4,16 @@ from sa.errors import bounded
 from sa.hotspot.vm import HotSpot
 from sa.types import per_vm
 
+FORWARDED = 3  # in the low bits of a mark word, whose other bits are then the new address
+
 
 class ObjectModel:
     def __init__(self, vm: HotSpot) -> None:
+        self._vm = vm
         self._target = vm.target
         flags = vm.flags
+        self._is_coloured = bool(flags.get("UseZGC"))
+        self._forwards_in_mark = bool(flags.get("UseShenandoahGC"))
         self.compressed_oops = bool(flags.get("UseCompressedOops"))
         self.compact_headers = bool(flags.get("UseCompactObjectHeaders"))
         # The flag is on its way out, and will leave class pointers compressed for good.
@@ -28,12 +33,17 @@ class ObjectModel:
 
     def klass_of(self, address: int) -> int:
         """The address of an object's Klass."""
+        at = address if self.compact_headers else address + self.klass_offset
+        return self.klass_in(self._target.word(at))
+
+    def klass_in(self, header: int) -> int:
+        """The address of the Klass, from the word of an object's header that names it."""
         if self.compact_headers:
-            narrow = self._target.word(address) >> self.mark_klass_shift
+            narrow = (header & 0xFFFFFFFFFFFFFFFF) >> self.mark_klass_shift
         elif self.compressed_classes:
-            narrow = self._target.u32(address + self.klass_offset)
+            narrow = header & 0xFFFFFFFF
         else:
-            return self._target.word(address + self.klass_offset)
+            return header
         return self.klass_base + (narrow << self.klass_shift)
 
     def load(self, slot: int) -> int:
@@ -49,8 +59,22 @@ class ObjectModel:
     def widen(self, narrow: int) -> int:
         return narrow and self.resolve(self.oop_base + (narrow << self.oop_shift))
 
-    def resolve(self, reference: int) -> int:
-        """Where the object that a full-width reference names is now."""
+    def resolve(self, reference: int, thread: int = 0) -> int:
+        """Where the object that a full-width reference names is now.
+
+        ZGC and Shenandoah move objects first and mend the references later. For a reference from
+        a stack or a register, give the address of its JavaThread, which knows how stale it is.
+        """
+        if not reference:
+            return 0
+        if self._is_coloured:
+            from sa.hotspot.layouts.zgc import zgc
+
+            return zgc(self._vm).resolve(reference, thread)
+        if self._forwards_in_mark:
+            mark = self._target.word(reference)
+            if mark & FORWARDED == FORWARDED and mark != FORWARDED:
+                return mark - FORWARDED
         return reference
 
 

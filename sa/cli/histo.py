@@ -1,0 +1,25 @@
+from typing import Annotated
+
+from typer import Option
+
+from sa.cli import options
+from sa.cli.verb import verb
+from sa.jvm import Jvm
+from sa.render import histo as render
+from sa.render.text import Answer
+
+_TEXT_ROWS = 40
+Live = Annotated[bool, Option("--live", help="Only the objects that a full collection would keep.")]
+
+
+@verb
+def histo(vm: Jvm, live: Live = False, limit: options.Limit = None) -> Answer:
+    """Show how full the heap is, and the instances and bytes of each class.
+
+    Example: sa histo 4242 --live -n 20
+    """
+    histogram = vm.histogram(live)
+    return Answer(
+        lambda: render.as_json(histogram, limit or None),
+        lambda: render.as_text(histogram, _TEXT_ROWS if limit is None else limit),
+    )

@@ -1,0 +1,1 @@
+"""The Java heap: its regions, the objects in them, what keeps those alive, and HPROF."""

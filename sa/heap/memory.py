@@ -1,0 +1,166 @@
+"""The heap's bytes as arrays of words: a window at a time, or all at once."""
+
+import mmap
+import tempfile
+from bisect import bisect_right
+from typing import Protocol
+
+import numpy as np
+
+from sa.errors import SaError, Unreadable, incomplete
+from sa.heap.regions import Region
+from sa.heap.shapes import Ints
+from sa.target.base import Target
+
+_STEP = 1 << 20
+_MAX_COPY_IN_MEMORY = 256 << 20
+_MAX_RESIDENT = 64 << 20
+
+
+class Words(Protocol):
+    def window(self, address: int, size: int) -> Ints:
+        """Part of one region. It is good until the next call."""
+
+
+class Stream:
+    """A paused process or a core, read through one small buffer."""
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._buffer = np.empty(0, np.int64)
+
+    def window(self, address: int, size: int) -> Ints:
+        if size > self._buffer.nbytes:
+            self._buffer = np.empty(size // 8, np.int64)
+        words = self._buffer[: size // 8]
+        self._target.read_into(address, words.data.cast("B"))
+        return words
+
+
+class Image:
+    """Every region in one array: the core file itself, or a copy that outlasts the pause.
+
+    An object's place is the index of its first word in `words`.
+    """
+
+    def __init__(self, target: Target, regions: list[Region]) -> None:
+        self._file: mmap.mmap | None = None
+        self._touched = 0
+        used = [region for region in regions if region.top > region.start]
+        self.regions = used if target.is_live else _held(target, used)
+        if not self.regions:
+            remedy = "Give a full core: a snapshot or a truncated core leaves the heap out."
+            raise SaError(f"{target.name} holds no part of the Java heap", remedy)
+        self._starts = [region.start for region in self.regions]
+        self._places = (not target.is_live and self._find_in_core(target)) or self._copy(target)
+        self._start_array = np.array(self._starts, np.int64)
+        self._top_array = np.array([region.top for region in self.regions], np.int64)
+        self._shifts = np.array(self._places, np.int64) - (self._start_array >> 3)
+        self._by_place = sorted(zip(self._places, self._starts, strict=True))
+
+    def window(self, address: int, size: int) -> Ints:
+        if (place := self.place(address)) < 0:
+            raise Unreadable(address, size, "the core does not hold that memory")
+        self.touch(size)
+        return self.words[place : place + size // 8]
+
+    def place(self, address: int) -> int:
+        """-1 for an address at which no object can be."""
+        index = bisect_right(self._starts, address) - 1
+        if index < 0 or address >= self.regions[index].top or address & 7:
+            return -1
+        return self._places[index] + (address - self._starts[index] >> 3)
+
+    def places(self, addresses: Ints) -> Ints:
+        index = np.searchsorted(self._start_array, addresses, "right") - 1
+        places = (addresses >> 3) + self._shifts.take(index)
+        places[(index < 0) | (addresses >= self._top_array.take(index)) | (addresses & 7 != 0)] = -1
+        return places
+
+    def address(self, place: int) -> int:
+        first, start = self._by_place[bisect_right(self._by_place, (place, 1 << 64)) - 1]
+        return start + 8 * (place - first)
+
+    def touch(self, size: int) -> None:
+        """Count bytes that were read, and hand a file's pages back before they add up."""
+        self._touched += size
+        if self._file is not None and self._touched > _MAX_RESIDENT:
+            self._file.madvise(mmap.MADV_DONTNEED)
+            self._touched = 0
+
+    def _find_in_core(self, target: Target) -> list[int] | None:
+        """The places of the regions, if each lies in one piece in one mapped file."""
+        file = target.view(self._starts[0], 8).obj
+        if not isinstance(file, mmap.mmap):
+            return None
+        origin = _pointer(memoryview(file))
+        offsets = []
+        for region in self.regions:
+            views = {at: target.view(at, 8) for at, _ in target.held(region.start, region.top)}
+            shifts = {_pointer(view) - origin - at for at, view in views.items()}
+            if len(shifts) > 1 or any(view.obj is not file for view in views.values()):
+                return None
+            offsets.append(region.start + shifts.pop())
+        first = min(offsets)
+        if any((offset - first) % 8 for offset in offsets):
+            return None
+        ends = (at + each.top - each.start for at, each in zip(offsets, self.regions, strict=True))
+        self._file = file
+        self.words: Ints = np.frombuffer(file, np.int64, (max(ends) - first) // 8, first)
+        return [(offset - first) // 8 for offset in offsets]
+
+    def _copy(self, target: Target) -> list[int]:
+        sizes = [region.top - region.start for region in self.regions]
+        offsets = np.cumsum([0, *sizes]).tolist()
+        pieces = [
+            (at, offset + at - region.start, min(_STEP, region.top - at))
+            for region, offset in zip(self.regions, offsets, strict=False)
+            for at in range(region.start, region.top, _STEP)
+        ]
+        if offsets[-1] <= _MAX_COPY_IN_MEMORY:
+            self.words = np.empty(offsets[-1] // 8, np.int64)
+            copy = self.words.data.cast("B")
+            for address, offset, size in pieces:
+                target.read_into(address, copy[offset : offset + size])
+        else:
+            self._file = _spool(target, pieces)
+            self.words = np.frombuffer(self._file, np.int64)
+        return [offset // 8 for offset in offsets[:-1]]
+
+
+def _spool(target: Target, pieces: list[tuple[int, int, int]]) -> mmap.mmap:
+    """A private file without a name, which goes when this process does."""
+    stream = Stream(target)
+    try:
+        with tempfile.TemporaryFile() as file:
+            for address, _, size in pieces:
+                file.write(stream.window(address, size).data)
+            file.flush()
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    except OSError as error:
+        megabytes = sum(size for _, _, size in pieces) >> 20
+        raise SaError(
+            f"cannot keep a copy of the heap ({megabytes} MB): {error.strerror}",
+            "Set TMPDIR to a folder with that much room.",
+        ) from error
+
+
+def _held(target: Target, regions: list[Region]) -> list[Region]:
+    """Each region as far as a truncated core holds it."""
+    kept = []
+    for region in regions:
+        top = region.start
+        for start, end in target.held(region.start, region.top):
+            top = end & ~7 if start == top else top
+        if top > region.start:
+            kept.append(region._replace(top=top, marked_below=min(top, region.marked_below)))
+    missing = sum(each.top - each.start for each in regions) - sum(
+        each.top - each.start for each in kept
+    )
+    if missing and kept:
+        incomplete(f"{missing:,} bytes of the heap are missing: the core does not hold them")
+    return kept
+
+
+def _pointer(view: memoryview) -> int:
+    return int(np.frombuffer(view, np.uint8, 1).__array_interface__["data"][0])

@@ -1,0 +1,142 @@
+"""From references as they are stored to the addresses of their objects, many at a time.
+
+This is `ObjectModel.resolve` for an image of the heap: it never goes back to a VM that has since
+run on.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sa.heap.memory import Image
+from sa.heap.regions import EVACUATING
+from sa.heap.shapes import Ints
+from sa.hotspot.launch import collector_name
+from sa.hotspot.layouts.zgc import Forwarding, zgc
+from sa.hotspot.vm import HotSpot
+from sa.oops.references import FORWARDED, object_model
+
+Stored = NDArray[np.uint32] | Ints
+
+
+class Pointers:
+    """`slots` is the image once more, in units of one reference."""
+
+    def __init__(self, vm: HotSpot, image: Image) -> None:
+        model = object_model(vm)
+        self._image = image
+        self._base, self._shift = 0, 0
+        self.slots: Stored = image.words
+        if model.compressed_oops:
+            self._base, self._shift = model.oop_base, model.oop_shift
+            self.slots = image.words.view(np.uint32)
+
+    def addresses(self, stored: Stored) -> Ints:
+        """0 stands for null."""
+        addresses = stored.astype(np.int64)
+        addresses <<= self._shift
+        if self._base:
+            addresses += self._base * (stored != 0)
+        return addresses
+
+    def address(self, stored: int) -> int:
+        return stored and self._base + (stored << self._shift)
+
+
+class _Evacuating(Pointers):
+    """Shenandoah leaves the new address in the mark word of the old copy."""
+
+    def addresses(self, stored: Stored) -> Ints:
+        addresses = super().addresses(stored)
+        places = self._image.places(addresses)
+        marks = self._image.words.take(places)
+        is_moved = (places >= 0) & (marks & FORWARDED == FORWARDED) & (marks != FORWARDED)
+        return np.where(is_moved, marks - FORWARDED, addresses)
+
+    def address(self, stored: int) -> int:
+        address = super().address(stored)
+        mark = int(self._image.words[place]) if (place := self._image.place(address)) >= 0 else 0
+        return mark - FORWARDED if mark & FORWARDED == FORWARDED and mark != FORWARDED else address
+
+
+class _Moves:
+    """A copy of one of ZGC's maps of forwarding tables."""
+
+    def __init__(self, vm: HotSpot, forwardings: list[Forwarding]) -> None:
+        self._tables = []
+        for each in forwardings:
+            entries = np.frombuffer(vm.target.view(each.entries, 8 * each.length), np.uint64)
+            self._tables.append((each, entries[entries != each.empty]))
+
+    def follow(self, offsets: Ints) -> Ints:
+        old, new = self._moves
+        at = old[:-1].searchsorted(offsets)
+        return np.where(old[at] == offsets, new[at], offsets)
+
+    def follow_one(self, offset: int) -> int:
+        old, new = self._moves
+        at = old.searchsorted(offset)
+        return int(new[at]) if old[at] == offset else offset
+
+    @cached_property
+    def _moves(self) -> tuple[Ints, Ints]:
+        """The old offsets in order, and the new ones. The last of each is a sentinel."""
+        count = sum(len(entries) for _, entries in self._tables)
+        old, new = np.full((2, count + 1), np.iinfo(np.int64).max)
+        self._tables.sort(key=lambda table: table[0].start)
+        while self._tables:
+            forwarding, entries = self._tables.pop()
+            part = slice(count - len(entries), count)
+            old[part], new[part] = forwarding.decode(np.sort(entries))
+            count = part.start
+        return old, new
+
+
+class _Coloured(Pointers):
+    def __init__(self, vm: HotSpot, image: Image) -> None:
+        super().__init__(vm, image)
+        self._zgc = heap = zgc(vm)
+        moves = {table: _Moves(vm, list(heap.forwardings(table))) for table in heap.maps}
+        self._colours = {}
+        bits = heap.colour_mask
+        while True:  # through every subset of the mask
+            shift, maps = heap.colour(bits)
+            self._colours[bits] = shift, [moves[table] for table in maps]
+            if not bits:
+                break
+            bits = bits - 1 & heap.colour_mask
+
+    def addresses(self, stored: Stored) -> Ints:
+        heap, references = self._zgc, stored.astype(np.int64)
+        addresses = np.zeros_like(references)
+        colours = references & heap.colour_mask
+        left = references.view(np.uint64) >> 16 != 0
+        while left.any():
+            colour = int(colours[left.argmax()])
+            alike = left & (colours == colour)
+            shift, tables = self._colours[colour]
+            offsets = moved = references[alike] >> shift & heap.offset_mask
+            for moves in tables:
+                moved = np.where(moved == offsets, moves.follow(offsets), moved)
+            addresses[alike] = heap.base + moved
+            left &= ~alike
+        return addresses
+
+    def address(self, stored: int) -> int:
+        if not stored >> 16:
+            return 0
+        shift, tables = self._colours[stored & self._zgc.colour_mask]
+        offset = stored >> shift & self._zgc.offset_mask
+        for moves in tables:
+            if (moved := moves.follow_one(offset)) != offset:
+                return self._zgc.base + moved
+        return self._zgc.base + offset
+
+
+def pointers_in(vm: HotSpot, image: Image) -> Pointers:
+    """Call it in the pause in which the image was made."""
+    if collector_name(vm) == "ZGC":
+        return _Coloured(vm, image)
+    is_evacuating = any(region.kind == EVACUATING for region in image.regions)
+    return (_Evacuating if is_evacuating else Pointers)(vm, image)

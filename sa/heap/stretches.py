@@ -1,0 +1,82 @@
+"""Regions cut into the pieces that can be parsed in one way, without the unused parts."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sa.errors import salvage
+from sa.heap.regions import Region, linear_block
+from sa.heap.shapes import Ints
+from sa.hotspot.layouts.tlab import Tlab, tlab_of
+from sa.hotspot.vm import HotSpot
+from sa.oops.references import object_model
+from sa.runtime.java_thread import java_threads
+
+
+class Bitmap(NamedTuple):
+    """One bit for each place at which an object can start."""
+
+    bits: NDArray[np.uint8]
+    origin: int  # the address of bit 0
+    step: int  # bytes for each bit
+
+    def starts(self, address: int, end: int) -> Ints:
+        """The marked objects in a range, as words from its start."""
+        first, last = ((each - self.origin) // self.step for each in (address, end + self.step - 1))
+        bits = np.unpackbits(self.bits[first // 8 : (last + 7) // 8], bitorder="little")
+        return np.flatnonzero(bits[first % 8 :][: last - first].view(np.bool_)) * (self.step // 8)
+
+
+class Stretch(NamedTuple):
+    """Memory that objects fill without a gap, or in which `marks` says where they are."""
+
+    start: int
+    end: int
+    top: int  # of its region
+    marks: Bitmap | None = None
+    has_free_chunks: bool = False
+    unfinished_from: int = 1 << 64  # from here on, the last object may still be under construction
+
+
+def stretches_of(vm: HotSpot, regions: list[Region]) -> list[Stretch]:
+    buffers: dict[int, list[Tlab]] = {}
+    starts = [region.start for region in regions]
+    for buffer in _allocation_buffers(vm, regions):
+        buffers.setdefault(bisect_right(starts, buffer.start) - 1, []).append(buffer)
+    stretches: list[Stretch] = []
+    for index, region in enumerate(regions):
+        with salvage(str(region)):
+            stretches += _split(vm, region, buffers.get(index, []))
+    return stretches
+
+
+def _allocation_buffers(vm: HotSpot, regions: list[Region]) -> list[Tlab]:
+    buffers = []
+    with salvage("the list of the threads' allocation buffers"):
+        buffers = [tlab_of(vm, thread.address) for thread in java_threads(vm)]
+    if any(region.has_free_chunks for region in regions):
+        block = linear_block(vm)
+        buffers.append(Tlab(block.start, block.start, block.stop))
+    return sorted(each for each in buffers if 0 < each.start <= each.top < each.end)
+
+
+def _split(vm: HotSpot, region: Region, buffers: list[Tlab]) -> Iterator[Stretch]:
+    start, top = region.start, region.top
+    if region.kind == "humongous":
+        yield Stretch(start, start + 8, top, Bitmap(np.ones(1, np.uint8), start, 8))
+        return
+    if region.marked_below > start:
+        step = object_model(vm).alignment
+        bits = vm.target.view(region.marks, -(-(region.marked_below - start) // (8 * step)))
+        marks = Bitmap(np.frombuffer(bits, np.uint8), start, step)
+        yield Stretch(start, region.marked_below, top, marks)
+        start = region.marked_below
+    for buffer in buffers:
+        if start <= buffer.start and buffer.top <= top:
+            yield Stretch(start, buffer.top, top, None, region.has_free_chunks, buffer.start)
+            start = buffer.end
+    if start < top:
+        yield Stretch(start, top, top, None, region.has_free_chunks)

@@ -1,0 +1,154 @@
+"""One consistent look at the heap, on which every query about many objects is built."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
+
+from sa.errors import Damaged, collect_notices, incomplete
+from sa.heap.memory import Image, Stream
+from sa.heap.parse import Parser
+from sa.heap.pause import Pauses
+from sa.heap.regions import heap_regions
+from sa.heap.shapes import Objects, Shapes
+from sa.heap.stretches import Stretch, stretches_of
+from sa.hotspot.launch import collector_name
+from sa.hotspot.layouts.handles import Storage, find_storages
+from sa.hotspot.vm import HotSpot
+from sa.progress import report_progress
+
+if TYPE_CHECKING:
+    from sa.heap.graph import Graph
+    from sa.heap.trace import Trace
+
+T = TypeVar("T")
+_ATTEMPTS = 4
+_MAX_WARNINGS = 10
+_LONG_JOB = 256 << 20  # bytes of heap
+# These leave dead objects and stale copies about, and can only be walked from the roots.
+_TRACED = ("ZGC", "Shenandoah")
+
+
+class Heap:
+    """The heap at one moment. It must be made while the VM stands still.
+
+    With `storages` it also takes the roots and an image, and then it outlasts the pause.
+    """
+
+    def __init__(self, vm: HotSpot, live: bool, storages: list[Storage] | None) -> None:
+        self.vm = vm
+        self.live = live
+        self.is_traced = live or collector_name(vm) in _TRACED
+        self.shapes = Shapes(vm)
+        self.regions = heap_regions(vm)
+        self._traces: list[tuple[Graph, Trace]] = []
+        self.is_streamed = vm.target.is_live and storages is None
+        if self.is_streamed:
+            self._used = [region for region in self.regions if region.top > region.start]
+            self._parser = Parser(self.shapes, Stream(vm.target))
+        else:
+            self.image = Image(vm.target, self.regions)
+            self._used = self.image.regions
+            self._parser = Parser(self.shapes, self.image)
+        self._stretches = [] if self.is_traced else stretches_of(vm, self._used)
+        if storages is not None:
+            from sa.heap.pointers import pointers_in
+            from sa.heap.roots import Roots
+
+            self.pointers = pointers_in(vm, self.image)
+            self.roots = Roots(self.shapes, storages)
+
+    @property
+    def counted(self) -> str:
+        """Which objects `objects` gives."""
+        return "live" if self.live else "reachable" if self.is_traced else "all"
+
+    def objects(
+        self, job: str = "Reading the heap", always_report: bool = False
+    ) -> Iterator[Objects]:
+        """In order of address. Fillers and other kinds without a name are among them."""
+        stretches = self._marked_stretches if self.is_traced else self._stretches
+        total, done = sum(each.end - each.start for each in stretches), 0
+        reports = always_report or total > _LONG_JOB
+        for stretch in stretches:
+            for found in self._parser.objects(stretch):
+                yield found
+                if reports:
+                    report_progress(job, done + found.origin - stretch.start, total)
+            done += stretch.end - stretch.start
+        if reports:
+            report_progress(job, total, total)
+
+    def graph(self, with_weak: bool) -> "Graph":
+        from sa.heap.graph import Graph
+
+        return Graph(self.shapes, self.image, self.pointers, self.roots, with_weak)
+
+    def trace(self, with_weak: bool, goal: int | None = None) -> "Trace":
+        """Mark what the roots lead to. With a `goal`, stop there and remember the way."""
+        from sa.heap.roots import RootKind
+        from sa.heap.trace import Trace
+
+        graph = self.graph(with_weak)
+        trace = Trace(graph, self.image, keep_parents=goal is not None)
+        roots = (root for root in self.roots.roots if with_weak or root.kind != RootKind.WEAK)
+        trace.run((root.address for root in roots), goal)
+        self._traces.append((graph, trace))
+        return trace
+
+    def problems(self) -> list[str]:
+        """What could not be read so far."""
+        problems = [
+            f"{len(gap):,} bytes at {gap.start:#x} are missing: they do not hold sound objects"
+            for gap in self._parser.gaps
+        ]
+        if lost := sum(len(graph.damaged) + trace.lost for graph, trace in self._traces):
+            problems.append(f"{lost:,} references lead to no sound object, so objects are missing")
+        return problems
+
+    @cached_property
+    def _marked_stretches(self) -> list[Stretch]:
+        trace = self.trace(with_weak=not self.live)
+        return [Stretch(each.start, each.top, each.top, trace.marks(each)) for each in self._used]
+
+
+def read_heap(
+    vm: HotSpot,
+    use: Callable[[Heap], T],
+    live: bool = False,
+    with_roots: bool = False,
+    in_pause: Callable[[Heap], None] = lambda heap: None,
+) -> tuple[T, float]:
+    """What `use` makes of the heap, and for how many seconds the VM was paused.
+
+    A live VM that was caught at a bad moment is let go and read again.
+    """
+    needs_roots = with_roots or live or collector_name(vm) in _TRACED
+    pauses = Pauses(vm)
+    attempts_left = _ATTEMPTS if pauses.can_wait else 1
+    while True:
+        attempts_left -= 1
+        storages = find_storages(vm) if needs_roots else None
+        try:
+            with collect_notices() as notices, ExitStack() as pause:
+                pause.enter_context(pauses.at_rest())
+                heap = Heap(vm, live, storages)
+                in_pause(heap)
+                if not heap.is_streamed:
+                    pause.close()
+                result = use(heap)
+        except Damaged:
+            if not attempts_left:
+                raise
+            continue
+        if not (problems := heap.problems()) or not attempts_left:
+            break
+        del heap, result  # before the next copy is made
+    for notice in notices:
+        warnings.warn(notice, stacklevel=2)
+    for problem in problems[:_MAX_WARNINGS]:
+        incomplete(problem)
+    if len(problems) > _MAX_WARNINGS:
+        incomplete(f"{len(problems) - _MAX_WARNINGS:,} more parts of the heap are missing")
+    return result, pauses.seconds

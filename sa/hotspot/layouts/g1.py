@@ -1,0 +1,86 @@
+"""What G1 does not export: which objects its last marking found dead, and JDK 8's region types.
+
+A dead object may belong to a class that is gone, so its size can be unknown. Each region therefore
+has a limit below which only the objects in the mark bitmap count.
+"""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+from sa.errors import Damaged
+from sa.hotspot.layouts import refuse
+from sa.hotspot.vm import HotSpot
+from sa.target.memory import Row
+
+_MARKER_WORDS = 80  # the bitmaps are among the first members of G1ConcurrentMark
+_SAMPLE = 64
+
+
+class MarkBitmap(NamedTuple):
+    address: int
+    limit_offset: int  # where each region keeps its limit
+
+
+def find_mark_bitmap(vm: HotSpot, heap: int, reserved: range, regions: list[range]) -> MarkBitmap:
+    """`regions` has the extent of some regions' structs."""
+    words = vm.target.array(heap, "Q", vm.types["G1CollectedHeap"].size // 8)
+    for marker in dict.fromkeys(words):
+        if marker % 8 or marker < 1 << 16 or marker in reserved:
+            continue
+        try:
+            members = vm.target.array(marker, "Q", _MARKER_WORDS)
+        except Damaged:
+            continue
+        bitmaps = _bitmaps(vm, members, reserved) if heap in members[:4] else {}
+        if len(bitmaps) == 1:
+            return MarkBitmap(*bitmaps.values(), _region_bounds(vm, regions)[-1])
+        if len(bitmaps) == 2:
+            return _previous_marking(marker, members, bitmaps, _region_bounds(vm, regions))
+    raise refuse("G1's record of dead objects", "its mark bitmap was not found")
+
+
+def region_type_offset(vm: HotSpot, region: range, index: int) -> int:
+    """In JDK 8 and 9 the type is two ints after the region's index, which follows a pointer."""
+    ints = vm.target.array(region.start, "I", len(region) // 4)
+    for at in range(len(ints) - 4, 1, -2):
+        if ints[at] == index and ints[at - 2] and ints[at + 2] < 64:
+            return 4 * (at + 2)
+    raise refuse("the types of G1's regions", "a region does not hold its own index")
+
+
+def _bitmaps(vm: HotSpot, members: Row, reserved: range) -> dict[int, int]:
+    """By offset, the bits of each member that covers the heap with one bit for each object."""
+    covered = (reserved.start, len(reserved) // 8)
+    bits = len(reserved) // vm.flags.number("ObjectAlignmentInBytes")
+    return {
+        8 * at: members[members.index(bits, at + 4) - 1]
+        for at in range(len(members))
+        if members[at : at + 2] == covered and bits in members[at + 4 : at + 9]
+    }
+
+
+def _previous_marking(
+    marker: int, members: Row, bitmaps: dict[int, int], bounds: list[int]
+) -> MarkBitmap:
+    """With two bitmaps, and two limits in each region, the finished marking's come first."""
+    pairs = [first for first, second in pairwise(bounds) if second == first + 8]
+    for member in members[max(bitmaps) // 8 :]:
+        for offset, address in bitmaps.items():
+            if pairs and member - marker in (offset, offset - 8):  # it may have a vtable
+                return MarkBitmap(address, pairs[-1])
+    raise refuse("G1's record of dead objects", "its last mark bitmap was not found")
+
+
+def _region_bounds(vm: HotSpot, regions: list[range]) -> list[int]:
+    """The offsets of the members that, in every region, point into that region."""
+    ctype = vm.types.get("G1HeapRegion") or vm.types["HeapRegion"]
+    bottom, end = (ctype[name].offset // 8 for name in ("_bottom", "_end"))
+    rows = [vm.target.array(each.start, "Q", len(each) // 8) for each in regions[:_SAMPLE]]
+    bounds = [
+        8 * at
+        for at, column in enumerate(zip(*rows, strict=True))
+        if all(row[bottom] <= value <= row[end] for row, value in zip(rows, column, strict=True))
+    ]
+    if not bounds or bounds[-1] <= ctype["_top"].offset:
+        raise refuse("G1's record of dead objects", "its regions hold no limit of marking")
+    return bounds

@@ -1,0 +1,117 @@
+"""The slots outside the heap in which the VM keeps references, and a class's slots inside it."""
+
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from sa.errors import Damaged, bounded
+from sa.hotspot.vm import HotSpot
+from sa.target.memory import Row
+
+_CHUNK = struct.Struct("<32QI4xQ")  # handles, how many are in use, the next chunk
+_MAX_CHUNKS = 1 << 20
+_STORAGE = struct.Struct("<QQ")  # its name, its array of blocks
+_BLOCK_ARRAY = struct.Struct("<QQ8xQ")  # room, length, the first block
+_BLOCK_SLOTS = 64
+_BLOCK_OWNER = 8 * _BLOCK_SLOTS + 8
+
+
+class Storage(NamedTuple):
+    """An OopStorage, such as "JNI Global" or "StringTable Weak"."""
+
+    name: str
+    address: int
+
+    @property
+    def is_weak(self) -> bool:
+        return "weak" in self.name.lower()
+
+
+def chunked_handles(vm: HotSpot, chunk: int) -> Iterator[int]:
+    """The references in a list of JNIHandleBlock, or in a loader's list, which has their shape."""
+    seen = set()
+    while chunk:
+        if chunk in seen or len(seen) == _MAX_CHUNKS:
+            raise Damaged("a list of handles loops")
+        seen.add(chunk)
+        *handles, used, chunk = _CHUNK.unpack(vm.target.read(chunk, _CHUNK.size))
+        yield from filter(None, handles[: bounded(used, len(handles), "a count of handles")])
+
+
+def loader_handles(vm: HotSpot, loader_data: int, class_list_offset: int) -> Iterator[int]:
+    """The list's head is next to that of the classes: before it, or in old VMs after it."""
+    is_before = vm.types["ClassLoaderData"]["_class_loader"].type_name == "OopHandle"
+    head = vm.target.word(loader_data + class_list_offset + (-8 if is_before else 8))
+    yield from chunked_handles(vm, head)
+    if not is_before:  # an array of the loaders that this one needs follows the loader itself
+        yield vm.target.word(loader_data + 8)
+
+
+def storage_references(vm: HotSpot, storage: int) -> Iterator[int]:
+    blocks = _STORAGE.unpack(vm.target.read(storage, _STORAGE.size))[1]
+    count = bounded(vm.target.word(blocks + 8), _MAX_CHUNKS, "the size of an OopStorage")
+    for block in vm.target.array(blocks + _BLOCK_ARRAY.size - 8, "Q", count):
+        yield from filter(None, vm.target.array(block, "Q", _BLOCK_SLOTS))  # a free slot is null
+
+
+def find_storages(vm: HotSpot) -> list[Storage]:
+    """Only JNI's are exported. The others are the statics that lead to blocks that lead back."""
+    if "OopStorage" not in vm.types:
+        return []
+    target, own = vm.target, range(vm.libjvm.base, vm.libjvm.end)
+    pointers = [word for word in _static_words(vm) if word % 8 == 0 and word not in own]
+    pointers = sorted(word for word in pointers if 1 << 16 < word < 1 << 52)
+    storages = []
+    for address, row in zip(pointers, target.peek_each(_STORAGE, pointers), strict=True):
+        with suppress(Damaged):
+            if row and row[0] and row[1] and _is_storage(vm, address, row[1]):
+                storages.append(Storage(target.c_string(row[0], 256), address))
+    return storages
+
+
+def _static_words(vm: HotSpot) -> set[int]:
+    """Every value in libjvm's static variables."""
+    words: set[int] = set()
+    anchor = vm.static_address("Universe::_collectedHeap") - vm.libjvm.bias
+    for segment in vm.libjvm.segments:
+        if segment.vaddr <= anchor < segment.vaddr + segment.memsz:
+            size = bounded(segment.memsz, 64 << 20, "the size of libjvm's data") & ~7
+            words.update(vm.target.view(vm.libjvm.bias + segment.vaddr & ~7, size).cast("Q"))
+    return words
+
+
+def universe_words(vm: HotSpot) -> Row:
+    """Old VMs keep such objects as their spare errors in statics that lie among exported ones."""
+    if not vm.types.find("Universe::_main_thread_group"):
+        return ()
+    fields = vm.types["Universe"].fields.values()
+    known = [
+        field.address for field in fields if field.address and "oop" in field.type_name.lower()
+    ]
+    anchor = vm.static_address("Universe::_main_thread_group")
+    near = [address for address in known if abs(address - anchor) < 1024]
+    return vm.target.array(min(near) & ~7, "Q", (max(near) - min(near)) // 8 + 1)
+
+
+def reference_offsets(vm: HotSpot, klass: int) -> list[int]:
+    """From an InstanceKlass's oop maps, which follow its vtable and itable."""
+    ctype = vm.types["InstanceKlass"]
+    vtable, itable, count = (
+        vm.target.i32(klass + ctype[name].offset)
+        for name in ("_vtable_len", "_itable_len", "_nonstatic_oop_map_size")
+    )
+    at = klass + ctype.size + 8 * (vtable + itable)
+    maps: Row = vm.target.array(at, "I", 2 * bounded(count, 0xFFFF, "a count of oop maps"))
+    size = bounded(vm.target.i32(klass + ctype["_layout_helper"].offset), 1 << 28, "a size")
+    step = 4 if vm.flags.get("UseCompressedOops") else 8
+    return [
+        offset
+        for first, length in zip(maps[::2], maps[1::2], strict=True)
+        for offset in range(first, bounded(first + step * length, size, "an oop map's end"), step)
+    ]
+
+
+def _is_storage(vm: HotSpot, address: int, blocks: int) -> bool:
+    room, length, first = _BLOCK_ARRAY.unpack(vm.target.read(blocks, _BLOCK_ARRAY.size))
+    return bool(0 < length <= room < 1 << 32 and vm.target.word(first + _BLOCK_OWNER) == address)

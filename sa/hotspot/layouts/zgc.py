@@ -1,0 +1,284 @@
+"""ZGC's coloured references, pages and forwarding tables, of which the VM exports only parts.
+
+There are three designs: JDK 11 keeps a forwarding table in each page, later single-generation
+ZGC keeps one map of them, and generational ZGC keeps one map for each generation.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from sa.errors import bounded
+from sa.hotspot.layouts import refuse
+from sa.hotspot.vm import HotSpot
+from sa.target.arch import X86_64
+from sa.target.memory import PAGE
+from sa.types import per_vm
+
+_GRANULE_SHIFT = 21
+_MAX_GRANULES = 1 << 24
+_REMAPPED_SHIFT, _REMAPPED_BITS, _REMEMBERED_BITS = 12, 0xF000, 0x30
+_YOUNG, _OLD = 0, 1
+
+
+class Forwarding(NamedTuple):
+    """Where the objects of one page went: an open hash table of 64-bit entries."""
+
+    start: int  # of the page, as an offset into the heap
+    alignment_shift: int
+    entries: int
+    length: int
+    is_in_page: bool  # the format of JDK 11
+
+    @property
+    def empty(self) -> int:
+        return (1 << 64) - 1 if self.is_in_page else 0
+
+    def decode(self, entry: Any) -> tuple[Any, Any]:
+        """The old and the new offset, of one entry or of an array of them."""
+        if self.is_in_page:
+            index, new = entry >> 42, entry & (1 << 42) - 1
+        else:
+            index, new = entry >> 46, entry >> 1 & (1 << 45) - 1
+        return self.start + (index << self.alignment_shift), new
+
+    def first_probe(self, offset: int) -> int:
+        """Thomas Wang's 32-bit integer hash, of the object's index in its page."""
+        key = (offset - self.start) >> self.alignment_shift
+        key = (~key + (key << 15)) & 0xFFFFFFFF
+        key = (key ^ key >> 12) * 5 & 0xFFFFFFFF
+        key = (key ^ key >> 4) * 2057 & 0xFFFFFFFF
+        return key ^ key >> 16
+
+
+class Colour(NamedTuple):
+    """How to read the references of one colour."""
+
+    shift: int
+    maps: tuple[int, ...]  # the forwarding maps that may have moved the object; the first wins
+
+
+class Page(NamedTuple):
+    start: int
+    top: int
+    end: int
+    kind: str
+
+
+class Zgc(ABC):
+    """An object's address is `base` plus its offset, whatever colour the reference to it has."""
+
+    maps: tuple[int, ...]
+    colour_mask: int
+    base: int
+
+    def __init__(self, vm: HotSpot, prefix: str) -> None:
+        self._vm = vm
+        self._prefix = prefix
+        self._heap = vm.static("Universe::_collectedHeap") + self._offset("CollectedHeap::_heap")
+        self._has_maps = f"{prefix}Forwarding" in vm.types
+        if self._has_maps:
+            self.offset_mask = self._global("AddressOffsetMask")
+            self._page_table = self._heap + self._offset("Heap::_page_table")
+            granules, self._page_map = vm.target.array(self._page_table, "Q", 2)
+        else:
+            self.offset_mask = vm.types.constant("ZAddressOffsetMask")
+            self._page_map = vm.target.word(self._heap + self._offset("Heap::_pagetable"))
+            granules = self.offset_mask + 1 >> _GRANULE_SHIFT
+        self._granules = bounded(granules, _MAX_GRANULES, "the size of ZGC's page table")
+
+    @abstractmethod
+    def colour(self, bits: int) -> Colour:
+        """What the colour bits of a reference mean at this moment."""
+
+    def resolve(self, reference: int, thread: int = 0) -> int:
+        shift, maps = self.colour(reference & self.colour_mask)
+        address = reference >> shift
+        return address and self.base + self._follow(address & self.offset_mask, maps)
+
+    @property
+    def address_range(self) -> tuple[int, int]:
+        """All the addresses at which the heap can be mapped."""
+        return self.offset_mask + 1, self.base + self.offset_mask + 1
+
+    def pages(self) -> Iterator[Page]:
+        return filter(None, map(self._page, self._distinct(self._page_map)))
+
+    def page_at(self, address: int) -> Page | None:
+        entry = self._entry(self._page_map, address & self.offset_mask)
+        return self._page(entry) if entry else None
+
+    def forwardings(self, table: int) -> Iterator[Forwarding]:
+        return filter(None, map(self._forwarding, self._distinct(table)))
+
+    def _follow(self, offset: int, maps: tuple[int, ...]) -> int:
+        """An object without an entry has not been moved yet."""
+        for table in maps:
+            if forwarding := self._forwarding(self._entry(table, offset)):
+                first = forwarding.first_probe(offset)
+                for probe in range(first, first + forwarding.length):
+                    at = forwarding.entries + 8 * (probe % forwarding.length)
+                    if (entry := self._vm.target.word(at)) == forwarding.empty:
+                        break
+                    old, new = forwarding.decode(entry)
+                    if old == offset:
+                        return int(new)
+        return offset
+
+    def _forwarding(self, entry: int) -> Forwarding | None:
+        word = self._vm.target.word
+        if self._has_maps and entry:
+            start = word(entry + self._offset("Forwarding::_virtual"))
+            shift = word(entry + self._offset("Forwarding::_object_alignment_shift"))
+            entries = entry + self._vm.types[f"{self._prefix}Forwarding"].size
+            length = word(entry + self._offset("Forwarding::_entries"))
+        elif entry & 1:  # marks a page that is being relocated
+            page = entry - 1
+            start = word(page + self._offset("Page::_virtual"))
+            small = self._vm.flags.number("ObjectAlignmentInBytes").bit_length() - 1
+            medium = self._vm.types.constant("ZObjectAlignmentMediumShift")
+            shift = medium if self._vm.target.u8(page) else small
+            entries, length = self._vm.target.array(
+                page + self._offset("Page::_forwarding"), "Q", 2
+            )
+        else:
+            return None
+        bounded(start, self.offset_mask, "the start of a ZGC page")
+        bounded(shift, _GRANULE_SHIFT, "the alignment of a ZGC page")
+        bounded(length, 1 << 22, "the length of a forwarding table")
+        return Forwarding(start, shift, entries, length, not self._has_maps)
+
+    def _page(self, entry: int) -> Page | None:
+        target, page = self._vm.target, entry & ~1
+        # JDK 11 leaves freed pages in the table, with a reference count of zero.
+        if not self._has_maps and not target.u32(page + self._offset("Page::_forwarding") - 8):
+            return None
+        start, end, top = target.array(page + self._offset("Page::_virtual"), "Q", 3)
+        if self._vm.types.find(f"{self._prefix}VirtualMemory::_size"):
+            end += start
+        return Page(self.base + start, self.base + top, self.base + end, self._kind(page))
+
+    def _kind(self, page: int) -> str:
+        return "heap"
+
+    def _entry(self, table: int, offset: int) -> int:
+        granule = offset >> _GRANULE_SHIFT
+        return self._vm.target.word(table + 8 * granule) if granule < self._granules else 0
+
+    def _distinct(self, table: int) -> Iterator[int]:
+        """The entries of a map with one word for each granule. Nearly all are null."""
+        step = 16 * PAGE
+        nothing = bytes(step)
+        found: dict[int, None] = {}
+        for at in range(table, table + 8 * self._granules, step):
+            data = self._vm.target.read(at, min(step, table + 8 * self._granules - at))
+            if data != nothing:
+                found |= dict.fromkeys(memoryview(data).cast("Q"))
+        return filter(None, found)
+
+    def _offset(self, name: str) -> int:
+        return self._vm.types.field(self._prefix + name).offset
+
+    def _global(self, name: str) -> int:
+        pointers = self._vm.static(f"{self._prefix}GlobalsForVMStructs::_instance_p")
+        at = pointers + self._offset(f"GlobalsForVMStructs::_{self._prefix}{name}")
+        return self._vm.target.word(self._vm.target.word(at))
+
+
+class _SingleGeneration(Zgc):
+    """The colour is in the high bits, and the heap is mapped once for each colour."""
+
+    def __init__(self, vm: HotSpot, prefix: str) -> None:
+        super().__init__(vm, prefix)
+        self.colour_mask = 0xF * (self.offset_mask + 1)
+        self.base = 4 * (self.offset_mask + 1)  # the "remapped" view
+        if self._has_maps:
+            self.maps = (vm.target.word(self._heap + self._offset("Heap::_forwarding_table") + 8),)
+        else:
+            self.maps = (self._page_map,)
+
+    def colour(self, bits: int) -> Colour:
+        return Colour(0, self.maps if bits & self._global("AddressWeakBadMask") else ())
+
+
+class _Generational(Zgc):
+    """The colour is in the low 16 bits. References in stacks and in code have none."""
+
+    colour_mask = _REMAPPED_BITS | _REMEMBERED_BITS
+
+    def __init__(self, vm: HotSpot) -> None:
+        super().__init__(vm, "Z")
+        self.base = self.offset_mask + 1
+        self.maps = self._find_maps()
+
+    def colour(self, bits: int) -> Colour:
+        good = self._epoch(self._global("PointerLoadGoodMask"))
+        epoch = self._epoch(bits)
+        # On x86-64 the address starts right after the bit that is set.
+        shift = _REMAPPED_SHIFT + 1 + epoch if self._vm.target.arch is X86_64 else 16
+        young, old = self.maps
+        if epoch ^ good == 3:
+            is_old_to_old = bits & _REMEMBERED_BITS == _REMEMBERED_BITS
+            return Colour(shift, (old,) if is_old_to_old else (young, old))
+        return Colour(shift, ((), (young,), (old,))[epoch ^ good])
+
+    def resolve(self, reference: int, thread: int = 0) -> int:
+        if not self.base <= reference < 2 * self.base:
+            return super().resolve(reference) if reference >> 16 else 0
+        offset = reference - self.base
+        if thread and (maps := self.colour(self._colour_of(thread)).maps):
+            return self.base + self._follow(offset, maps)
+        # Frames are brought up to date one by one. One that names a freed place has not been.
+        moved = self.base + self._follow(offset, self.maps)
+        return reference if moved == reference or self._is_reused(reference) else moved
+
+    def _is_reused(self, address: int) -> bool:
+        """Whether an object may have been put at an address since another was moved from it."""
+        page = self.page_at(address)
+        if page is None or address >= page.top:
+            return False
+        forwardings = filter(None, (self._entry(each, address - self.base) for each in self.maps))
+        users = self._offset("Forwarding::_ref_count")
+        is_released = not any(self._vm.target.u32(each + users) for each in forwardings)
+        return is_released and self._vm.target.word(address) & 3 == 1
+
+    def _colour_of(self, thread: int) -> int:
+        """The colour that was good when the thread last ran. It keeps that, then its opposite."""
+        words = self._vm.target.array(thread, "Q", 24)
+        for good, bad in pairwise(words):
+            if good ^ bad == _REMAPPED_BITS == good | bad:
+                return int(good)
+        return self._global("PointerLoadGoodMask")
+
+    def _epoch(self, bits: int) -> int:
+        """Bit 0 flips with each young relocation, and bit 1 with each old one."""
+        remapped = (bits & _REMAPPED_BITS) >> _REMAPPED_SHIFT
+        if remapped.bit_count() == 3:  # AArch64 stores the complement
+            remapped ^= 0xF
+        return max(remapped.bit_length() - 1, 0)
+
+    def _kind(self, page: int) -> str:
+        return "old" if self._vm.target.u8(page + 1) == _OLD else "young"
+
+    def _find_maps(self) -> tuple[int, int]:
+        """A generation starts with its id, the allocator, the page table and its map."""
+        words = self._vm.target.array(self._heap, "Q", self._vm.types["ZHeap"].size // 8)
+        known = (self._heap + self._offset("Heap::_page_allocator"), self._page_table)
+        maps = {
+            words[at - 1] & 0xFF: words[at + 3]
+            for at in range(1, len(words) - 3)
+            if words[at : at + 2] == known
+        }
+        if maps.keys() != {_YOUNG, _OLD}:
+            raise refuse("ZGC's forwarding tables", "its two generations were not found")
+        return maps[_YOUNG], maps[_OLD]
+
+
+@per_vm
+def zgc(vm: HotSpot) -> Zgc:
+    if "XHeap" in vm.types and not vm.flags.get("ZGenerational"):
+        return _SingleGeneration(vm, "X")
+    if vm.types.find("ZGlobalsForVMStructs::_ZPointerLoadGoodMask"):
+        return _Generational(vm)
+    return _SingleGeneration(vm, "Z")

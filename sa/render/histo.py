@@ -1,0 +1,67 @@
+"""`histo`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from sa.render.text import Line, Styled, number, shown_of, size, table
+
+if TYPE_CHECKING:
+    from sa.heap.histogram import Histogram
+
+COUNTED = {
+    "all": "Unreachable objects that are not yet collected are included; --live leaves them out.",
+    "reachable": "Only reachable objects are included, weakly reachable ones too.",
+    "live": "Only the objects that a full collection would keep are included.",
+}
+
+
+def as_json(histogram: Histogram, limit: int | None = None) -> dict[str, Any]:
+    return {
+        "classes": [
+            {"name": each.name, "instances": each.instances, "bytes": each.bytes}
+            for each in histogram.classes[:limit]
+        ],
+        "total": {"instances": histogram.instances, "bytes": histogram.bytes},
+        "counted": histogram.counted,
+        "heap": {
+            "gc": histogram.gc,
+            "used": histogram.used,
+            "committed": histogram.committed,
+            "max": histogram.max_size,
+            "spaces": [space._asdict() for space in histogram.spaces],
+        },
+        "pause_seconds": round(histogram.pause_seconds, 4),
+    }
+
+
+def as_text(histogram: Histogram, limit: int) -> Iterator[Line]:
+    yield (
+        Styled(f"{histogram.gc} heap: ", "bold"),
+        f"{size(histogram.used)} used, {size(histogram.committed)} committed, "
+        f"{size(histogram.max_size)} at most",
+    )
+    yield from table(
+        (">USED", ">COMMITTED", ">REGIONS", "SPACE"),
+        (
+            (size(each.used), size(each.committed), number(each.regions), each.name)
+            for each in histogram.spaces
+        ),
+    )
+    yield ""
+    shown, total = histogram.classes[: limit or None], histogram.bytes
+    rows = [
+        (number(each.instances), number(each.bytes), f"{each.bytes / total:.1%}", each.name)
+        for each in shown
+    ]
+    rows.append((number(histogram.instances), number(total), "", Styled("total", "bold")))
+    yield from table((">INSTANCES", ">BYTES", ">SHARE", "CLASS"), rows)
+    yield from shown_of(len(shown), len(histogram.classes), "classes")
+    yield from footnotes(histogram.counted, histogram.pause_seconds)
+
+
+def footnotes(counted: str, pause_seconds: float) -> Iterator[Line]:
+    yield Styled(COUNTED[counted], "dim")
+    if pause_seconds:
+        yield Styled(f"The VM was paused for {1000 * pause_seconds:,.0f} ms.", "dim")
