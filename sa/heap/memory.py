@@ -73,7 +73,7 @@ class Image:
 
     def places(self, addresses: Ints) -> Ints:
         index = np.searchsorted(self._start_array, addresses, "right") - 1
-        places = (addresses >> 3) + self._shifts.take(index)
+        places: Ints = (addresses >> 3) + self._shifts.take(index)
         places[(index < 0) | (addresses >= self._top_array.take(index)) | (addresses & 7 != 0)] = -1
         return places
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from sa.heap.graph import Graph
 from sa.heap.memory import Image
-from sa.heap.parse import Bitmap
 from sa.heap.regions import Region
 from sa.heap.shapes import Ints
+from sa.heap.stretches import Bitmap
 from sa.progress import report_progress
 
 _NARROW = 16  # for fewer objects than this, as along a linked list, plain Python is faster
@@ -101,7 +101,7 @@ class Trace:
         else:
             addresses = np.sort(addresses[addresses != 0])
             addresses = addresses[np.diff(addresses, prepend=0) != 0]
-        places = self._image.places(addresses)
+        places: Ints = self._image.places(addresses)
         self.lost += int(np.count_nonzero(addresses[places < 0]))
         bits = np.uint8(1) << (places & 7).astype(np.uint8)
         is_new = (self._bits.take(places >> 3) & bits == 0) & (places >= 0)

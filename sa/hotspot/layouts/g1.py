@@ -33,7 +33,7 @@ def find_mark_bitmap(vm: HotSpot, heap: int, reserved: range, regions: list[rang
             continue
         bitmaps = _bitmaps(vm, members, reserved) if heap in members[:4] else {}
         if len(bitmaps) == 1:
-            return MarkBitmap(*bitmaps.values(), _region_bounds(vm, regions)[-1])
+            return MarkBitmap(bitmaps.popitem()[1], _region_bounds(vm, regions)[-1])
         if len(bitmaps) == 2:
             return _previous_marking(marker, members, bitmaps, _region_bounds(vm, regions))
     raise refuse("G1's record of dead objects", "its mark bitmap was not found")

@@ -30,7 +30,7 @@ class Storage(NamedTuple):
 
 def chunked_handles(vm: HotSpot, chunk: int) -> Iterator[int]:
     """The references in a list of JNIHandleBlock, or in a loader's list, which has their shape."""
-    seen = set()
+    seen: set[int] = set()
     while chunk:
         if chunk in seen or len(seen) == _MAX_CHUNKS:
             raise Damaged("a list of handles loops")
