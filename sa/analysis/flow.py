@@ -46,7 +46,7 @@ def flow_graph(vm: HotSpot, profile: MethodProfile) -> FlowGraph:
     method = Method(vm, profile.address)
     pool = Operands(vm, method.constants.address, {})
     handlers = method.const.exception_table
-    sites = {site.bci: site for site in profile.sites if site.kind != "handler"}
+    sites = {s.bci: s for s in profile.sites if s.kind != "handler" and not s.is_lower_bound}
     bodies = _split(list(instructions(method.bytecodes)), handlers)
     blocks: list[Block] = []
     edges: list[Edge] = []

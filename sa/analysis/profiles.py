@@ -1,7 +1,8 @@
 """Methods' profiles, decoded."""
 
-from collections.abc import Iterable
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Iterable
+from itertools import compress
+from typing import NamedTuple
 
 from sa.analysis.operands import Operands
 from sa.analysis.records import paired_records
@@ -46,19 +47,28 @@ class MethodProfile(NamedTuple):
 
 def method_profiles(vm: HotSpot, pattern: str | None = None) -> list[MethodProfile]:
     """Hottest first. Methods that have no profile are included only for a pattern."""
+    profiles = read_profiles(vm, pattern, lambda found: [bool(pattern or at) for at in found])
+    profiles.sort(key=lambda each: (each.is_profiled, heat(each.counts)), reverse=True)
+    return profiles
+
+
+def read_profiles(
+    vm: HotSpot, pattern: str | None, choose: Callable[[list[int]], list[bool]]
+) -> list[MethodProfile]:
+    """`choose` says which to decode, given the addresses of many MethodData, with 0 for none."""
     counter, reader = CountReader(vm), ProfileReader(vm)
 
     def read(methods: list[MethodName]) -> list[MethodProfile | Damaged | None]:
         rows = Method.rows(vm, [method.address for method in methods], Method.data)
-        wanted = [m for m, row in zip(methods, rows, strict=True) if pattern or row != (0,)]
-        counts = dict(zip(wanted, counter.read(wanted), strict=True))
+        # For a method that cannot be read, 1 is an address that will be reported as damaged.
+        chosen = list(compress(methods, choose([row[0] if row else 1 for row in rows])))
+        counts = dict(zip(chosen, counter.read(chosen), strict=True))
         return [
             reader.attempt(each) if isinstance(each, MethodCounts) else each
             for each in map(counts.get, methods)
         ]
 
     profiles = read_methods(vm, pattern, read)
-    profiles.sort(key=lambda each: (each.is_profiled, heat(each.counts)), reverse=True)
     warn_of_losses(profiles)
     return profiles
 
@@ -67,12 +77,7 @@ def heat(counts: MethodCounts) -> int:
     return counts.invocation_count + counts.backedge_count
 
 
-class _Partial(Protocol):
-    @property
-    def lost(self) -> tuple[str, ...]: ...
-
-
-def warn_of_losses(methods: Iterable[_Partial]) -> None:
+def warn_of_losses(methods: Iterable[MethodProfile]) -> None:
     problems = [f"in the profile of {each}, {what}" for each in methods for what in each.lost]
     for problem in problems[:_MAX_WARNINGS]:
         incomplete(problem)

@@ -3,7 +3,11 @@
 from typing import NamedTuple
 
 from sa.errors import Damaged
-from sa.hotspot.layouts.profiles import NULL_SEEN_FLAG, type_checks_count_failures
+from sa.hotspot.layouts.profiles import (
+    NULL_SEEN_FLAG,
+    switches_are_counted,
+    type_checks_count_failures,
+)
 from sa.hotspot.vm import HotSpot
 from sa.oops.bytecodes import Instruction
 from sa.oops.constant_pool import MemberRef
@@ -57,6 +61,7 @@ class Site(NamedTuple):
     arguments: tuple[SeenType, ...] = ()
     result: SeenType | None = None
     is_entered: bool | None = None  # of a handler
+    is_lower_bound: bool = False  # a switch that only the interpreter counts
 
     @property
     def probability(self) -> float | None:
@@ -71,6 +76,7 @@ class SiteDecoder:
         self._vm = vm
         self._class_names: dict[int, str] = {}
         self._counts_failures = type_checks_count_failures(vm)
+        self._counts_switches = switches_are_counted(vm)
         self._counts_unlisted = bool(vm.flags.get("EnableJVMCI"))
 
     def site(
@@ -100,7 +106,8 @@ class SiteDecoder:
             return self._call(cells, record, name, line, member, lost)
         if kind == Kind.MULTI_BRANCH:
             cases = _switch_cases(cells[at + 1 : record.end : 2], instruction)
-            return Site(bci, line, "switch", name, None, sum(c.hits for c in cases), cases=cases)
+            site = Site(bci, line, "switch", name, None, sum(c.hits for c in cases), cases=cases)
+            return site if self._counts_switches else site._replace(is_lower_bound=True)
         if kind == Kind.RET:
             cases = _ret_cases(cells[at + 1 : record.end])
             return Site(bci, line, "ret", name, None, _count(cells[at]), cases=cases)

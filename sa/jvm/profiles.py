@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 from sa.jvm.basics import Basics
 
 if TYPE_CHECKING:
+    from sa.analysis.deopts import DeoptHistory
     from sa.analysis.flow import FlowGraph
     from sa.analysis.profiles import MethodProfile
+    from sa.analysis.why.finding import Finding
     from sa.runtime.events import Event
 
 
@@ -32,6 +34,26 @@ class ProfileQueries(Basics):
         from sa.analysis.flow import flow_graph
 
         return flow_graph(self, profile)
+
+    def deopts(self, pattern: str | None = None) -> DeoptHistory:
+        """The matching methods that trapped or lost their code, and the VM's last such events.
+
+        for method in vm.deopts().methods[:10]:
+            print(method, method.decompiles, [(trap.line, trap.reason) for trap in method.traps])
+        """
+        from sa.analysis.deopts import deopt_history
+
+        return deopt_history(self, pattern)
+
+    def findings(self, pattern: str | None = None) -> list[Finding]:
+        """What holds the JIT back: the VM's own troubles first, and the JDK's classes last.
+
+        for finding in vm.findings():
+            print(finding.kind, finding.method, finding.line, finding.message)
+        """
+        from sa.analysis.why.survey import findings
+
+        return findings(self, pattern)
 
     def events(self) -> list[Event]:
         """The last entries of the VM's event rings, oldest first, as a crash log would show them.

@@ -66,7 +66,7 @@ def profile_lines(profile: MethodProfile) -> Iterator[Line]:
     if not profile.is_profiled:
         status += ", no profile"
     elif profile.profiled_calls:
-        status += f", {profile.profiled_calls:,} calls profiled"
+        status += f", profiled calls {profile.profiled_calls:,}"
     yield Styled(method_label(profile), "bold"), "  ", status
     for each in profile.parameters:
         yield f"  parameter in slot {each.slot}: {_type_text(each)}"
@@ -78,7 +78,7 @@ def profile_lines(profile: MethodProfile) -> Iterator[Line]:
     rows: list[tuple[str, ...]] = []
     for site in profile.sites:
         first, *rest = [*_details(site), *map(_trap_text, traps.pop(site.bci, ()))] or [""]
-        hits = "" if site.hits is None else f"{site.hits:,}"
+        hits = "" if site.hits is None else number(site.hits, site.is_lower_bound)
         rows.append((str(site.bci), str(site.line or "-"), bytecode_text(site), hits, first))
         rows += [("", "", "", "", detail) for detail in rest]
     yield from table((">  BCI", ">LINE", "BYTECODE", ">COUNT", "PROFILE"), rows)
@@ -87,8 +87,8 @@ def profile_lines(profile: MethodProfile) -> Iterator[Line]:
 def counts_text(counts: MethodCounts) -> str:
     calls = number(counts.invocation_count, counts.is_lower_bound)
     loops = number(counts.backedge_count, counts.is_lower_bound)
-    tier = f"tier {counts.tier}" if counts.tier else "interpreted"
-    return f"{tier}, {calls} calls" + (f", {loops} backedges" if counts.backedge_count else "")
+    backedges = f", backedges {loops}" if counts.backedge_count else ""
+    return f"tier {counts.tier}, calls {calls}{backedges}"
 
 
 def bytecode_text(site: Site) -> str:
@@ -190,6 +190,7 @@ def _site_json(site: Site) -> dict[str, Any]:
         keys["type"] = member and member.class_name.replace("/", ".")
         keys |= {"other": site.other, "failures": site.failures, "null_seen": site.null_seen}
     elif kind in ("switch", "ret"):
+        keys["lower_bound"] = site.is_lower_bound
         keys["cases"] = [
             {
                 "value": value,

@@ -30,6 +30,11 @@ def type_checks_count_failures(vm: HotSpot) -> bool:
     return feature_release(vm) < 22
 
 
+def switches_are_counted(vm: HotSpot) -> bool:
+    """Whether all profiled code counts a switch's cases. In older VMs, tier 3 does not."""
+    return feature_release(vm) >= 11 or not vm.flags.get("TieredCompilation")
+
+
 def osr_trap_counts_offset(vm: HotSpot) -> int | None:
     """Where the second trap histogram starts, which only a JVMCI compiler's OSR code fills."""
     if not vm.flags.get("UseJVMCICompiler"):

@@ -1,0 +1,98 @@
+"""What the checks need to know about the VM around a method. Each part is read on first use."""
+
+import re
+from functools import cached_property
+
+from sa.analysis.sites import Site
+from sa.analysis.why.finding import Subject
+from sa.analysis.why.real_calls import OptimizedCalls
+from sa.errors import Damaged
+from sa.hotspot.vm import HotSpot
+from sa.oops.bytecodes import instruction_at
+from sa.oops.klass import InstanceKlass, Klass, klass_at
+from sa.oops.method import ACC_ABSTRACT, Method
+from sa.oops.method_names import method_names
+from sa.oops.search import MethodName
+from sa.patterns import MethodPattern
+from sa.runtime.counts import CountReader, MethodCounts
+
+# For the parts of the JDK that the boot loader does not load.
+_JDK_PACKAGES = ("java.", "jdk.", "sun.", "com.sun.tools.", "com.sun.source.", "com.sun.crypto.")
+
+
+class Context:
+    def __init__(self, vm: HotSpot) -> None:
+        self.vm = vm
+        self.counter = CountReader(vm)
+        self._boot_loader = Klass(vm, vm.well_known_class("Object")).raw(Klass.loader_data)
+        self._declared: dict[int, dict[tuple[str, str], MethodName]] = {}
+
+    @cached_property
+    def calls(self) -> OptimizedCalls:
+        return OptimizedCalls(self.vm)
+
+    def is_jdk(self, method: MethodName) -> bool:
+        if method.class_name.startswith(_JDK_PACKAGES):
+            return True
+        if not method.class_name.startswith(("javax.", "com.sun.", "org.")):
+            return False
+        return Method(self.vm, method.address).holder.raw(Klass.loader_data) == self._boot_loader
+
+    def counts(self, method: MethodName) -> MethodCounts:
+        (counts,) = self.counter.read([method])
+        if not isinstance(counts, MethodCounts):
+            raise counts or Damaged(f"the counters of {method} cannot be read")
+        return counts
+
+    def command_for(self, verb: str, method: MethodName) -> str | None:
+        """The option that applies a compile command such as "exclude" to a method."""
+        named = (text for text, pattern in self.commands(verb) if pattern.matches(*method[:3]))
+        return next(named, None)
+
+    def commands(self, verb: str) -> list[tuple[str, MethodPattern]]:
+        return self._commands.get(verb, [])
+
+    def targets(self, subject: Subject, site: Site) -> list[MethodName]:
+        """The methods that a call is known to reach, most frequent first."""
+        if site.member is None or not site.member.class_name:
+            return []
+        classes = [receiver.address for receiver in site.receivers if receiver.class_name]
+        if not classes:
+            pool = subject.method.constants
+            index = instruction_at(subject.method.bytecodes, site.bci).pool_index(pool)
+            classes = [pool.resolved_class(pool.index_pair(index)[0])] if index else []
+        found = (self._select(address, site.member[1:]) for address in classes if address)
+        return list(dict.fromkeys(filter(None, found)))
+
+    def _select(self, address: int, wanted: tuple[str, str]) -> MethodName | None:
+        """The method that an instance of a class runs, if that is beyond doubt."""
+        lineage = [k for k in klass_at(self.vm, address).lineage() if isinstance(k, InstanceKlass)]
+        for klass in lineage:
+            if method := self._concrete(klass, wanted):
+                return method
+        interfaces: set[InstanceKlass] = set()
+        while lineage:
+            lineage = list({i for klass in lineage for i in klass.interfaces} - interfaces)
+            interfaces.update(lineage)
+        defaults = [method for each in interfaces if (method := self._concrete(each, wanted))]
+        return defaults[0] if len(defaults) == 1 else None
+
+    def _concrete(self, klass: InstanceKlass, wanted: tuple[str, str]) -> MethodName | None:
+        if klass.address not in self._declared:
+            names = method_names(self.vm, klass.method_addresses).values()
+            self._declared[klass.address] = {(each.name, each.signature): each for each in names}
+        method = self._declared[klass.address].get(wanted)
+        is_abstract = method and Method(self.vm, method.address).access_flags & ACC_ABSTRACT
+        return None if is_abstract else method
+
+    @cached_property
+    def _commands(self) -> dict[str, list[tuple[str, MethodPattern]]]:
+        commands: dict[str, list[tuple[str, MethodPattern]]] = {}
+        for line in str(self.vm.flags.get("CompileCommand") or "").splitlines():
+            verb, *words = re.split(r"[,\s]+", line.strip())
+            if words:
+                # The class and the method may be two words, and the signature a third.
+                text = "::".join(words).replace("::(", "(")
+                option = f"-XX:CompileCommand={line}"
+                commands.setdefault(verb.lower(), []).append((option, MethodPattern(text)))
+        return commands

@@ -1,0 +1,79 @@
+"""`deopts`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sa.analysis.deopts import DeoptEvent, DeoptHistory
+from sa.analysis.profiles import MethodProfile
+from sa.analysis.traps import COUNT_LIMIT, MEANINGS
+from sa.render.profiles import bytecode_text, trap_json, trap_name
+from sa.render.text import Line, Styled, method_keys, method_label, number, shown_of, table
+
+
+def as_json(history: DeoptHistory, limit: int = 0) -> dict[str, Any]:
+    return {
+        "methods": [
+            method_keys(method)
+            | {
+                "tier": method.counts.tier,
+                "decompiles": method.decompiles,
+                "recompiles": method.recompiles,
+                "traps": [trap_json(trap) for trap in method.traps],
+                "trap_counts": dict(method.trap_counts),
+            }
+            for method in history.methods[: limit or None]
+        ],
+        "events": history.events and [_event_json(event) for event in history.events],
+    }
+
+
+def as_text(history: DeoptHistory, limit: int) -> Iterator[Line]:
+    shown = history.methods[: limit or None]
+    if not shown:
+        yield "No such method has trapped or lost compiled code."
+    for method in shown:
+        yield from _method_lines(method)
+        yield ""
+    yield from shown_of(len(shown), len(history.methods), "methods")
+    if history.events:
+        yield Styled("The last events, in seconds since the VM started:", "bold")
+        yield from table((">  TIME", "EVENT", "METHOD"), map(_event_row, history.events))
+
+
+def _method_lines(method: MethodProfile) -> Iterator[Line]:
+    status = f"decompiles {method.decompiles:,}, repeated recompiles {method.recompiles:,}"
+    yield Styled(method_label(method), "bold"), f"  {status}, now at tier {method.counts.tier}"
+    if not method.traps:
+        yield "  No trap of its own: an inlined callee trapped, or a new class broke an assumption."
+        return
+    counts = (f"{name} {number(n, n >= COUNT_LIMIT)}" for name, n in method.trap_counts)
+    yield f"  traps: {', '.join(counts) or 'not counted'}"
+    bytecodes: dict[int | None, str] = {site.bci: bytecode_text(site) for site in method.sites}
+    yield from table(
+        (">  BCI", ">LINE", "BYTECODE", "REASON", "RECOMPILED", "MEANING"),
+        (
+            (
+                "?" if trap.bci is None else str(trap.bci),
+                str(trap.line or "?"),
+                bytecodes.get(trap.bci, ""),
+                trap_name(trap),
+                {True: "yes", False: "no", None: "?"}[trap.is_recompiled],
+                MEANINGS.get(trap.reason, ""),
+            )
+            for trap in method.traps
+        ),
+    )
+
+
+def _event_row(event: DeoptEvent) -> tuple[str, str, str]:
+    if event.kind == "trap":
+        what = f"trap {event.reason}, action {event.action}"
+    else:
+        what = "compile" + (f" at tier {event.tier}" if event.tier else "")
+    place = "" if event.bci is None else f" at bci {event.bci}"
+    line = f", line {event.line}" if event.line else ""
+    return f"{event.time:.3f}", what, f"{event.class_name}.{event.name}{place}{line}"
+
+
+def _event_json(event: DeoptEvent) -> dict[str, Any]:
+    return {"class" if key == "class_name" else key: each for key, each in event._asdict().items()}

@@ -1,0 +1,87 @@
+"""`why`."""
+
+from collections.abc import Iterator
+from textwrap import wrap
+from typing import Any
+
+from sa.analysis.why.finding import Finding
+from sa.render.profiles import counts_text
+from sa.render.text import Line, Styled, method_keys, method_label, shown_of, table
+from sa.runtime.counts import MethodCounts
+
+_FINDINGS_SHOWN = 20
+_BRIEF_ROWS = 5
+_WIDTH = 100
+
+
+def as_json(findings: list[Finding]) -> dict[str, Any]:
+    no_method = dict.fromkeys(("class", "name", "signature"))
+    return {
+        "findings": [
+            {
+                "kind": each.kind,
+                **(method_keys(each.method) if each.method else no_method),
+                "file": each.source_file,
+                "line": each.line,
+                "bci": each.bci,
+                "message": each.message,
+                "evidence": each.evidence,
+                "advice": each.advice,
+                "jdk": each.is_jdk,
+            }
+            for each in findings
+        ]
+    }
+
+
+def as_text(findings: list[Finding], limit: int | None, fold_jdk: bool) -> Iterator[Line]:
+    """With `fold_jdk` and no `limit`, the JDK's findings get a few short rows at the end."""
+    folded = [each for each in findings if each.is_jdk] if fold_jdk and limit is None else []
+    full = findings[: len(findings) - len(folded)]
+    shown = full[: _FINDINGS_SHOWN if limit is None else limit or None]
+    for finding in shown:
+        yield from _finding_lines(finding)
+        yield ""
+    if not full:
+        yield from ("Nothing holds the JIT back in the program's own classes.", "")
+    if brief := folded[:_BRIEF_ROWS]:
+        yield from table(("IN THE JDK", "METHOD"), ((each.kind, _place(each)) for each in brief))
+    yield from shown_of(len(shown) + len(brief), len(findings), "findings")
+
+
+def nothing_found(methods: list[MethodCounts]) -> Iterator[Line]:
+    """`methods` are those that were asked about, if any were."""
+    yield "Nothing was found that holds the JIT back."
+    for method in methods[:_BRIEF_ROWS]:
+        yield f"  {method_label(method)}: {counts_text(method)}"
+    if len(methods) > _BRIEF_ROWS:
+        yield Styled(f"  and {len(methods) - _BRIEF_ROWS:,} more methods", "dim")
+
+
+def _finding_lines(finding: Finding) -> Iterator[Line]:
+    yield Styled(finding.kind, "yellow"), "  ", Styled(_place(finding), "bold")
+    yield from _paragraph("  ", finding.message)
+    for fact in finding.evidence:
+        yield from _paragraph("  - ", fact)
+    yield from _paragraph("  Try: ", finding.advice)
+
+
+def _paragraph(lead: str, text: str) -> list[str]:
+    return wrap(
+        text,
+        _WIDTH,
+        initial_indent=lead,
+        subsequent_indent=" " * len(lead),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _place(finding: Finding) -> str:
+    if finding.method is None:
+        return "the whole VM"
+    label = method_label(finding.method)
+    if finding.line is None:
+        return label if finding.bci is None else f"{label} at bci {finding.bci}"
+    prefix = f"{finding.source_file}:" if finding.source_file else "line "
+    return f"{label} at {prefix}{finding.line}"
