@@ -4,6 +4,8 @@ from collections.abc import Callable
 from inspect import signature
 from typing import Any
 
+from typer import BadParameter
+
 from sa.dart import DartVm
 from sa.errors import Unsupported
 from sa.render import dart as render
@@ -48,8 +50,13 @@ def deopts(vm: DartVm, pattern: str | None = None, limit: int | None = None) -> 
     )
 
 
-def disasm(vm: DartVm, pattern: str) -> Answer:
+def disasm(vm: DartVm, pattern: str | None = None, sites: bool = False) -> Answer:
+    if pattern is None:
+        raise BadParameter("give a PATTERN")
     found = vm.disassemble(pattern)
+    if sites:
+        for listing in found:
+            listing.instructions[:] = [each for each in listing.instructions if each.counter]
     return Answer(lambda: render.listings_json(found), lambda: render.listings_text(found))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import chain
+from operator import itemgetter
 from typing import NamedTuple
 
 from sa.dart.groups import IsolateGroup
@@ -53,24 +54,11 @@ class Found(NamedTuple):
     """A function with its pointers, which hold only during the attempt that read them."""
 
     function: DartFunction
-    heat: tuple[bool, int]
+    pointer: int
     source: Source
     ic_data_array: int
     unoptimized_code: int
     code: int
-
-
-class _Row(NamedTuple):
-    name: int
-    owner: int
-    data: int
-    ic_data_array: int
-    code: int
-    unoptimized_code: int
-    token_position: int
-    kind_tag: int
-    usage_counter: int
-    deoptimization_counter: int
 
 
 class _Owner(NamedTuple):
@@ -79,92 +67,114 @@ class _Owner(NamedTuple):
     source: Source
 
 
-def find_functions(heap: Heap, group: IsolateGroup, kinds: list[str]) -> list[Found]:
-    """`kinds` has the names of the kinds of function, by number."""
-    rows = _load(heap, _listed_functions(heap))
-    rows |= _load(heap, set(_tear_offs(heap, rows.values())) - rows.keys())
-    kind_mask = heap.vm.types.constant("Function::kKindMask")
-    kind_names = dict(enumerate(kinds))
-    kind_of = {at: kind_names.get(row.kind_tag & kind_mask) for at, row in rows.items()}
-    names = _names(heap, rows, kind_of)
-    owners = _owners(heap, {row.owner for row in rows.values()})
-    states = heap.follow(Code, (row.code for row in rows.values()), Code.state_bits)
-    optimized = ~heap.vm.types.constant("Code::kAllButOptimized")
-    forced = ~heap.vm.types.constant("Code::kAllButForced")
-    found = []
-    for pointer, row in rows.items():
-        name, kind, owner = names.get(pointer), kind_of[pointer], owners.get(row.owner)
-        if name is None or kind is None or owner is None or row.code not in states:
-            heap.lost += 1
-            continue
-        library, class_name, source = owner
-        function = DartFunction(
-            library,
-            class_name,
-            name,
-            kind,
-            source.url,
-            source.line_of(row.token_position),
-            row.usage_counter,
-            row.deoptimization_counter,
-            bool(states[row.code] & optimized),
-            group,
-        )
-        # Optimizing resets the usage counter. Intrinsics are optimized however cold they are.
-        got_hot = function.is_optimized and not states[row.code] & forced
-        heat = (got_hot or function.deoptimizations > 0, function.usage)
-        found.append(
-            Found(function, heat, source, row.ic_data_array, row.unoptimized_code, row.code)
-        )
-    return found
+class FunctionTable:
+    """The functions of a group, hottest first."""
 
+    def __init__(self, heap: Heap, group: IsolateGroup, kinds: list[str]) -> None:
+        """`kinds` has the names of the kinds of function, by number."""
+        self._heap = heap
+        listed = listed_functions(heap)
+        pointers, names, owners, data, codes, positions, tags, usages, deopts = heap.columns(
+            Function,
+            listed + _tear_offs(heap, listed),
+            Function.name,
+            Function.owner,
+            Function.data,
+            Function.code,
+            Function.token_position,
+            Function.kind_tag,
+            Function.usage_counter,
+            Function.deoptimization_counter,
+        )
+        mask = heap.vm.types.constant("Function::kKindMask")
+        kind_names = list(map(dict(enumerate(kinds)).get, [tag & mask for tag in tags]))
+        self._owners = _owners(heap, set(owners))
+        states = heap.follow(Code, codes, Code.state_bits)
+        optimized = ~heap.vm.types.constant("Code::kAllButOptimized")
+        forced = ~heap.vm.types.constant("Code::kAllButForced")
+        rows = []
+        for pointer, name, kind, owner, state, position, usage, deoptimizations in zip(
+            pointers,
+            _names(heap, pointers, names, kind_names, data),
+            kind_names,
+            map(self._owners.get, owners),
+            map(states.get, codes),
+            positions,
+            usages,
+            deopts,
+            strict=True,
+        ):
+            if name is None or kind is None or owner is None or state is None:
+                heap.lost += 1
+                continue
+            library, class_name, source = owner
+            script, line = source.url, source.line_of(position)
+            counters = usage, deoptimizations, state & optimized > 0
+            function = library, class_name, name, kind, script, line, *counters, group
+            # Optimizing resets the usage counter. Intrinsics are optimized however cold they are.
+            got_hot = deoptimizations > 0 or state & (optimized | forced) == optimized
+            rows.append(((got_hot << 32) + usage, function, pointer))
+        rows.sort(key=itemgetter(0), reverse=True)
+        self.functions = [DartFunction._make(function) for _, function, _ in rows]
+        self._pointers = [pointer for _, _, pointer in rows]
 
-def _load(heap: Heap, functions: Iterable[int]) -> dict[int, _Row]:
-    fields = (getattr(Function, name) for name in _Row._fields)
-    return {at: _Row._make(row) for at, row in heap.load(Function, functions, *fields).items()}
+    def narrow(self, indexes: list[int]) -> None:
+        self.functions = [self.functions[index] for index in indexes]
+        self._pointers = [self._pointers[index] for index in indexes]
+
+    def with_pointers(self) -> list[Found]:
+        fields = Function.owner, Function.ic_data_array, Function.unoptimized_code, Function.code
+        rows = self._heap.load(Function, self._pointers, *fields)
+        return [
+            Found(function, at, self._owners[row[0]].source, *row[1:])
+            for function, at in zip(self.functions, self._pointers, strict=True)
+            if (row := rows.get(at)) and row[0] in self._owners
+        ]
 
 
 def _elements(heap: Heap, arrays: Iterable[int]) -> Iterable[int]:
     return chain.from_iterable(heap.arrays(arrays).values())
 
 
-def _listed_functions(heap: Heap) -> Iterable[int]:
+def listed_functions(heap: Heap) -> list[int]:
     """Members, initializers of variables, dispatchers that the VM made, and closures."""
     classes = filter(None, chain(*heap.class_table()))
     rows = heap.load(Class, classes, Class.functions, Class.fields, Class.dispatchers).values()
     variables = _elements(heap, (fields for _, fields, _ in rows))
     closures = ObjectStore(heap.vm, heap.group.object_store).closure_functions
-    return chain(
-        _elements(heap, (functions for functions, _, _ in rows)),
-        heap.follow(Variable, variables, Variable.initializer).values(),
-        heap.only(Function, _elements(heap, (dispatchers for _, _, dispatchers in rows))),
-        _elements(heap, heap.follow(GrowableArray, [closures], GrowableArray.data).values()),
-    )
+    return [
+        *_elements(heap, (functions for functions, _, _ in rows)),
+        *heap.follow(Variable, variables, Variable.initializer).values(),
+        *heap.only(Function, _elements(heap, (dispatchers for _, _, dispatchers in rows))),
+        *_elements(heap, heap.follow(GrowableArray, [closures], GrowableArray.data).values()),
+    ]
 
 
-def _tear_offs(heap: Heap, rows: Iterable[_Row]) -> list[int]:
+def _tear_offs(heap: Heap, functions: list[int]) -> list[int]:
     """A function holds its tear-off as its data, or, if it is native, in an array there."""
-    data = {row.data for row in rows}
+    _, data = heap.columns(Function, functions, Function.data)
     return heap.only(Function, chain(data, _elements(heap, heap.only(Array, data))))
 
 
-def _names(heap: Heap, rows: dict[int, _Row], kinds: dict[int, str | None]) -> dict[int, str]:
+def _names(
+    heap: Heap, pointers: list[int], names: list[int], kinds: list[str | None], data: list[int]
+) -> Iterable[str | None]:
     """A closure is named after the functions around it, as in a stack trace."""
-    strings = heap.names(row.name for row in rows.values())
-    own = {at: strings[row.name] for at, row in rows.items() if row.name in strings}
-    closures = {at: rows[at].data for at in own if kinds[at] == "ClosureFunction"}
+    own = dict(zip(pointers, map(heap.names(names).get, names), strict=True))
+    closures, full = {}, dict(own)
+    for at, kind, closure_data in zip(pointers, kinds, data, strict=True):
+        if kind == "ClosureFunction":
+            closures[at] = closure_data
+        elif kind == "ImplicitClosureFunction" and own[at]:
+            full[at] = f"{own[at]}.<tear-off>"
     parents = heap.follow(ClosureData, closures.values(), ClosureData.parent_function)
-    names = dict(own)
-    for at in own:
-        if kinds[at] == "ImplicitClosureFunction":
-            names[at] += ".<tear-off>"
     for closure in closures:
         at = closure
         for _ in range(_MAX_NESTING):
-            if at not in closures or (at := parents.get(closures[at], 0)) not in own:
+            if at not in closures or not own.get(at := parents.get(closures[at], 0)):
                 break
-            names[closure] = f"{own[at]}.{names[closure]}"
-    return names
+            full[closure] = full[closure] and f"{own[at]}.{full[closure]}"
+    return full.values()
 
 
 def _owners(heap: Heap, pointers: set[int]) -> dict[int, _Owner]:

@@ -6,7 +6,7 @@ believed only if those counts show that nothing it touched can have moved.
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NamedTuple, TypeVar
 
 from sa.dart.heap import Heap
@@ -78,16 +78,17 @@ def collections(group: Group) -> Collections:
 
 def read_steadily(vm: Image, group: IsolateGroup, read: Callable[[Heap], list[T]]) -> list[T]:
     """What `read` gives on an attempt that no collection disturbed; nothing if the group ends."""
-    if vm.target.is_live:
-        for _ in range(_TRIES_WITHOUT_PAUSE):
-            try:
-                found, lost = _attempt(vm, group, read)
-            except Damaged:
-                continue
-            if not lost:
-                return found
-    with between_collections(vm, group):
-        found, lost = _attempt(vm, group, read)
+    undisturbed: list[tuple[list[T], int]] = []
+    for _ in range(_TRIES_WITHOUT_PAUSE if vm.target.is_live else 0):
+        with suppress(Damaged):
+            undisturbed.append(_attempt(vm, group, read))
+            if not undisturbed[-1][1]:  # else an object may have been caught half made
+                break
+    if undisturbed:
+        found, lost = undisturbed[-1]
+    else:
+        with between_collections(vm, group):
+            found, lost = _attempt(vm, group, read)
     if lost:
         incomplete(f"{lost} objects of isolate group {group.name} are unreadable or damaged")
     return found

@@ -1,26 +1,23 @@
 """Reading many objects at once. Each must prove its class before its fields are believed."""
 
 import re
-import struct
 from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
+import numpy as np
+
+from sa.dart.batch import MAX_BYTES, Integers, read_batch
 from sa.dart.layout import HEAP_TAG
 from sa.dart.records import Array, Class, ClassTable, Group, Object, Sized, String
-from sa.errors import Unreadable, bounded
+from sa.errors import bounded
 from sa.target.memory import Row
 from sa.types import Field, Image
 
 _YOUNG = 8  # young objects lie one word off the alignment of old ones
 _MAX_CLASSES = 1 << 20
 _MAX_OBJECT_BYTES = 64 << 20
-_MAX_BATCH_BYTES = 1 << 30
+_MAX_ADDRESS = 1 << 56
 _PRIVATE_KEY = re.compile(r"@\d+")
-
-
-def smi(word: int) -> int:
-    """The value of a small integer, which is stored shifted left by one."""
-    return (word - (word >> 63 << 64)) >> 1
 
 
 class Heap:
@@ -36,68 +33,76 @@ class Heap:
         self.null = vm.static("Object::null_")
         self.lost = 0
         self.met_young = False
-        self._class_id_shift = vm.types.constant("Object::kClassIdShift")
 
     def class_id(self, kind: type[Object]) -> int:
         return self.vm.types.constant(f"k{kind.ctypes[0]}Cid")
 
     def class_table(self) -> tuple[Row, Row]:
         """The classes by id, with 0 in unused places, and the libraries' top-level classes."""
-        table, target = ClassTable(self.vm, self.group.class_table), self.vm.target
+        table, array = ClassTable(self.vm, self.group.class_table), self.vm.target.array
         count = bounded(table.class_count, _MAX_CLASSES, "the number of classes")
         libraries = bounded(table.top_level_count, _MAX_CLASSES, "the number of libraries")
-        return target.array(table.classes, "Q", count), target.array(
-            table.top_level, "Q", libraries
-        )
+        return array(table.classes, "q", count), array(table.top_level, "q", libraries)
 
-    def class_names(self, class_ids: Iterable[int]) -> dict[int, str]:
-        classes, _ = self.class_table()
-        wanted = set(class_ids)
-        pointers = [classes[each] for each in wanted if 0 <= each < len(classes)]
-        rows = self.load(Class, filter(None, pointers), Class.id, Class.name).values()
-        strings = self.names(name for _, name in rows)
-        names = {class_id: strings[name] for class_id, name in rows if name in strings}
-        self.lost += len(wanted - names.keys())
-        return names
+    def class_names(self, class_ids: Container[int] | None = None) -> dict[int, str]:
+        """The names of these classes, or of all. A class must know its own place in the table."""
+        classes = {
+            pointer: class_id
+            for class_id, pointer in enumerate(self.class_table()[0])
+            if pointer and (class_ids is None or class_id in class_ids)
+        }
+        rows = self.load(Class, classes, Class.id, Class.name)
+        strings = self.names(name for _, name in rows.values())
+        return {
+            class_id: strings[name]
+            for pointer, (class_id, name) in rows.items()
+            if name in strings and classes[pointer] == class_id
+        }
 
     def class_ids(self, pointers: Iterable[int]) -> dict[int, int]:
         """The class of each object. Small integers, which are no pointers, are left out."""
-        objects = (pointer for pointer in pointers if pointer & HEAP_TAG)
-        return {at: row[0] >> self._class_id_shift for at, row in self._rows(Object, objects)}
+        found, class_ids = self._read(Object, _without_integers(pointers))
+        return dict(zip(found.tolist(), class_ids.tolist(), strict=True))
 
     def only(self, kind: type[Object], pointers: Iterable[int]) -> list[int]:
         """Those that are of this kind, where a field may hold several kinds."""
-        wanted = self.class_id(kind)
-        return [at for at, class_id in self.class_ids(pointers).items() if class_id == wanted]
+        found, class_ids = self._read(Object, _without_integers(pointers))
+        return list(found[class_ids == self.class_id(kind)].tolist())
+
+    def columns(
+        self, kind: type[Object], pointers: Iterable[int], *fields: Field[Any]
+    ) -> list[list[int]]:
+        """The pointers of the sound objects, then the values of each field in the same order."""
+        found, _, *values = self._checked(kind, pointers, [self.class_id(kind)], *fields)
+        return [column.tolist() for column in (found, *values)]
 
     def load(
         self, kind: type[Object], pointers: Iterable[int], *fields: Field[Any]
     ) -> dict[int, Row]:
         """Some fields of each object."""
-        rows = self._checked(kind, pointers, [self.class_id(kind)], *fields)
-        return {pointer: row[1:] for pointer, row in rows}
+        found, *values = self.columns(kind, pointers, *fields)
+        return dict(zip(found, zip(*values, strict=True), strict=True))
 
     def follow(
         self, kind: type[Object], pointers: Iterable[int], field: Field[Any]
     ) -> dict[int, int]:
         """One field of each object."""
-        rows = self._checked(kind, pointers, [self.class_id(kind)], field)
-        return {pointer: row[1] for pointer, row in rows}
+        return dict(zip(*self.columns(kind, pointers, field), strict=True))
 
-    def arrays(self, pointers: Iterable[int]) -> dict[int, Row]:
+    def arrays(self, pointers: Iterable[int]) -> dict[int, list[int]]:
         array = self.class_id(Array)
         widths = {array: 8, array + 1: 8}  # the immutable kind comes next
-        return {
-            pointer: struct.unpack(f"<{len(data) // 8}Q", data)
-            for pointer, _, data in self.contents(Array, pointers, widths)
-        }
+        contents = self.contents(Array, pointers, widths)
+        return {pointer: memoryview(data).cast("q").tolist() for pointer, _, data in contents}
+
+    def string_widths(self) -> dict[int, int]:
+        string = self.class_id(String)
+        return {string + 1: 1, string + 2: 2}  # its two kinds come next
 
     def strings(self, pointers: Iterable[int]) -> dict[int, str]:
-        string = self.class_id(String)
-        widths = {string + 1: 1, string + 2: 2}  # its two kinds come next
         return {
             pointer: data.decode("latin-1" if width == 1 else "utf-16-le", "replace")
-            for pointer, width, data in self.contents(String, pointers, widths)
+            for pointer, width, data in self.contents(String, pointers, self.string_widths())
         }
 
     def names(self, pointers: Iterable[int]) -> dict[int, str]:
@@ -114,39 +119,46 @@ class Heap:
 
         `widths` has the width for each class id. The length lies `shift` bits up in its field.
         """
-        read, start = self.vm.target.read, kind.offset_of(self.vm, Sized.data) - HEAP_TAG
-        total = 0
-        for pointer, (tags, length) in self._checked(kind, pointers, widths, Sized.length):
-            width = widths[tags >> self._class_id_shift]
-            size = (length >> shift) * width
-            if not 0 <= size <= _MAX_OBJECT_BYTES:
-                self.lost += 1
-                continue
-            total = bounded(total + size, _MAX_BATCH_BYTES, "the size of the VM's metadata")
-            try:
-                yield pointer, width, read(pointer + start, size) if size else b""
-            except Unreadable:
-                self.lost += 1
+        found, class_ids, lengths = self._checked(kind, pointers, list(widths), Sized.length)
+        width = np.zeros_like(found)
+        for class_id, each in widths.items():
+            width[class_ids == class_id] = each
+        lengths >>= shift
+        is_plausible = (lengths >= 0) & (lengths <= _MAX_OBJECT_BYTES // width)
+        found, width, sizes = self._keep(is_plausible, found, width, lengths * width)
+        bounded(int(sizes.sum()), MAX_BYTES, f"the size of the VM's {kind.ctypes[0]} objects")
+        start = kind.offset_of(self.vm, Sized.data) - HEAP_TAG
+        data, offsets = read_batch(self.vm.target, found + start, sizes)
+        found, width, starts, ends = self._keep(
+            offsets >= 0, found, width, offsets, offsets + sizes
+        )
+        pieces = [data[a:b] for a, b in zip(starts.tolist(), ends.tolist(), strict=True)]
+        return zip(found.tolist(), width.tolist(), pieces, strict=True)
 
     def _checked(
-        self,
-        kind: type[Object],
-        pointers: Iterable[int],
-        class_ids: Container[int],
-        *fields: Field[Any],
-    ) -> list[tuple[int, Row]]:
-        rows, shift = self._rows(kind, pointers, *fields), self._class_id_shift
-        sound = [pair for pair in rows if pair[1][0] >> shift in class_ids]
-        self.lost += len(rows) - len(sound)
-        return sound
+        self, kind: type[Object], pointers: Iterable[int], class_ids: list[int], *fields: Field[Any]
+    ) -> list[Integers]:
+        columns = self._read(kind, np.fromiter(pointers, np.int64), *fields)
+        return self._keep(np.isin(columns[1], class_ids, kind="table"), *columns)
 
-    def _rows(
-        self, kind: type[Object], pointers: Iterable[int], *fields: Field[Any]
-    ) -> list[tuple[int, Row]]:
-        wanted = sorted(set(pointers) - {self.null})
-        self.met_young = self.met_young or any(pointer & _YOUNG for pointer in wanted)
-        addresses = [pointer & HEAP_TAG and pointer - HEAP_TAG for pointer in wanted]
-        rows = kind.rows(self.vm, addresses, Object.tags, *fields)
-        found = [(pointer, row) for pointer, row in zip(wanted, rows, strict=True) if row]
-        self.lost += len(wanted) - len(found)
-        return found
+    def _read(self, kind: type[Object], pointers: Integers, *fields: Field[Any]) -> list[Integers]:
+        """The distinct readable objects, their class ids, and the values of each field."""
+        found = np.sort(pointers[pointers != self.null])
+        found = found[np.diff(found, prepend=found[:1] - 1) != 0]
+        (found,) = self._keep((found & HEAP_TAG == 1) & (found > 0) & (found < _MAX_ADDRESS), found)
+        self.met_young |= bool(np.any(found & _YOUNG))
+        members = [kind.member(self.vm, field) for field in (Object.tags, *fields)]
+        size = max(offset + np.dtype(code).itemsize for offset, code in members)
+        batch = read_batch(self.vm.target, found - HEAP_TAG, size)
+        tags, *values = (batch.column(offset, code) for offset, code in members)
+        class_ids = tags >> self.vm.types.constant("Object::kClassIdShift")
+        return self._keep(batch.offsets >= 0, found, class_ids, *values)
+
+    def _keep(self, is_sound: Any, *columns: Integers) -> list[Integers]:
+        self.lost += len(is_sound) - int(np.count_nonzero(is_sound))
+        return [column[is_sound] for column in columns]
+
+
+def _without_integers(words: Iterable[int]) -> Integers:
+    values = np.fromiter(words, np.int64)
+    return values.compress(values & HEAP_TAG == 1)

@@ -85,6 +85,7 @@ _ARGUMENTS = "bin::Builtin_Platform_ExecutableArguments"
 _STATICS = {
     "Object::null_": ("", "Code::EntryPoint", rf"lea {_STATIC}cmp"),
     "Version::str_": ("", "Version::String", _STATIC),
+    "Version::snapshot_hash_": ("", "Version::SnapshotString", _STATIC),
     "OffsetsTable::table_": ("", "OffsetsTable::offsets_table", _STATIC),
     "IsolateGroup::groups_": ("", "IsolateGroup::ForEach", rf"mov {_STATIC}mov \w+, \[r\w+\]; cmp"),
     "Platform::script_index_": ("int32_t", _ARGUMENTS, rf"lea {_STATIC}movsxd"),

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from sa.dart.functions import DartFunction, Found
+from sa.dart.functions import DartFunction, FunctionTable
 from sa.dart.heap import Heap
 from sa.dart.layout import HEAP_TAG
-from sa.dart.positions import decode_descriptors, descriptor_tables
-from sa.dart.profiles import CallSite, Profile, read_profiles
+from sa.dart.positions import decode_calls, descriptor_tables
+from sa.dart.profiles import CallSite, Profile, profiles_of
 from sa.dart.records import Array, Code, Instructions, ObjectPool
 from sa.target.disassembler import MachineInstruction, disassemble
 from sa.types import Image
@@ -51,9 +51,10 @@ class MachineCode(NamedTuple):
     edge_slots: set[int]  # where the object pool holds the edge counters' array
 
 
-def read_machine_code(heap: Heap, functions: list[Found]) -> list[MachineCode]:
+def read_machine_code(heap: Heap, table: FunctionTable) -> list[MachineCode]:
     """The unoptimized code of each function, then its optimized code if that is installed."""
-    profiles = {id(profile.function): profile for profile in read_profiles(heap, functions)}
+    functions = table.with_pointers()
+    profiles = {id(profile.function): profile for profile in profiles_of(heap, functions)}
     optimized = {each.code for each in functions if each.function.is_optimized}
     unoptimized = {each.unoptimized_code for each in functions}
     codes = heap.load(Code, optimized | unoptimized, Code.instructions, Code.object_pool)
@@ -71,7 +72,7 @@ def read_machine_code(heap: Heap, functions: list[Found]) -> list[MachineCode]:
             body, pool = codes.get(code, (0, 0))
             if body not in bodies:
                 continue
-            edge_array = arrays.get(each.ic_data_array, ())[:1]
+            edge_array = arrays.get(each.ic_data_array, [])[:1]
             found.append(
                 MachineCode(
                     each.function,
@@ -92,8 +93,8 @@ def listing_of(vm: Image, code: MachineCode) -> Listing:
     sites = {site.deopt_id: site for site in code.profile.sites} if code.profile else {}
     returns = {
         code.address + each.pc_offset: sites[each.deopt_id]
-        for each in decode_descriptors(code.descriptors)
-        if each.deopt_id in sites and each.is_cached_call
+        for each in decode_calls(code.descriptors)
+        if each.deopt_id in sites
     }
     listed = [
         ListedInstruction(each, counters.get(each.address), returns.get(each.end))
@@ -107,7 +108,7 @@ def _pool_slots(heap: Heap, pools: Iterable[int]) -> dict[int, dict[int, int]]:
     first = ObjectPool.offset_of(heap.vm, ObjectPool.data) - HEAP_TAG
     widths = {heap.class_id(ObjectPool): 8}
     return {
-        pool: {first + 8 * index: word for index, word in enumerate(memoryview(data).cast("Q"))}
+        pool: {first + 8 * index: word for index, word in enumerate(memoryview(data).cast("q"))}
         for pool, _, data in heap.contents(ObjectPool, pools, widths, shift=0)
     }
 

@@ -1,6 +1,7 @@
 """Dart functions the way people type and paste them."""
 
 import re
+from functools import cache
 from urllib.parse import unquote
 
 from sa.dart.functions import DartFunction
@@ -10,7 +11,7 @@ from sa.patterns import _tidy as tidy
 from sa.patterns import nearest
 
 _FRAME_NUMBER = re.compile(r"#\d+\s+")
-_PLACE = re.compile(r"(.*?)(?::(\d+))?(?::\d+)?", re.S)
+_LINE = re.compile(r"(?::(\d+))?(?::\d+)?\Z")
 _URI = re.compile(r"(?:dart|package|file):[^:].*|.*\.dart(?::\d+){0,2}", re.S)
 _ACCESSOR = re.compile(r"\b(?:get|init):|\bset:([^.]*)")
 
@@ -30,25 +31,24 @@ class FunctionPattern:
             name, place = "", typed
         if name.startswith("new "):
             name = name[4:] if "." in name else f"{name[4:]}.new"
-        uri, line = (_PLACE.findall(place) or [("", "")])[0]
+        uri, line = _LINE.split(place, maxsplit=1)[:2]
         self._typed_name = name.strip().replace("::", ".")
         self._name = glob(self._typed_name or "*")
         self._whole_uri = glob(unquote(uri) or "*")
         self._uri_end = glob(f"*/{unquote(uri).lstrip('/')}")
-        self._line = int(line[:10]) if line else None
+        self._line = int(line[:10]) if line else 0
 
-    def matches(self, function: DartFunction) -> bool:
-        return any(map(self._name, _spellings(function))) and any(
-            self._whole_uri(uri) or self._uri_end(uri)
-            for uri in map(unquote, (function.library, function.script or ""))
-        )
-
-    def nearest_to_line(self, matches: list[DartFunction]) -> set[DartFunction]:
-        """A line tells closures of one name apart: the last to begin by that line holds it."""
-        if self._line is None:
-            return set(matches)
-        begun = [each.line for each in matches if each.line and each.line <= self._line]
-        return {each for each in matches if not begun or each.line == max(begun)}
+    def select(self, functions: list[DartFunction]) -> list[int]:
+        """The indexes of those that match."""
+        is_in_place = cache(self._is_in_place)
+        lines = {
+            index: each.line
+            for index, each in enumerate(functions)
+            if is_in_place(each.library, each.script) and any(map(self._name, _spellings(each)))
+        }
+        # A line tells closures of one name apart: the last to begin by that line holds it.
+        last = max((line for line in lines.values() if line and line <= self._line), default=None)
+        return [index for index, line in lines.items() if last in (None, line)]
 
     def no_match(self, known: list[DartFunction]) -> NoMatch:
         is_qualified = "." in self._typed_name
@@ -56,6 +56,10 @@ class FunctionPattern:
         near = ", ".join(str(by_name[name]) for name in nearest(self._typed_name, by_name))
         hint = f"Nearest: {near}" if near else "Try a wider pattern, like '*name*'."
         return NoMatch(f"no function matches '{self.text.strip()}'", hint)
+
+    def _is_in_place(self, library: str, script: str | None) -> bool:
+        uris = map(unquote, (library, script or ""))
+        return any(self._whole_uri(uri) or self._uri_end(uri) for uri in uris)
 
 
 def _spellings(function: DartFunction) -> list[str]:

@@ -1,17 +1,19 @@
 """From machine code and deopt ids to places in the source, and from there to lines."""
 
-import re
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
+
+from sa.dart.batch import Integers
 from sa.dart.heap import Heap
 from sa.dart.records import Code, PcDescriptors, Script, TypedData
 
 _ELEMENT_WIDTHS = {"_Uint16List": 2, "_Uint32List": 4}
 _KIND_MASK = 7
-_CACHED_CALLS = (1, 2)  # the kinds of an instance call and of a static call in unoptimized code
-_LEB128 = re.compile(rb"[\x80-\xff]{0,9}[\0-\x7f]")
+_INSTANCE_CALL, _STATIC_CALL = 1, 2
+_CONTINUED = bytes(range(0x80, 0x100))
 
 
 class Source(NamedTuple):
@@ -23,18 +25,19 @@ class Source(NamedTuple):
         return bisect_right(self.line_starts, position) or None
 
 
-class Descriptor(NamedTuple):
-    pc_offset: int  # for a call, of the instruction after it
+class Call(NamedTuple):
+    """A call with an inline cache, in unoptimized code."""
+
+    pc_offset: int  # of the instruction after it
     deopt_id: int
     position: int
-    is_cached_call: bool
 
 
 def sources(heap: Heap, scripts: Iterable[int]) -> dict[int, Source]:
     rows = heap.load(Script, scripts, Script.url, Script.line_starts)
     urls = heap.strings(url for url, _ in rows.values())
     lists = heap.class_ids(starts for _, starts in rows.values())
-    names = heap.class_names(lists.values())
+    names = heap.class_names(set(lists.values()))
     widths = {
         each: _ELEMENT_WIDTHS[name] for each, name in names.items() if name in _ELEMENT_WIDTHS
     }
@@ -57,19 +60,22 @@ def descriptor_tables(heap: Heap, codes: Iterable[int]) -> dict[int, bytes]:
     return {code: data.get(table, b"") for code, table in tables.items()}
 
 
-def decode_descriptors(encoded: bytes) -> Iterator[Descriptor]:
-    """Four signed LEB128 numbers each: a kind, then three differences from the one before."""
-    numbers = map(_signed, _LEB128.findall(encoded))
-    pc_offset = deopt_id = position = 0
-    for kind, pc_step, id_step, position_step in zip(*[numbers] * 4, strict=False):
-        pc_offset += pc_step
-        deopt_id += id_step
-        position = (position + position_step + (1 << 31)) % (1 << 32) - (1 << 31)
-        yield Descriptor(pc_offset, deopt_id, position, kind & _KIND_MASK in _CACHED_CALLS)
+def decode_calls(encoded: bytes) -> list[Call]:
+    """The calls among PC descriptors.
+
+    A descriptor is four signed LEB128 numbers: a kind, then three differences from the one before.
+    """
+    numbers = _signed_leb128(encoded)
+    rows = numbers[: len(numbers) & -4].reshape(-1, 4)
+    kinds = rows[:, 0] & _KIND_MASK
+    sums = rows[:, 1:].cumsum(axis=0).astype(np.int32)  # positions wrap around
+    return list(map(Call._make, sums[(kinds == _INSTANCE_CALL) | (kinds == _STATIC_CALL)].tolist()))
 
 
-def _signed(groups: bytes) -> int:
-    value = groups[-1] - (groups[-1] & 0x40) * 2
-    for group in groups[-2::-1]:
-        value = value << 7 | group & 0x7F
-    return value
+def _signed_leb128(encoded: bytes) -> Integers:
+    groups = np.frombuffer(encoded.rstrip(_CONTINUED), np.uint8).astype(np.int64)
+    is_last = groups < 0x80
+    firsts = np.flatnonzero(np.roll(is_last, 1))
+    places = np.arange(len(groups)) - firsts[is_last.cumsum() - is_last]
+    digits = np.where(is_last, groups - (groups & 0x40) * 2, groups & 0x7F)
+    return np.add.reduceat(digits << 7 * places, firsts)

@@ -1,14 +1,14 @@
 """What unoptimized code records: edge counters, and an inline cache at each call."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from operator import attrgetter
 from typing import NamedTuple
 
-from sa.dart.functions import DartFunction, Found
-from sa.dart.heap import Heap, smi
-from sa.dart.positions import decode_descriptors, descriptor_tables
+from sa.dart.functions import DartFunction, Found, FunctionTable
+from sa.dart.heap import Heap
+from sa.dart.positions import decode_calls, descriptor_tables
 from sa.dart.records import Array, ICData
-from sa.target.memory import Row
 from sa.types import TypeDatabase
 
 
@@ -28,10 +28,23 @@ class CallSite(NamedTuple):
     receivers: list[Receiver]  # most frequent first; none for a static call
 
 
-class Profile(NamedTuple):
-    function: DartFunction
-    edges: list[int] | None  # one for each basic block; empty if the VM does not count them
-    sites: list[CallSite]
+class Profile:
+    """What a function's unoptimized code has counted."""
+
+    def __init__(
+        self, function: DartFunction, edges: list[int] | None, sites: Callable[[], list[CallSite]]
+    ) -> None:
+        self.function = function
+        self.edges = edges  # one for each basic block; empty if the VM does not count them
+        self._decode_sites = sites
+
+    def __repr__(self) -> str:
+        return f"<Profile of {self.function}>"
+
+    @cached_property
+    def sites(self) -> list[CallSite]:
+        """They were copied with the edges, so this does not read the VM."""
+        return self._decode_sites()
 
 
 class Trap(NamedTuple):
@@ -57,6 +70,12 @@ class _Recorded(NamedTuple):
     found: Found
     edge_array: int
     caches: list[_Cache]
+    descriptors: bytes
+
+    def lines(self) -> dict[int, int | None]:
+        """The source line of each cache, by deopt id."""
+        calls = decode_calls(self.descriptors) if self.caches else []
+        return {call.deopt_id: self.found.source.line_of(call.position) for call in calls}
 
 
 class _StateBits:
@@ -69,53 +88,55 @@ class _StateBits:
         self.megamorphic = 1 << self.static.bit_length()
         self.first_reason = 1 << types.constant("ICData::kDeoptReasonShift")
 
-    def checks(self, state: int, entries: Row) -> Iterator[tuple[list[int], int]]:
+    def checks(self, state: int, entries: list[int]) -> Iterator[tuple[list[int], int]]:
         """The class ids and the count of each entry. The last entry only marks the end."""
         tested = state & self.classes_tested
         stride = tested + 2 + bool(state & self.tracks_exactness)
         for at in range(0, len(entries) - 2 * stride + 1, stride):
-            yield [smi(word) for word in entries[at : at + tested]], smi(entries[at + tested])
+            yield _integers(entries[at : at + tested]), entries[at + tested] >> 1
 
 
-def read_profiles(heap: Heap, functions: list[Found]) -> list[Profile]:
+def read_profiles(heap: Heap, table: FunctionTable) -> list[Profile]:
     """The profiles of those that have run, and so have one."""
+    return profiles_of(heap, table.with_pointers())
+
+
+def profiles_of(heap: Heap, functions: list[Found]) -> list[Profile]:
     recorded = _recorded(heap, functions)
     bits = _StateBits(heap.vm.types)
     caches = [cache for each in recorded for cache in each.caches]
-    edges = {heap.null: (), **heap.arrays(each.edge_array for each in recorded)}
+    arrays = heap.arrays(each.edge_array for each in recorded)
+    edges = {heap.null: [], **{pointer: _integers(words) for pointer, words in arrays.items()}}
     entries = heap.arrays(cache.entries for cache in caches)
-    checks = {
-        cache: list(bits.checks(cache.state, entries[cache.entries]))
-        for cache in caches
-        if cache.entries in entries
-    }
-    class_names = heap.class_names(c for rows in checks.values() for ids, _ in rows for c in ids)
+    class_names = heap.class_names()
     selectors = heap.names(cache.selector for cache in caches)
 
-    def site(cache: _Cache, line: int | None) -> CallSite:
-        rows, is_static = checks.get(cache), bool(cache.state & bits.static)
+    def site(cache: _Cache, lines: dict[int, int | None]) -> CallSite:
+        is_static = bool(cache.state & bits.static)
+        checks = list(bits.checks(cache.state, entries.get(cache.entries, [])))
         return CallSite(
             cache.deopt_id,
-            line,
+            lines.get(cache.deopt_id),
             selectors.get(cache.selector),
             is_static,
             bool(cache.state & bits.megamorphic),
-            None if rows is None else sum(count for _, count in rows),
-            _receivers(rows, class_names) if rows and not is_static else [],
+            sum(count for _, count in checks) if cache.entries in entries else None,
+            [] if is_static else _receivers(checks, class_names),
         )
 
+    def sites(each: _Recorded) -> list[CallSite]:
+        lines = each.lines()
+        return [site(cache, lines) for cache in each.caches]
+
     return [
-        Profile(
-            each.found.function,
-            list(map(smi, edges[each.edge_array])) if each.edge_array in edges else None,
-            [site(cache, lines.get(cache.deopt_id)) for cache in each.caches],
-        )
-        for each, lines in zip(recorded, _lines(heap, recorded), strict=True)
+        Profile(each.found.function, edges.get(each.edge_array), partial(sites, each))
+        for each in recorded
     ]
 
 
-def read_deopts(heap: Heap, functions: list[Found], reasons: list[str]) -> list[DeoptHistory]:
+def read_deopts(heap: Heap, table: FunctionTable, reasons: list[str]) -> list[DeoptHistory]:
     """The history of those that have one. `reasons` are those that an inline cache has bits for."""
+    functions = table.with_pointers()
     first = _StateBits(heap.vm.types).first_reason
     bits = {first << number: reason for number, reason in enumerate(reasons)}
     any_reason = sum(bits)
@@ -125,20 +146,27 @@ def read_deopts(heap: Heap, functions: list[Found], reasons: list[str]) -> list[
         if (marked := [cache for cache in each.caches if cache.state & any_reason])
     ]
     selectors = heap.names(cache.selector for each in recorded for cache in each.caches)
-    traps = {
-        id(each.found): [
+
+    def traps_of(each: _Recorded) -> list[Trap]:
+        lines = each.lines()
+        return [
             Trap(cache.deopt_id, lines.get(cache.deopt_id), selectors.get(cache.selector), reason)
             for cache in each.caches
             for bit, reason in bits.items()
             if cache.state & bit
         ]
-        for each, lines in zip(recorded, _lines(heap, recorded), strict=True)
-    }
+
+    traps = {each.found.pointer: traps_of(each) for each in recorded}
     return [
-        DeoptHistory(each.function, traps.get(id(each), []))
+        DeoptHistory(each.function, traps.get(each.pointer, []))
         for each in functions
-        if each.function.deoptimizations or id(each) in traps
+        if each.function.deoptimizations or each.pointer in traps
     ]
+
+
+def _integers(words: list[int]) -> list[int]:
+    """Small integers are stored shifted left by one."""
+    return [word >> 1 for word in words]
 
 
 def _recorded(heap: Heap, functions: list[Found]) -> list[_Recorded]:
@@ -148,35 +176,25 @@ def _recorded(heap: Heap, functions: list[Found]) -> list[_Recorded]:
     pointers = (pointer for array in arrays.values() for pointer in array[first_cache:])
     fields = ICData.selector, ICData.entries, ICData.deopt_id, ICData.state_bits
     rows = heap.load(ICData, pointers, *fields)
+    descriptors = descriptor_tables(heap, (each.unoptimized_code for each in functions))
     return [
         _Recorded(
-            each, array[0], [_Cache._make(rows[at]) for at in array[first_cache:] if at in rows]
+            each,
+            array[0],
+            [_Cache._make(rows[at]) for at in array[first_cache:] if at in rows],
+            descriptors.get(each.unoptimized_code, b""),
         )
         for each in functions
         if (array := arrays.get(each.ic_data_array))
     ]
 
 
-def _lines(heap: Heap, recorded: list[_Recorded]) -> Iterator[dict[int, int | None]]:
-    """For each function, the source line of each deopt id."""
-    tables = descriptor_tables(heap, (e.found.unoptimized_code for e in recorded if e.caches))
-    for found, _, _ in recorded:
-        yield {
-            descriptor.deopt_id: found.source.line_of(descriptor.position)
-            for descriptor in decode_descriptors(tables.get(found.unoptimized_code, b""))
-            if descriptor.position >= 0
-        }
-
-
 def _receivers(checks: list[tuple[list[int], int]], names: dict[int, str]) -> list[Receiver]:
-    calls: Counter[int] = Counter()
-    arguments: dict[int, dict[str | None, int]] = {}
+    receivers: dict[int, Receiver] = {}
     for class_ids, count in checks:
-        for receiver in class_ids[:1]:
-            calls[receiver] += count
-            seen = arguments.setdefault(receiver, {})
+        for class_id in class_ids[:1]:
+            _, calls, arguments = receivers.get(class_id) or (None, 0, {})
             for name in map(names.get, class_ids[1:]):
-                seen[name] = seen.get(name, 0) + count
-    return [
-        Receiver(names.get(each), count, arguments[each]) for each, count in calls.most_common()
-    ]
+                arguments[name] = arguments.get(name, 0) + count
+            receivers[class_id] = Receiver(names.get(class_id), calls + count, arguments)
+    return sorted(receivers.values(), key=attrgetter("calls"), reverse=True)

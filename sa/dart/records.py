@@ -1,10 +1,19 @@
 """The VM's structs. A pointer field of an object holds a tagged pointer, which a Heap follows."""
 
-from sa.types import Record, address_of, integer
+from typing import Any
+
+from sa.types import Field, Image, Record, address_of, integer
 
 
 class Object(Record, ctype="Object"):
     tags = integer("tags_")
+
+    @classmethod
+    def member(cls, vm: Image, field: Field[Any]) -> tuple[int, str]:
+        """The offset and `struct` format of a field."""
+        offset, described = cls.offset_of(vm, field), cls.find(vm, field)
+        assert described
+        return offset, vm.types.format_of(described)
 
 
 class Class(Object, ctype="Class"):

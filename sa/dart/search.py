@@ -1,10 +1,9 @@
 """Finding the functions that a pattern names, in every isolate group."""
 
 from collections.abc import Callable
-from operator import attrgetter
 from typing import TypeVar
 
-from sa.dart.functions import DartFunction, Found, find_functions
+from sa.dart.functions import DartFunction, FunctionTable
 from sa.dart.groups import IsolateGroup, isolate_groups, read_steadily
 from sa.dart.heap import Heap
 from sa.dart.pattern import FunctionPattern
@@ -15,7 +14,7 @@ T = TypeVar("T")
 
 
 def read_matching(
-    vm: Image, kinds: list[str], text: str | None, details: Callable[[Heap, list[Found]], list[T]]
+    vm: Image, kinds: list[str], text: str | None, details: Callable[[Heap, FunctionTable], list[T]]
 ) -> list[T]:
     """What `details` reads about the matching functions, in the same undisturbed attempt.
 
@@ -26,13 +25,12 @@ def read_matching(
     matched: dict[IsolateGroup, bool] = {}
 
     def read(heap: Heap) -> list[T]:
-        found = find_functions(heap, group, kinds)
+        table = FunctionTable(heap, group, kinds)
         if pattern:
-            known[group] = [each.function for each in found]
-            wanted = pattern.nearest_to_line(list(filter(pattern.matches, known[group])))
-            found = [each for each in found if each.function in wanted]
-        matched[group] = bool(found)
-        return details(heap, sorted(found, key=attrgetter("heat"), reverse=True))
+            known[group] = table.functions
+            table.narrow(pattern.select(table.functions))
+        matched[group] = bool(table.functions)
+        return details(heap, table) if table.functions else []
 
     results: list[T] = []
     failures: dict[IsolateGroup, Damaged] = {}

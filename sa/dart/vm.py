@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import signal
 from contextlib import AbstractContextManager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple, Self, final
 
 from sa.dart import groups, layout
@@ -12,6 +12,7 @@ from sa.dart.binary import Binary, NotUnderstood
 from sa.dart.functions import DartFunction
 from sa.dart.heap import Heap
 from sa.dart.search import read_matching
+from sa.dart.snapshots import is_mapped_snapshot
 from sa.errors import NoMatch, bounded
 from sa.target.base import Target
 from sa.target.module import Module
@@ -43,6 +44,7 @@ class DartVm(Image):
         super().__init__(target, layout.load_types(self._binary))
         self._kinds = layout.function_kinds(self._binary)
         self._check_types()
+        target.data_file_proof = partial(is_mapped_snapshot, self)
 
     def __enter__(self) -> Self:
         return self
@@ -94,7 +96,7 @@ class DartVm(Image):
         for function in vm.methods("package:shapes/*"):
             print(function, function.usage, function.deoptimizations, function.is_optimized)
         """
-        return read_matching(self, self._kinds, pattern, lambda _, found: [f[0] for f in found])
+        return read_matching(self, self._kinds, pattern, lambda _, table: table.functions)
 
     def profiles(self, pattern: str | None = None) -> list[Profile]:
         """The edge counters and call sites of the matching functions that have run.
