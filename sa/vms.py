@@ -1,15 +1,17 @@
 """Finding VMs, and recognising which kind a target holds."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
-from sa.errors import BadTarget, SaError, TargetGone, incomplete
+from sa.errors import BadTarget, Damaged, SaError, TargetGone, incomplete
 from sa.hotspot.tables import find_libjvm
 from sa.jvm import Jvm
 from sa.target import procfs
 from sa.target.base import FileHints, Target
 from sa.target.core import Core
+from sa.target.module import Module
 from sa.target.process import Process
 
 PathLike = str | os.PathLike[str]
@@ -82,15 +84,23 @@ def _hints(jdk: PathLike | None, sysroot: PathLike | None) -> FileHints:
     return FileHints(*folders)
 
 
+def _find_dart_vm(target: Target) -> Module | None:
+    """An AOT program holds a Dart VM too, under any name, and is told why it cannot be read."""
+    for module in target.modules:
+        with suppress(Damaged):
+            if module.name == "dartvm" or "Dart_VersionString" in module.exports:
+                return module
+    return None
+
+
 def _recognise(target: Target) -> AnyVm:
     try:
+        if not target.module("libjvm.so") and (dartvm := _find_dart_vm(target)):
+            from sa.dart import DartVm
+
+            return DartVm(target, dartvm)
         if libjvm := find_libjvm(target):
             return Jvm(target, libjvm)
-        from sa.dart import DartVm
-        from sa.dart.binary import find_dart_vm
-
-        if dartvm := find_dart_vm(target):
-            return DartVm(target, dartvm)
         raise BadTarget(
             f"{target.name} is not a JVM or a Dart VM: it has loaded neither libjvm.so nor dartvm",
             "`sa ps` lists the VMs that run here; a launcher that has just begun needs a moment.",

@@ -3,12 +3,12 @@
 import os
 import re
 import struct
-from contextlib import suppress
 from pathlib import Path
 
-from sa.errors import BadTarget, Damaged, Unsupported
+from sa.errors import BadTarget, Unsupported
 from sa.target.arch import X86_64
 from sa.target.base import Target
+from sa.target.disassembler import disassemble
 from sa.target.module import Module
 
 _COUNT = struct.Struct("<I")
@@ -24,15 +24,6 @@ class NotUnderstood(Unsupported):
 
     def __init__(self, module: Module, why: str) -> None:
         super().__init__(f"the Dart VM {module.path} is not understood: {why}")
-
-
-def find_dart_vm(target: Target) -> Module | None:
-    """The module that holds a Dart VM. An AOT program has one too, under any name."""
-    for module in target.modules:
-        with suppress(Damaged):
-            if module.name == "dartvm" or "Dart_VersionString" in module.exports:
-                return module
-    return None
 
 
 class Binary:
@@ -68,8 +59,6 @@ class Binary:
 
     def _listing(self, address: int, size: int) -> str:
         """Such as `mov rax, [0x7f10]; lea rsi, "name"; ret ; `, with absolute addresses."""
-        from sa.target.disassembler import disassemble
-
         code = self.target.read(address, min(size, _MAX_FUNCTION))
         lines = []
         for instruction in disassemble(self.target.arch, code, address):

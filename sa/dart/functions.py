@@ -1,9 +1,11 @@
 """Every function of an isolate group, with its name and counters."""
 
 from collections.abc import Iterable
-from itertools import chain
-from operator import itemgetter
+from functools import partial
+from itertools import chain, repeat
 from typing import NamedTuple
+
+import numpy as np
 
 from sa.dart.groups import IsolateGroup
 from sa.dart.heap import Heap
@@ -67,56 +69,62 @@ class _Owner(NamedTuple):
     source: Source
 
 
+class _Columns(NamedTuple):
+    """Functions field by field. Each name but the first is that of a field of `Function`."""
+
+    pointer: list[int]
+    name: list[int]
+    owner: list[int]
+    data: list[int]
+    code: list[int]
+    token_position: list[int]
+    kind_tag: list[int]
+    usage_counter: list[int]
+    deoptimization_counter: list[int]
+
+
+_NO_OWNER = _Owner("", "", Source(None))
+
+
 class FunctionTable:
-    """The functions of a group, hottest first."""
+    """The functions of a group, hottest first. It works by columns, since there are so many."""
 
     def __init__(self, heap: Heap, group: IsolateGroup, kinds: list[str]) -> None:
         """`kinds` has the names of the kinds of function, by number."""
         self._heap = heap
-        listed = listed_functions(heap)
-        pointers, names, owners, data, codes, positions, tags, usages, deopts = heap.columns(
-            Function,
-            listed + _tear_offs(heap, listed),
-            Function.name,
-            Function.owner,
-            Function.data,
-            Function.code,
-            Function.token_position,
-            Function.kind_tag,
-            Function.usage_counter,
-            Function.deoptimization_counter,
-        )
-        mask = heap.vm.types.constant("Function::kKindMask")
-        kind_names = list(map(dict(enumerate(kinds)).get, [tag & mask for tag in tags]))
-        self._owners = _owners(heap, set(owners))
-        states = heap.follow(Code, codes, Code.state_bits)
-        optimized = ~heap.vm.types.constant("Code::kAllButOptimized")
-        forced = ~heap.vm.types.constant("Code::kAllButForced")
-        rows = []
-        for pointer, name, kind, owner, state, position, usage, deoptimizations in zip(
-            pointers,
-            _names(heap, pointers, names, kind_names, data),
+        raw = _all_functions(heap)
+        self._owners = _owners(heap, set(raw.owner))
+        owners = [self._owners.get(owner, _NO_OWNER) for owner in raw.owner]
+        mask, known = heap.vm.types.constant("Function::kKindMask"), dict(enumerate(kinds))
+        kind_names = [known.get(tag & mask) for tag in raw.kind_tag]
+        names = _names(heap, raw, kind_names)
+        states = heap.follow(Code, raw.code, Code.state_bits)
+        state = np.array([states.get(code, -1) for code in raw.code], np.int64)
+        is_optimized = state & ~heap.vm.types.constant("Code::kAllButOptimized") != 0
+        is_forced = state & ~heap.vm.types.constant("Code::kAllButForced") != 0
+        rows = zip(
+            [owner.library for owner in owners],
+            [owner.class_name for owner in owners],
+            names,
             kind_names,
-            map(self._owners.get, owners),
-            map(states.get, codes),
-            positions,
-            usages,
-            deopts,
-            strict=True,
-        ):
-            if name is None or kind is None or owner is None or state is None:
-                heap.lost += 1
-                continue
-            library, class_name, source = owner
-            script, line = source.url, source.line_of(position)
-            counters = usage, deoptimizations, state & optimized > 0
-            function = library, class_name, name, kind, script, line, *counters, group
-            # Optimizing resets the usage counter. Intrinsics are optimized however cold they are.
-            got_hot = deoptimizations > 0 or state & (optimized | forced) == optimized
-            rows.append(((got_hot << 32) + usage, function, pointer))
-        rows.sort(key=itemgetter(0), reverse=True)
-        self.functions = [DartFunction._make(function) for _, function, _ in rows]
-        self._pointers = [pointer for _, _, pointer in rows]
+            [owner.source.url for owner in owners],
+            map(Source.line_of, [owner.source for owner in owners], raw.token_position),
+            raw.usage_counter,
+            raw.deoptimization_counter,
+            is_optimized.tolist(),
+            repeat(group),
+        )
+        self.functions = list(map(partial(tuple.__new__, DartFunction), rows))
+        self._pointers = raw.pointer
+
+        is_sound = state >= 0
+        for column in (names, kind_names, [owner.library for owner in owners]):
+            is_sound &= np.fromiter(map(bool, column), bool)
+        heap.lost += len(is_sound) - int(is_sound.sum())
+        # Optimizing resets the usage counter. Intrinsics are optimized however cold they are.
+        got_hot = is_optimized & ~is_forced | (np.array(raw.deoptimization_counter) > 0)
+        order = np.lexsort((-np.array(raw.usage_counter, np.int64), ~got_hot))
+        self.narrow(order[is_sound[order]].tolist())
 
     def narrow(self, indexes: list[int]) -> None:
         self.functions = [self.functions[index] for index in indexes]
@@ -150,21 +158,23 @@ def listed_functions(heap: Heap) -> list[int]:
     ]
 
 
-def _tear_offs(heap: Heap, functions: list[int]) -> list[int]:
-    """A function holds its tear-off as its data, or, if it is native, in an array there."""
-    _, data = heap.columns(Function, functions, Function.data)
-    return heap.only(Function, chain(data, _elements(heap, heap.only(Array, data))))
+def _all_functions(heap: Heap) -> _Columns:
+    fields = [getattr(Function, name) for name in _Columns._fields[1:]]
+    listed = _Columns(*heap.columns(Function, listed_functions(heap), *fields))
+    # A function holds its tear-off as its data, or, if it is native, in an array there.
+    data = set(listed.data)
+    held = heap.only(Function, chain(data, _elements(heap, heap.only(Array, data))))
+    tear_offs = heap.columns(Function, set(held).difference(listed.pointer), *fields)
+    return _Columns(*map(list.__add__, listed, tear_offs))
 
 
-def _names(
-    heap: Heap, pointers: list[int], names: list[int], kinds: list[str | None], data: list[int]
-) -> Iterable[str | None]:
+def _names(heap: Heap, raw: _Columns, kinds: list[str | None]) -> list[str | None]:
     """A closure is named after the functions around it, as in a stack trace."""
-    own = dict(zip(pointers, map(heap.names(names).get, names), strict=True))
+    own = dict(zip(raw.pointer, map(heap.names(raw.name).get, raw.name), strict=True))
     closures, full = {}, dict(own)
-    for at, kind, closure_data in zip(pointers, kinds, data, strict=True):
+    for at, kind, data in zip(raw.pointer, kinds, raw.data, strict=True):
         if kind == "ClosureFunction":
-            closures[at] = closure_data
+            closures[at] = data
         elif kind == "ImplicitClosureFunction" and own[at]:
             full[at] = f"{own[at]}.<tear-off>"
     parents = heap.follow(ClosureData, closures.values(), ClosureData.parent_function)
@@ -174,7 +184,7 @@ def _names(
             if at not in closures or not own.get(at := parents.get(closures[at], 0)):
                 break
             full[closure] = full[closure] and f"{own[at]}.{full[closure]}"
-    return full.values()
+    return list(full.values())
 
 
 def _owners(heap: Heap, pointers: set[int]) -> dict[int, _Owner]:
