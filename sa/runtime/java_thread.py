@@ -1,17 +1,34 @@
 """The VM's list of Java threads."""
 
+from typing import NamedTuple
+
 from sa.errors import bounded
 from sa.hotspot.vm import HotSpot, VmRecord
 from sa.oops.klass import OopHolder
 from sa.oops.objects import JavaObject, object_at
-from sa.types import integer, nullable
+from sa.oops.references import object_model
+from sa.target.stack import Stack
+from sa.types import address_of, integer, nullable, per_vm
 
 MAX_THREADS = 1_000_000
-_FATAL_SIGNALS = (4, 6, 7, 8, 11)  # ILL, ABRT, BUS, FPE, SEGV
+FATAL_SIGNALS = (4, 6, 7, 8, 11)  # ILL, ABRT, BUS, FPE, SEGV
+_LOCK_STACK = ("_top", "_base[0]")
 
 
 class OSThread(VmRecord, ctype="OSThread"):
     tid = integer("_thread_id", code="i")
+
+
+class Anchor(NamedTuple):
+    """The newest Java frame of a thread that has left Java code. `sp` is 0 if there is none."""
+
+    sp: int
+    pc: int
+    fp: int
+
+    @classmethod
+    def in_copy(cls, vm: HotSpot, stack: Stack, address: int) -> "Anchor":
+        return cls(*(stack.word(address + offset) for offset in _anchor_offsets(vm)))
 
 
 class JavaThread(OopHolder, ctype="JavaThread"):
@@ -20,6 +37,13 @@ class JavaThread(OopHolder, ctype="JavaThread"):
     os_thread = nullable(OSThread, "_osthread")
     stack_base = integer("_stack_base")  # the highest address
     stack_size = integer("_stack_size")
+    pending_monitor = integer("_current_pending_monitor")
+    waiting_monitor = integer("_current_waiting_monitor")
+    deoptimizing = integer("_vframe_array_head")  # the frames that it is rebuilding, or 0
+    _state = integer("_thread_state", code="i")
+    _anchor = address_of("_anchor")
+    _lock_stack = address_of("_lock_stack")
+    _virtual_thread = integer("_vthread")
     _next = integer("_next")
     _thread_object = integer("_threadObj")
 
@@ -32,6 +56,34 @@ class JavaThread(OopHolder, ctype="JavaThread"):
     def name(self) -> str | None:
         name = (thread := self.object) and thread.ref("name")
         return name.text if name else None
+
+    @property
+    def state(self) -> str:
+        """Such as "in_Java", "in_vm", "in_native" or "blocked"; a transition adds "_trans"."""
+        return _state_names(self.vm).get(self._state, "unknown")
+
+    @property
+    def anchor(self) -> Anchor:
+        words = self.vm.target.array(self._anchor, "Q", 3)
+        return Anchor(*(words[offset // 8] for offset in _anchor_offsets(self.vm)))
+
+    @property
+    def mounted(self) -> JavaObject | None:
+        """The virtual thread that it carries, or else its own java.lang.Thread."""
+        if not self.has(self.vm, JavaThread._virtual_thread):
+            return self.object
+        return object_at(self.vm, self.oop(JavaThread._virtual_thread))
+
+    def lightweight_locks(self) -> list[int]:
+        """The objects that it has locked without leaving its name in them."""
+        vm = self.vm
+        if not self.has(vm, JavaThread._lock_stack):
+            return []
+        top, base = (self._lock_stack + vm.types["LockStack"][name].offset for name in _LOCK_STACK)
+        end = self.address + vm.target.u32(top)
+        count = bounded(max(end - base, 0) // 8, 64, "the size of a lock stack")
+        resolve = object_model(vm).resolve
+        return [resolve(each, self.address) for each in vm.target.array(base, "Q", count)]
 
     def stack_holds(self, address: int) -> bool:
         return self.stack_base - self.stack_size <= address < self.stack_base
@@ -61,6 +113,22 @@ def crashed_thread(vm: HotSpot) -> JavaThread | None:
             return next((thread for thread in threads if thread.address == address), None)
     # The kernel puts the thread that took the fatal signal first.
     natives = [] if vm.target.is_live else vm.target.threads()
-    if not natives or natives[0].signal not in _FATAL_SIGNALS or not natives[0].registers:
+    if not natives or natives[0].signal not in FATAL_SIGNALS or not natives[0].registers:
         return None
     return next((each for each in threads if each.stack_holds(natives[0].registers.sp)), None)
+
+
+@per_vm
+def _anchor_offsets(vm: HotSpot) -> list[int]:
+    anchor = vm.types["JavaFrameAnchor"]
+    offsets = (anchor[f"_last_Java_{name}"].offset for name in Anchor._fields)
+    return [bounded(offset, 16, "an offset in a frame anchor") for offset in offsets]
+
+
+@per_vm
+def _state_names(vm: HotSpot) -> dict[int, str]:
+    prefix = "_thread_"
+    constants = vm.types.constants.items()
+    return {
+        value: name.removeprefix(prefix) for name, value in constants if name.startswith(prefix)
+    }

@@ -1,0 +1,29 @@
+from typing import Annotated
+
+from typer import Option
+
+from sa.cli.verb import verb
+from sa.jvm import Jvm
+from sa.render import threads as render
+from sa.render.text import Answer
+
+
+@verb
+def threads(
+    vm: Jvm,
+    native: Annotated[
+        bool, Option("--native", help="Add C and C++ frames, and the VM's own threads.")
+    ] = False,
+    group: Annotated[bool, Option("--group", help="Show identical stacks once.")] = False,
+    locals: Annotated[bool, Option("--locals", help="Show local variables.")] = False,
+    parked: Annotated[bool, Option(help="Include parked virtual threads.")] = True,
+) -> Answer:
+    """Show every thread's stack and locks, and any deadlock, as jstack does.
+
+    Example: sa threads 4242 --group
+    """
+    found = vm.threads(native=native, locals=locals, parked_virtual=parked)
+    title = f"OpenJDK 64-Bit Server VM ({vm.version})"
+    return Answer(
+        lambda: render.as_json(found, locals), lambda: render.as_text(found, title, group)
+    )

@@ -1,0 +1,133 @@
+"""What a thread dump is made of. It is plain data, which stays good when the VM has moved on."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from sa.target.signals import Signal
+
+LOCKED, ELIMINATED = "locked", "eliminated"
+ENTERING, PARKING = "waiting to lock", "parking to wait for"
+WAITING, REENTERING = "waiting on", "waiting to re-lock in wait()"
+
+
+class ObjectRef(NamedTuple):
+    address: int | None  # None if the compiler did away with the object
+    class_name: str | None  # None if it cannot be read
+    detail: str | None = None  # the text of a String, or the name of the class that a Class is
+
+
+class Lock(NamedTuple):
+    action: str  # in jstack's words: one of the six above
+    object: ObjectRef
+
+
+class Local(NamedTuple):
+    slot: int
+    name: str | None  # None unless the class was compiled with -g
+    value: bool | int | float | str | ObjectRef | None  # a str is a char, and None is null
+
+
+class JavaFrame(NamedTuple):
+    class_name: str
+    name: str
+    signature: str
+    method_address: int
+    source_file: str | None
+    module: str | None  # such as "java.base@21.0.1"
+    is_native: bool
+    bci: int | None
+    line: int | None
+    tier: int = 0  # 0 in the interpreter, and in the wrapper of a native method
+    kind: str = "interpreted"  # or "compiled", or "inlined" into the next frame
+    locks: tuple[Lock, ...] = ()
+    locals: tuple[Local, ...] = ()  # on request, those that the VM still has
+    references: tuple[int, ...] = ()  # on request, the addresses of the objects that it holds
+
+    def __str__(self) -> str:
+        """As in a stack trace."""
+        place = self.source_file or "Unknown Source"
+        if self.is_native:
+            place = "Native Method"
+        elif self.source_file and self.line is not None:
+            place += f":{self.line}"
+        return f"{self.class_name}.{self.name}({f'{self.module}/' if self.module else ''}{place})"
+
+
+class NativeFrame(NamedTuple):
+    """A frame of C or C++ code, or of a stub that the VM generated."""
+
+    pc: int
+    library: str | None  # None for a stub
+    library_offset: int | None
+    symbol: str | None
+    symbol_offset: int | None
+    signal: Signal | None = None  # set on the frame between a handler and what it interrupted
+
+    def __str__(self) -> str:
+        if self.signal:
+            return f"<handler of {self.signal.name}>"
+        symbol = f"{self.symbol}{self.symbol_offset or 0:+#x}" if self.symbol else ""
+        library = f"[{self.library}{self.library_offset or 0:+#x}]" if self.library else ""
+        return f"{symbol} {library}".strip() or f"{self.pc:#x}"
+
+
+@dataclass(eq=False)
+class ThreadStack:
+    name: str | None
+    kind: str  # "platform" or "virtual"; "native" if it cannot run Java code
+    state: str | None = None  # of Thread.State
+    state_detail: str | None = None  # "sleeping", "parking" or "on object monitor"
+    vm_state: str | None = None  # "in_Java", "in_native", "in_vm", "blocked" and so on
+    id: int | None = None  # Thread.threadId()
+    tid: int | None = None  # the operating system's
+    address: int | None = None  # of the VM's Thread
+    object_address: int | None = None  # of the java.lang.Thread
+    is_daemon: bool | None = None
+    priority: int | None = None
+    frames: list[JavaFrame] = field(default_factory=list, repr=False)  # innermost first
+    # On request, the same frames with the native ones between them.
+    mixed_frames: list[JavaFrame | NativeFrame] | None = field(default=None, repr=False)
+    awaits: Lock | None = None
+    blocked_by: "ThreadStack | None" = field(default=None, repr=False)  # who holds that lock
+    # The java.util.concurrent locks that it holds and that another thread waits for.
+    synchronizers: list[ObjectRef] = field(default_factory=list, repr=False)
+    carrier: "ThreadStack | None" = field(default=None, repr=False)  # of a mounted virtual thread
+    carries: "ThreadStack | None" = field(default=None, repr=False)
+    problem: str | None = None  # why frames are missing
+
+    @property
+    def label(self) -> str:
+        """The name, or an id for a thread that has none."""
+        return self.name or (f"#{self.id}" if self.id else f"thread {self.tid}")
+
+    @property
+    def is_complete(self) -> bool:
+        return self.problem is None
+
+
+def find_deadlocks(threads: list[ThreadStack]) -> list[list[ThreadStack]]:
+    """Each cycle of threads in which one waits for a lock that the next holds."""
+    cycles = []
+    visited: set[ThreadStack] = set()
+    for first in threads:
+        path, thread = [], first
+        while thread not in visited and thread.blocked_by:
+            visited.add(thread)
+            path.append(thread)
+            thread = thread.blocked_by
+        if thread in path:
+            cycles.append(path[path.index(thread) :])
+    return cycles
+
+
+def group_threads(threads: list[ThreadStack]) -> list[list[ThreadStack]]:
+    """Threads of the same state and frames together, the largest group first."""
+    groups: dict[object, list[ThreadStack]] = {}
+    for thread in threads:
+        frames = tuple(
+            (frame.method_address, frame.line) if isinstance(frame, JavaFrame) else frame.pc
+            for frame in thread.mixed_frames or thread.frames
+        )
+        key = (thread.state, thread.state_detail, thread.problem, frames)
+        groups.setdefault(key, []).append(thread)
+    return sorted(groups.values(), key=len, reverse=True)

@@ -1,0 +1,81 @@
+"""What an interpreted frame's local slots hold at a bytecode, which the frame does not say."""
+
+import re
+from typing import NamedTuple
+
+from sa.oops.bytecodes import Instruction, instruction_at
+from sa.oops.method import Method
+from sa.patterns import parameter_types
+
+UNSET = "-"
+_STORE = re.compile(r"([ilfda])store(?:_(\d))?")
+_KINDS = {"i": "I", "l": "J-", "f": "F", "d": "D-", "a": "L"}
+_OF_DESCRIPTOR = {"J": "J-", "D": "D-", "F": "F", "L": "L", "[": "L"}
+_NO_SUCCESSOR = ("return", "athrow", "goto", "goto_w", "switch", "ret")
+
+
+class Variable(NamedTuple):
+    name: str
+    descriptor: str
+
+
+def declared_variables(method: Method, bci: int) -> dict[int, Variable]:
+    """By slot, those in scope. A class has them only if it was compiled with -g."""
+    cells, text = method.const.tables.get("localvariable_table", ()), method.constants.text
+    rows = (cells[at : at + 6] for at in range(0, len(cells), 6))
+    return {
+        slot: Variable(text(name), text(descriptor))
+        for start, length, name, descriptor, _, slot in rows
+        if start <= bci < start + length
+    }
+
+
+def slot_kinds(method: Method) -> dict[int, str]:
+    """By bci, a letter for each slot: I, J, F, D or L if every path stores that, else `UNSET`.
+
+    These are the slots that the collector keeps up to date. Any other may hold a stale reference.
+    """
+    parameters = (_OF_DESCRIPTOR.get(each[0], "I") for each in parameter_types(method.signature))
+    at_entry = ("" if method.is_static else "L") + "".join(parameters)
+    kinds = {0: at_entry.ljust(method.const.max_locals, UNSET)}
+    handlers = method.const.exception_table
+    pending = set() if method.is_native else {0}
+
+    def flow(target: int, state: str) -> None:
+        known = kinds.get(target, state)
+        if known != state:
+            state = "".join(a if a == b else UNSET for a, b in zip(known, state, strict=False))
+        if kinds.get(target) != state:
+            kinds[target] = state
+            pending.add(target)
+
+    while pending:
+        pending.remove(bci := min(pending))
+        instruction = instruction_at(method.bytecodes, bci)
+        for handler in handlers:
+            if handler.start <= bci < handler.end:
+                flow(handler.bci, kinds[bci])
+        after = _after(instruction, kinds[bci])
+        for target in _successors(instruction):
+            flow(target, after)
+    return kinds
+
+
+def _after(instruction: Instruction, state: str) -> str:
+    name, operands = instruction.name, instruction.operands
+    if name == "wide":
+        name, operands = instruction._replace(opcode=operands[0]).name, operands[1:]
+    if not (store := _STORE.fullmatch(name)):
+        return state
+    slot, kind = int(store[2]) if store[2] else int.from_bytes(operands), _KINDS[store[1]]
+    before = re.sub("[JD]$", UNSET, state[:slot])  # it loses its second half
+    return (before + kind + state[slot + len(kind) :])[: len(state)]
+
+
+def _successors(instruction: Instruction) -> list[int]:
+    if instruction.name.endswith("switch"):
+        default, cases = instruction.switch_targets()
+        return [default, *(target for _, target in cases)]
+    following = [] if instruction.name.endswith(_NO_SUCCESSOR) else [instruction.next_bci]
+    target = instruction.branch_target
+    return following if target is None else [*following, target]

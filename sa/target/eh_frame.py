@@ -1,0 +1,84 @@
+"""The unwind rules of a loaded module, found through its sorted `.eh_frame_hdr`."""
+
+import io
+import struct
+from bisect import bisect_right
+from typing import Any, NamedTuple
+
+from elftools.dwarf.callframe import CallFrameInfo
+from elftools.dwarf.dwarf_expr import DWARFExprParser
+from elftools.dwarf.structs import DWARFStructs
+
+from sa.errors import Damaged, bounded
+from sa.target.memory import Memory
+from sa.target.module import Module
+
+_PT_GNU_EH_FRAME = 0x6474E550
+_USUAL_HEADER = b"\x01\x1b\x03\x3b"  # version 1, and 32-bit entries relative to the header
+_MAX_ENTRY = 1 << 20
+_STRUCTS = DWARFStructs(little_endian=True, dwarf_format=32, address_size=8)
+
+# DWARF operations with their arguments.
+Expression = list[tuple[str, list[int]]]
+
+
+class Rules(NamedTuple):
+    """How to find the caller's registers from one pc. Registers have their DWARF numbers."""
+
+    frame_address: Expression  # gives the caller's stack pointer
+    saved: dict[int, int]  # by register, where it is saved relative to that address
+    moved: dict[int, int]  # by register, the other register that holds it
+    lost: frozenset[int]
+
+
+class UnwindTable:
+    def __init__(self, memory: Memory, module: Module) -> None:
+        self._memory = memory
+        self._index = memoryview(b"").cast("i")  # pairs of a function and its entry
+        self._header = 0
+        for segment in module.segments:
+            if segment.type == _PT_GNU_EH_FRAME:
+                self._header = module.bias + segment.vaddr
+                kind, _, count = struct.unpack("<4siI", memory.read(self._header, 12))
+                if kind == _USUAL_HEADER and bounded(count, 1 << 22, "the size of .eh_frame_hdr"):
+                    self._index = memoryview(memory.read(self._header + 12, 8 * count)).cast("i")
+
+    def rules_at(self, pc: int) -> Rules | None:
+        row = bisect_right(self._index[::2], pc - self._header) - 1
+        if row < 0:
+            return None
+        function, entry = (self._header + each for each in self._index[2 * row : 2 * row + 2])
+        description = self._entry(entry)
+        common = self._entry(entry + 4 - int.from_bytes(description[4:8], "little"))
+        # The two entries alone make a section, once one points to the other at its new distance.
+        section = common + description[:4] + struct.pack("<I", len(common) + 4) + description[8:]
+        try:
+            return _decode(section, pc - function)
+        except Exception as error:  # pyelftools meets bad input with errors of any type
+            raise Damaged(f"the unwind table for {pc:#x} cannot be decoded") from error
+
+    def _entry(self, address: int) -> bytes:
+        size = bounded(self._memory.u32(address), _MAX_ENTRY, "the size of an unwind entry")
+        return self._memory.read(address, 4 + size)
+
+
+def _decode(section: bytes, offset: int) -> Rules | None:
+    entries = CallFrameInfo(io.BytesIO(section), len(section), 0, _STRUCTS, True).get_entries()
+    function = entries[1]
+    if offset >= function["address_range"]:
+        return None
+    pc = function["initial_location"] + offset
+    row: dict[Any, Any] = [each for each in function.get_decoded().table if each["pc"] <= pc][-1]
+    cfa = row["cfa"]
+    frame_address = [(f"DW_OP_breg{cfa.reg}", [cfa.offset])]
+    if cfa.expr:
+        parsed = DWARFExprParser(_STRUCTS).parse_expr(cfa.expr)
+        frame_address = [(each.op_name, each.args) for each in parsed]
+    rules = {number: rule for number, rule in row.items() if isinstance(number, int)}
+    followed = ("OFFSET", "REGISTER", "SAME_VALUE")
+    return Rules(
+        frame_address,
+        {number: rule.arg for number, rule in rules.items() if rule.type == "OFFSET"},
+        {number: rule.arg for number, rule in rules.items() if rule.type == "REGISTER"},
+        frozenset(number for number, rule in rules.items() if rule.type not in followed),
+    )
