@@ -8,6 +8,7 @@ from sa.hotspot.launch import collector_name
 from sa.hotspot.layouts.g1 import find_mark_bitmap, region_type_offset
 from sa.hotspot.layouts.zgc import zgc
 from sa.hotspot.vm import HotSpot, VmRecord
+from sa.oops.moving import CollectedHeap
 from sa.types import address_of, integer
 
 _MAX_REGIONS = 1 << 22
@@ -31,10 +32,8 @@ class Region(NamedTuple):
         return f"the {self.kind} region at {self.start:#x}"
 
 
-class _Heap(VmRecord, ctype="CollectedHeap"):
-    start = integer("_reserved", code="Q")
+class _Heap(CollectedHeap):
     reserved = address_of("_reserved")
-    is_collecting = integer("_is_stw_gc_active", "_is_gc_active")
 
 
 def _heap(vm: HotSpot) -> _Heap:
@@ -50,9 +49,8 @@ def reserved_range(vm: HotSpot) -> range:
     """The addresses that are set aside for Java objects. They never change."""
     if collector_name(vm) == "ZGC":
         return range(*zgc(vm).address_range)
-    heap = _heap(vm)
-    words = bounded(vm.target.word(heap.reserved + 8), 1 << 44, "the size of the heap")
-    return range(heap.start, heap.start + 8 * words)
+    start, words = vm.target.array(_heap(vm).reserved, "Q", 2)
+    return range(start, start + 8 * bounded(words, 1 << 44, "the size of the heap"))
 
 
 def heap_regions(vm: HotSpot) -> list[Region]:

@@ -40,7 +40,7 @@ def object_holding(vm: HotSpot, address: int) -> JavaObject | None:
         return None
     with vm.target.paused():
         if collector_name(vm) == "ZGC":
-            address = zgc(vm).base + (address & zgc(vm).offset_mask)
+            address = zgc(vm).canonical(address)
         regions = [each for each in heap_regions(vm) if each.start <= address < each.top]
         stretches = [each for each in stretches_of(vm, regions) if each.start <= address]
         if not stretches:

@@ -11,6 +11,7 @@ from sa.errors import salvage
 from sa.heap.regions import Region, linear_block
 from sa.heap.shapes import Ints
 from sa.hotspot.layouts.tlab import Tlab, tlab_of
+from sa.hotspot.layouts.zgc import zgc
 from sa.hotspot.vm import HotSpot
 from sa.oops.references import object_model
 from sa.runtime.java_thread import java_threads
@@ -57,6 +58,8 @@ def _allocation_buffers(vm: HotSpot, regions: list[Region]) -> list[Tlab]:
     buffers = []
     with salvage("the list of the threads' allocation buffers"):
         buffers = [tlab_of(vm, thread.address) for thread in java_threads(vm)]
+    if vm.flags.get("UseZGC"):
+        buffers = [Tlab(*map(zgc(vm).canonical, each)) for each in buffers if each.start]
     if any(region.has_free_chunks for region in regions):
         block = linear_block(vm)
         buffers.append(Tlab(block.start, block.start, block.stop))

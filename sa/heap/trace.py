@@ -105,7 +105,7 @@ class Trace:
         self.lost += int(np.count_nonzero(addresses[places < 0]))
         bits = np.uint8(1) << (places & 7).astype(np.uint8)
         is_new = (self._bits.take(places >> 3) & bits == 0) & (places >= 0)
-        places = places[is_new]
+        places = places.compress(is_new)
         np.add.at(self._bits, places >> 3, bits[is_new])
         if self._keeps_parents:
             self._children.frombytes(places.tobytes())

@@ -68,7 +68,7 @@ class Heap:
         self, job: str = "Reading the heap", always_report: bool = False
     ) -> Iterator[Objects]:
         """In order of address. Fillers and other kinds without a name are among them."""
-        stretches = self._marked_stretches if self.is_traced else self._stretches
+        stretches = self._marked_stretches() if self.is_traced else self._stretches
         total, done = sum(each.end - each.start for each in stretches), 0
         reports = always_report or total > _LONG_JOB
         for stretch in stretches:
@@ -107,9 +107,17 @@ class Heap:
             problems.append(f"{lost:,} references lead to no sound object, so objects are missing")
         return problems
 
+    def holds(self, address: int) -> bool:
+        """Whether the object at an address is one of `objects`."""
+        place = self.image.place(address)
+        return place >= 0 and (not self.is_traced or self._marking.is_marked(place))
+
     @cached_property
+    def _marking(self) -> "Trace":
+        return self.trace(with_weak=not self.live)
+
     def _marked_stretches(self) -> list[Stretch]:
-        trace = self.trace(with_weak=not self.live)
+        trace = self._marking
         return [Stretch(each.start, each.top, each.top, trace.marks(each)) for each in self._used]
 
 

@@ -52,11 +52,20 @@ class Forwarding(NamedTuple):
         return key ^ key >> 16
 
 
+class GranuleMap(NamedTuple):
+    """An array with a word for each 2 MB of the heap's addresses."""
+
+    length: int
+    address: int
+
+
 class Colour(NamedTuple):
     """How to read the references of one colour."""
 
     shift: int
-    maps: tuple[int, ...]  # the forwarding maps that may have moved the object; the first wins
+    maps: tuple[
+        GranuleMap, ...
+    ]  # the forwarding maps that may have moved the object; the first wins
 
 
 class Page(NamedTuple):
@@ -69,7 +78,7 @@ class Page(NamedTuple):
 class Zgc(ABC):
     """An object's address is `base` plus its offset, whatever colour the reference to it has."""
 
-    maps: tuple[int, ...]
+    maps: tuple[GranuleMap, ...]
     colour_mask: int
     base: int
 
@@ -81,12 +90,11 @@ class Zgc(ABC):
         if self._has_maps:
             self.offset_mask = self._global("AddressOffsetMask")
             self._page_table = self._heap + self._offset("Heap::_page_table")
-            granules, self._page_map = vm.target.array(self._page_table, "Q", 2)
+            self._page_map = self._map_at(self._page_table)
         else:
             self.offset_mask = vm.types.constant("ZAddressOffsetMask")
-            self._page_map = vm.target.word(self._heap + self._offset("Heap::_pagetable"))
-            granules = self.offset_mask + 1 >> _GRANULE_SHIFT
-        self._granules = bounded(granules, _MAX_GRANULES, "the size of ZGC's page table")
+            entries = vm.target.word(self._heap + self._offset("Heap::_pagetable"))
+            self._page_map = GranuleMap(self.offset_mask + 1 >> _GRANULE_SHIFT, entries)
 
     @abstractmethod
     def colour(self, bits: int) -> Colour:
@@ -102,6 +110,10 @@ class Zgc(ABC):
         """All the addresses at which the heap can be mapped."""
         return self.offset_mask + 1, self.base + self.offset_mask + 1
 
+    def canonical(self, address: int) -> int:
+        """An address in any view of the heap, as it is in ours."""
+        return self.base + (address & self.offset_mask)
+
     def pages(self) -> Iterator[Page]:
         return filter(None, map(self._page, self._distinct(self._page_map)))
 
@@ -109,10 +121,10 @@ class Zgc(ABC):
         entry = self._entry(self._page_map, address & self.offset_mask)
         return self._page(entry) if entry else None
 
-    def forwardings(self, table: int) -> Iterator[Forwarding]:
+    def forwardings(self, table: GranuleMap) -> Iterator[Forwarding]:
         return filter(None, map(self._forwarding, self._distinct(table)))
 
-    def _follow(self, offset: int, maps: tuple[int, ...]) -> int:
+    def _follow(self, offset: int, maps: tuple[GranuleMap, ...]) -> int:
         """An object without an entry has not been moved yet."""
         for table in maps:
             if forwarding := self._forwarding(self._entry(table, offset)):
@@ -162,17 +174,22 @@ class Zgc(ABC):
     def _kind(self, page: int) -> str:
         return "heap"
 
-    def _entry(self, table: int, offset: int) -> int:
-        granule = offset >> _GRANULE_SHIFT
-        return self._vm.target.word(table + 8 * granule) if granule < self._granules else 0
+    def _map_at(self, address: int) -> GranuleMap:
+        length, entries = self._vm.target.array(address, "Q", 2)
+        return GranuleMap(bounded(length, _MAX_GRANULES, "the size of a map of ZGC"), entries)
 
-    def _distinct(self, table: int) -> Iterator[int]:
-        """The entries of a map with one word for each granule. Nearly all are null."""
+    def _entry(self, table: GranuleMap, offset: int) -> int:
+        granule = offset >> _GRANULE_SHIFT
+        return self._vm.target.word(table.address + 8 * granule) if granule < table.length else 0
+
+    def _distinct(self, table: GranuleMap) -> Iterator[int]:
+        """The entries of a map, of which nearly all are null."""
         step = 16 * PAGE
         nothing = bytes(step)
         found: dict[int, None] = {}
-        for at in range(table, table + 8 * self._granules, step):
-            data = self._vm.target.read(at, min(step, table + 8 * self._granules - at))
+        end = table.address + 8 * table.length
+        for at in range(table.address, end, step):
+            data = self._vm.target.read(at, min(step, end - at))
             if data != nothing:
                 found |= dict.fromkeys(memoryview(data).cast("Q"))
         return filter(None, found)
@@ -194,7 +211,7 @@ class _SingleGeneration(Zgc):
         self.colour_mask = 0xF * (self.offset_mask + 1)
         self.base = 4 * (self.offset_mask + 1)  # the "remapped" view
         if self._has_maps:
-            self.maps = (vm.target.word(self._heap + self._offset("Heap::_forwarding_table") + 8),)
+            self.maps = (self._map_at(self._heap + self._offset("Heap::_forwarding_table")),)
         else:
             self.maps = (self._page_map,)
 
@@ -261,12 +278,12 @@ class _Generational(Zgc):
     def _kind(self, page: int) -> str:
         return "old" if self._vm.target.u8(page + 1) == _OLD else "young"
 
-    def _find_maps(self) -> tuple[int, int]:
+    def _find_maps(self) -> tuple[GranuleMap, GranuleMap]:
         """A generation starts with its id, the allocator, the page table and its map."""
         words = self._vm.target.array(self._heap, "Q", self._vm.types["ZHeap"].size // 8)
         known = (self._heap + self._offset("Heap::_page_allocator"), self._page_table)
         maps = {
-            words[at - 1] & 0xFF: words[at + 3]
+            words[at - 1] & 0xFF: self._map_at(self._heap + 8 * (at + 2))
             for at in range(1, len(words) - 3)
             if words[at : at + 2] == known
         }

@@ -1,0 +1,165 @@
+"""HPROF's records for instances and arrays, built for all the objects of one shape at once."""
+
+import struct
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sa.errors import incomplete
+from sa.heap.shapes import Ints
+from sa.heap.walk import Heap
+from sa.oops.fields import JavaField
+from sa.oops.klass import ArrayKlass
+
+NO_TRACE = 1  # the serial number of an empty stack trace
+_SEGMENT = 0x1C
+_INSTANCE, _OBJECT_ARRAY, _PRIMITIVE_ARRAY = 0x21, 0x22, 0x23
+_START = [("tag", "u1"), ("id", ">i8"), ("trace", ">u4")]
+_LONG_ARRAY = 0xFFFF  # elements; from here on an array is written on its own, piece by piece
+_PIECE = 1 << 18  # elements
+_MAX_RECORD = 0xFFFFFFFF
+
+Records = NDArray[Any]
+
+
+class ValueType(NamedTuple):
+    tag: int
+    size: int
+
+
+REFERENCE = ValueType(2, 8)
+_PRIMITIVES = {
+    letter: ValueType(tag, size)
+    for tag, (letter, size) in enumerate(zip("ZCFDBSIJ", (1, 2, 4, 8, 1, 2, 4, 8), strict=True), 4)
+}
+
+
+def value_type(signature: str) -> ValueType:
+    return _PRIMITIVES.get(signature, REFERENCE)
+
+
+def record_header(tag: int, length: int) -> bytes:
+    return struct.pack(">BII", tag, 0, length)
+
+
+def segment_header(length: int) -> bytes:
+    return record_header(_SEGMENT, length)
+
+
+class ObjectWriter:
+    """`fields` has, for each kind of instance, its fields in the order of the file."""
+
+    def __init__(self, heap: Heap, fields: dict[int, list[JavaField]]) -> None:
+        self._heap, self._fields = heap, fields
+        self._words = heap.image.words
+        self._by_size = {size: self._words.view(f"u{size}") for size in (1, 2, 4, 8)}
+        self._unit = heap.shapes.model.reference_size
+        self._layouts: dict[int, np.dtype[Any]] = {}
+
+    def segments(self, places: Ints, addresses: Ints, kinds: Ints) -> Iterator[bytes | memoryview]:
+        """These objects as heap dump segments."""
+        records: list[Records] = []
+        for kind, members in _groups(kinds):
+            klass, at, ids = self._heap.shapes.classes[kind], places[members], addresses[members]
+            if not isinstance(klass, ArrayKlass):
+                records.append(self._instances(kind, at, ids))
+                continue
+            lengths = self._heap.shapes.lengths(self._words, at)
+            for length, alike in _groups(np.minimum(lengths, _LONG_ARRAY)):
+                if length < _LONG_ARRAY:
+                    records.append(self._arrays(kind, klass, length, at[alike], ids[alike]))
+                    continue
+                for index in alike:
+                    yield from self._long_array(
+                        kind, klass, int(lengths[index]), at[index], ids[index]
+                    )
+        if records:
+            yield segment_header(sum(each.nbytes for each in records))
+            yield from (each.view(np.uint8).data for each in records)
+
+    def _instances(self, kind: int, places: Ints, ids: Ints) -> Records:
+        fields = self._fields[kind]
+        head = [*_START, ("class", ">i8"), ("size", ">u4")]
+        if kind not in self._layouts:
+            values = [(str(n), f">u{value_type(f.signature).size}") for n, f in enumerate(fields)]
+            self._layouts[kind] = np.dtype(head + values)
+        records = _start(self._layouts[kind], _INSTANCE, ids)
+        records["class"] = self._heap.roots.mirrors[kind]
+        records["size"] = records.itemsize - 25
+        indexes = {8: places}
+        for number, field in enumerate(fields):
+            size = self._unit if field.is_reference else value_type(field.signature).size
+            if size not in indexes:
+                indexes[size] = places * (8 // size)
+            column = self._by_size[size][field.offset // size :].take(indexes[size], mode="clip")
+            records[str(number)] = self._ids(column) if field.is_reference else column
+        return records
+
+    def _arrays(
+        self, kind: int, klass: ArrayKlass, length: int, places: Ints, ids: Ints
+    ) -> Records:
+        records = self._array_starts(kind, klass, length, ids, length)
+        if length:
+            # One element for each word of the image, each as wide as an array's whole content.
+            width = length * klass.element_size
+            count = (self._words.nbytes - klass.header_size - width) // 8 + 1
+            contents = np.ndarray(count, f"V{width}", self._words, klass.header_size, (8,))[places]
+            elements = contents.view(f"u{klass.element_size}")
+            elements = self._ids(elements) if klass.holds_references else elements
+            records["elements"] = elements.reshape(-1, length)
+        return records
+
+    def _long_array(
+        self, kind: int, klass: ArrayKlass, length: int, place: int, address: int
+    ) -> Iterator[bytes | memoryview]:
+        size = value_type(klass.element_signature).size
+        if length > (limit := (_MAX_RECORD - 25) // size):
+            incomplete(f"the array at {address:#x} is cut to {limit:,} elements, HPROF's limit")
+            length = limit
+        start = self._array_starts(kind, klass, length, np.array([address]), 0)
+        yield segment_header(start.nbytes + length * size) + start.tobytes()
+        first = (8 * place + klass.header_size) // klass.element_size
+        elements = self._by_size[klass.element_size][first : first + length]
+        for piece in (elements[at : at + _PIECE] for at in range(0, length, _PIECE)):
+            values = self._ids(piece) if klass.holds_references else piece
+            yield values.astype(f">u{size}").view(np.uint8).data
+            self._heap.image.touch(piece.nbytes)
+
+    def _array_starts(
+        self, kind: int, klass: ArrayKlass, length: int, ids: Ints, room: int
+    ) -> Records:
+        element = value_type(klass.element_signature)
+        if klass.holds_references:
+            tag, code, what = _OBJECT_ARRAY, ">i8", self._heap.roots.mirrors[kind]
+        else:
+            tag, code, what = _PRIMITIVE_ARRAY, "u1", element.tag
+        layout = [
+            *_START,
+            ("length", ">u4"),
+            ("type", code),
+            ("elements", f">u{element.size}", (room,)),
+        ]
+        records = _start(np.dtype(layout), tag, ids)
+        records["length"], records["type"] = length, what
+        return records
+
+    def _ids(self, stored: Records) -> Records:
+        return self._heap.pointers.addresses(stored)
+
+
+def _start(layout: np.dtype[Any], tag: int, ids: Ints) -> Records:
+    records = np.empty(len(ids), layout)
+    records["tag"], records["id"], records["trace"] = tag, ids, NO_TRACE
+    return records
+
+
+def _groups(keys: Ints) -> Iterator[tuple[int, Ints]]:
+    """Each key with the indexes at which it stands."""
+    narrow = keys.astype(np.uint16) if keys.max() <= 0xFFFF else keys  # these sort in linear time
+    order = np.argsort(narrow, kind="stable")
+    ordered = narrow.take(order)
+    cuts = np.flatnonzero(ordered[1:] != ordered[:-1]) + 1
+    for members in np.split(order, cuts):
+        yield int(keys[members[0]]), members
