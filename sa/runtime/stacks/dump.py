@@ -15,10 +15,11 @@ from sa.runtime.stacks.capture import Capture, ThreadCopy, Wait, capture, parked
 from sa.runtime.stacks.continuations import copy_continuation
 from sa.runtime.stacks.describe import Describer, Options, Walk, collect, walk_thread
 from sa.runtime.stacks.locks import find_owners, show_wait, unknown_owner
-from sa.runtime.stacks.results import ENTERING, LOCKED, Lock, ObjectRef, ThreadStack
+from sa.runtime.stacks.results import ENTERING, LOCKED, WAITING, Lock, ObjectRef, ThreadStack
 from sa.runtime.stacks.sites import Sites
 from sa.runtime.stacks.thread_objects import (
     BLOCKED,
+    IN_OBJECT_WAIT,
     PARKED,
     TERMINATED,
     state_of,
