@@ -19,6 +19,13 @@ _MEMBER_TAGS = (Tag.FIELDREF, Tag.METHODREF, Tag.INTERFACE_METHODREF)
 _LINKERS = ("linkToStatic", "linkToSpecial", "linkToVirtual", "linkToInterface")
 
 
+class HandleShape(NamedTuple):
+    """What is known of the method that a jump through a method handle lands in."""
+
+    arity: int
+    is_lambda_form: bool
+
+
 class Call(NamedTuple):
     bci: int
     is_reached: bool  # by the profile; True without one
@@ -26,7 +33,7 @@ class Call(NamedTuple):
     receiver_type: InstanceKlass | None  # None where the call has only one target
     targets: list[Method]  # for the receivers in the profile
     is_megamorphic: bool
-    handle_arity: int | None  # for a jump to a method handle's target: how many arguments it gets
+    handle_shape: HandleShape | None
 
 
 class Body:
@@ -38,6 +45,7 @@ class Body:
         self._cells = profile.cells if profile else ()
         self._records = {record.bci: record for record in profile.records} if profile else {}
         self.calls: list[Call] = []
+        self.methods: set[Method] = set()
         self.classes: set[InstanceKlass] = set()
         self.handle_targets: set[Method] = (
             set()
@@ -86,7 +94,8 @@ class Body:
     def _constant(self, value: JavaObject | None) -> None:
         if value is None:
             return
-        found = [value.klass, *(each for _, each in self._walk.walk(value, ""))]
+        behind = self._walk.walk(value, "")
+        found = [value.klass, *(each for path, each in behind if " names " not in path)]
         found += self._walk.access_modes(value)
         self.handle_targets.update(each for each in found if isinstance(each, Method))
         self.classes.update(each for each in found if isinstance(each, InstanceKlass))
@@ -96,9 +105,10 @@ class Body:
         record = self._records.get(call.bci)
         rows = [cell for cell in record.receivers if cells[cell]] if record else []
         others = cells[record.start + 1] & 0xFFFFFFFF if record else 1
-        declared = linker.find_method(owner, member.name, member.signature) if owner else None
-        arity = _handle_arity(member)
-        is_dynamic = call.raw_opcode in DYNAMIC_OPCODES and arity is None
+        declarations = linker.declarations(owner, member.name, member.signature) if owner else []
+        declared = next(iter(declarations), None)
+        shape = _handle_shape(member)
+        is_dynamic = call.raw_opcode in DYNAMIC_OPCODES and shape is None
         if is_dynamic and (site := References(self._pool).site(call)):
             declared = site.adapter
             self._constant(site.appendix)
@@ -109,8 +119,9 @@ class Body:
         targets = [
             target
             for receiver in receivers
-            if receiver and (target := linker.find_method(receiver, member.name, member.signature))
+            if receiver and (target := linker.dispatch(receiver, member.name, member.signature))
         ]
+        self.methods.update(declarations, targets, filter(None, [declared]))
         self.calls.append(
             Call(
                 call.bci,
@@ -119,7 +130,7 @@ class Body:
                 owner if is_virtual else None,
                 targets,
                 bool(others),
-                arity,
+                shape,
             )
         )
 
@@ -128,22 +139,20 @@ def class_names_in(signature: str) -> Iterator[str]:
     return iter(re.findall(r"L([^;]+);", signature))
 
 
-def arity_of(method: Method) -> int:
-    return len(parameter_types(method.signature)) + (not method.is_static)
+def shape_of(method: Method) -> HandleShape:
+    arity = len(parameter_types(method.signature)) + (not method.is_static)
+    is_form = method.intrinsic_id and method.holder.internal_name.startswith("java/lang/invoke/")
+    return HandleShape(arity, bool(is_form))
 
 
-def _handle_arity(member: MemberRef) -> int | None:
+def _handle_shape(member: MemberRef) -> HandleShape | None:
     if member.class_name != "java/lang/invoke/MethodHandle":
         return None
     count = len(parameter_types(member.signature))
-    # invokeBasic passes the handle itself too; a linker drops its last argument, the target.
-    return (
-        count + 1
-        if member.name == "invokeBasic"
-        else count - 1
-        if member.name in _LINKERS
-        else None
-    )
+    if member.name == "invokeBasic":  # it passes the handle itself too
+        return HandleShape(count + 1, True)
+    # A linker drops its last argument, which names the target.
+    return HandleShape(count - 1, False) if member.name in _LINKERS else None
 
 
 def _is_final(method: Method) -> bool:

@@ -120,7 +120,9 @@ class HandleWalk:
             yield from self.walk(argument, f"{path} {name}", depth)
 
     def _form(self, form: JavaObject, path: str, depth: int) -> Iterator[Found]:
-        yield from self._member(form, "vmentry", path)
+        # A handle gets a form of its own once it is hot, which it will not be in a replay.
+        if not (form.has("customized") and form.ref("customized")):
+            yield from self._member(form, "vmentry", path)
         names = form.ref("names")
         for index, name in enumerate(names.references(limit=10_000) if names else []):
             if name and (function := name.ref("function")) and self._is_new(function):

@@ -5,9 +5,12 @@ every real call leaves a scope. So a call site that ran, and at which the code m
 inlined, and its profile says to what.
 """
 
-from collections.abc import Callable
+import re
+import struct
+from collections.abc import Callable, Iterator
+from itertools import pairwise
 
-from sa.ci.bodies import Body, Call, arity_of
+from sa.ci.bodies import Body, Call, shape_of
 from sa.ci.linker import Linker
 from sa.ci.replay_data import C2_TIER, Inlinee
 from sa.code.blob import NMethod
@@ -15,8 +18,14 @@ from sa.code.scopes import DebugInfo, InlineNode
 from sa.errors import bounded
 from sa.oops.method import ACC_ABSTRACT, ACC_NATIVE, Method
 
-_MAX_INFERRED_DEPTH = 6  # below the last inlinee that has a scope
+_MAX_INFERRED_DEPTH = 12  # below the last inlinee that has a scope
+_MAX_GUESSES = 1
 _MAX_INLINEES = 20_000
+_HANDLER = struct.Struct("<3i")  # a table starts with one of these: its length, and the call's pc
+# The compiler knows these methods by an intrinsic id, and yet parses their bytecodes.
+_PARSED_INTRINSICS = re.compile(
+    r"java/lang/(invoke/|StringBu|\w+\.(<init>|valueOf|toString|[a-z]+Value)$)"
+)
 
 
 def recover_inlinees(
@@ -33,16 +42,17 @@ class _Recovery:
         limit = "FreqInlineSize" if self._is_c2 else "MaxInlineSize"
         self._size_limit = nmethod.vm.flags.number(limit)
         # Dependencies and type checks put their methods and classes into the metadata.
-        self._metadata = set(nmethod.metadata)
-        self._checked = [linker.classes[at] for at in self._metadata if at in linker.classes]
+        self._checked = [linker.classes[at] for at in nmethod.metadata if at in linker.classes]
+        self._named = linker.methods_among(nmethod.metadata)
         debug = DebugInfo(nmethod)
         self._root = debug.inline_tree()
         self._scoped = {node for _, node in self._root.walk()}
-        self._real_calls = set(self._call_sites(debug))
+        self._real_calls = set(self._call_sites(debug) if self._is_c2 else ())
+        self._verdicts: dict[Method, bool] = {}
         self._count = len(self._scoped)
 
     def inlinees(self) -> list[Inlinee]:
-        self._complete(self._root, (), _MAX_INFERRED_DEPTH)
+        self._complete(self._root, ())
         method_at = self._linker.method_at
         return [
             Inlinee(
@@ -54,68 +64,100 @@ class _Recovery:
             for depth, node in self._root.walk()
         ]
 
-    def _call_sites(self, debug: DebugInfo) -> list[tuple[InlineNode, int]]:
-        """Where the code calls out and comes back. After a trap the bytecode runs again instead."""
-        reexecute = self._linker.vm.types.constant("PcDesc::PCDESC_reexecute")
-        sites = []
-        for offset in {desc.scope_offset for desc in debug.pc_descs if not desc.bits & reexecute}:
-            scope = debug.scope(offset)
-            chain = scope.chain()
-            # A scope without values anywhere only serves profilers, and marks no call.
-            if any(each.locals_offset or each.expressions_offset for each in chain):
-                node = self._root
-                for caller, callee in zip(chain[:0:-1], chain[-2::-1], strict=True):
+    def _call_sites(self, debug: DebugInfo) -> Iterator[tuple[InlineNode, int]]:
+        """Where C2's code calls out and comes back. A trap has a scope too, but no handlers."""
+        nmethod = debug.nmethod
+        base = nmethod._immutable_data if nmethod._is_split else nmethod.address
+        end = nmethod._scopes_pcs_offset if nmethod._is_split else nmethod._nul_chk_table_offset
+        table = nmethod.read_section(range(base + nmethod._handler_table_offset, base + end))
+        at = 0
+        while at + _HANDLER.size <= len(table):
+            handlers, offset, _ = _HANDLER.unpack_from(table, at)
+            at += (1 + bounded(handlers, len(table), "a call's number of handlers")) * _HANDLER.size
+            if desc := debug.pc_desc_at(nmethod.code_begin + offset):
+                node, chain = self._root, debug.scope(desc.scope_offset).chain()
+                for caller, callee in pairwise(reversed(chain)):
                     node = node.child(caller.bci, callee.method_address)
-                sites.append((node, scope.bci))
-        return sites
+                yield node, chain[0].bci
 
-    def _complete(self, node: InlineNode, callers: tuple[Method, ...], budget: int) -> None:
+    def _complete(self, node: InlineNode, callers: tuple[Method, ...], guesses: int = 0) -> None:
+        """`guesses` counts the calls with several candidates since the last certain inlinee."""
         method = self._linker.method_at(node.method_address)
         callers = (*callers, method)
         explained = {callee.caller_bci for callee in node.children.values()}
-        for call in self._body_of(method).calls if budget else ():
-            has_call = (node, call.bci) in self._real_calls
-            for callee in self._candidates(call, callers, has_call, call.bci in explained):
-                if self._can_inline(callee) and callers.count(callee) < 2:
+        ambiguous = set()
+        for call in self._body_of(method).calls:
+            if (node, call.bci) in self._real_calls:
+                continue
+            candidates = self._candidates(call, callers, call.bci in explained)
+            if len(candidates) > 1:
+                ambiguous.add(call.bci)
+                candidates = candidates if guesses < _MAX_GUESSES else []
+            for callee in candidates:
+                if callee not in callers and self._may_leave_no_scope(callee):
                     self._count = bounded(self._count + 1, _MAX_INLINEES, "the number of inlinees")
                     node.child(call.bci, callee.address)
         for child in node.children.values():
-            left = _MAX_INFERRED_DEPTH if child in self._scoped else budget - 1
-            self._complete(child, callers, left)
+            is_guess = child.caller_bci in ambiguous
+            self._complete(child, callers, 0 if child in self._scoped else guesses + is_guess)
 
     def _candidates(
-        self, call: Call, callers: tuple[Method, ...], has_call: bool, is_explained: bool
+        self, call: Call, callers: tuple[Method, ...], is_explained: bool
     ) -> list[Method]:
         if self._is_c2 and not call.is_reached:
             return []
-        if call.receiver_type is None and (has_call or is_explained):
-            return []
-        if call.handle_arity is not None:
-            return self._handle_targets(call.handle_arity, callers)
+        if is_explained:  # but a site with two receivers has two inlinees
+            return [] if call.is_megamorphic else call.targets
+        if call.handle_shape:
+            return self._handle_targets(call, callers)
         if call.declared is None or call.receiver_type is None:
             return [call.declared] if call.declared else []
-        if has_call:
-            return []
-        if not call.is_megamorphic:
+        if call.targets and not call.is_megamorphic:
             return call.targets
-        if is_explained:
-            return []
         # The receiver's class was known from this caller, whatever others have passed.
         name, signature = call.declared.name, call.declared.signature
         exact = (k for k in self._checked if call.receiver_type in self._linker.supertypes(k))
-        found = (self._linker.find_method(klass, name, signature) for klass in exact)
-        return list(dict.fromkeys([*call.targets, call.declared, *filter(None, found)]))
+        found = (self._linker.dispatch(klass, name, signature) for klass in exact)
+        unique = (each for each in self._named if (each.name, each.signature) == (name, signature))
+        return list(dict.fromkeys([*call.targets, call.declared, *unique, *filter(None, found)]))
 
-    def _handle_targets(self, arity: int, callers: tuple[Method, ...]) -> list[Method]:
+    def _may_leave_no_scope(self, method: Method, depth: int = 0) -> bool:
+        """Whether it is small, and each call in it that ran can be inlined in the same way."""
+        if method not in self._verdicts:
+            self._verdicts[method] = False  # for a recursive call
+            self._verdicts[method] = (
+                not method.access_flags & (ACC_ABSTRACT | ACC_NATIVE)
+                and not _is_replaced(method)
+                and method.const.code_size <= self._size_limit
+                and depth < _MAX_INFERRED_DEPTH
+                and all(self._may_vanish(call, depth) for call in self._body_of(method).calls)
+            )
+        return self._verdicts[method]
+
+    def _may_vanish(self, call: Call, depth: int) -> bool:
+        callees = [*call.targets, *filter(None, [call.declared])]
+        return (
+            not call.is_reached
+            or call.handle_shape
+            or any(
+                _is_replaced(each) or self._may_leave_no_scope(each, depth + 1) for each in callees
+            )
+        )
+
+    def _handle_targets(self, call: Call, callers: tuple[Method, ...]) -> list[Method]:
         """The handle is a constant of the nearest caller that has any."""
         for caller in reversed(callers):
-            targets = self._body_of(caller).handle_targets
-            if fitting := [
-                each for each in targets if arity_of(each) == arity and each not in callers
-            ]:
+            fitting = [
+                each
+                for each in self._body_of(caller).handle_targets
+                if shape_of(each) == call.handle_shape and each not in callers
+            ]
+            if fitting:
                 return sorted(fitting, key=lambda each: each.address)
         return []
 
-    def _can_inline(self, method: Method) -> bool:
-        has_body = not method.access_flags & (ACC_ABSTRACT | ACC_NATIVE)
-        return has_body and method.const.code_size <= self._size_limit
+
+def _is_replaced(method: Method) -> bool:
+    """Whether the compiler emits code of its own for a call, and so inlines nothing."""
+    name = method.intrinsic_id and f"{method.holder.internal_name}.{method.name}"
+    return bool(name and not _PARSED_INTRINSICS.match(name))

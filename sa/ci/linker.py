@@ -1,8 +1,10 @@
 """Resolving names to classes and methods, as the VM would, but among what is loaded already."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 
+from sa.errors import Damaged
 from sa.hotspot.vm import HotSpot
 from sa.oops.klass import InstanceKlass, Klass
 from sa.oops.loaders import loaded_classes
@@ -42,16 +44,30 @@ class Linker:
             key=lambda each: (each.address in resolved, each.raw(Klass.loader_data) == loader),
         )
 
-    def find_method(self, klass: InstanceKlass, name: str, signature: str) -> Method | None:
-        """What a call on an instance of `klass` runs; failing that, the abstract method."""
-        found = [
+    def declarations(self, klass: InstanceKlass, name: str, signature: str) -> list[Method]:
+        """Every method of this name in the class and its supertypes, nearest first."""
+        return [
             self.method_at(address)
             for each in self.supertypes(klass)
             if (address := self._declared(each).get((name, signature)))
         ]
-        is_own = found and not found[0].holder.is_interface
-        concrete = [] if is_own else [m for m in found if not m.access_flags & ACC_ABSTRACT]
-        return next(iter(concrete + found), None)
+
+    def dispatch(self, klass: InstanceKlass, name: str, signature: str) -> Method | None:
+        """What a call on an instance of `klass` runs."""
+        found = self.declarations(klass, name, signature)
+        return next((each for each in found if not each.access_flags & ACC_ABSTRACT), None)
+
+    def methods_among(self, addresses: Iterable[int]) -> list[Method]:
+        """The methods in a mixed list of metadata."""
+        methods = []
+        for address in addresses:
+            with suppress(Damaged):
+                if address and address not in self.classes:
+                    method = self.method_at(address)
+                    holder = self.classes.get(method.constants.holder_address)
+                    if holder and address in holder.method_addresses:
+                        methods.append(method)
+        return methods
 
     def _supertypes(self, klass: InstanceKlass) -> list[InstanceKlass]:
         """The class itself, its superclasses, then its interfaces, nearest first."""

@@ -38,16 +38,15 @@ def reconstruct(nmethod: NMethod) -> ReplayData:
     profiles = [_profile_entry(method, method.data) for method in parsed if method.data]
 
     # To the replay, a method or class that the file does not list is not loaded.
-    methods = dict.fromkeys(parsed)
+    methods = {*parsed, *linker.methods_among(nmethod.metadata)}
     classes = {linker.classes[at] for at in nmethod.metadata if at in linker.classes}
     classes.update(_well_known(linker))
     for body in map(body_of, parsed):
         classes |= body.classes
-        for call in body.calls:
-            methods.update(dict.fromkeys(filter(None, (call.declared, *call.targets))))
+        methods |= body.methods
     for profile in profiles:
         classes.update(klass for _, klass in profile.classes if isinstance(klass, InstanceKlass))
-        methods.update(dict.fromkeys(method for _, method in profile.methods))
+        methods.update(method for _, method in profile.methods)
     for method in methods:
         named = (
             linker.find_class(name, method.holder) for name in class_names_in(method.signature)
@@ -60,7 +59,7 @@ def reconstruct(nmethod: NMethod) -> ReplayData:
     for klass in sorted(classes, key=lambda klass: (not klass.is_hidden, klass.address)):
         subclasses = direct_subclasses(klass) if klass.super_address else []
         entries.append(ClassEntry(klass, klass.init_state, subclasses))
-    entries += [*map(_method_entry, methods), *profiles]
+    entries += [*map(_method_entry, sorted(methods, key=lambda each: each.address)), *profiles]
     inferred = sum(each.is_inferred for each in inlinees)
     comments = [
         f"A reconstruction of compilation {nmethod.compile_id}, made by sa from its nmethod.",

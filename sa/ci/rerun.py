@@ -48,7 +48,7 @@ def rerun(data: ReplayData, original_size: int | None, bundle: Bundle, scratch: 
         "-XX:+LogCompilation",
         "-XX:LogFile=compilation.xml",
         "-XX:CompileCommand=quiet",
-        "-XX:CompileCommand=DumpInline,*::*",
+        "-XX:CompileCommand=DumpReplay,*::*",  # DumpInline crashes on hidden classes
         "-XX:-CreateCoredumpOnCrash",
         "-cp",
         JAR_FILE,
@@ -62,8 +62,8 @@ def rerun(data: ReplayData, original_size: int | None, bundle: Bundle, scratch: 
         raise SaError(f"the replay in {java} compiled nothing: {_reason(output)}", _WHICH_JDK)
     if data.tier != C2_TIER:
         return Outcome(java, original_size, int(done[-1]), None, [])
-    tree = "".join(path.read_text("ascii", "replace") for path in scratch.glob("inline_*.log"))
-    replayed = set(_INLINEE.findall(tree.partition(" inline ")[2]))
+    tree = "".join(path.read_text("ascii", "replace") for path in scratch.glob("replay_*.log"))
+    replayed = set(_INLINEE.findall(tree.rpartition("\ncompile ")[2].partition(" inline ")[2]))
     certain = [each for each in data.inlinees[1:] if not each.is_inferred]
     missing = [MethodName.of(each.method) for each in certain if _key(each) not in replayed]
     return Outcome(java, original_size, int(done[-1]), len(certain), missing)
