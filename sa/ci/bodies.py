@@ -50,7 +50,7 @@ class Body:
         self.handle_targets: set[Method] = (
             set()
         )  # behind the method handles that are constants here
-        self._walk = HandleWalk()
+        self._walk = HandleWalk(into_forms=False)
         for instruction in instructions(method.bytecodes):
             if index := instruction.pool_index(self._pool):
                 self._visit(instruction, index)
@@ -94,8 +94,7 @@ class Body:
     def _constant(self, value: JavaObject | None) -> None:
         if value is None:
             return
-        behind = self._walk.walk(value, "")
-        found = [value.klass, *(each for path, each in behind if " names " not in path)]
+        found = [value.klass, *(each for _, each in self._walk.walk(value, ""))]
         found += self._walk.access_modes(value)
         self.handle_targets.update(each for each in found if isinstance(each, Method))
         self.classes.update(each for each in found if isinstance(each, InstanceKlass))

@@ -7,8 +7,7 @@ from typing import NamedTuple
 from sa.ci.bodies import class_names_in
 from sa.ci.launch_flags import compilation_flags
 from sa.ci.linker import Linker
-from sa.ci.replay_data import ReplayData
-from sa.ci.writer import classes_of
+from sa.ci.writer import ReplayFile
 from sa.classfile.dump import class_files, write_jar
 from sa.classfile.listing import LoadedClass, find_classes
 from sa.classfile.paths import class_path, class_paths
@@ -19,7 +18,8 @@ from sa.oops.moving import undisturbed
 from sa.oops.objects import JavaObject
 from sa.output import check_output, whole_file
 
-REPLAY_FILE, JAR_FILE, FLAGS_FILE, SCRIPT_FILE = "replay.log", "classes.jar", "flags.txt", "run.sh"
+REPLAY_FILE, LINK_FILE, JAR_FILE = "replay.log", "link.txt", "classes.jar"
+FLAGS_FILE, SCRIPT_FILE = "flags.txt", "run.sh"
 _REPLAY_FLAGS = (
     "-XX:+IgnoreUnrecognizedVMOptions",
     "-XX:+UnlockDiagnosticVMOptions",
@@ -35,8 +35,9 @@ _SCRIPT = f"""#!/bin/sh
 # such as -XX:+PrintInlining. This runs the static initializers of the classes in {JAR_FILE}.
 set -ef
 cd "$(dirname "$0")"
-exec "${{JAVA_HOME:+$JAVA_HOME/bin/}}java" $(cat {FLAGS_FILE}) -XX:+PrintCompilation "$@" \\
-    -XX:ReplayDataFile={REPLAY_FILE} -cp {JAR_FILE}
+[ ! -s {LINK_FILE} ] || echo "Linking method handles: the JVM may say 'expected hidden class'." >&2
+cat {LINK_FILE} {REPLAY_FILE} | "${{JAVA_HOME:+$JAVA_HOME/bin/}}java" $(cat {FLAGS_FILE}) \\
+    -XX:+PrintCompilation "$@" -XX:ReplayDataFile=/dev/stdin -cp {JAR_FILE}
 """
 
 
@@ -46,13 +47,15 @@ class Bundle(NamedTuple):
     flags: list[str]
 
 
-def write_bundle(data: ReplayData, text: str, folder: Path, force: bool) -> Bundle:
-    vm = data.method.vm
+def write_bundle(file: ReplayFile, folder: Path, force: bool) -> Bundle:
+    vm = file.data.method.vm
     if folder.is_dir():
-        for name in (REPLAY_FILE, JAR_FILE, FLAGS_FILE, SCRIPT_FILE):
+        for name in (REPLAY_FILE, LINK_FILE, JAR_FILE, FLAGS_FILE, SCRIPT_FILE):
             check_output(folder / name, force)
+    paths, links = undisturbed(vm, lambda: (_jar_content(file), file.linking_lines()))
     flags = [*_REPLAY_FLAGS, *compilation_flags(vm)]
-    paths = undisturbed(vm, lambda: _jar_content(data))
+    if links:
+        flags.append("-XX:+ReplayIgnoreInitErrors")
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
     except OSError as error:
@@ -63,24 +66,27 @@ def write_bundle(data: ReplayData, text: str, folder: Path, force: bool) -> Bund
         whole_file(folder / SCRIPT_FILE, force) as script,
         whole_file(folder / FLAGS_FILE, force) as flags_file,
         whole_file(folder / REPLAY_FILE, force) as replay,
+        whole_file(folder / LINK_FILE, force) as link_file,
         whole_file(folder / JAR_FILE, force) as jar,
     ):
         classes = list(write_jar(jar, class_files(paths)))
-        replay.write(text.encode())
+        replay.write(file.text.encode())
+        link_file.write("".join(f"{line}\n" for line in links).encode())
         flags_file.write("".join(f"{flag}\n" for flag in flags).encode())
         script.write(_SCRIPT.encode())
     (folder / SCRIPT_FILE).chmod(0o700)
     return Bundle(folder, classes, flags)
 
 
-def _jar_content(data: ReplayData) -> dict[str, LoadedClass]:
+def _jar_content(file: ReplayFile) -> dict[str, LoadedClass]:
     """The application's classes that the file names, and the loaded ones that those name."""
+    data = file.data
     vm = data.method.vm
     linker = Linker(vm)
     described = {each.klass: each for each in find_classes(vm)}
     named = [
         klass
-        for each in classes_of(data)
+        for each in file.classes
         if (
             klass := linker.classes.get(each.address)
             or linker.find_class(each.internal_name, data.method.holder)

@@ -82,7 +82,8 @@ class HandleWalk:
     It takes the fields in the VM's own order, and visits each object once.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, into_forms: bool = True) -> None:
+        self.into_forms = into_forms  # also the functions that each lambda form calls
         self._seen: set[int] = set()
 
     def walk(self, start: JavaObject | None, path: str, depth: int = 0) -> Iterator[Found]:
@@ -123,7 +124,7 @@ class HandleWalk:
         # A handle gets a form of its own once it is hot, which it will not be in a replay.
         if not (form.has("customized") and form.ref("customized")):
             yield from self._member(form, "vmentry", path)
-        names = form.ref("names")
+        names = form.ref("names") if self.into_forms else None
         for index, name in enumerate(names.references(limit=10_000) if names else []):
             if name and (function := name.ref("function")) and self._is_new(function):
                 here = f"{path} names {index} function"

@@ -14,7 +14,6 @@ from sa.ci.replay_data import (
     MethodEntry,
     ProfileEntry,
     ReplayData,
-    direct_subclasses,
     profile_references,
     raw_counters,
 )
@@ -22,6 +21,7 @@ from sa.errors import Damaged, Unreadable, bounded, salvage
 from sa.hotspot.layouts import refuse
 from sa.hotspot.layouts.ci import add_ci_fields, replay_dialect
 from sa.hotspot.vm import HotSpot
+from sa.oops.klass import InstanceKlass
 from sa.oops.method import Method
 from sa.oops.moving import undisturbed
 from sa.oops.search import MethodName
@@ -78,9 +78,9 @@ class Compilation:
 
     def replay(self) -> str:
         """The text of a replay file for this compilation."""
-        from sa.ci.writer import write_replay
+        from sa.ci.writer import ReplayFile
 
-        return undisturbed(self.data.method.vm, lambda: write_replay(self.data))
+        return undisturbed(self.data.method.vm, lambda: ReplayFile(self.data).text)
 
 
 def compilations(vm: HotSpot) -> list[Compilation]:
@@ -186,7 +186,8 @@ class _Copier:
             "a ciInstanceKlass is in a state that its class has not reached",
         )
         state = klass.init_state if seen.is_shared else seen.init_state
-        return ClassEntry(klass, state, direct_subclasses(klass))
+        direct = [each.address for each in klass.subclasses() if each.layout_helper > 0]
+        return ClassEntry(klass, state, [InstanceKlass(self._vm, at) for at in direct])
 
     def _method(self, seen: records.CiMethod) -> MethodEntry:
         _expect(

@@ -67,9 +67,7 @@ class _Recovery:
     def _call_sites(self, debug: DebugInfo) -> Iterator[tuple[InlineNode, int]]:
         """Where C2's code calls out and comes back. A trap has a scope too, but no handlers."""
         nmethod = debug.nmethod
-        base = nmethod._immutable_data if nmethod._is_split else nmethod.address
-        end = nmethod._scopes_pcs_offset if nmethod._is_split else nmethod._nul_chk_table_offset
-        table = nmethod.read_section(range(base + nmethod._handler_table_offset, base + end))
+        table = nmethod.read_section(nmethod.handler_section)
         at = 0
         while at + _HANDLER.size <= len(table):
             handlers, offset, _ = _HANDLER.unpack_from(table, at)

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 
 from sa.errors import Damaged
+from sa.hotspot.containers import metadata_array
 from sa.hotspot.vm import HotSpot
 from sa.oops.klass import InstanceKlass, Klass
 from sa.oops.loaders import loaded_classes
@@ -56,6 +57,32 @@ class Linker:
         """What a call on an instance of `klass` runs."""
         found = self.declarations(klass, name, signature)
         return next((each for each in found if not each.access_flags & ACC_ABSTRACT), None)
+
+    def overriders(self, klass: InstanceKlass, name: str, signature: str) -> Iterator[Method]:
+        """The methods that a call on a `klass` may run, other than those that it inherits."""
+        pending, seen = [klass], {klass}
+        for each in pending:
+            for subtype in self.subtypes(each):
+                if subtype not in seen:
+                    seen.add(subtype)
+                    pending.append(subtype)
+                    address = self._declared(subtype).get((name, signature))
+                    if address and not self.method_at(address).access_flags & ACC_ABSTRACT:
+                        yield self.method_at(address)
+
+    def subtypes(self, klass: InstanceKlass) -> list[InstanceKlass]:
+        """The direct ones, oldest first, since those are the likeliest to load anywhere."""
+        return self._subtypes.get(klass.address, [])
+
+    @cached_property
+    def _subtypes(self) -> dict[int, list[InstanceKlass]]:
+        found: dict[int, list[InstanceKlass]] = {}
+        interfaces_in = cache(lambda array: metadata_array(self.vm, array, limit=0xFFFF))
+        for klass in reversed(self.classes.values()):
+            interfaces = interfaces_in(klass.raw(InstanceKlass._local_interfaces))
+            for supertype in (klass.raw(Klass.super_address), *interfaces):
+                found.setdefault(supertype, []).append(klass)
+        return found
 
     def methods_among(self, addresses: Iterable[int]) -> list[Method]:
         """The methods in a mixed list of metadata."""

@@ -6,11 +6,12 @@ whose resolution makes the class, and the path of fields from there to it.
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from sa.ci.call_sites import DYNAMIC_OPCODES, Found, HandleWalk, References
 from sa.errors import bounded
 from sa.hotspot.vm import HotSpot
-from sa.oops.bytecodes import INVOKEHANDLE, instructions
+from sa.oops.bytecodes import INVOKEHANDLE, Instruction, instructions
 from sa.oops.constant_pool import Tag
 from sa.oops.klass import MAX_CLASSES, InstanceKlass, Klass
 from sa.oops.method import Method
@@ -35,19 +36,44 @@ def word(name: str) -> str:
     return quoted(name).replace(" ", "\\u0020")
 
 
-def hidden_class_locations(vm: HotSpot, wanted: set[int]) -> dict[int, str]:
+class Location(NamedTuple):
+    text: str
+    host: InstanceKlass  # the class with the call site or the constant
+    klass: int  # the address of the class that it leads to
+
+
+def hidden_class_locations(vm: HotSpot, wanted: set[int]) -> dict[int, Location]:
     """A location for each wanted class that has one: the first, in the order the VM searches."""
-    locations: dict[int, str] = {}
+    locations: dict[int, Location] = {}
     walk = HandleWalk()
     for klass in _hierarchy(vm):
         if len(locations) == len(wanted):
             break
         if klass.has_reached("linked"):
-            for path, found in _reachable_from(klass, walk):
-                holder = found.constants.holder_address if isinstance(found, Method) else None
-                if (address := holder or found.address) in wanted:
-                    locations.setdefault(address, f" {path} ;")  # the VM starts with a space too
+            for location in _locations(klass, _reachable_from(klass, walk)):
+                if location.klass in wanted:
+                    locations.setdefault(location.klass, location)
     return locations
+
+
+def site_locations(method: Method) -> Iterator[list[Location]]:
+    """For each dynamic call site of a method, where its own handles lead."""
+    references = References(method.constants)
+    for call in dynamic_calls(method):
+        found = _behind_site(method, call, references, HandleWalk(into_forms=False))
+        yield list(_locations(method.holder, found))
+
+
+def dynamic_calls(method: Method) -> list[Instruction]:
+    if not _DYNAMIC_CALL.search(method.bytecodes):
+        return []
+    return [call for call in instructions(method.bytecodes) if call.raw_opcode in DYNAMIC_OPCODES]
+
+
+def _locations(host: InstanceKlass, found: Iterator[Found]) -> Iterator[Location]:
+    for path, target in found:
+        klass = target.constants.holder_address if isinstance(target, Method) else target.address
+        yield Location(f" {path} ;", host, klass)  # the VM starts with a space too
 
 
 def _hierarchy(vm: HotSpot) -> Iterator[InstanceKlass]:
@@ -71,18 +97,23 @@ def _reachable_from(klass: InstanceKlass, walk: HandleWalk) -> Iterator[Found]:
     references = References(pool)
     if not (references.has_call_sites or Tag.METHOD_HANDLE in pool.tags) or klass.is_hidden:
         return
-    class_name = word(klass.internal_name)
-    for address in klass.method_addresses:
+    for address in klass.method_addresses if references.has_call_sites else ():
         method = Method(klass.vm, address)
-        if not _DYNAMIC_CALL.search(method.bytecodes):
-            continue
-        for call in instructions(method.bytecodes):
-            if call.raw_opcode in DYNAMIC_OPCODES and (site := references.site(call)):
-                path = f"@bci {class_name} {word(method.name)} {word(method.signature)} {call.bci}"
-                yield f"{path} <adapter>", site.adapter
-                yield from walk.walk(site.appendix, f"{path} <appendix>")
-                if call.raw_opcode != INVOKEHANDLE:
-                    yield from walk.walk(references.bootstrap_method(call), f"{path} <bsm>")
+        for call in dynamic_calls(method):
+            yield from _behind_site(method, call, references, walk)
     for index, tag in enumerate(pool.tags):
         if tag == Tag.METHOD_HANDLE:
-            yield from walk.walk(references.constant(index), f"@cpi {class_name} {index}")
+            path = f"@cpi {word(klass.internal_name)} {index}"
+            yield from walk.walk(references.constant(index), path)
+
+
+def _behind_site(
+    method: Method, call: Instruction, references: References, walk: HandleWalk
+) -> Iterator[Found]:
+    if site := references.site(call):
+        names = (method.holder.internal_name, method.name, method.signature)
+        path = f"@bci {' '.join(map(word, names))} {call.bci}"
+        yield f"{path} <adapter>", site.adapter
+        yield from walk.walk(site.appendix, f"{path} <appendix>")
+        if call.raw_opcode != INVOKEHANDLE and walk.into_forms:
+            yield from walk.walk(references.bootstrap_method(call), f"{path} <bsm>")

@@ -1,6 +1,7 @@
 """Replay data for a method that is compiled already, rebuilt from what the VM still holds."""
 
 from functools import cache
+from itertools import islice
 
 from sa.ci.bodies import Body, class_names_in
 from sa.ci.inlinees import recover_inlinees
@@ -12,7 +13,6 @@ from sa.ci.replay_data import (
     MethodEntry,
     ProfileEntry,
     ReplayData,
-    direct_subclasses,
     profile_references,
     raw_counters,
 )
@@ -44,6 +44,15 @@ def reconstruct(nmethod: NMethod) -> ReplayData:
     for body in map(body_of, parsed):
         classes |= body.classes
         methods |= body.methods
+    # Two of a kind are enough for the compiler to see that neither is the only one.
+    for klass, called in {
+        (call.receiver_type, call.declared)
+        for body in map(body_of, parsed)
+        for call in body.calls
+        if call.receiver_type and call.declared and call.is_reached
+    }:
+        methods.update(islice(linker.overriders(klass, called.name, called.signature), 2))
+    classes.update([subtype for klass in classes for subtype in linker.subtypes(klass)[:2]])
     for profile in profiles:
         classes.update(klass for _, klass in profile.classes if isinstance(klass, InstanceKlass))
         methods.update(method for _, method in profile.methods)
@@ -57,8 +66,7 @@ def reconstruct(nmethod: NMethod) -> ReplayData:
     entries: list[ClassEntry | MethodEntry | ProfileEntry] = []
     # Hidden classes first, because making them defines some of the others.
     for klass in sorted(classes, key=lambda klass: (not klass.is_hidden, klass.address)):
-        subclasses = direct_subclasses(klass) if klass.super_address else []
-        entries.append(ClassEntry(klass, klass.init_state, subclasses))
+        entries.append(ClassEntry(klass, klass.init_state, []))
     entries += [*map(_method_entry, sorted(methods, key=lambda each: each.address)), *profiles]
     inferred = sum(each.is_inferred for each in inlinees)
     comments = [
@@ -66,7 +74,7 @@ def reconstruct(nmethod: NMethod) -> ReplayData:
         "Profiles and classes are as they are now, and may have drifted since the compilation.",
         f"Of {len(inlinees) - 1} inlinees, {inferred} left no scope and are inferred.",
     ]
-    return ReplayData(root, nmethod.entry_bci, nmethod.tier, entries, inlinees, comments)
+    return ReplayData(root, nmethod.entry_bci, nmethod.tier, entries, inlinees, comments, True)
 
 
 def _root_method(nmethod: NMethod) -> Method:

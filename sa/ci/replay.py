@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sa.ci.compilation import Compilation, compilations
-from sa.ci.replay_data import ReplayData
-from sa.ci.writer import write_replay
+from sa.ci.writer import ReplayFile
 from sa.code.blob import NMethod
 from sa.code.cache import nmethods
 from sa.errors import Damaged, NoMatch
@@ -31,21 +30,24 @@ class Replay:
     method: MethodName
     tier: int
     instructions_size: int | None  # of the original code; None for a compilation in flight
-    text: str = field(repr=False)
-    data: ReplayData = field(repr=False)
+    file: ReplayFile = field(repr=False)
 
     def __str__(self) -> str:
         return self.text
 
     @property
+    def text(self) -> str:
+        return self.file.text
+
+    @property
     def is_reconstruction(self) -> bool:
-        return self.instructions_size is not None
+        return self.file.data.is_reconstruction
 
     def bundle(self, folder: str | os.PathLike[str], force: bool = False) -> Bundle:
         """Write the file, the application's classes, the flags and a script that runs them."""
         from sa.ci.bundle import write_bundle
 
-        return write_bundle(self.data, self.text, Path(folder).expanduser(), force)
+        return write_bundle(self.file, Path(folder).expanduser(), force)
 
     def run(self, bundle: Bundle | None = None) -> Outcome:
         """Replay in a JVM, and compare. This runs the application's static initializers."""
@@ -55,7 +57,7 @@ class Replay:
 
         with TemporaryDirectory(prefix="sa-") as scratch:
             bundle = bundle or self.bundle(Path(scratch, "bundle"))
-            return rerun(self.data, self.instructions_size, bundle, Path(scratch))
+            return rerun(self.file.data, self.instructions_size, bundle, Path(scratch))
 
 
 def choose_replay(vm: HotSpot, pattern: str | None, compile_id: int | None) -> Replay:
@@ -119,7 +121,8 @@ def _several(cause: str, choices: Sequence[object]) -> NoMatch:
 
 
 def _in_flight(found: Compilation) -> Replay:
-    return Replay(found.id, found.method, found.tier, None, found.replay(), found.data)
+    file = undisturbed(found.data.method.vm, lambda: ReplayFile(found.data))
+    return Replay(found.id, found.method, found.tier, None, file)
 
 
 def _reconstructed(nmethod: NMethod) -> Replay:
@@ -128,7 +131,7 @@ def _reconstructed(nmethod: NMethod) -> Replay:
     def read() -> Replay:
         data = reconstruct(nmethod)
         name, size = MethodName.of(data.method), nmethod.instructions_size
-        return Replay(nmethod.compile_id, name, data.tier, size, write_replay(data), data)
+        return Replay(nmethod.compile_id, name, data.tier, size, ReplayFile(data))
 
     replay = undisturbed(nmethod.vm, read)
     now = NMethod(nmethod.vm, nmethod.address)

@@ -52,19 +52,12 @@ class ReplayData(NamedTuple):
     entries: list[ClassEntry | MethodEntry | ProfileEntry]
     inlinees: list[Inlinee]  # depth first, from the compiled method itself
     comments: list[str]
+    is_reconstruction: bool = False
 
 
 def raw_counters(method: Method) -> tuple[int, int]:
     counters = method.counters
     return (counters.invocation_counter, counters.backedge_counter) if counters else (0, 0)
-
-
-def direct_subclasses(klass: InstanceKlass) -> list[InstanceKlass]:
-    return [
-        InstanceKlass(klass.vm, each.address)
-        for each in klass.subclasses()
-        if each.layout_helper > 0
-    ]
 
 
 def profile_references(

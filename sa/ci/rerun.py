@@ -7,16 +7,20 @@ import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
-from sa.ci.bundle import JAR_FILE, REPLAY_FILE, Bundle
+from sa.ci.bundle import JAR_FILE, LINK_FILE, REPLAY_FILE, Bundle
 from sa.ci.names import word
 from sa.ci.replay_data import C2_TIER, Inlinee, ReplayData
-from sa.errors import SaError
+from sa.errors import SaError, notice
 from sa.hotspot.vm import HotSpot
 from sa.oops.search import MethodName
 
 TIMEOUT = 300  # seconds
 _INLINEE = re.compile(r" (\d+) (-?\d+) [01] +(?:@\S+ (?:\S+ )+?;|\S+) (\S+) (\(\S*)")
 _WHICH_JDK = "Give a JDK of the target's version, 21 or later, with --jdk or JAVA_HOME."
+_WHAT_NEXT = (
+    f"{_WHICH_JDK} If a class cannot be initialized here, write a --bundle and give its run.sh "
+    "-XX:+ReplayIgnoreInitErrors."
+)
 
 
 class Outcome(NamedTuple):
@@ -41,10 +45,12 @@ def rerun(data: ReplayData, original_size: int | None, bundle: Bundle, scratch: 
     folder = bundle.folder.absolute()
     # A link, because a class path cannot hold a folder with a colon in its name.
     (scratch / JAR_FILE).symlink_to(folder / JAR_FILE)
+    links = (folder / LINK_FILE).read_bytes()
+    (scratch / "input").write_bytes(links + (folder / REPLAY_FILE).read_bytes())
     command = [
         java,
         *bundle.flags,
-        f"-XX:ReplayDataFile={folder / REPLAY_FILE}",
+        "-XX:ReplayDataFile=input",
         "-XX:+LogCompilation",
         "-XX:LogFile=compilation.xml",
         "-XX:CompileCommand=quiet",
@@ -59,7 +65,11 @@ def rerun(data: ReplayData, original_size: int | None, bundle: Bundle, scratch: 
         rb"<task_done success='1' nmsize='(\d+)'", log.read_bytes() if log.exists() else b""
     )
     if not done:
-        raise SaError(f"the replay in {java} compiled nothing: {_reason(output)}", _WHICH_JDK)
+        raise SaError(f"the replay in {java} compiled nothing: {_reason(output)}", _WHAT_NEXT)
+    first = links.count(b"\n")
+    for line, problem in re.findall(r"Error while parsing line (\d+)[^:]*: (.*)", output):
+        if int(line) > first:
+            notice(f"the JVM skipped line {int(line) - first} of the replay file: {problem}")
     if data.tier != C2_TIER:
         return Outcome(java, original_size, int(done[-1]), None, [])
     tree = "".join(path.read_text("ascii", "replace") for path in scratch.glob("replay_*.log"))
@@ -93,6 +103,9 @@ def _run(command: list[str], folder: Path) -> str:
 
 def _reason(output: str) -> str:
     lines = [line.strip("# ") for line in output.splitlines() if "warning" not in line.lower()]
+    lines = [
+        line for line in lines if not line.startswith("Resolving") and "hidden class" not in line
+    ]
     telling = [line for line in lines if re.search(r"Error|Exception|Failed|SIG|fatal", line)]
     if any("Usage: java" in line for line in lines):
         return "this JVM cannot replay; before JDK 21 only debug builds can"

@@ -2,12 +2,20 @@
 
 from collections.abc import Iterator
 
-from sa.ci.names import hidden_class_locations, quoted, word
+from sa.ci.call_sites import References
+from sa.ci.names import (
+    Location,
+    dynamic_calls,
+    hidden_class_locations,
+    quoted,
+    site_locations,
+    word,
+)
 from sa.ci.replay_data import C2_TIER, ClassEntry, Inlinee, MethodEntry, ProfileEntry, ReplayData
 from sa.errors import incomplete
 from sa.hotspot.layouts.ci import replay_dialect
 from sa.oops.fields import ACC_FINAL, JavaField
-from sa.oops.klass import ArrayKlass, InstanceKlass, Klass
+from sa.oops.klass import ArrayKlass, InstanceKlass, Klass, klass_at
 from sa.oops.method import Method
 from sa.oops.method_data import TYPE_FLAGS
 from sa.oops.objects import JavaObject, JavaValue, read_value
@@ -22,40 +30,55 @@ _AS_INTEGER = {"F": "I", "D": "J", "Z": "B"}
 _SIGNATURE_POLYMORPHIC = ("java/lang/invoke/MethodHandle", "java/lang/invoke/VarHandle")
 
 
-def write_replay(data: ReplayData) -> str:
-    return "".join(f"{line}\n" for line in _Writer(data).lines())
-
-
-def classes_of(data: ReplayData) -> list[Klass]:
-    """Every class that the file names."""
-    found: list[Klass] = [data.method.holder, *(each.method.holder for each in data.inlinees)]
-    for entry in data.entries:
-        if isinstance(entry, ClassEntry):
-            found += (entry.klass, *entry.subclasses)
-        else:
-            found.append(entry.method.holder)
-        if isinstance(entry, ProfileEntry):
-            found += (klass for _, klass in entry.classes)
-            found += (method.holder for _, method in entry.methods)
-    return list(dict.fromkeys(found))
-
-
-class _Writer:
+class ReplayFile:
     """What a newer VM could not find by name becomes a comment, for it would reject the file."""
 
     def __init__(self, data: ReplayData) -> None:
-        self._data = data
+        self.data = data
         self._vm = data.method.vm
         self._dialect = replay_dialect(self._vm)
-        self._names: dict[int, str] = {}
+        self._locations: dict[int, Location] = {}
+        self._sites: list[Location] = []
         self._nameless: set[int] = set()
-        hidden = {klass.address for klass in classes_of(data) if klass.is_hidden}
-        if self._dialect.version and hidden:
-            self._names = hidden_class_locations(self._vm, hidden)
-            self._nameless = hidden - self._names.keys()
+        named = _classes_in(data)
+        if self._dialect.version:
+            self._locate({klass.address for klass in named if klass.is_hidden})
+        hosts = [location.host for location in self._locations.values()]
+        self.classes = list(dict.fromkeys([*named, *hosts]))
+        self.text = "".join(f"{line}\n" for line in self._lines())
 
-    def lines(self) -> Iterator[str]:
-        vm, data = self._vm, self._data
+    def linking_lines(self) -> list[str]:
+        """Lines that make a replay link the method handle calls in the compiled code.
+
+        The compiler traps at a call that is not linked, and a replay runs none of them. A JVM
+        links the call that such a line names, but then reports the line as an error.
+        """
+        methods = dict.fromkeys(each.method for each in self.data.inlinees)
+        sites = [
+            f" @bci {self._method(method)} {call.bci} "
+            for method in (methods if self._dialect.version else ())
+            if method.holder.address not in self._nameless
+            for call in dynamic_calls(method)
+            if References(method.constants).site(call)
+        ]
+        return [f"instanceKlass{site}<adapter> ;" for site in sites if site not in self.text]
+
+    def _locate(self, hidden: set[int]) -> None:
+        # The compiled code's own call sites come first: naming one also makes the replay link it.
+        own = self.data.inlinees if self.data.is_reconstruction else []
+        for method in dict.fromkeys(
+            each.method for each in own if not each.method.holder.is_hidden
+        ):
+            for locations in site_locations(method):
+                usable = [each for each in locations if klass_at(self._vm, each.klass).is_hidden]
+                self._sites += usable[:1]
+                self._locations = {each.klass: each for each in usable[::-1]} | self._locations
+        if elsewhere := hidden - self._locations.keys():
+            self._locations |= hidden_class_locations(self._vm, elsewhere)
+        self._nameless = hidden - self._locations.keys()
+
+    def _lines(self) -> Iterator[str]:
+        vm, data = self._vm, self.data
         yield from (f"# {quoted(comment)}" for comment in data.comments)
         if self._dialect.version:
             yield f"version {self._dialect.version}"
@@ -64,6 +87,8 @@ class _Writer:
                 yield f"JvmtiExport {flag} {vm.static(f'JvmtiExport::_{flag}')}"
         if self._dialect.root_class_first:
             yield self._load_line(data.method.holder)
+        for site in self._sites:
+            yield f"instanceKlass {site.text} # {word(klass_at(vm, site.klass).internal_name)}"
         for entry in data.entries:
             if isinstance(entry, ClassEntry):
                 yield from self._class_lines(entry)
@@ -79,7 +104,8 @@ class _Writer:
         yield self._compile_line()
 
     def _class(self, klass: Klass) -> str:
-        return self._names.get(klass.address) or word(klass.internal_name)
+        location = self._locations.get(klass.address)
+        return location.text if location else word(klass.internal_name)
 
     def _method(self, method: Method) -> str:
         return f"{self._class(method.holder)} {word(method.name)} {word(method.signature)}"
@@ -89,7 +115,7 @@ class _Writer:
 
     def _load_line(self, klass: Klass) -> str:
         line = self._unless_nameless(klass, f"instanceKlass {self._class(klass)}")
-        return f"{line} # {word(klass.internal_name)}" if klass.address in self._names else line
+        return f"{line} # {word(klass.internal_name)}" if klass.address in self._locations else line
 
     def _class_lines(self, entry: ClassEntry) -> Iterator[str]:
         klass, constant = entry.klass, self._vm.types.constant
@@ -161,7 +187,7 @@ class _Writer:
         )
 
     def _compile_line(self) -> str:
-        data = self._data
+        data = self.data
         line = f"compile {self._method(data.method)} {data.entry_bci} {data.tier}"
         inlinees = [
             self._inlinee(each)
@@ -174,6 +200,20 @@ class _Writer:
     def _inlinee(self, inlinee: Inlinee) -> str:
         late = [int(inlinee.is_late)] if self._dialect.version else []
         return f"{_numbers((inlinee.depth, inlinee.bci, *late))} {self._method(inlinee.method)}"
+
+
+def _classes_in(data: ReplayData) -> list[Klass]:
+    """Nearest to the compiled method first."""
+    found: list[Klass] = [data.method.holder, *(each.method.holder for each in data.inlinees)]
+    for entry in data.entries:
+        if isinstance(entry, ClassEntry):
+            found += (entry.klass, *entry.subclasses)
+        else:
+            found.append(entry.method.holder)
+        if isinstance(entry, ProfileEntry):
+            found += (klass for _, klass in entry.classes)
+            found += (method.holder for _, method in entry.methods)
+    return list(dict.fromkeys(found))
 
 
 def _is_signature_polymorphic(method: Method) -> bool:
