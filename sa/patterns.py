@@ -32,14 +32,14 @@ class MethodPattern:
         self.text = text
         self.line: int | None = None  # of a pasted frame; it tells overloads apart
         self._signature: Matcher = _anything
-        name, bracket, rest = _tidy(text[:_MAX_LENGTH]).partition("(")
+        name, bracket, rest = tidy(text[:_MAX_LENGTH]).partition("(")
         name = (name.split() or [""])[-1]
         if place := _FRAME_PLACE.match(bracket + rest):
             self.line = int(place[1]) if place[1] else None
         elif bracket:
             self._signature = _signature_matcher(bracket + rest)
         self._name = _without_origin(name)
-        self._readings = [(_class_matcher(c), _glob(m)) for c, m in _readings(self._name)]
+        self._readings = [(_class_matcher(c), glob(m)) for c, m in _readings(self._name)]
 
     def for_class(self, class_name: str) -> Matcher | None:
         """A test for the method names that match in this class, or None if none can."""
@@ -71,7 +71,7 @@ class MethodPattern:
 
 def class_matcher(text: str) -> Matcher:
     """A test for dotted class names, for what takes a class where others take a method."""
-    test = _class_matcher(_without_origin(_tidy(text[:_MAX_LENGTH]).removesuffix(".class")))
+    test = _class_matcher(_without_origin(tidy(text[:_MAX_LENGTH]).removesuffix(".class")))
     return lambda name: test(_normal(name))
 
 
@@ -111,7 +111,7 @@ def _simple(class_name: str) -> str:
     return class_name.rpartition(".")[2]
 
 
-def _tidy(text: str) -> str:
+def tidy(text: str) -> str:
     """Drop what copying brings along: quotes, invisible marks, a compiler log's trimmings."""
     text = re.sub("[\ufeff\u200b-\u200f]", "", _normal(text)).strip(" \t\r\n'\"`‘’“”")
     return re.sub(r"(\s+@\s+\d+)?\s+\(\d+ bytes\).*|\s+(?=\()", "", text)
@@ -139,7 +139,7 @@ def _wildcards(pieces: list[str]) -> str:
     return first + "".join(f"(?>.*?{p})" for p in rest[:-1]) + "".join(f".*{p}" for p in rest[-1:])
 
 
-def _glob(text: str) -> Matcher:
+def glob(text: str) -> Matcher:
     return re.compile(_wildcards([re.escape(piece) for piece in text.split("*")]), re.S).fullmatch
 
 

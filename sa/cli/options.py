@@ -29,7 +29,7 @@ Force = Annotated[
 ]
 Jdk = Annotated[
     Path | None,
-    Option(metavar="DIR", help="The target's JDK, if a core lacks parts.", rich_help_panel=_COMMON),
+    Option(metavar="DIR", help="The target's JDK or SDK, for a core.", rich_help_panel=_COMMON),
 ]
 Sysroot = Annotated[
     Path | None,

@@ -6,9 +6,7 @@ from urllib.parse import unquote
 
 from sa.dart.functions import DartFunction
 from sa.errors import NoMatch
-from sa.patterns import _glob as glob
-from sa.patterns import _tidy as tidy
-from sa.patterns import nearest
+from sa.patterns import glob, nearest, tidy
 
 _FRAME_NUMBER = re.compile(r"#\d+\s+")
 _LINE = re.compile(r"(?::(\d+))?(?::\d+)?\Z")

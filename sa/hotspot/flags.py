@@ -81,6 +81,10 @@ class Flags(Mapping[str, FlagValue]):
             raise Unsupported(f"this VM has no flag {name}")
         return value
 
+    def address_of(self, name: str) -> int:
+        """Where the VM keeps a flag's value."""
+        return _Entry(self._vm, self._by_name[name]).value_address
+
     def describe(self, name: str) -> Flag:
         entry = _Entry(self._vm, self._by_name[name])
         origin = _ORIGINS[bounded(entry.bits & _ORIGIN_MASK, len(_ORIGINS) - 1, "a flag's origin")]

@@ -10,7 +10,7 @@ from sa.hotspot.containers import metadata_array
 from sa.hotspot.vm import HotSpot
 from sa.monitor.columns import Column, columns, columns_at
 from sa.oops.klass import MAX_CLASSES, ClassLoaderData, InstanceKlass, Klass
-from sa.oops.loaders import _class_list_offset, loader_data_addresses
+from sa.oops.loaders import class_list_offset, loader_data_addresses
 
 
 class MethodSet:
@@ -35,7 +35,7 @@ class MethodSet:
         if self._loader_links() != self._links:
             self._loaders = np.array(loader_data_addresses(vm), np.int64)
             self._links = self._loader_links(self._loaders.tolist()[0])
-        (column,) = columns_at(vm.target, self._loaders, [(_class_list_offset(vm), "Q")])
+        (column,) = columns_at(vm.target, self._loaders, [(class_list_offset(vm), "Q")])
         heads = dict(zip(self._loaders.tolist(), column.tolist(), strict=True))
         for loader, head in heads.items() - self._heads.items():
             try:

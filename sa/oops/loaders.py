@@ -34,7 +34,7 @@ def all_classes(vm: HotSpot) -> list[Klass]:
     """Every class, array classes and those still being defined included."""
     classes: list[Klass] = []
     loaders = loader_data_addresses(vm)
-    offset = _class_list_offset(vm)
+    offset = class_list_offset(vm)
     heads = vm.target.unpack_each(WORD, [address + offset for address in loaders])
     broken = []
     for loader, head in zip(loaders, heads, strict=True):
@@ -82,7 +82,7 @@ def still_loaded(vm: HotSpot, classes: list[InstanceKlass]) -> set[int]:
 def _is_sound(vm: HotSpot, loader: int) -> bool:
     """Whether the list reads well now: then its loader is a new one at the address of the old."""
     try:
-        first = vm.target.word(loader + _class_list_offset(vm))
+        first = vm.target.word(loader + class_list_offset(vm))
         chain = Klass.chain(vm, first, Klass.next_link, MAX_CLASSES)
         return all(klass.raw(Klass.loader_data) == loader for klass in chain)
     except Damaged:
@@ -90,7 +90,7 @@ def _is_sound(vm: HotSpot, loader: int) -> bool:
 
 
 @per_vm
-def _class_list_offset(vm: HotSpot) -> int:
+def class_list_offset(vm: HotSpot) -> int:
     if ClassLoaderData.has(vm, ClassLoaderData.first_class):
         return ClassLoaderData.offset_of(vm, ClassLoaderData.first_class)
     # JDK 8 does not say. In the boot loader's data, it is the word that leads to a class of its.

@@ -26,17 +26,17 @@ def undisturbed(vm: HotSpot, read: Callable[[], T]) -> T:
     if not vm.target.is_live:
         return read()
     for _ in range(_RUNNING_ATTEMPTS):
-        before = _state(vm)
+        before = collection_state(vm)
         try:
             result = read()
         except Damaged:
             continue
-        if _state(vm) == before and not before[1]:
+        if collection_state(vm) == before and not before[1]:
             return result
     deadline = time.monotonic() + _DEADLINE
     while time.monotonic() < deadline:
         with vm.target.paused():
-            if not _state(vm)[1]:
+            if not collection_state(vm)[1]:
                 return read()
         time.sleep(0.02)
     raise SaError(
@@ -45,6 +45,6 @@ def undisturbed(vm: HotSpot, read: Callable[[], T]) -> T:
     )
 
 
-def _state(vm: HotSpot) -> tuple[int, int]:
+def collection_state(vm: HotSpot) -> tuple[int, int]:
     heap = CollectedHeap(vm, vm.static("Universe::_collectedHeap"))
     return heap.collections, heap.is_collecting

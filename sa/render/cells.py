@@ -1,6 +1,6 @@
 """Text of an exact width, for a screen."""
 
-from sa.render.text import Named, Styled, _width, method_label, safe
+from sa.render.text import Named, Styled, method_label, safe, width_of
 
 Row = list[str]  # pieces, each plain or Styled
 
@@ -8,20 +8,20 @@ Row = list[str]  # pieces, each plain or Styled
 def fit(text: str, width: int) -> str:
     """Safe to show, and padded or cut to this many columns."""
     text = safe(text).replace("\t", " ")
-    if _width(text) > width:
+    if width_of(text) > width:
         text = text[: max(width - 1, 0)]
-        while text and _width(text) >= width:
+        while text and width_of(text) >= width:
             text = text[:-1]
         text += "…" * (width > 0)
-    return text + " " * (width - _width(text))
+    return text + " " * (width - width_of(text))
 
 
 def clip(row: Row, width: int) -> Row:
     clipped = []
     for piece in row:
-        text = fit(piece, min(_width(piece), width))
+        text = fit(piece, min(width_of(piece), width))
         clipped.append(Styled(text, piece.style) if isinstance(piece, Styled) else text)
-        width -= _width(text)
+        width -= width_of(text)
     return clipped
 
 
@@ -31,11 +31,11 @@ def fit_name(method: Named, width: int) -> Row:
     package = method.class_name[: method.class_name.rfind(".") + 1]
     name = f"{method.class_name}.{method.name}"
     package, name, parameters = package, name[len(package) :], label[len(name) :]
-    if _width(package + name) > width:
+    if width_of(package + name) > width:
         package = ""
-    rest = width - _width(package + name)
+    rest = width - width_of(package + name)
     if rest < 2:
-        return [Styled(safe(package), "dim"), fit(name, width - _width(package))]
+        return [Styled(safe(package), "dim"), fit(name, width - width_of(package))]
     return [Styled(safe(package), "dim"), safe(name), Styled(fit(parameters, rest), "dim")]
 
 

@@ -72,11 +72,11 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[Li
     """Columns as wide as their content. A heading that starts with ">" aligns to the right."""
     head = [Styled(heading.removeprefix(">"), "bold") for heading in headings]
     body = [head, *rows]
-    widths = [max(map(_width, column)) for column in zip(*body, strict=True)]
+    widths = [max(map(width_of, column)) for column in zip(*body, strict=True)]
     for row in body:
         line: list[str] = []
         for heading, width, cell in zip(headings, widths, row, strict=True):
-            padding = " " * (width - _width(cell))
+            padding = " " * (width - width_of(cell))
             line += (padding, cell, "  ") if heading.startswith(">") else (cell, padding + "  ")
         yield line[:-1]
 
@@ -107,7 +107,7 @@ def shown_of(shown: int, total: int, what: str) -> Iterator[Line]:
         yield Styled(f"{shown:,} of {total:,} {what}; --limit 0 shows all.", "dim")
 
 
-def _width(text: str) -> int:
+def width_of(text: str) -> int:
     text = safe(text)
     if text.isascii():
         return len(text)

@@ -13,7 +13,7 @@ from sa.oops.search import MethodName, read_methods
 from sa.target.memory import Row
 from sa.types import per_vm
 
-_UNCOUNTED_TIERS = (1, 4)
+UNCOUNTED_TIERS = (1, 4)
 _THROWOUT_LIMIT = 65534  # where the VM stops counting
 
 
@@ -83,7 +83,7 @@ class CompiledCode:
             )
         members = (method,) if nmethod.state == "dead" else (method, *nmethod.metadata)
         self.compiled.update(members)
-        if nmethod.tier in _UNCOUNTED_TIERS:
+        if nmethod.tier in UNCOUNTED_TIERS:
             self.uncounted.update(members)
 
 
@@ -166,7 +166,7 @@ class CountReader:
                 if entered.raw(NMethod.method) == address and entered.tier >= tier:
                     tier, size = entered.tier, entered.code_size
         is_lower_bound = bool(
-            (uncounted or tier in _UNCOUNTED_TIERS or self._counts_nothing)
+            (uncounted or tier in UNCOUNTED_TIERS or self._counts_nothing)
             and not access & ACC_ABSTRACT
         )
         return MethodCounts(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sa.errors import Damaged, bounded
 from sa.hotspot.layouts.frames import monitors_hold_weak_handles
 from sa.hotspot.vm import HotSpot, VmRecord
-from sa.oops.moving import _state as collection_state
+from sa.oops.moving import collection_state
 from sa.oops.objects import JavaObject
 from sa.oops.references import object_model
 from sa.runtime.java_thread import Anchor, JavaThread, java_threads

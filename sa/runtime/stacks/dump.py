@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from sa.errors import Damaged, incomplete
 from sa.hotspot.vm import HotSpot
-from sa.oops.moving import _state as collection_state
+from sa.oops.moving import collection_state
 from sa.oops.objects import JavaObject
 from sa.runtime.java_thread import JavaThread
 from sa.runtime.stacks import parked

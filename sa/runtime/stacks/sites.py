@@ -15,7 +15,7 @@ from sa.hotspot.vm import HotSpot
 from sa.oops.klass import Klass
 from sa.oops.method import ACC_SYNCHRONIZED, Method
 from sa.oops.method_names import method_names
-from sa.oops.moving import _state as collection_state
+from sa.oops.moving import collection_state
 from sa.oops.objects import JavaObject
 from sa.runtime.stacks.results import JavaFrame
 from sa.runtime.stacks.slots import slot_kinds
