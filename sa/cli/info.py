@@ -6,8 +6,10 @@ from sa.render.text import Answer
 
 @verb
 def info(vm: Jvm) -> Answer:
-    """Say what this VM is.
+    """Say what this VM is and, if it crashed, how and what to run next.
 
-    Example: sa info 4242
+    Example: sa info core.4242
     """
-    return Answer(lambda: render.as_json(vm), lambda: render.as_text(vm))
+    found = vm.info()
+    target = str(vm.target.pid) if vm.target.is_live else vm.target.name
+    return Answer(lambda: render.as_json(found, target), lambda: render.as_text(found, target))

@@ -2,6 +2,7 @@ from typing import Annotated
 
 from typer import Option
 
+from sa.analysis.info import vm_title
 from sa.cli.verb import verb
 from sa.jvm import Jvm
 from sa.render import threads as render
@@ -23,7 +24,7 @@ def threads(
     Example: sa threads 4242 --group
     """
     found = vm.threads(native=native, locals=locals, parked_virtual=parked)
-    title = f"OpenJDK 64-Bit Server VM ({vm.version})"
+    title = vm_title(vm)
     return Answer(
         lambda: render.as_json(found, locals), lambda: render.as_text(found, title, group)
     )

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 from sa.jvm.basics import Basics
 
 if TYPE_CHECKING:
+    from sa.analysis.info import VmInfo
+    from sa.runtime.perf import PerfCounter
     from sa.runtime.stacks.results import ThreadStack
 
 
@@ -41,3 +43,32 @@ class ThreadQueries(Basics):
         from sa.runtime.stacks.results import find_deadlocks
 
         return find_deadlocks(self.threads() if threads is None else threads)
+
+    def info(self) -> VmInfo:
+        """What this VM is and, if it crashed, how. It pauses only a VM that is reporting a crash.
+
+        if crash := vm.info().crash:
+            print(crash.signal, crash.compiling, *crash.frames[:5], sep="\\n")
+        """
+        from sa.analysis.info import vm_info
+
+        return vm_info(self)
+
+    def properties(self, pattern: str | None = None) -> dict[str, str]:
+        """The system properties as they are now, by name. `pattern` is any part of a name.
+
+        print(vm.properties()["java.home"])
+        """
+        from sa.runtime.properties import system_properties
+
+        return system_properties(self, pattern)
+
+    def perf_counters(self, pattern: str | None = None) -> list[PerfCounter]:
+        """The counters that jstat reads, by name. `pattern` is any part of a name.
+
+        for counter in vm.perf_counters("sun.gc.collector"):
+            print(counter.name, counter.value, counter.unit)
+        """
+        from sa.runtime.perf import perf_counters
+
+        return perf_counters(self, pattern)

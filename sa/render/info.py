@@ -1,16 +1,110 @@
 """`info`."""
 
+from __future__ import annotations
+
+import shlex
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from sa.jvm import Jvm
-from sa.render.text import Line, pairs
+from sa.analysis.info import VmInfo
+from sa.render.text import Line, Styled, method_keys, method_label, number, pairs, size
+from sa.render.threads import FrameLines, frame_json
+
+if TYPE_CHECKING:
+    from sa.analysis.crash import Crash
+    from sa.ci.compilation import Compilation
+
+_SHOWN_FRAMES = 60
+_SHOWN_EVENTS = 10
 
 
-def as_json(vm: Jvm) -> dict[str, Any]:
-    return {"version": vm.version, "gc": vm.gc, "arguments": vm.arguments, "main": vm.main}
+def as_json(info: VmInfo, target: str) -> dict[str, Any]:
+    return info._asdict() | {"crash": info.crash and _crash_json(info.crash, target)}
 
 
-def as_text(vm: Jvm) -> Iterator[Line]:
-    facts = as_json(vm) | {"arguments": " ".join(vm.arguments)}
-    yield from pairs((name, value or "-") for name, value in facts.items())
+def _crash_json(crash: Crash, target: str) -> dict[str, Any]:
+    signal, thread = crash.signal_info, crash.thread
+    return {
+        "signal": crash.signal,
+        "code": signal and signal.code_name,
+        "address": signal and signal.fault_address,
+        "sender_pid": signal and signal.sender_pid,
+        "pc": crash.pc,
+        "message": crash.message,
+        "source": crash.source,
+        "thread": thread and thread.name,
+        "tid": thread and thread.tid,
+        "frames": [frame_json(frame) for frame in crash.frames],
+        "compiling": crash.compiling and _compilation_json(crash.compiling),
+        "events": crash.events and [event._asdict() for event in crash.events],
+        "next": _next_command(crash, target),
+    }
+
+
+def _compilation_json(compilation: Compilation) -> dict[str, Any]:
+    return method_keys(compilation.method) | {
+        "id": compilation.id,
+        "tier": compilation.tier,
+        "osr_bci": compilation.osr_bci,
+        "inline_tree": [
+            {"depth": depth, "bci": bci, **method_keys(method)}
+            for depth, bci, method in compilation.inline_tree
+        ],
+    }
+
+
+def as_text(info: VmInfo, target: str) -> Iterator[Line]:
+    yield from pairs(
+        [
+            ("version", info.version),
+            ("build", info.build or "?"),
+            ("libjvm", info.libjvm),
+            ("process", f"{info.pid} on {info.arch}, {number(info.thread_count)} Java threads"),
+            ("gc", f"{info.gc}, heap of up to {size(info.max_heap)}"),
+            ("command", info.command or "-"),
+            ("arguments", "?" if info.arguments is None else shlex.join(info.arguments) or "-"),
+        ]
+    )
+    if info.crash:
+        yield from _crash(info.crash, target)
+
+
+def _crash(crash: Crash, target: str) -> Iterator[Line]:
+    yield from ("", Styled(_cause(crash), "red"))
+    if thread := crash.thread:
+        state = f", {thread.vm_state}" if thread.vm_state else ""
+        yield from ("", Styled(f'Thread "{thread.label}" (tid {thread.tid}{state}):', "bold"))
+        yield from FrameLines().of(crash.frames[:_SHOWN_FRAMES])
+        if (hidden := len(crash.frames) - _SHOWN_FRAMES) > 0:
+            yield Styled(f"\t... {hidden:,} more frames; --json shows all.", "dim")
+    if compilation := crash.compiling:
+        osr = "" if compilation.osr_bci is None else f", OSR at bci {compilation.osr_bci}"
+        what = f"(id {compilation.id}, tier {compilation.tier}{osr})"
+        yield from ("", Styled(f"Compiling {method_label(compilation.method)} {what}", "bold"))
+        for depth, bci, method in compilation.inline_tree[1:]:
+            yield f"{'  ' * depth}@ {bci} {method_label(method)}"
+    if crash.events:
+        yield from ("", Styled("Last events, in seconds since the VM started:", "bold"))
+        for event in crash.events[-_SHOWN_EVENTS:]:
+            text = event.text.strip().partition("\n")[0]
+            yield f"{event.time:10.3f}  ", Styled(f"{event.ring}: ", "dim"), text
+    yield from ("", (Styled("Next: ", "bold"), _next_command(crash, target)))
+
+
+def _cause(crash: Crash) -> str:
+    if crash.signal is None:
+        where = f" in {crash.source}" if crash.source else ""
+        return f"Fatal error{where}: {crash.message or 'its cause is not known'}"
+    text = f"Crashed with {crash.signal}"
+    if signal := crash.signal_info:
+        if signal.sender_pid is not None:
+            return f"Ended by {crash.signal}, sent by process {signal.sender_pid}"
+        text += f" ({signal.code_name})"
+        if signal.fault_address is not None:
+            text += f" at address {signal.fault_address:#x}"
+    return text if crash.pc is None else f"{text}, pc {crash.pc:#x}"
+
+
+def _next_command(crash: Crash, target: str) -> str:
+    verb, *rest = crash.next_command
+    return shlex.join(["sa", verb, target, *rest])

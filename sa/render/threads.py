@@ -126,10 +126,15 @@ def as_text(threads: list[ThreadStack], title: str, grouped: bool = False) -> It
 class FrameLines(dict[int, list[Line]]):
     """Threads share their frames, so each is drawn once."""
 
-    def of(self, thread: ThreadStack, with_values: bool = True) -> Iterator[Line]:
-        for frame in thread.frames if thread.mixed_frames is None else thread.mixed_frames:
+    def of(
+        self, frames: Iterable[JavaFrame | NativeFrame], with_values: bool = True
+    ) -> Iterator[Line]:
+        for frame in frames:
             lines = self.get(id(frame)) or self.setdefault(id(frame), list(_frame(frame)))
             yield from lines if with_values else lines[:1]
+
+    def of_thread(self, thread: ThreadStack, with_values: bool = True) -> Iterator[Line]:
+        yield from self.of(thread.mixed_frames or thread.frames, with_values)
         if thread.problem:
             yield Styled(f"\t... incomplete: {thread.problem}", "yellow")
 
@@ -141,7 +146,7 @@ def _thread(thread: ThreadStack, frames: FrameLines) -> Iterator[Line]:
         yield f"   Carrying virtual thread #{thread.carries.id}"
     if thread.carrier:
         yield f"   Mounted on thread #{thread.carrier.id}"
-    yield from frames.of(thread)
+    yield from frames.of_thread(thread)
     if thread.synchronizers:
         yield from ("", "   Locked ownable synchronizers:")
         yield from (f"\t- {_object(each)}" for each in thread.synchronizers)
@@ -152,7 +157,7 @@ def _group(group: list[ThreadStack], frames: FrameLines) -> Iterator[Line]:
     more = f" and {len(group) - len(names):,} more" if len(group) > len(names) else ""
     yield Styled(f"{len(group):,} threads: ", "bold"), ", ".join(names), more
     yield from _state(group[0])
-    yield from frames.of(group[0], with_values=False)
+    yield from frames.of_thread(group[0], with_values=False)
 
 
 def _heading(thread: ThreadStack) -> str:
@@ -228,5 +233,5 @@ def _deadlock(cycle: list[ThreadStack], frames: FrameLines) -> Iterator[Line]:
     yield from ("Java stack information for the threads listed above:", "=" * 51)
     for thread in cycle:
         yield f'"{thread.label}":'
-        yield from frames.of(thread)
+        yield from frames.of_thread(thread)
     yield ""

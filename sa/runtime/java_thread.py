@@ -7,6 +7,7 @@ from sa.hotspot.vm import HotSpot, VmRecord
 from sa.oops.klass import OopHolder
 from sa.oops.objects import JavaObject, object_at
 from sa.oops.references import object_model
+from sa.target.base import NativeThread
 from sa.target.stack import Stack
 from sa.types import address_of, integer, nullable, per_vm
 
@@ -104,18 +105,24 @@ def java_threads(vm: HotSpot) -> list[JavaThread]:
     return [JavaThread(vm, address) for address in vm.target.array(threads.threads, "Q", count)]
 
 
+def reporting_thread(vm: HotSpot) -> int:
+    """The address of the Thread that reports a fatal error. It is 0 if the VM does not say."""
+    return vm.static("VMError::_thread") if vm.types.find("VMError::_thread") else 0
+
+
+def killed_thread(vm: HotSpot) -> NativeThread | None:
+    """In a core, the thread that took a fatal signal last. The kernel puts it first."""
+    natives = [] if vm.target.is_live else vm.target.threads()
+    return natives[0] if natives and natives[0].signal in FATAL_SIGNALS else None
+
+
 def crashed_thread(vm: HotSpot) -> JavaThread | None:
     """The Java thread that a fatal error was reported on, if there was one."""
     threads = java_threads(vm)
-    if vm.types.find("VMError::_thread"):
-        address = vm.static("VMError::_thread")
-        if address or vm.target.is_live:
-            return next((thread for thread in threads if thread.address == address), None)
-    # The kernel puts the thread that took the fatal signal first.
-    natives = [] if vm.target.is_live else vm.target.threads()
-    if not natives or natives[0].signal not in FATAL_SIGNALS or not natives[0].registers:
-        return None
-    return next((each for each in threads if each.stack_holds(natives[0].registers.sp)), None)
+    if address := reporting_thread(vm):
+        return next((thread for thread in threads if thread.address == address), None)
+    registers = (killed := killed_thread(vm)) and killed.registers
+    return next((each for each in threads if registers and each.stack_holds(registers.sp)), None)
 
 
 @per_vm

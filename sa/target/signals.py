@@ -4,7 +4,7 @@ import signal
 import struct
 from typing import NamedTuple
 
-from sa.errors import Unreadable
+from sa.errors import Damaged, Unreadable
 from sa.target.arch import AARCH64, X86_64
 from sa.target.memory import Memory
 from sa.target.stack import Cpu
@@ -31,7 +31,18 @@ _LAYOUTS = {
         bytes.fromhex("48c7c00f0000000f05"),
         304,
         40,
-        [*(f"r{n}" for n in range(8, 16)), *"rdi rsi rbp rbx rdx rax rcx rsp rip".split()],  # noqa: SIM905
+        [
+            *(f"r{n}" for n in range(8, 16)),
+            "rdi",
+            "rsi",
+            "rbp",
+            "rbx",
+            "rdx",
+            "rax",
+            "rcx",
+            "rsp",
+            "rip",
+        ],
     ),
     AARCH64: _Layout(
         bytes.fromhex("681180d2010000d4"), 0, 312, [*(f"x{n}" for n in range(31)), "sp", "pc"]
@@ -43,6 +54,7 @@ class Signal(NamedTuple):
     number: int
     code: int  # above 0 for a fault, else it was sent
     detail: int  # the fault's address, or the sender's ids
+    pc: int | None = None  # where it struck
 
     @property
     def name(self) -> str:
@@ -66,6 +78,12 @@ def signal_name(number: int) -> str:
     return signal.Signals(number).name if number in list(signal.Signals) else f"signal {number}"
 
 
+def parse_signal(siginfo: bytes) -> Signal:
+    if len(siginfo) < _SIGINFO.size:
+        raise Damaged("the description of a signal is cut short")
+    return Signal(*_SIGINFO.unpack_from(siginfo))
+
+
 def interrupted(memory: Memory, cpu: Cpu) -> tuple[Signal, Cpu] | None:
     """If the pc is where a handler returns to: the signal, and the state that it interrupted."""
     layout = _LAYOUTS[cpu.arch]
@@ -76,6 +94,5 @@ def interrupted(memory: Memory, cpu: Cpu) -> tuple[Signal, Cpu] | None:
         return None
     start = cpu.sp + layout.registers_offset
     registers = {name: cpu.stack.word(start + 8 * n) for n, name in enumerate(layout.registers)}
-    cpu.stack.word(cpu.sp + layout.info_offset + _SIGINFO.size - 8)  # it must be in the copy
-    info = _SIGINFO.unpack_from(cpu.stack.data, cpu.sp + layout.info_offset - cpu.stack.low)
-    return Signal(*info), Cpu(cpu.arch, cpu.stack, registers[cpu.arch.pc], registers, {})
+    pc, info = registers[cpu.arch.pc], cpu.stack.data[cpu.sp + layout.info_offset - cpu.stack.low :]
+    return parse_signal(info)._replace(pc=pc), Cpu(cpu.arch, cpu.stack, pc, registers, {})

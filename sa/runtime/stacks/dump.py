@@ -27,6 +27,7 @@ from sa.runtime.stacks.thread_objects import (
 )
 from sa.runtime.stacks.values import Context, frame_values, lock_object
 from sa.runtime.stacks.walk import Walker
+from sa.target.base import NativeThread
 from sa.types import per_vm
 
 if TYPE_CHECKING:
@@ -41,11 +42,20 @@ def thread_dump(vm: HotSpot, options: Options) -> list[ThreadStack]:
     threads = (
         _live_dump(vm, options) if vm.target.is_live else _decode(vm, _copy(vm, options), options)
     )
-    warn_of_gaps(threads)
+    _warn_of_gaps(threads)
     return threads
 
 
-def warn_of_gaps(threads: list[ThreadStack]) -> None:
+def dump_of_one(vm: HotSpot, native: NativeThread) -> list[ThreadStack]:
+    """One thread of a paused VM with its native frames, then any virtual thread that it carries."""
+    copies = capture(vm, [native], with_native=True).threads
+    decoder = _Decoder(vm, Options(native=True, parked_virtual=False))
+    threads = decoder.decode([copy for copy in copies if copy.native is native])
+    _warn_of_gaps(threads)
+    return threads
+
+
+def _warn_of_gaps(threads: list[ThreadStack]) -> None:
     broken = [thread for thread in threads if thread.problem]
     for thread in broken[:_MAX_WARNINGS]:
         incomplete(f'the stack of "{thread.label}" is incomplete: {thread.problem}')
@@ -55,7 +65,7 @@ def warn_of_gaps(threads: list[ThreadStack]) -> None:
 
 def _live_dump(vm: HotSpot, options: Options) -> list[ThreadStack]:
     _rehearse(vm)
-    sites = shared_sites(vm)
+    sites = _shared_sites(vm)
     for _ in range(_RUNNING_ATTEMPTS):
         _await_collection(vm)
         with suppress(Damaged):
@@ -73,7 +83,7 @@ def _live_dump(vm: HotSpot, options: Options) -> list[ThreadStack]:
         return _decode(vm, _copy(vm, options), options)
 
 
-shared_sites = per_vm(Sites)
+_shared_sites = per_vm(Sites)
 
 
 @per_vm
@@ -96,7 +106,7 @@ def _copy(vm: HotSpot, options: Options) -> Capture:
         vars(target).pop("modules", None) if options.native else None
     with target.paused():
         copied = capture(vm, target.threads(), with_native=options.native)
-        sites = shared_sites(vm)
+        sites = _shared_sites(vm)
         for copy in copied.threads:
             # No check of a return address covers the code that a thread is running.
             if copy.registers and sites.is_generated(copy.registers.pc):
@@ -106,14 +116,14 @@ def _copy(vm: HotSpot, options: Options) -> Capture:
 
 
 def _decode(vm: HotSpot, copied: Capture, options: Options) -> list[ThreadStack]:
-    return Decoder(vm, options).decode(copied.threads)
+    return _Decoder(vm, options).decode(copied.threads)
 
 
-class Decoder:
+class _Decoder:
     def __init__(self, vm: HotSpot, options: Options) -> None:
         self._vm = vm
         self._options = options
-        self._sites = shared_sites(vm)
+        self._sites = _shared_sites(vm)
         self._fields = thread_fields(vm)
         self._waits: dict[ThreadStack, Wait] = {}
         self._copies: dict[ThreadStack, ThreadCopy] = {}

@@ -66,7 +66,8 @@ class NativeFrame(NamedTuple):
     def __str__(self) -> str:
         if self.signal:
             return f"<handler of {self.signal.name}>"
-        symbol = f"{self.symbol}{self.symbol_offset or 0:+#x}" if self.symbol else ""
+        offset = "" if self.symbol_offset is None else f"{self.symbol_offset:+#x}"
+        symbol = f"{self.symbol}{offset}" if self.symbol else ""
         library = f"[{self.library}{self.library_offset or 0:+#x}]" if self.library else ""
         return f"{symbol} {library}".strip() or f"{self.pc:#x}"
 
