@@ -21,6 +21,7 @@ class Arch(NamedTuple):
     sp: str
     fp: str
     relative_relocation: int  # the number of R_*_RELATIVE
+    status_size: int  # of a whole NT_PRSTATUS
 
     @property
     def registers_size(self) -> int:
@@ -41,9 +42,9 @@ _X86_64_NAMES = (
 _AARCH64_NAMES = (*(f"x{n}" for n in range(31)), "sp", "pc", "pstate")
 _PPC64_NAMES = (*(f"r{n}" for n in range(32)), "nip", "msr", "orig_r3", "ctr", "link", "xer", "ccr")
 
-X86_64 = Arch("x86_64", 62, tuple(_X86_64_NAMES.split()), "rip", "rsp", "rbp", 8)
-AARCH64 = Arch("aarch64", 183, _AARCH64_NAMES, "pc", "sp", "x29", 1027)
-PPC64LE = Arch("ppc64le", 21, _PPC64_NAMES, "nip", "r1", "r1", 22)
+X86_64 = Arch("x86_64", 62, tuple(_X86_64_NAMES.split()), "rip", "rsp", "rbp", 8, 336)
+AARCH64 = Arch("aarch64", 183, _AARCH64_NAMES, "pc", "sp", "x29", 1027, 392)
+PPC64LE = Arch("ppc64le", 21, _PPC64_NAMES, "nip", "r1", "r1", 22, 504)
 
 
 def arch_of(elf_machine: int) -> Arch:

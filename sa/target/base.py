@@ -51,6 +51,11 @@ class Target(Memory):
     def mappings(self) -> list[Mapping]:
         """In order of address."""
 
+    @property
+    @abstractmethod
+    def auxv(self) -> bytes:
+        """The auxiliary vector, which the kernel gave the program. It is empty if it is lost."""
+
     @abstractmethod
     def threads(self) -> list[NativeThread]:
         """Every thread with its registers. A live process is paused for this, if it is not yet."""
@@ -65,6 +70,12 @@ class Target(Memory):
     def paused(self) -> AbstractContextManager[None]:
         """Hold every thread still inside the block. Blocks may nest."""
         return nullcontext()
+
+    def refresh(self) -> None:
+        """Forget the mappings and libraries, which a live process may have changed."""
+        if self.is_live:
+            self.__dict__.pop("mappings", None)
+            self.__dict__.pop("modules", None)
 
     def mapping_at(self, address: int) -> Mapping | None:
         mappings = self.mappings

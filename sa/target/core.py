@@ -5,7 +5,7 @@ import os
 import stat
 import struct
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -15,10 +15,13 @@ from sa.errors import BadTarget, Damaged, Unreadable, notice
 from sa.target import elf
 from sa.target.arch import arch_of
 from sa.target.base import FileHints, NativeThread, Target
+from sa.target.manifest import Manifest
 from sa.target.memory import MAX_READ, Mapping, Span
+from sa.target.module import Module
 
 if TYPE_CHECKING:
     from sa.target.omitted import OmittedFiles
+    from sa.target.symbols import SymbolTable
 
 _MAX_NOTES = 128 << 20
 _HOW_TO_GET_ONE = "Give a process id, or a core file from the kernel or from `gcore PID`."
@@ -41,6 +44,7 @@ class Core(Target):
             (each for each in segments if each.type == elf.PT_LOAD), key=lambda each: each.vaddr
         )
         self.notes = list(self._parse_notes(segments))
+        self.manifest = Manifest(self.notes)
         described = self.core_notes(elf.NT_PRPSINFO, elf.PRPSINFO.size)
         self.pid = elf.PRPSINFO.unpack_from(described[0])[0] if described else 0
         self._starts, self._ends, self._offsets = self._extents()
@@ -87,7 +91,8 @@ class Core(Target):
     @cached_property
     def mappings(self) -> list[Mapping]:
         # Recovering the files reads memory, and a read that fails asks for the mappings.
-        self.__dict__["mappings"] = plain = [_anonymous(load) for load in self.loads]
+        plain = self.manifest.mappings() or [_anonymous(load) for load in self.loads]
+        self.__dict__["mappings"] = plain
         if not (files := self._mapped_files()):
             from sa.target.recovery import recover_files
 
@@ -98,6 +103,20 @@ class Core(Target):
             known = by_start.get(mapping.start, mapping)
             by_start[mapping.start] = known._replace(permissions=mapping.permissions)
         return sorted(by_start.values())
+
+    @property
+    def auxv(self) -> bytes:
+        return b"".join(self.core_notes(elf.NT_AUXV)[:1])
+
+    def places(self, mapping: Mapping) -> Iterator[str]:
+        # A file may stand in only for what is known to be unchanged, and a snapshot does not say.
+        return iter(()) if self.manifest else super().places(mapping)
+
+    def symbols_of(self, module: Module) -> "SymbolTable":
+        from sa.target.symbols import SymbolTable
+
+        kept = self.manifest.symbols(module.base)
+        return SymbolTable(kept) if kept else super().symbols_of(module)
 
     def threads(self) -> list[NativeThread]:
         threads = []
@@ -125,17 +144,21 @@ class Core(Target):
         """The error for memory that neither the core nor a file can supply."""
         if self.truncation and self.was_dumped(address):
             return Unreadable(address, size, self.truncation, WHY_TRUNCATED)
+        if self.manifest:
+            remedy = "It is for the JIT verbs and `threads`; use the process or a whole core."
+            return Unreadable(address, size, "a snapshot does not keep that memory", remedy)
         return Unreadable(address, size, "the core does not hold that memory")
 
-    def _extents(self) -> tuple[Sequence[int], Sequence[int], Sequence[int]]:
+    def _extents(self) -> tuple[list[int], list[int], list[int]]:
         """For each run of memory in the file: its start, its end and its offset."""
         size = len(self._bytes)
-        loads = [load for load in self.loads if load.filesz and load.offset < size]
-        return (
-            [load.vaddr for load in loads],
-            [load.vaddr + min(load.filesz, load.memsz, size - load.offset) for load in loads],
-            [load.offset for load in loads],
+        whole = ((load.vaddr, load.offset, min(load.filesz, load.memsz)) for load in self.loads)
+        runs = sorted(
+            (start, start + min(length, size - offset), offset)
+            for start, offset, length in (self.manifest.extents() if self.manifest else whole)
+            if length and offset < size
         )
+        return [run[0] for run in runs], [run[1] for run in runs], [run[2] for run in runs]
 
     def _locate(self, address: int) -> tuple[int, int]:
         """The file offset of an address, and how many bytes follow it there."""
@@ -150,6 +173,8 @@ class Core(Target):
             piece: bytes | memoryview
             if held > 0:
                 piece = memoryview(self._bytes)[offset : offset + min(held, end - address)]
+            elif self.manifest:
+                raise self.absence(address, end - address)
             else:
                 following = bisect_right(self._starts, address)
                 gap_end = self._starts[following] if following < len(self._starts) else end

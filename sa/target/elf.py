@@ -20,6 +20,7 @@ PT_GNU_RELRO = 0x6474E552
 DT_NULL, DT_HASH, DT_STRTAB, DT_SYMTAB, DT_RELA, DT_RELASZ, DT_STRSZ = 0, 4, 5, 6, 7, 8, 10
 DT_SONAME, DT_DEBUG, DT_RELRSZ, DT_RELR, DT_GNU_HASH = 14, 21, 35, 36, 0x6FFFFEF5
 NT_PRSTATUS, NT_PRPSINFO, NT_AUXV, NT_FILE = 1, 3, 6, 0x46494C45
+AT_PHDR, AT_RANDOM, AT_EXECFN = 3, 25, 31
 PN_XNUM = 0xFFFF  # in place of a count of segments that is kept in the first section header
 PF_X, PF_W, PF_R = 1, 2, 4
 PERMISSIONS = ("---", "--x", "-w-", "-wx", "r--", "r-x", "rw-", "rwx")  # by those flags

@@ -77,7 +77,7 @@ class Process(Target):
 
     @cached_property
     def mappings(self) -> list[Mapping]:
-        """As they were when first asked for; `del target.mappings` reads them anew."""
+        """As they were when first asked for; `refresh` reads them anew."""
         try:
             mappings = procfs.mappings(self._task)
         except (FileNotFoundError, ProcessLookupError):
@@ -85,6 +85,14 @@ class Process(Target):
         if not mappings:
             raise TargetGone(self.pid)
         return mappings
+
+    @cached_property
+    def auxv(self) -> bytes:
+        try:
+            with open(f"/proc/{self._task}/auxv", "rb") as file:
+                return file.read()
+        except OSError as error:
+            raise TargetGone(self.pid) from error
 
     @contextmanager
     def paused(self) -> Iterator[None]:

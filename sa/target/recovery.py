@@ -4,25 +4,38 @@ qemu writes no such list, and gcore writes it last, where truncation strikes fir
 """
 
 import os
+import re
 import struct
 from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from typing import NamedTuple
 
 from sa.errors import Damaged
 from sa.target import elf
+from sa.target.base import Target
 from sa.target.core import Core
 from sa.target.memory import Mapping
 from sa.target.module import Module
 
-_AT_PHDR, _AT_EXECFN = 3, 31
-_LINK = struct.Struct("<QQQQ")  # the start of link_map: bias, name, dynamic section, next
+# link_map starts with bias, name, dynamic section, next and previous. r_debug is as long, and has
+# the first link_map in place of the name.
+_LINK = struct.Struct("<QQQQ8x")
 _DEBUG_TAG = struct.pack("<Q", elf.DT_DEBUG)
 _MAX_LIBRARIES = 4096
 _MAX_PARTS = 8  # mappings of one file
 _MAX_SEARCH = 16 << 20
 _MAX_PATH = 4096
+
+
+class Link(NamedTuple):
+    """An entry of the loader's list of libraries, or the head of that list."""
+
+    address: int
+    bias: int = 0
+    name: int = 0  # a pointer
+    dynamic: int = 0
+    size: int = _LINK.size
 
 
 def recover_files(core: Core, plain: list[Mapping]) -> list[Mapping]:
@@ -52,12 +65,10 @@ def _by_elf_headers(core: Core, plain: list[Mapping]) -> Iterator[tuple[int, int
 
 
 def _by_link_map(core: Core, plain: list[Mapping]) -> Iterator[tuple[int, int, str]]:
-    """The loader's own list, which the program's dynamic section points to."""
-    vector = elf.parse_tags(b"".join(core.core_notes(elf.NT_AUXV)[:1]))
-    for bias, name, dynamic in islice(_links(core, plain, vector.get(_AT_PHDR)), _MAX_LIBRARIES):
+    program = elf.parse_tags(core.auxv).get(elf.AT_EXECFN, 0)
+    for _, bias, name, dynamic, _ in links(core, plain)[1:]:
         with suppress(Damaged):
-            path = core.c_bytes(name, _MAX_PATH)
-            path = path or core.c_bytes(vector.get(_AT_EXECFN, 0), _MAX_PATH)
+            path = core.c_bytes(name, _MAX_PATH) or core.c_bytes(program, _MAX_PATH)
             # The loader splits the writable part in two, and makes the first read-only.
             last = _index(plain, dynamic + 1)
             if last < len(plain) and plain[last].start == plain[last - 1].end:
@@ -65,25 +76,30 @@ def _by_link_map(core: Core, plain: list[Mapping]) -> Iterator[tuple[int, int, s
             yield bias, plain[last - 1].end, os.fsdecode(path)
 
 
-def _links(core: Core, plain: list[Mapping], program: int | None) -> Iterator[tuple[int, int, int]]:
+def links(target: Target, mappings: list[Mapping]) -> list[Link]:
+    """The loader's own list, from its head on, as far as it can be read."""
+    found: list[Link] = []
     with suppress(Damaged):
-        link = next(_first_links(core, plain, program), 0)
-        while link:
-            bias, name, dynamic, link = _LINK.unpack(core.read(link, _LINK.size))
-            yield bias, name, dynamic
+        if head := next(_list_heads(target, mappings), 0):
+            found.append(Link(head))
+            link = target.word(head + 8)
+            while link and len(found) < _MAX_LIBRARIES:
+                *entry, following = _LINK.unpack(target.read(link, _LINK.size))
+                found.append(Link(link, *entry))
+                link = following
+    return found
 
 
-def _first_links(core: Core, plain: list[Mapping], program: int | None) -> Iterator[int]:
-    """qemu leaves out the program's headers, so DT_DEBUG is found by what it leads to."""
-    if program is None:
-        program = next((each.start for each in plain if each.permissions == "r-x"), 0)
-    first = _index(plain, program)
-    for mapping in plain[first : first + _MAX_PARTS]:
-        for start, end in core.held(mapping.start, min(mapping.end, mapping.start + _MAX_SEARCH)):
-            data, at = core.read(start, end - start), -1
-            while (at := data.find(_DEBUG_TAG, at + 1)) >= 0:
+def _list_heads(target: Target, mappings: list[Mapping]) -> Iterator[int]:
+    """qemu leaves out the program's headers, so its DT_DEBUG is found by what it leads to."""
+    lowest_code = next((each.start for each in mappings if each.permissions == "r-x"), 0)
+    first = _index(mappings, elf.parse_tags(target.auxv).get(elf.AT_PHDR, lowest_code))
+    for mapping in mappings[first : first + _MAX_PARTS]:
+        for start, end in target.held(mapping.start, min(mapping.end, mapping.start + _MAX_SEARCH)):
+            data = target.read(start, end - start)
+            for tag in re.finditer(re.escape(_DEBUG_TAG), data):
                 with suppress(Damaged):
-                    link = core.word(core.word(start + at + 8) + 8)  # r_debug.r_map
-                    dynamic = _LINK.unpack(core.read(link, _LINK.size))[2]
-                    if start <= dynamic <= start + at:
-                        yield link
+                    head = target.word(start + tag.end())
+                    dynamic = _LINK.unpack(target.read(target.word(head + 8), _LINK.size))[2]
+                    if start <= dynamic <= start + tag.start():
+                        yield head

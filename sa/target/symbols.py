@@ -4,7 +4,7 @@ import os
 import struct
 import zlib
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
@@ -12,9 +12,12 @@ from typing import NamedTuple
 from sa.errors import Damaged
 from sa.target import elf
 from sa.target.files import ElfFile, elf_files
+from sa.target.manifest import Symbols
+from sa.target.memory import Row
 from sa.target.module import Module
 
 _STT_OBJECT, _STT_FUNC = 1, 2
+_VALUE_OFFSET = 8
 
 
 class NativeSymbol(NamedTuple):
@@ -26,54 +29,69 @@ class NativeSymbol(NamedTuple):
 class SymbolTable:
     """`.symtab` if there is one, else `.dynsym`, at the addresses where they are loaded."""
 
-    def __init__(self, table: bytes, names: bytes, bias: int, is_stripped: bool) -> None:
-        self._table = table
-        self._names = names
-        self._bias = bias
-        self.is_stripped = is_stripped
+    def __init__(self, content: Symbols) -> None:
+        self.content = content
+        self._table, self._names, self._bias, self.is_stripped = content
 
     def address_of(self, name: str) -> int | None:
         """The address of the symbol with this mangled name."""
-        wanted = name.encode() + b"\0"
-        at = self._names.find(wanted)
-        while at >= 0:
-            entry = self._table.find(key := struct.pack("<I", at))
-            while entry >= 0:
-                if entry % elf.SYMBOL.size == 0 and entry + elf.SYMBOL.size <= len(self._table):
-                    _, _, _, section, value, _ = elf.SYMBOL.unpack_from(self._table, entry)
-                    if section:
-                        return self._bias + int(value)
-                entry = self._table.find(key, entry + 1)
-            at = self._names.find(wanted, at + 1)
+        for at in _occurrences(name.encode() + b"\0", self._names):
+            for _, _, _, section, value, _ in self._entries_with(struct.pack("<I", at), 0):
+                if section:
+                    return self._bias + int(value)
         return None
 
     def at(self, address: int) -> NativeSymbol | None:
         """The function or variable that holds this address."""
+        # Sorting takes far longer than a search for the few addresses that are exact starts.
+        if "_by_address" not in vars(self) and 0 <= address - self._bias < 1 << 64:
+            key = struct.pack("<Q", address - self._bias)
+            if starts := _defined(self._entries_with(key, _VALUE_OFFSET)):
+                return self._symbol(*starts[-1])
         index = bisect_right(self._by_address, address - self._bias, key=lambda row: row[0]) - 1
         if index < 0:
             return None
-        value, size, name = self._by_address[index]
-        if address - self._bias >= value + max(size, 1):
-            return None
+        symbol = self._symbol(*self._by_address[index])
+        return symbol if address < symbol.address + max(symbol.size, 1) else None
+
+    def _symbol(self, value: int, size: int, name: int) -> NativeSymbol:
         return NativeSymbol(elf.string_at(self._names, name), self._bias + value, size)
+
+    def _entries_with(self, key: bytes, offset: int) -> Iterator[Row]:
+        """Those that have these bytes at this offset."""
+        last = len(self._table) - elf.SYMBOL.size
+        for at in _occurrences(key, self._table):
+            if at % elf.SYMBOL.size == offset and at - offset <= last:
+                yield elf.SYMBOL.unpack_from(self._table, at - offset)
 
     @cached_property
     def _by_address(self) -> list[tuple[int, int, int]]:
-        return sorted(
-            (value, size, name)
-            for name, info, _, section, value, size in elf.whole_entries(elf.SYMBOL, self._table)
-            if section and info & 0xF in (_STT_OBJECT, _STT_FUNC)
-        )
+        return _defined(elf.whole_entries(elf.SYMBOL, self._table))
+
+
+def _defined(entries: Iterable[Row]) -> list[tuple[int, int, int]]:
+    """The address, size and name of the functions and variables among these, in order."""
+    return sorted(
+        (value, size, name)
+        for name, info, _, section, value, size in entries
+        if section and info & 0xF in (_STT_OBJECT, _STT_FUNC)
+    )
+
+
+def _occurrences(key: bytes, data: bytes) -> Iterator[int]:
+    at = -1
+    while (at := data.find(key, at + 1)) >= 0:
+        yield at
 
 
 def load_symbols(module: Module, roots: list[str]) -> SymbolTable:
     """`roots` are the folders in which to look for /usr/lib/debug."""
     for file in _symbol_files(module, roots):
         if (table := file.section(".symtab")) and (names := file.section(".strtab")):
-            return SymbolTable(table, names, module.base - file.start, is_stripped=False)
+            return SymbolTable(Symbols(table, names, module.base - file.start, is_stripped=False))
     with suppress(Damaged):
-        return SymbolTable(*module.dynamic_symbols(), module.bias, is_stripped=True)
-    return SymbolTable(b"", b"", 0, is_stripped=True)
+        return SymbolTable(Symbols(*module.dynamic_symbols(), module.bias, is_stripped=True))
+    return SymbolTable(Symbols(b"", b"", 0, is_stripped=True))
 
 
 def _symbol_files(module: Module, roots: list[str]) -> Iterator[ElfFile]:

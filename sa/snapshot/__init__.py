@@ -1,0 +1,1 @@
+"""Small self-contained cores: what the queries read, less what may be secret."""

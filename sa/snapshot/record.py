@@ -1,0 +1,212 @@
+"""Taking a snapshot: ask every question through a recorder, then keep what was read."""
+
+from __future__ import annotations
+
+import os
+import struct
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from sa.errors import (
+    Damaged,
+    NoMatch,
+    TargetGone,
+    Unsupported,
+    collect_notices,
+    incomplete,
+    salvage,
+)
+from sa.heap.regions import reserved_range
+from sa.hotspot.tables import find_libjvm
+from sa.oops.klass import InstanceKlass, Klass
+from sa.oops.loaders import all_classes
+from sa.output import check_output, whole_file
+from sa.progress import report_progress
+from sa.snapshot import native, secrets, structures
+from sa.snapshot.objects import Constants
+from sa.snapshot.recorder import Recorder
+from sa.snapshot.spans import merged, whole_pages, within, without
+from sa.snapshot.writer import write_core
+from sa.target.compression import FORMATS
+from sa.target.memory import Span
+
+if TYPE_CHECKING:
+    from sa.jvm import Jvm
+
+_JOB = "Recording"
+# Less than the smallest block that malloc maps by itself, so such a gap is metadata too.
+_METADATA_GAP = 64 << 10
+
+
+class Snapshot(NamedTuple):
+    path: Path
+    size: int  # of the file
+    memory: int  # how many bytes of the target it holds
+
+
+def take_snapshot(vm: Jvm, path: Path, force: bool) -> Snapshot:
+    check_output(path, force)
+    recorder = Recorder(vm.target)
+    if vm.target.is_live:
+        # A rehearsal finds the pages that matter, so that the pause need only copy them.
+        with collect_notices(), suppress(Damaged):
+            Recording(type(vm), recorder).keep_structures()
+    with recorder.anew():
+        recording = Recording(type(vm), recorder)
+        recording.keep_the_moment()
+    recording.keep_structures()
+    recording.keep_answers()
+    return recording.write(path, force)
+
+
+class Recording:
+    """Queries to `vm` are recorded. What they read falls into three classes:
+
+    - Public: metadata, names, code and the constants of libraries. It is kept as it is.
+    - Wanted: C strings, and fields and strings in the Java heap, which are read to the byte. The
+      values of environment variables are masked in it.
+    - The rest: stacks, malloc'd structs and static data. Only their numbers and pointers matter,
+      and text between those is left over from something else, so it is blanked.
+    """
+
+    def __init__(self, kind: type[Jvm], recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._public: list[Span] = []
+        self._wanted: list[Span] = []
+        self._masked: list[Span] = []
+        self._wanted_texts: set[bytes] = set()
+        if not (libjvm := find_libjvm(recorder)):
+            raise TargetGone(recorder.pid)
+        with self._exactly():
+            self.vm = kind(recorder, libjvm)
+
+    def keep_the_moment(self) -> None:
+        """What changes from one instant to the next."""
+        vm = self.vm
+        with self.part("a compilation in flight"):
+            for compilation in vm.compilations():
+                compilation.replay()
+        with self.part("a thread"):
+            vm.threads()
+        with collect_notices(), suppress(Damaged, Unsupported):  # not all code can be unwound
+            vm.threads(native=True)
+        native.keep_stacks(self._recorder)
+        with self.part("the event log"), suppress(Unsupported):
+            for event in vm.events():
+                self._wanted_texts |= {event.text.encode(), struct.pack("<d", event.time)}
+        with self.part("a benchmark counter"), suppress(Unsupported, NoMatch):
+            vm.benchmark_counters()
+
+    def keep_identity(self) -> None:
+        vm = self.vm
+        with self.part("the VM's description"), self._exactly():
+            _ = vm.version, vm.arguments, vm.command, vm.list_flags()
+        native.keep_libraries(self._recorder)
+
+    def keep_structures(self) -> None:
+        vm = self.vm
+        self.keep_identity()
+        with self.part("a class"):
+            self._keep_classes(all_classes(vm))
+        with self.part("compiled code"):
+            self._keep(structures.code_spans(vm))
+            vm.code_heaps()
+            native.keep_code_names(vm)
+        native.keep_statics(vm, self._recorder)
+
+    def keep_answers(self) -> None:
+        """Whatever else the queries read."""
+        vm = self.vm
+        for query in (vm.profiles, vm.deopts, vm.findings, partial(vm.nmethods, inlined=False)):
+            with self.part("part of what the JIT knows"):
+                query()
+
+    def write(self, path: Path, force: bool, *, compress: bool = True) -> Snapshot:
+        pieces = self._cleaned().pieces
+        with whole_file(path, force) as file:
+            if compress:
+                kind = next((each for each in FORMATS if each.suffix == path.suffix), FORMATS[0])
+                with kind.open(file, "wb").file as packed:
+                    write_core(packed, self._recorder, pieces)
+            else:
+                write_core(file, self._recorder, pieces)
+        return Snapshot(path, os.path.getsize(path), sum(len(data) for _, data in pieces))
+
+    @contextmanager
+    def part(self, what: str) -> Iterator[None]:
+        try:
+            with salvage(what):
+                yield
+        except Unsupported as error:
+            incomplete(f"{what} is missing: {error.cause}")
+
+    def _keep_symbols(self, classes: list[Klass]) -> None:
+        addresses: set[int] = set()
+        self._each(classes, lambda klass: addresses.update(structures.symbol_addresses(klass)))
+        for start, end in structures.symbol_spans(self.vm, addresses):
+            self._recorder.keep(start, end + 7 & -8)  # with the padding, neighbours share an extent
+            self._public.append((start, end))
+            self._masked.append((end, end + 7 & -8))
+
+    def _keep_classes(self, classes: list[Klass]) -> None:
+        spans: list[Span] = []
+        self._each(classes, lambda klass: spans.extend(structures.metadata_spans(klass)))
+        self._keep(merged(whole_pages(spans)))
+        for start, end in merged(spans, _METADATA_GAP):
+            mapping = self._recorder.mapping_at(start)
+            if mapping and not mapping.path and end <= mapping.end:
+                self._keep([(start, end)])
+        self._keep_symbols(classes)
+        constants, already = Constants(self.vm), merged(self._recorder.spans)
+        self._each(
+            classes, lambda k: constants.add_class(k) if isinstance(k, InstanceKlass) else None
+        )
+        constants.add_code()
+        self._masked += without(constants.read(), already)
+
+    def _each(self, classes: list[Klass], visit: Callable[[Klass], None]) -> None:
+        lost = []
+        for done, klass in enumerate(classes, 1):
+            try:
+                visit(klass)
+            except Damaged as error:
+                lost.append(error)
+            if done % 1000 == 0 or done == len(classes) > 1000:
+                report_progress(_JOB, done, len(classes))
+        if lost:
+            incomplete(f"parts of {len(lost)} classes are missing: {lost[0].cause}")
+
+    def _keep(self, spans: Iterable[Span]) -> None:
+        for start, end in merged(spans):
+            self._recorder.keep(start, end)
+            self._public.append((start, end))
+
+    @contextmanager
+    def _exactly(self) -> Iterator[None]:
+        """What is read inside the block is wanted, though it may look like text."""
+        before, self._recorder.spans = self._recorder.spans, set()
+        try:
+            yield
+        finally:
+            self._wanted += self._recorder.spans
+            self._recorder.spans |= before
+
+    def _cleaned(self) -> secrets.Excerpt:
+        recorder = self._recorder
+        heap = reserved_range(self.vm)
+        kept = merged(recorder.spans)
+        excerpt = secrets.Excerpt((at, recorder.unrecorded(at, end - at)) for at, end in kept)
+        public = merged([*self._public, *native.constants(recorder)])
+        names = structures.symbol_bodies(self.vm, recorder.source, recorder.spans)
+        private = list(without(kept, merged([*public, *names])))
+        wanted = merged([*self._wanted, *recorder.strings, (heap.start, heap.stop)])
+        rest = list(without(private, wanted))
+        values = secrets.in_both_encodings(secrets.environment_values(recorder.source))
+        masked = [*excerpt.find(values, private), *within(self._masked, kept)]
+        excerpt.blank_text(without(rest, merged(excerpt.find(self._wanted_texts, rest))))
+        excerpt.mask(masked)
+        excerpt.blank(within([secrets.start_strings(recorder.source)], kept))
+        return excerpt

@@ -1,0 +1,115 @@
+"""A target that remembers what was read through it."""
+
+import struct
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from sa.errors import Unreadable
+from sa.snapshot.spans import merged
+from sa.target.base import NativeThread, Target
+from sa.target.memory import MAX_READ, PAGE, Mapping, Row, Span
+from sa.target.module import Module
+
+if TYPE_CHECKING:
+    from sa.target.symbols import SymbolTable
+
+
+class Recorder(Target):
+    """To the queries it is a core: of a live process, it keeps each page as it first saw it."""
+
+    is_live = False
+
+    def __init__(self, source: Target) -> None:
+        self.source = source
+        self.name, self.pid, self.arch = source.name, source.pid, source.arch
+        self.hints = source.hints
+        self.spans: set[Span] = set()
+        self.strings: set[Span] = set()  # the spans that were read as C strings
+        self.symbols: dict[int, SymbolTable] = {}  # by the base of their module
+        self._pages: dict[int, bytes] = {}
+        self._threads = [] if source.is_live else source.threads()
+
+    @contextmanager
+    def anew(self) -> Iterator[None]:
+        """Pause the source, and start again from the pages that a rehearsal has shown to matter."""
+        runs = merged((page, page + PAGE) for page in self._pages)
+        self.spans, self.strings, self._pages = set(), set(), {}
+        with self.source.paused():
+            self.source.refresh()
+            self.__dict__.pop("modules", None)  # what they have read is to be read again
+            self._threads = self.source.threads()
+            for start, end in runs:
+                with suppress(Unreadable):
+                    data = self.source.view(start, end - start)
+                    for at in range(0, end - start, PAGE):
+                        self._pages[start + at] = bytes(data[at : at + PAGE])
+            yield
+
+    def unrecorded(self, address: int, size: int) -> bytes:
+        if not self.source.is_live or not 0 <= size <= MAX_READ:
+            return self.source.read(address, size)
+        skip = address % PAGE
+        if skip + size <= PAGE:
+            return self._page(address - skip)[skip : skip + size]
+        pages = range(address - skip, address + size, PAGE)
+        return b"".join(map(self._page, pages))[skip : skip + size]
+
+    def keep(self, start: int, end: int) -> None:
+        """Record as much of a span as can be read."""
+        with suppress(Unreadable):
+            self.read(start, end - start)
+            return
+        for first, last in self.source.held(start, end):
+            with suppress(Unreadable):
+                self.read(first, last - first)
+
+    def read(self, address: int, size: int) -> bytes:
+        data = self.unrecorded(address, size)
+        self.spans.add((address, address + size))
+        return data
+
+    def reach(self, address: int) -> int:
+        return self.source.reach(address)
+
+    def c_bytes(self, address: int, limit: int = 1 << 20) -> bytes:
+        size = len(self.source.c_bytes(address, limit)) + 1
+        text = self.read(address, size).partition(b"\0")[0]
+        self.strings.add((address, address + size))
+        return text
+
+    def unpack_each(self, layout: struct.Struct, addresses: Iterable[int]) -> list[Row | None]:
+        found = (self._read_or_empty(at, layout.size) if at else b"" for at in addresses)
+        return [layout.unpack(data) if data else None for data in found]
+
+    def peek_each(self, layout: struct.Struct, addresses: Iterable[int]) -> list[Row | None]:
+        return [None for _ in addresses]
+
+    @property
+    def mappings(self) -> list[Mapping]:
+        return self.source.mappings
+
+    @property
+    def auxv(self) -> bytes:
+        return self.source.auxv
+
+    def threads(self) -> list[NativeThread]:
+        return self._threads
+
+    def held(self, start: int, end: int) -> list[Span]:
+        return self.source.held(start, end)
+
+    def places(self, mapping: Mapping) -> Iterator[str]:
+        return iter(())  # what a query took straight from a file would not be recorded
+
+    def symbols_of(self, module: Module) -> "SymbolTable":
+        self.symbols[module.base] = table = (self.source.module_at(module.base) or module).symbols
+        return table
+
+    def close(self) -> None:
+        self._pages.clear()
+
+    def _page(self, address: int) -> bytes:
+        if address not in self._pages:
+            self._pages[address] = self.source.read(address, PAGE)
+        return self._pages[address]

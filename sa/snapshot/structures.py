@@ -1,0 +1,98 @@
+"""The VM's classes and code, kept whole, so that any method can be asked about afterwards."""
+
+import struct
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from sa.code.cache import code_heaps, nmethods
+from sa.errors import Damaged, bounded
+from sa.hotspot.containers import array_length
+from sa.hotspot.vm import HotSpot
+from sa.oops.constant_pool import ConstantPool, ConstantPoolCache, Tag
+from sa.oops.klass import InstanceKlass, Klass
+from sa.oops.method import Method
+from sa.oops.symbol import Symbol
+from sa.target.memory import Memory, Span
+from sa.types import Record
+
+_MAX_STRUCTURE = 64 << 20
+
+
+def metadata_spans(klass: Klass) -> Iterator[Span]:
+    """Of a class, its constant pool, its methods and their profiles."""
+    yield _struct(klass)
+    if not isinstance(klass, InstanceKlass):
+        return
+    vm, pool = klass.vm, klass.constants
+    yield _sized(pool.address, ConstantPool.sizeof(vm) + 8 * pool.length)
+    yield from _arrays(pool, "_tags", "_operands", "_resolved_klasses", "_reference_map")
+    yield from _arrays(klass, "_methods", "_local_interfaces", "_fields", "_fieldinfo_stream")
+    if cache := pool.cache:
+        yield _struct(cache)
+        yield from _arrays(cache, "_reference_map")
+        for kind in ("field", "method", "indy"):
+            cache.pool_indexes(kind)
+    for method in (Method(vm, address) for address in klass.method_addresses):
+        yield _struct(method)
+        yield _sized(method.const.address, 8 * method.const.size_in_words)
+        if method.counters:
+            yield _struct(method.counters)
+        if method.data:
+            yield _sized(method.data.address, method.data.size)
+
+
+def symbol_addresses(klass: Klass) -> Iterator[int]:
+    yield klass.raw(Klass.symbol)
+    if isinstance(klass, InstanceKlass):
+        pool = klass.constants
+        slots = klass.vm.target.array(pool.address + pool.sizeof(klass.vm), "Q", len(pool.tags))
+        yield from (slot for slot, tag in zip(slots, pool.tags, strict=True) if tag == Tag.UTF8)
+
+
+def symbol_spans(vm: HotSpot, addresses: set[int]) -> Iterator[Span]:
+    body, ordered = Symbol.offset_of(vm, Symbol.body), sorted(addresses)
+    for address, row in zip(ordered, Symbol.rows(vm, ordered, Symbol.length), strict=True):
+        if row:
+            yield address, address + body + row[0]
+
+
+def symbol_bodies(vm: HotSpot, memory: Memory, reads: Iterable[Span]) -> Iterator[Span]:
+    """Those reads that took the text of a Symbol: each is as long as the header before it says."""
+    body, length = Symbol.offset_of(vm, Symbol.body), Symbol.offset_of(vm, Symbol.length)
+    aligned = [(start, end) for start, end in reads if (start - body) % 8 == 0 and end - start >= 8]
+    lengths = memory.unpack_each(struct.Struct("<H"), [at - body + length for at, _ in aligned])
+    return (span for span, row in zip(aligned, lengths, strict=True) if row == (span[1] - span[0],))
+
+
+def code_spans(vm: HotSpot) -> Iterator[Span]:
+    """The code cache with its maps, and what newer VMs keep of an nmethod outside it."""
+    for heap in code_heaps(vm):
+        yield heap.memory.low, heap.memory.high
+        yield heap.segment_map.low, heap.segment_map.high
+    for nmethod in nmethods(vm):
+        with suppress(Damaged):  # dead code has lost these
+            for section in (
+                nmethod.metadata_section,
+                nmethod.scopes_section,
+                nmethod.pcs_section,
+                nmethod.dependencies_section,
+            ):
+                yield _sized(section.start, section.stop - section.start)
+
+
+def _arrays(owner: InstanceKlass | ConstantPool | ConstantPoolCache, *names: str) -> Iterator[Span]:
+    """The `Array<T>`s in those of these fields that this VM has."""
+    vm = owner.vm
+    for field in (vm.types.find(f"{owner.ctypes[0]}::{name}") for name in names):
+        if field and (address := vm.target.word(owner.address + field.offset)):
+            element = field.type_name.removeprefix("Array<").partition(">")[0]
+            width = {"u1": 1, "u2": 2}.get(element, 8)
+            yield _sized(address, 8 + width * array_length(vm, address))
+
+
+def _struct(record: Record) -> Span:
+    return _sized(record.address, record.sizeof(record.vm))
+
+
+def _sized(address: int, size: int) -> Span:
+    return address, address + bounded(size, _MAX_STRUCTURE, f"the size of the data at {address:#x}")
