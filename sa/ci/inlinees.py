@@ -136,7 +136,7 @@ class _Recovery:
         callees = [*call.targets, *filter(None, [call.declared])]
         return (
             not call.is_reached
-            or call.handle_shape
+            or call.handle_shape is not None
             or any(
                 _is_replaced(each) or self._may_leave_no_scope(each, depth + 1) for each in callees
             )

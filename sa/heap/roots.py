@@ -16,7 +16,7 @@ from sa.hotspot.layouts.handles import (
     universe_words,
 )
 from sa.oops.klass import ClassLoaderData, InstanceKlass, Klass
-from sa.oops.loaders import _class_list_offset
+from sa.oops.loaders import class_list_offset
 from sa.oops.objects import JavaObject
 from sa.runtime.java_thread import JavaThread, java_threads
 from sa.types import integer
@@ -118,7 +118,7 @@ class Roots:
         self.mirrors.update(zip(kinds, mirrors, strict=True))
         self.loaders.update(dict.fromkeys(kinds, loader))
         handles = self._resolved(
-            loader_handles(self._vm, data.address, _class_list_offset(self._vm))
+            loader_handles(self._vm, data.address, class_list_offset(self._vm))
         )
         oldest = classes[-1]
         if data.is_for_one_class or (isinstance(oldest, InstanceKlass) and oldest.is_anonymous):
