@@ -94,9 +94,6 @@ class Recording:
         with collect_notices(), suppress(Damaged, Unsupported):  # not all code can be unwound
             vm.threads(native=True)
         native.keep_stacks(self._recorder)
-        with self.part("the event log"), suppress(Unsupported):
-            for event in vm.events():
-                self._wanted_texts |= {event.text.encode(), struct.pack("<d", event.time)}
         with self.part("a benchmark counter"), suppress(Unsupported, NoMatch):
             vm.benchmark_counters()
 
@@ -104,6 +101,9 @@ class Recording:
         vm = self.vm
         with self.part("the VM's description"), self._exactly():
             _ = vm.version, vm.arguments, vm.command, vm.list_flags()
+        with self.part("the VM's description"):
+            vm.info()
+        self._keep_events()
         native.keep_libraries(self._recorder)
 
     def keep_structures(self) -> None:
@@ -142,6 +142,11 @@ class Recording:
                 yield
         except Unsupported as error:
             incomplete(f"{what} is missing: {error.cause}")
+
+    def _keep_events(self) -> None:
+        with self.part("the event log"), suppress(Unsupported):
+            for event in self.vm.events():
+                self._wanted_texts |= {event.text.encode(), struct.pack("<d", event.time)}
 
     def _keep_symbols(self, classes: list[Klass]) -> None:
         addresses: set[int] = set()

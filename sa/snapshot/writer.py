@@ -82,7 +82,9 @@ def _headers(arch: Arch, segments: list[elf.Segment]) -> bytes:
 
 
 def _notes(recorder: Recorder) -> Iterator[bytes]:
-    yield _note(b"CORE", elf.NT_PRPSINFO, elf.PRPSINFO.pack(recorder.pid))
+    program = recorder.module_at(elf.parse_tags(recorder.auxv).get(elf.AT_PHDR, 0))
+    name = os.fsencode(program.name)[:15] if program else b""
+    yield _note(b"CORE", elf.NT_PRPSINFO, elf.PRPSINFO.pack(recorder.pid, name))
     for thread in recorder.threads():
         if thread.registers:
             yield _note(b"CORE", elf.NT_PRSTATUS, _status(recorder.arch, thread))

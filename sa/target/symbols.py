@@ -41,13 +41,14 @@ class SymbolTable:
                     return self._bias + int(value)
         return None
 
+    def starting_at(self, address: int) -> NativeSymbol | None:
+        """The function or variable that starts here. It saves the sorting that `at` needs."""
+        key = struct.pack("<Q", (address - self._bias) % (1 << 64))
+        starts = _defined(self._entries_with(key, _VALUE_OFFSET))
+        return self._symbol(*starts[-1]) if starts else None
+
     def at(self, address: int) -> NativeSymbol | None:
         """The function or variable that holds this address."""
-        # Sorting takes far longer than a search for the few addresses that are exact starts.
-        if "_by_address" not in vars(self) and 0 <= address - self._bias < 1 << 64:
-            key = struct.pack("<Q", address - self._bias)
-            if starts := _defined(self._entries_with(key, _VALUE_OFFSET)):
-                return self._symbol(*starts[-1])
         index = bisect_right(self._by_address, address - self._bias, key=lambda row: row[0]) - 1
         if index < 0:
             return None

@@ -109,7 +109,7 @@ def test_a_live_process(tmp_path):
     assert histogram.returncode in (1, 3) and "snapshot" in histogram.stderr
 
     (tmp_path / "unpacked").write_bytes(content)
-    gdb = [vms.tool("gdb"), "-nx", "-batch", "-ex", "thread apply all bt 6"]
+    gdb = [vms.tool("gdb"), "-nx", "-batch", "-ex", "thread apply all bt 12"]
     command = [*gdb, java.jdk.tool("java"), tmp_path / "unpacked"]
     shown = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert f"LWP {java.pid}" in shown and "CallJavaMainInNewThread" in shown
