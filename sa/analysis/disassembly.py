@@ -26,7 +26,7 @@ from sa.oops.method import Method
 from sa.oops.search import MethodName
 from sa.progress import report_progress
 from sa.runtime.counts import counter_bits
-from sa.runtime.jvmci_counters import BenchmarkCounter, benchmark_counters
+from sa.runtime.jvmci_counters import BenchmarkCounters, benchmark_counters
 
 _TRAP_BLOB = "UncommonTrapBlob"
 _TRAP_REQUESTS, _ACTION_BITS = 256, 3  # a request is the complement of a reason and an action
@@ -126,8 +126,14 @@ class _Shared:
         return Value(THREAD, frozenset([thread_counters_offset(self.vm)]))
 
     @cached_property
-    def counters(self) -> dict[int, BenchmarkCounter]:
-        return {each.index: each for each in benchmark_counters(self.vm).counters}
+    def _counters(self) -> BenchmarkCounters:
+        return benchmark_counters(self.vm)
+
+    def counter(self, index: int) -> Counter:
+        name, value = f"counter {index}", 0 if self._counters.has_totals else None
+        if known := next((each for each in self._counters.counters if each.index == index), None):
+            name, value = f"{known.group}: {known.name}" if known.name else name, known.value
+        return Counter(name, value, benchmark_index=index)
 
 
 class _Annotator:
@@ -191,10 +197,7 @@ class _Annotator:
             return self._profiles.site(sorted(place.offsets))
         if not isinstance(place.base, Value) or place.base != self._shared.counters_field:
             return None
-        index = min(place.offsets) // 8
-        known = self._shared.counters.get(index)
-        name = f"{known.group}: {known.name}" if known and known.name else f"counter {index}"
-        counter = Counter(name, known.value if known else 0, benchmark_index=index)
+        counter = self._shared.counter(min(place.offsets) // 8)
         return CounterSite("benchmark", None, None, None, None, [counter])
 
     def _comment(self, effect: Effect) -> str | None:

@@ -32,15 +32,15 @@ class CodeBlob(VmRecord, ctype="CodeBlob"):
         """Where the constants start. The instructions follow them."""
         return self._place(CodeBlob._content_begin, CodeBlob._content_offset, self.address)
 
-    @property
+    @cached_property
     def code_begin(self) -> int:
         return self._place(CodeBlob._code_begin, CodeBlob._code_offset, self.address)
 
-    @property
+    @cached_property
     def code_end(self) -> int:
         return self._place(CodeBlob._code_end, CodeBlob._data_offset, self.address)
 
-    @property
+    @cached_property
     def code_size(self) -> int:
         """The instructions and their stubs."""
         return bounded(self.code_end - self.code_begin, _MAX_SECTION, "the size of a blob's code")
@@ -86,7 +86,7 @@ class NMethod(CodeBlob, ctype="nmethod"):
     _mutable_data_size = integer("_mutable_data_size")
     _relocation_size = integer("_relocation_size")
 
-    @property
+    @cached_property
     def state(self) -> str:
         """One of "not_installed", "in_use", "not_entrant" (running calls finish) or "dead"."""
         if self._state < 0:
@@ -136,7 +136,7 @@ class NMethod(CodeBlob, ctype="nmethod"):
             if self.has(self.vm, absolute) or self.has(self.vm, relative)
         ]
 
-    @property
+    @cached_property
     def _is_split(self) -> bool:
         """Whether the debug information lies outside the code cache."""
         return self.has(self.vm, NMethod._immutable_data)
@@ -159,7 +159,7 @@ class NMethod(CodeBlob, ctype="nmethod"):
             return range(start, self.address + self.size)
         return range(self.address + self._metadata_offset, self.scopes_section.start)
 
-    @property
+    @cached_property
     def scopes_section(self) -> range:
         if self._is_split:
             base = self._immutable_data
@@ -167,7 +167,7 @@ class NMethod(CodeBlob, ctype="nmethod"):
         start = self._place(NMethod._scopes_data_begin, NMethod._scopes_data_offset, self.address)
         return range(start, self.address + self._scopes_pcs_offset)
 
-    @property
+    @cached_property
     def pcs_section(self) -> range:
         if self._is_split:
             base = self._immutable_data

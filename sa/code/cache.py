@@ -1,6 +1,7 @@
 """The code cache: its heaps, and the blobs in them."""
 
 import re
+import struct
 
 from sa.code.blob import NMETHOD_NAMES, CodeBlob, NMethod
 from sa.errors import Damaged, bounded, incomplete
@@ -44,11 +45,18 @@ class CodeHeap(VmRecord, ctype="CodeHeap"):
         return [low + (start.start() << shift) for start in re.finditer(b"\0", segment_map)]
 
     def blob_addresses(self) -> list[int]:
-        blocks, header = self.block_addresses(), HeapBlock.sizeof(self.vm)
-        rows = HeapBlock.rows(self.vm, blocks, HeapBlock.used)
+        return list(self.blob_names())
+
+    def blob_names(self) -> dict[int, int]:
+        """The address of each blob's name, by the address of the blob."""
+        vm, blocks = self.vm, self.block_addresses()
+        header, used_at = HeapBlock.sizeof(vm), HeapBlock.offset_of(vm, HeapBlock.used)
+        gap = header + CodeBlob.offset_of(vm, CodeBlob.name) - used_at - 1
+        used_at, gap = (bounded(each, 1024, "an offset in a blob") for each in (used_at, gap))
+        rows = vm.target.unpack_each(struct.Struct(f"<{used_at}x?{gap}xQ"), blocks)
         if lost := rows.count(None):
             incomplete(f"{lost} blocks of the code cache cannot be read")
-        return [block + header for block, row in zip(blocks, rows, strict=True) if row and row[0]]
+        return {at + header: row[1] for at, row in zip(blocks, rows, strict=True) if row and row[0]}
 
     def blob_at(self, address: int) -> CodeBlob | None:
         vm, low, shift = self.vm, self.memory.low, self.segment_shift
@@ -87,11 +95,10 @@ def blob_at(vm: HotSpot, address: int) -> CodeBlob | None:
 
 
 def nmethods(vm: HotSpot) -> list[NMethod]:
-    """Every nmethod in any state, in order of address."""
-    blobs = [address for heap in code_heaps(vm) for address in heap.blob_addresses()]
-    pointers = [row[0] if row else 0 for row in CodeBlob.rows(vm, blobs, CodeBlob.name)]
-    is_nmethod = {pointer: _names_nmethod(vm, pointer) for pointer in set(pointers)}
-    return [NMethod(vm, at) for at, name in zip(blobs, pointers, strict=True) if is_nmethod[name]]
+    """Every nmethod in any state, heap by heap in order of address."""
+    names = {at: name for heap in code_heaps(vm) for at, name in heap.blob_names().items()}
+    is_nmethod = {name: _names_nmethod(vm, name) for name in set(names.values())}
+    return [NMethod(vm, at) for at, name in names.items() if is_nmethod[name]]
 
 
 def _names_nmethod(vm: HotSpot, name: int) -> bool:

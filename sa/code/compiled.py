@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from sa.code.blob import NMethod
-from sa.code.cache import blob_at, nmethods
+from sa.code.cache import HeapBlock, blob_at, nmethods
 from sa.code.prologue import Prologue, read_prologue
 from sa.code.scopes import DebugInfo, InlineNode
 from sa.errors import Damaged, NoMatch, incomplete
@@ -53,10 +53,8 @@ class CompiledMethod(NamedTuple):
 
     def is_present(self, vm: HotSpot) -> bool:
         """Whether a live VM still has this code."""
-        with suppress(Damaged):
-            blob = blob_at(vm, self.address)
-            return isinstance(blob, NMethod) and blob.compile_id == self.id and blob.state != "dead"
-        return False
+        nmethod = _nmethod_at(vm, self.address)
+        return nmethod is not None and nmethod.compile_id == self.id
 
 
 def compiled_methods(
@@ -109,6 +107,15 @@ def describe(vm: HotSpot, found: list[NMethod], *, inlined: bool = True) -> list
     return sorted(described, key=lambda each: each.id)
 
 
+def _nmethod_at(vm: HotSpot, address: int) -> NMethod | None:
+    """Unless it has died or been freed."""
+    with suppress(Damaged):
+        blob = blob_at(vm, address)
+        if isinstance(blob, NMethod) and blob.address == address and blob.state != "dead":
+            return blob
+    return None
+
+
 class _Reader:
     def __init__(self, vm: HotSpot, inlined: bool) -> None:
         self._vm = vm
@@ -135,17 +142,16 @@ class _Reader:
 
     def without_freed(self, described: list[CompiledMethod]) -> list[CompiledMethod]:
         """Look again: keep what is still there, and reread what was caught half made."""
-        present = {each.address for each in nmethods(self._vm)}
-        addresses = [each.address for each in described]
-        rows = NMethod.rows(self._vm, addresses, NMethod.compile_id, NMethod.method)
+        vm, header = self._vm, HeapBlock.sizeof(self._vm)
+        sound = [each for each in described if each.address not in self.problems]
+        blocks = HeapBlock.rows(vm, [each.address - header for each in sound], HeapBlock.used)
+        ids = NMethod.rows(vm, [each.address for each in sound], NMethod.compile_id)
         kept = [
             each
-            for each, row in zip(described, rows, strict=True)
-            if each.address in present
-            and each.address not in self.problems
-            and row == (each.id, each.method_address)
+            for each, used, now in zip(sound, blocks, ids, strict=True)
+            if used and used[0] and now == (each.id,)
         ]
-        again = [NMethod(self._vm, address) for address in self.problems if address in present]
+        again = [nmethod for address in self.problems if (nmethod := _nmethod_at(vm, address))]
         self.problems.clear()
         return kept + self.read(again)
 

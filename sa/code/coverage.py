@@ -35,50 +35,34 @@ def uncounted_branches(nmethod: NMethod, sites: list[CounterSite]) -> list[Uncou
             bytecode = code[record.bci]
             if count := sum(data.cells[cell] for cell in edges_of(record, bytecode)):
                 missing.append((bytecode, count))
-    flow = _Flow(code, counted, max(nmethod.entry_bci, 0)) if missing else None
-    is_intrinsic = bool(method.intrinsic_id and not counted)
+    if not missing:
+        return []
+    entries = [0, nmethod.entry_bci]  # C1's OSR code holds the whole method too
+    compiled, reachable = _reach(code, entries, counted), _reach(code, entries, {})
+
+    def reason(bytecode: Instruction) -> str | None:
+        if bytecode.bci not in reachable:
+            return "it is in an exception handler that C1 left out"
+        if bytecode.bci not in compiled:
+            return "it is behind a branch that C1 found to go one way only"
+        if bytecode.name.endswith("switch"):
+            return "C1 compiled this switch without counters"
+        return "C1 has its own code for this method" if method.intrinsic_id else None
+
     return [
-        UncountedBranch(
-            bytecode.bci,
-            method.line_at(bytecode.bci),
-            bytecode.name,
-            count,
-            flow.reason(bytecode)
-            or ("C1 has its own code for this method" if is_intrinsic else None),
-        )
-        for bytecode, count in missing
-        if flow
+        UncountedBranch(each.bci, method.line_at(each.bci), each.name, count, reason(each))
+        for each, count in missing
     ]
 
 
-class _Flow:
-    """What the compiler could reach. A branch that it folded counts only the edge that is left."""
-
-    def __init__(
-        self, code: dict[int, Instruction], counted: dict[int, set[int]], entry: int
-    ) -> None:
-        self._code = code
-        self._compiled = self._reach(entry, counted)
-        self._from_entry = self._reach(entry, {})
-        self._from_start = self._reach(0, {})
-
-    def reason(self, bytecode: Instruction) -> str | None:
-        if bytecode.bci in self._compiled:
-            is_switch = bytecode.name.endswith("switch")
-            return "C1 compiled this switch without counters" if is_switch else None
-        if bytecode.bci in self._from_entry:
-            return "it is behind a branch that C1 found to go one way only"
-        if bytecode.bci in self._from_start:
-            return "it cannot be reached from the OSR entry"
-        return "it is in an exception handler that C1 left out"
-
-    def _reach(self, entry: int, counted: dict[int, set[int]]) -> set[int]:
-        reached, pending = set(), [entry]
-        while pending:
-            if (bci := pending.pop()) not in reached and bci in self._code:
-                reached.add(bci)
-                pending += counted.get(bci) or _successors(self._code[bci])
-        return reached
+def _reach(code: dict[int, Instruction], entries: list[int], only: dict[int, set[int]]) -> set[int]:
+    """A branch that C1 has folded counts just the edge that is left, so `only` follows that one."""
+    reached, pending = set(), list(entries)
+    while pending:
+        if (bci := pending.pop()) not in reached and bci in code:
+            reached.add(bci)
+            pending += only.get(bci) or _successors(code[bci])
+    return reached
 
 
 def _successors(bytecode: Instruction) -> list[int]:

@@ -5,6 +5,7 @@ import struct
 from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 from sa.code.blob import NMethod
@@ -60,8 +61,9 @@ class InlineNode:
         while pending:
             depth, node = pending.pop()
             found.append((depth, node))
-            callees = sorted(node.children.values(), key=lambda callee: callee.caller_bci)
-            pending += [(depth + 1, callee) for callee in reversed(callees)]
+            if node.children:
+                callees = sorted(node.children.values(), key=attrgetter("caller_bci"))
+                pending += [(depth + 1, callee) for callee in reversed(callees)]
         return found
 
 

@@ -40,6 +40,7 @@ class ThreadCounters(NamedTuple):
 class BenchmarkCounters(NamedTuple):
     counters: list[BenchmarkCounter]  # those that have a name or a count, by index
     threads: list[ThreadCounters]  # those that have a count
+    has_totals: bool  # if so, a counter that is not listed is 0
 
 
 class _Sample(NamedTuple):
@@ -60,6 +61,7 @@ def benchmark_counters(vm: HotSpot) -> BenchmarkCounters:
         if isinstance(values, Damaged) or any(values)
     ]
     counted = [thread.values for thread in threads if not thread.is_excluded]
+    has_totals = sample.exited is not None and None not in counted
     names = _names(vm)
     indexes = {index for index, value in enumerate(sample.exited or ()) if value}
     indexes.update(names, *(thread.values or () for thread in threads))
@@ -67,11 +69,11 @@ def benchmark_counters(vm: HotSpot) -> BenchmarkCounters:
     for index in sorted(indexes):
         exited = sample.exited[index] if sample.exited else None
         total = None
-        if exited is not None and None not in counted:
+        if exited is not None and has_totals:
             total = exited + sum(values.get(index, 0) for values in counted if values)
         name, group = names.get(index) or (None, None)
         counters.append(BenchmarkCounter(index, name, group, total, exited))
-    return BenchmarkCounters(counters, threads)
+    return BenchmarkCounters(counters, threads, has_totals)
 
 
 def _counter_count(vm: HotSpot) -> int:

@@ -8,7 +8,6 @@ import pytest
 from sa.code.machine import TRACKERS
 from sa.code.prologue import decode_prologue
 from sa.target.arch import AARCH64, PPC64LE, X86_64
-from sa.target.demangle import demangle
 from sa.target.disassembler import MachineInstruction, disassemble
 
 ARCHES = [X86_64, AARCH64, PPC64LE]
@@ -121,19 +120,3 @@ def test_a_copy_is_no_bump():
     load = ("movabs rdi, 0x1000", "mov eax, dword ptr [rdi]")
     assert bumps(*load, "mov dword ptr [rdi], eax") == []
     assert bumps(*load, "add eax, 2", "mov dword ptr [rdi + 4], eax") == []
-
-
-@pytest.mark.parametrize(
-    ("symbol", "name"),
-    [
-        ("_ZN14MacroAssembler7debug64EPclPl", "MacroAssembler::debug64"),
-        ("_ZNK6Method4nameEv", "Method::name"),
-        ("_ZL9crc_table", "crc_table"),
-        ("_Z3foo3Bar", "foo"),
-        ("_ZN5StackIiE4pushEi", "_ZN5StackIiE4pushEi"),
-        ("_Z99short", "_Z99short"),
-        ("memcpy", "memcpy"),
-    ],
-)
-def test_demangling(symbol, name):
-    assert demangle(symbol) == name

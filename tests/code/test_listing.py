@@ -127,11 +127,9 @@ def test_optimized_and_osr_code(jdk, tmp_path):
     } <= comments
 
 
-def test_an_uncounted_branch_has_its_reason(jdk, tmp_path):
-    flags = ("-Xbatch", "-XX:TieredStopAtLevel=3", "-XX:Tier3BackEdgeThreshold=5000", *ONLY_SITES)
-    with running(jdk, "Sites", 5000, "twice", folder=tmp_path, flags=flags) as java:
-        text = run_sa("disasm", java.pid, "Sites.loop", "--sites", "--all").stdout
-    assert re.search(r"the ifge at bci 1, line 46, .*: it cannot be reached from the OSR", text)
+def test_an_uncounted_branch_has_its_reason(sites):
+    text = run_sa("disasm", sites.pid, "Sites$Late.guarded", "--sites").stdout
+    assert re.search(r"the if_icmpeq at bci 11, line 60, .* of 1: it is behind a branch", text)
 
 
 def test_a_full_code_cache_is_counted(jdk, tmp_path):

@@ -11,16 +11,15 @@ from sa.hotspot.tables import read_tables
 from sa.hotspot.vm import HotSpot
 from sa.target import elf
 from sa.target.arch import X86_64
-from sa.target.memory import WORD
 from sa.types import TypeDatabase, per_vm
 
 _EXITED_SYMBOL = "_ZN10JavaThread26_jvmci_old_thread_countersE"
 _WRITABLE, _EXECUTABLE = 2, 1
-# mov, lea or cmp between a register and an address relative to the next instruction
+# A mov, movzx or lea from an address relative to the next instruction, or `cmp byte [there], 0`.
 _X86_STATIC_ACCESS = re.compile(
-    rb"(?=[\x48\x4c][\x8b\x8d\x3b\x39][\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....))", re.S
+    rb"(?=(?:[\x8b\x8d\xb6][\x05\x0d\x15\x1d\x25\x2d\x35\x3d]|(\x80\x3d))(....)((?(1).)))", re.S
 )
-_NEARBY = 128
+_NEARBY = 320
 
 
 @per_vm
@@ -56,7 +55,7 @@ def exited_counters_slot(vm: HotSpot, sample: int) -> int | None:
 
 
 def probe_exited_counters(vm: HotSpot, sample: int) -> int | None:
-    """The code that adds up the counters reads their number, a thread's array and this pointer.
+    """The code that adds up the counters reads this pointer, a flag, and a thread's array.
 
     So it is a static that is read near both of the others, and the only such one that points to
     an allocation of the same size as a thread's array.
@@ -64,16 +63,16 @@ def probe_exited_counters(vm: HotSpot, sample: int) -> int | None:
     if vm.target.arch is not X86_64:
         return None
     field = re.escape(struct.pack("<i", thread_counters_offset(vm)))
-    count = vm.flags.number("JVMCICounterSize")
+    flag = vm.flags.address_of("JVMCICountersExcludeCompiler")
     candidates: set[int] = set()
     for start, text in _segments(vm, _EXECUTABLE, _EXECUTABLE):
         for use in re.finditer(field, text):
             window = max(use.start() - _NEARBY, 0), use.end() + _NEARBY
             statics = {
-                start + access.end(1) + int.from_bytes(access[1], "little", signed=True)
+                start + access.end(3) + int.from_bytes(access[2], "little", signed=True)
                 for access in _X86_STATIC_ACCESS.finditer(text, *window)
             }
-            if (count,) in vm.target.unpack_each(WORD, statics):
+            if flag in statics:
                 candidates |= statics
     found = [slot for slot in candidates if _points_to_twin(vm, slot, sample)]
     return found[0] if len(found) == 1 else None
