@@ -19,7 +19,14 @@ VERBS = {
     "The VM": ("ps", "info", "flags", "props", "perf"),
     "The JIT": ("methods", "why", "profile", "deopts", "code", "disasm", "counters", "top"),
     "Compilations": ("ci", "replay"),
-    "Threads, classes and heap": ("threads", "classes", "dumpclass", "histo", "heapdump"),
+    "Threads, classes and heap": (
+        "threads",
+        "classes",
+        "dumpclass",
+        "histo",
+        "heapdump",
+        "finalizers",
+    ),
     "Look closer": ("inspect", "whatis", "mem", "pmap", "bytecodes", "types", "shell"),
     "Pass it on": ("report", "snapshot"),
 }

@@ -22,11 +22,14 @@ class NewCode(NamedTuple):
 
 
 class Deoptimization(NamedTuple):
-    method: MethodName  # the compiled one
+    """A trap in a method or, without a reason, the loss of a method's tier 4 code."""
+
+    class_name: str
+    name: str
+    signature: str | None  # None where the VM's log cuts it off, as the bci
     times: int
-    reason: str | None  # None if the VM's short log has lost it, as the next two
-    trap_method: str | None  # where it happened: the compiled method, or one inlined into it
-    bci: int | None
+    reason: str | None = None
+    bci: int | None = None
 
 
 class CodeUse(NamedTuple):

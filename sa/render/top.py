@@ -57,10 +57,11 @@ def as_json(sample: Sample, methods: list[MethodRate]) -> dict[str, Any]:
         ],
         "deoptimizations": [
             {
-                **method_keys(each.method),
+                "class": each.class_name,
+                "name": each.name,
+                "signature": each.signature,
                 "count": each.times,
                 "reason": each.reason,
-                "trap_method": each.trap_method,
                 "bci": each.bci,
             }
             for each in sample.deoptimizations
@@ -145,10 +146,9 @@ class Dashboard:
         yield from ([] for _ in range(room - max(len(shown), 1)))
 
     def _panels(self, sample: Sample, width: int, height: int) -> list[Row]:
-        count = sum(each.times for each in sample.deoptimizations)
         panels: tuple[_Panel, ...] = (
             (f"COMPILED  {len(sample.compilations) / sample.seconds:,.0f}/s", self._compiled),
-            (f"DEOPTIMIZED  {count / sample.seconds:,.0f}/s", self._deoptimized),
+            ("DEOPTIMIZED", self._deoptimized),
             ("BUSY THREADS", lambda room: _threads(sample, room)),
         )
         if width < _WIDE:
@@ -168,9 +168,13 @@ class Dashboard:
 
     def _deoptimized(self, width: int) -> Iterator[Row]:
         for when, each in self._deoptimizations:
-            reason = f"{each.reason or 'code dropped'}{f' ×{each.times}' if each.times > 1 else ''}"
+            reason = (
+                f"{each.reason or 'code discarded'}{f' ×{each.times}' if each.times > 1 else ''}"
+            )
             head = [Styled(_clock(when), "dim"), " ", Styled(fit(reason, 16), "red"), " "]
-            yield [*head, *fit_name(each.method, width - 26)]
+            bci = "" if each.bci is None else f" @ {each.bci}"
+            name = f"{each.class_name.rpartition('.')[2]}.{each.name}{bci}"
+            yield [*head, fit(name, width - 26)]
 
 
 def _panel(title: str, rows: Callable[[int], Iterator[Row]], width: int, height: int) -> list[Row]:

@@ -37,7 +37,9 @@ def _fields(value: object) -> dict[str, object]:
 
 
 def _field(name: str, value: object) -> str:
-    is_address = name.endswith(("address", "begin", "start", "end", "id", "pc", "sp", "top"))
+    is_address = name.endswith(
+        ("address", "begin", "start", "end", "id", "pc", "sp", "top", "value")
+    )
     if is_address and isinstance(value, int) and value >= _LEAST_ADDRESS:
         return hex(value)
     return _brief(value)
@@ -46,6 +48,11 @@ def _field(name: str, value: object) -> str:
 def _brief(value: object) -> str:
     if isinstance(value, list | tuple | dict) and not _fields(value) and not _is_short(value):
         return f"<{type(value).__name__} of {len(value):,}>"
-    has_own_text = _fields(value) and type(value).__str__ is not object.__str__
-    text = f"<{type(value).__name__} {value}>" if has_own_text else repr(value)
+    kind, fields = type(value), _fields(value)
+    if not fields:
+        text = repr(value)
+    elif kind.__str__ is not object.__str__:
+        text = f"<{kind.__name__} {value}>"
+    else:
+        text = f"{kind.__name__}({', '.join(f'{k}={_field(k, v)}' for k, v in fields.items())})"
     return text if len(text) <= _WIDEST else text[: _WIDEST - 1] + "…"

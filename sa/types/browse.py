@@ -30,10 +30,12 @@ class TypeListing(NamedTuple):
 def browse_types(vm: Image, name: str | None = None, at: int | None = None) -> TypeListing:
     """One type by its name, or else every type, field and constant whose name has this in it."""
     types, typed = vm.types, (name or "").strip(" \t\r\n'\"`")
-    bare = typed.removeprefix("class ").removeprefix("struct ").rstrip("* ")
-    ctype = types.get(typed) if "*" not in typed else None
-    if ctype := ctype or (types.get(bare) if at is not None or "*" not in typed else None):
-        fields = [field for each in ctype.lineage() for field in each.fields.values()]
+    typed = typed.removeprefix("class ").removeprefix("struct ")
+    if at is not None:  # then a star comes from a pointer type, and is no wildcard
+        typed = typed.rstrip("* ")
+    if "*" not in typed and (ctype := types.get(typed)):
+        inherited = (field for each in ctype.lineage() for field in each.fields.values())
+        fields = [it for it in inherited if it.address is None or it.owner == ctype.name]
         constants = {k: v for k, v in types.constants.items() if k.startswith(f"{ctype.name}::")}
         return TypeListing([_entry(vm, ctype, fields, at)], dict(sorted(constants.items())))
     pattern = "*" + typed.lower().replace("[", "[[]") + "*"

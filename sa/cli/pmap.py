@@ -1,0 +1,14 @@
+from sa.cli.verb import verb
+from sa.jvm import Jvm
+from sa.render import places as render
+from sa.render.text import Answer
+
+
+@verb
+def pmap(vm: Jvm) -> Answer:
+    """Show the memory map: libraries, the Java heap, the code cache and the threads' stacks.
+
+    Example: sa pmap 4242
+    """
+    areas = vm.memory_map()
+    return Answer(lambda: render.map_json(areas), lambda: render.map_text(areas))

@@ -1,0 +1,1 @@
+"""Looking closer: what an address is, raw memory, and bytecodes."""

@@ -1,0 +1,120 @@
+"""Raw memory: its map, its words, and where a value occurs."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+from sa.code.cache import code_heaps
+from sa.errors import SaError, Unreadable, incomplete, salvage
+from sa.explore.places import Namer, Place, places_of, present_mappings
+from sa.hotspot.vm import HotSpot
+from sa.progress import report_progress
+from sa.target.memory import PAGE, Mapping
+
+if TYPE_CHECKING:
+    from sa.target.disassembler import MachineInstruction
+
+T = TypeVar("T")
+MAX_WORDS = 1 << 16
+_LONGEST_INSTRUCTION = 15
+_CHUNK = 4 << 20
+
+
+class Area(NamedTuple):
+    mapping: Mapping
+    use: str | None  # "Java heap", "code cache" or a thread's stack
+
+
+class Word(NamedTuple):
+    address: int
+    value: int
+    target: Place | None  # what the value points to, if it is an address
+
+
+def memory_map(vm: HotSpot) -> list[Area]:
+    namer = Namer(vm)
+    uses = {"Java heap": [namer.heap], "code cache": []}
+    with salvage("the place of the code cache"):
+        uses["code cache"] = [range(h.memory.low, h.memory.high_boundary) for h in code_heaps(vm)]
+
+    def use_of(mapping: Mapping) -> str | None:
+        for use, spans in uses.items():
+            if any(mapping.start in span for span in spans):
+                return use
+        place = namer.thread_place(mapping.start) if "w" in mapping.permissions else None
+        return place.description if place and place.kind == "stack" else None
+
+    return [Area(mapping, use_of(mapping)) for mapping in vm.target.mappings]
+
+
+def read_words(vm: HotSpot, address: int, count: int) -> list[Word]:
+    values = memoryview(_readable_part(vm, address, 8 * _checked(count), 8)).cast("Q").tolist()
+    places = places_of(vm, _all_of(values, count))
+    return [
+        Word(address + 8 * index, place.address, None if place.kind == "unmapped" else place)
+        for index, place in enumerate(places)
+    ]
+
+
+def read_instructions(vm: HotSpot, address: int, count: int) -> "list[MachineInstruction]":
+    from sa.target.disassembler import disassemble
+
+    code = _readable_part(vm, address, _LONGEST_INSTRUCTION * _checked(count))
+    return _all_of(list(islice(disassemble(vm.target.arch, code, address), count)), count)
+
+
+def find_word(vm: HotSpot, value: int) -> list[Place]:
+    """Each place in writable memory that holds these eight bytes. Only code need not be aligned."""
+    needle, found = value.to_bytes(8, "little"), []
+    for mapping, start, data in _writable_chunks(vm):
+        at = data.find(needle)
+        while 0 <= at < _CHUNK:
+            if at % 8 == 0 or "x" in mapping.permissions:
+                found.append(start + at)
+            if len(found) == MAX_WORDS:
+                incomplete(f"the search stopped at its limit of {MAX_WORDS:,} places")
+                return places_of(vm, found)
+            at = data.find(needle, at + 1)
+    return places_of(vm, found)
+
+
+def _checked(count: int) -> int:
+    if not 0 < count <= MAX_WORDS:
+        raise SaError(f"{count} is outside the limit of 1 to {MAX_WORDS:,}", "Read it in parts.")
+    return count
+
+
+def _all_of(found: list[T], count: int) -> list[T]:
+    if len(found) < count:
+        incomplete(f"the memory that can be read ends after {len(found):,} of {count:,}")
+    return found
+
+
+def _readable_part(vm: HotSpot, address: int, size: int, unit: int = 1) -> bytes:
+    """As many whole units as can be read, and at least one."""
+    data = vm.target.read(address, unit)
+    with suppress(Unreadable):
+        while (left := size - len(data)) > 0:
+            at = address + len(data)
+            data += vm.target.read(at, min(PAGE - at % PAGE, left))
+    return data[: len(data) - len(data) % unit]
+
+
+def _writable_chunks(vm: HotSpot) -> Iterator[tuple[Mapping, int, bytes]]:
+    """Each overlaps the next by seven bytes."""
+    spans = [
+        (mapping, start, end)
+        for mapping in present_mappings(vm)
+        if mapping.permissions.startswith("rw")
+        for start, end in vm.target.held(mapping.start, mapping.end)
+    ]
+    done, total = 0, sum(end - start for _, start, end in spans)
+    for mapping, start, end in spans:
+        for at in range(start, end, _CHUNK):
+            try:
+                yield mapping, at, bytes(vm.target.view(at, min(_CHUNK + 7, end - at)))
+            except Unreadable as error:
+                incomplete(f"part of the memory was not searched: {error.cause}")
+            done += min(_CHUNK, end - at)
+            report_progress("Searching", done, total)
