@@ -70,8 +70,8 @@ def test_nothing_is_written_over_a_file_or_through_a_link(program, tmp_path):
     assert [path.read_text() for path in out.iterdir()] == ["mine"]
     run_sa("dumpclass", program.pid, "Attributes*", "-o", out, "--force")
     assert (out / "Attributes$Use.class").read_bytes().startswith(b"\xca\xfe\xba\xbe")
-    (out / "java").symlink_to(elsewhere)
-    assert "is a link" in refusal("dumpclass", program.pid, "java.lang.Object", "-o", out)
+    (out / "sun").symlink_to(elsewhere)
+    assert "is a link" in refusal("dumpclass", program.pid, "sun.*", "-o", out)
     assert not list(elsewhere.iterdir())
 
 

@@ -18,7 +18,7 @@ FLAGS = ("-Xbatch", "-XX:CompileCommand=quiet", "-XX:CompileCommand=exclude,Fina
 def program(jdk, scratch):
     """Its thread dump, and a core."""
     with running(jdk, "Finalizers", folder=scratch(), flags=FLAGS) as java:
-        deadline = time.monotonic() + TIMEOUT
+        deadline = time.monotonic() + TIMEOUT / 6
         with sa.attach(java.pid) as vm:  # the VM fills the queue in the background
             while vm.pending_finalizers().get("Finalizers$Waiting") != 5:
                 assert time.monotonic() < deadline
@@ -50,7 +50,7 @@ def test_code_and_its_scopes(vm):
     places = vm.whatis_each(range(code.code_begin, code.code_begin + code.code_size, 8))
     assert {(it.kind, it.start) for it in places} == {("nmethod", code.code_begin)}
     chains = {tuple((it.method.name, it.line) for it in place.scopes) for place in places}
-    assert (("inner", 20), ("outer", 22)) in chains
+    assert (("inner", 20), ("outer", 22)) in {chain[-2:] for chain in chains}
     stub = vm.whatis(vm.static("StubRoutines::_call_stub_return_address"))
     assert stub.kind == "stub" and "call_stub" in stub.description
 

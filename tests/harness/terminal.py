@@ -24,14 +24,14 @@ class Terminal:
         self.tmux("send-keys", *keys)
 
     def type(self, text):
-        self.tmux("send-keys", "-l", text)
+        self.tmux("send-keys", "-l", "--", text)
 
     def resize(self, width, height):
         self.tmux("resize-window", "-x", width, "-y", height)
 
     def wait_for(self, wanted):
         """The screen, once it has this text, or once this function accepts it."""
-        deadline = time.monotonic() + TIMEOUT / 4
+        deadline = time.monotonic() + TIMEOUT / 6
         while True:
             screen = self.tmux("capture-pane", "-p")
             if wanted(screen) if callable(wanted) else wanted in screen:
