@@ -13,8 +13,7 @@ from sa.hotspot.layouts.code import heap_details
 from sa.hotspot.vm import HotSpot
 from sa.monitor.columns import Column, cells, columns_at, positions
 from sa.monitor.samples import CodeUse
-
-UNCOUNTED_TIERS = (1, 4)
+from sa.runtime.counts import UNCOUNTED_TIERS
 
 
 class Code(NamedTuple):

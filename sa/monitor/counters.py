@@ -9,15 +9,7 @@ from sa.hotspot.vm import HotSpot
 from sa.monitor.columns import Column, columns, positions
 from sa.oops.method import Method, MethodCounters
 from sa.oops.method_data import MethodData
-from sa.runtime.counts import counter_bits
-
-
-def is_untiered(vm: HotSpot) -> bool:
-    return bool(
-        not vm.flags.get("TieredCompilation")
-        and vm.flags.get("ProfileInterpreter")
-        and MethodCounters.has(vm, MethodCounters.interpreter_invocation_count)
-    )
+from sa.runtime.counts import counter_bits, keeps_calls_apart
 
 
 class Growth(NamedTuple):
@@ -34,7 +26,7 @@ class Counters:
         self.methods = methods
         fields = (Method.const, Method.counters, Method.data, Method.code_address)
         self._consts, counters, profiles, self.code = columns(vm, Method, methods, *fields)
-        untiered = is_untiered(vm)
+        untiered = keeps_calls_apart(vm)
         calls, loops = columns(
             vm,
             MethodCounters,

@@ -9,7 +9,7 @@ from sa.code.blob import NMethod
 from sa.errors import BadTarget, notice
 from sa.hotspot.vm import HotSpot
 from sa.monitor.classes import MethodSet
-from sa.monitor.code import UNCOUNTED_TIERS, CodeWatch
+from sa.monitor.code import CodeWatch
 from sa.monitor.columns import Column, columns
 from sa.monitor.counters import Counters, Growth
 from sa.monitor.deopts import DeoptWatch
@@ -17,6 +17,7 @@ from sa.monitor.samples import MethodRate, NewCode, Sample
 from sa.monitor.threads import ThreadWatch
 from sa.oops.method_names import method_names
 from sa.oops.search import MethodName
+from sa.runtime.counts import UNCOUNTED_TIERS
 from sa.target.process import Process
 
 
