@@ -8,13 +8,15 @@ from sa.errors import Damaged
 from sa.heap.memory import Image
 from sa.heap.pointers import Pointers
 from sa.heap.roots import Roots
-from sa.heap.shapes import Ints, Shapes
+from sa.heap.shapes import Ints, Shapes, ints_at
 from sa.hotspot.layouts.handles import reference_offsets
 from sa.oops.klass import ArrayKlass, Klass, instance_klass_at
+from sa.oops.references import FORWARDED
 from sa.types import integer
 
 _BATCH = 1 << 18  # references
 _SHORT_ARRAY = 32
+_HAS_BITMAP = 1 << 4  # among a StackChunk's flags
 _WEAK = ("java/lang/ref/WeakReference", "java/lang/ref/PhantomReference")
 _UNSEEN, _PLAIN, _ARRAY, _SPECIAL = range(4)
 
@@ -26,7 +28,10 @@ class _Reference(Klass, ctype="InstanceKlass"):
 
 
 class Graph:
-    """`damaged` collects the objects whose references could not be read."""
+    """`damaged` collects the objects whose references could not be read.
+
+    If `guesses` is a list, what may or may not be a reference goes there and not among the edges.
+    """
 
     def __init__(
         self, shapes: Shapes, image: Image, pointers: Pointers, roots: Roots, with_weak: bool
@@ -40,7 +45,7 @@ class Graph:
         self._links = {image.place(holder): held for holder, held in roots.links.items()}
         self._links.pop(-1, None)
         holders = shapes.kinds(image.words, np.array(list(self._links), np.int64))
-        self._special = {shapes.mirror, shapes.stack_chunk, *holders.tolist()}
+        self._special = {shapes.mirror, *holders.tolist()}
         self._statics_count_at = shapes.vm.static("java_lang_Class::_static_oop_field_count_offset")
         # By kind: how it is read, and its slots, which also lie end to end in `_all_slots`.
         self._forms, self._firsts, self._counts = np.zeros((3, shapes.room), np.int64)
@@ -49,6 +54,7 @@ class Graph:
         self._all_slots = np.zeros(1024, np.int64)
         self._slot_count = 0
         self.damaged: list[int] = []
+        self.guesses: list[int] | None = None
 
     def edges(self, places: Ints) -> Iterator[Edges]:
         """The references of many objects, in batches of a bounded size."""
@@ -65,21 +71,24 @@ class Graph:
             targets = [self.targets(place) or [] for place in special]
             addresses = np.array([each for held in targets for each in held], np.uint64)
             yield np.repeat(special, list(map(len, targets))), addresses.view(np.int64)
-        yield from self._batches(places, self._firsts.take(kinds), self._counts.take(kinds), True)
-        if (arrays := forms == _ARRAY).any():
-            owners = places[arrays]
-            lengths = self._shapes.lengths(self._image.words, owners)
-            fits = owners * self._per_word + lengths < len(self._slots)
-            self.damaged += owners[~fits].tolist()
-            yield from self._batches(
-                owners, self._firsts.take(kinds[arrays]), lengths * fits, False
-            )
+        for owners, slots in _slots_of(places, self._firsts.take(kinds), self._counts.take(kinds)):
+            yield owners, self._addresses_in(self._all_slots.take(slots) + owners * self._per_word)
+        if (are_arrays := forms == _ARRAY).any():
+            arrays = places[are_arrays]
+            lengths = self._shapes.lengths(self._image.words, arrays)
+            fits = arrays * self._per_word + lengths < len(self._slots)
+            self.damaged += arrays[~fits].tolist()
+            firsts = arrays * self._per_word + self._firsts.take(kinds[are_arrays])
+            for owners, slots in _slots_of(arrays, firsts, lengths * fits):
+                yield owners, self._addresses_in(slots)
+        if (are_chunks := kinds == self._shapes.stack_chunk).any():
+            yield from self._stack_edges(places[are_chunks])
 
     def targets(self, place: int) -> list[int] | None:
         """What one object refers to, with nulls; None if `edges` is the better way to ask."""
         try:
             kind = self._shapes.kind(self._words[place + self._shapes.header_word])
-            if not kind or kind not in self._layouts:
+            if kind not in self._layouts or kind in (0, self._shapes.stack_chunk):
                 return None
             form, offsets = self._layouts[kind]
             first, slots, address = place * self._per_word, self._slots, self._pointers.address
@@ -93,24 +102,39 @@ class Graph:
             self.damaged.append(place)
             return []
 
-    def stack_references(self, place: int) -> list[int]:
-        """What the frames of a parked virtual thread hold: each word that points to an object."""
-        shapes, image = self._shapes, self._image
+    def _stack_edges(self, chunks: Ints) -> Iterator[Edges]:
+        """The frames of parked virtual threads. A collection gives most a bitmap of references."""
+        shapes, words, per_word = self._shapes, self._image.words, self._per_word
         kind = shapes.stack_chunk
-        stack = image.words[place + shapes.classes[kind].layout_helper // 8 :]
-        top, size = (self._int(place, shapes.field_offset(kind, name)) for name in ("sp", "size"))
-        stack = stack[max(top - 2, 0) : size]  # the saved frame pointer may hold one
-        addresses = np.concatenate(
-            [stack, self._pointers.addresses(stack.view(self._slots.format))]
-        )
-        addresses = addresses[image.places(addresses) >= 0]
-        is_object = shapes.known_kinds(image.words, image.places(addresses)) != 0
-        return list(set(addresses[is_object].tolist()))
+        header = shapes.classes[kind].layout_helper // 8
+        sp_at, size_at, flags_at = (shapes.field_offset(kind, x) for x in ("sp", "size", "flags"))
+        tops = np.maximum(ints_at(words, chunks, sp_at) - 2, 0)  # with the saved frame pointer
+        counts = np.clip(ints_at(words, chunks, size_at) - tops, 0, len(words))
+        for owners, slots in _slots_of(chunks, (header + tops) * per_word, counts * per_word):
+            bitmaps = owners + header + ints_at(words, owners, size_at)
+            bits = slots - header * per_word
+            slots += owners * per_word
+            flags = ints_at(words, owners, flags_at & ~3) >> 8 * (flags_at & 3)
+            has_bitmap = flags & _HAS_BITMAP != 0
+            is_exact = has_bitmap & (
+                words.take(bitmaps + (bits >> 6), mode="clip") >> (bits & 63) & 1 == 1
+            )
+            yield owners[is_exact], self._addresses_in(slots[is_exact])
+            owners, slots = owners[~has_bitmap], slots[~has_bitmap]
+            for guesses in (self._addresses_in(slots), words.take(slots // per_word, mode="clip")):
+                places = self._image.places(guesses)
+                is_object = (places >= 0) & (shapes.known_kinds(words, np.maximum(places, 0)) != 0)
+                is_object &= words.take(places) & FORWARDED != FORWARDED
+                if self.guesses is None:
+                    yield owners[is_object], guesses[is_object]
+                else:
+                    self.guesses += guesses[is_object].tolist()
+
+    def _addresses_in(self, slots: Ints) -> Ints:
+        return self._pointers.addresses(self._pointers.slots.take(slots, mode="clip"))
 
     def _beyond_fields(self, place: int, kind: int) -> list[int]:
         held = self._links.get(place, [])
-        if kind == self._shapes.stack_chunk:
-            return self.stack_references(place)
         if kind != self._shapes.mirror:
             return held
         first = (place + self._shapes.classes[kind].layout_helper // 8) * self._per_word
@@ -119,23 +143,6 @@ class Graph:
 
     def _int(self, place: int, offset: int) -> int:
         return self._words[place + offset // 8] >> 8 * (offset % 8) & 0xFFFFFFFF
-
-    def _batches(
-        self, owners: Ints, firsts: Ints, counts: Ints, are_fields: bool
-    ) -> Iterator[Edges]:
-        """Each owner has `counts` slots from `firsts` on: in `_all_slots`, or else in itself."""
-        ends = np.cumsum(counts)
-        shifts = firsts - (ends - counts)
-        for low in range(0, int(ends[-1]), _BATCH):
-            high = min(low + _BATCH, int(ends[-1]))
-            part = slice(ends.searchsorted(low, "right"), ends.searchsorted(high) + 1)
-            taken = np.minimum(ends[part], high) - np.maximum(ends[part] - counts[part], low)
-            slots = np.arange(low, high) + np.repeat(shifts[part], taken)
-            if are_fields:
-                slots = self._all_slots.take(slots)
-            sources = np.repeat(owners[part], taken)
-            slots += sources * self._per_word
-            yield sources, self._pointers.addresses(self._pointers.slots.take(slots, mode="clip"))
 
     def _learn(self, kind: int, example: int) -> int:
         """Work out a kind's slots. Gives its mirror, which any instance keeps alive."""
@@ -176,3 +183,14 @@ class Graph:
             if field.is_reference and not (is_weak and field.name == "referent")
         }
         return sorted(own.union(offsets))
+
+
+def _slots_of(owners: Ints, firsts: Ints, counts: Ints) -> Iterator[tuple[Ints, Ints]]:
+    """Each owner as often as its count, beside the numbers from its first on, in batches."""
+    ends = np.cumsum(counts)
+    shifts = firsts - (ends - counts)
+    for low in range(0, int(ends[-1]), _BATCH):
+        high = min(low + _BATCH, int(ends[-1]))
+        part = slice(ends.searchsorted(low, "right"), ends.searchsorted(high) + 1)
+        taken = np.minimum(ends[part], high) - np.maximum(ends[part] - counts[part], low)
+        yield np.repeat(owners[part], taken), np.arange(low, high) + np.repeat(shifts[part], taken)

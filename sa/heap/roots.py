@@ -5,7 +5,8 @@ from contextlib import suppress
 from enum import StrEnum
 from typing import NamedTuple
 
-from sa.errors import Damaged, salvage
+from sa.errors import Damaged, Unsupported, incomplete, salvage
+from sa.heap.memory import Image
 from sa.heap.regions import reserved_range
 from sa.heap.shapes import Shapes
 from sa.hotspot.layouts.handles import (
@@ -15,10 +16,15 @@ from sa.hotspot.layouts.handles import (
     storage_references,
     universe_words,
 )
+from sa.hotspot.vm import HotSpot
 from sa.oops.klass import ClassLoaderData, InstanceKlass, Klass
 from sa.oops.loaders import class_list_offset
 from sa.oops.objects import JavaObject
+from sa.oops.references import FORWARDED
 from sa.runtime.java_thread import JavaThread, java_threads
+from sa.runtime.stacks.describe import Options
+from sa.runtime.stacks.dump import thread_dump
+from sa.runtime.stacks.results import ThreadStack
 from sa.types import integer
 
 _LOADERS_FOR_LIFE = ("jdk/internal/loader/ClassLoaders$", "sun/misc/Launcher$")
@@ -43,22 +49,6 @@ class Root(NamedTuple):
     depth: int = -1  # of the frame
 
 
-class Frame(NamedTuple):
-    klass: int
-    class_name: str
-    name: str
-    signature: str
-    source_file: str | None
-    line: int | None
-    is_native: bool
-
-
-class Thread(NamedTuple):
-    name: str | None
-    object: int
-    frames: list[Frame]
-
-
 class _Thread(JavaThread):
     local_handles = integer("_active_handles")
     exception = integer("_exception_oop")
@@ -69,17 +59,19 @@ class _Thread(JavaThread):
 class Roots:
     """`links` are the references that the VM holds on behalf of a loader or a class."""
 
-    def __init__(self, shapes: Shapes, storages: list[Storage]) -> None:
+    def __init__(
+        self, shapes: Shapes, image: Image, storages: list[Storage], with_parked: bool
+    ) -> None:
         self._vm, self._shapes, self._model = shapes.vm, shapes, shapes.model
-        self._reserved = reserved_range(self._vm)
+        self._image = image
         self.roots: list[Root] = []
-        self.threads: list[Thread] = []
+        self.threads: list[ThreadStack] = []
         self.links: dict[int, list[int]] = {}
         self.mirrors: dict[int, int] = {}  # by kind
         self.loaders: dict[int, int] = {}  # by kind; 0 for the boot loader
         self._add_classes()
         with salvage("what the threads refer to"):
-            self._add_threads()
+            self._add_threads(with_parked)
         for storage in storages:
             with salvage(f"what the VM's {storage.name} handles refer to"):
                 kind = RootKind.JNI_GLOBAL if storage.name == "JNI Global" else RootKind.VM
@@ -91,17 +83,27 @@ class Roots:
     def _add(self, kind: RootKind, addresses: Iterable[int], *where: int) -> None:
         self.roots += (Root(kind, address, *where) for address in addresses if address)
 
-    def _resolved(self, references: Iterable[int]) -> list[int]:
-        return [self._model.resolve(reference) for reference in references]
+    def select(self, with_weak: bool) -> list[Root]:
+        return [root for root in self.roots if with_weak or root.kind != RootKind.WEAK]
 
-    def _objects_among(self, values: Iterable[int], thread: int = 0) -> Iterator[int]:
+    def is_guess(self, root: Root) -> bool:
+        """Between safepoints the VM does not say which words of a frame are references."""
+        if root.kind != RootKind.FRAME:
+            return False
+        thread = self.threads[root.thread]
+        return (thread.carrier or thread).vm_state == "in_Java"
+
+    def _resolved(self, references: Iterable[int], thread: int = 0) -> list[int]:
+        return [self._model.resolve(reference, thread) for reference in references]
+
+    def _objects_among(self, values: Iterable[int]) -> Iterator[int]:
         """Of words that may be anything, those that point to the header of an object."""
         for value in values:
-            if value in self._reserved and value % self._model.alignment == 0:
+            if self._image.place(value) >= 0:
                 with suppress(Damaged):
-                    address = self._model.resolve(value, thread)
-                    if self._model.klass_of(address) in self._shapes.kind_of:
-                        yield address
+                    is_stale = self._vm.target.word(value) & FORWARDED == FORWARDED
+                    if not is_stale and self._model.klass_of(value) in self._shapes.kind_of:
+                        yield value
 
     def _add_classes(self) -> None:
         by_loader: dict[int, list[int]] = {}
@@ -136,24 +138,19 @@ class Roots:
     def _lives_for_good(self, loader: int) -> bool:
         return JavaObject(self._vm, loader).klass.internal_name.startswith(_LOADERS_FOR_LIFE)
 
-    def _add_threads(self) -> None:
-        natives = {each.tid: each.registers for each in self._vm.target.threads()}
-        for index, each in enumerate(java_threads(self._vm)):
-            thread = _Thread(self._vm, each.address)
-            held = thread.object
-            self.threads.append(Thread(thread.name, held.address if held else 0, []))
-            self._add(RootKind.THREAD, [self.threads[-1].object], index)
+    def _add_threads(self, with_parked: bool) -> None:
+        self.threads = stacks_with_references(self._vm, with_parked)
+        for index, thread in enumerate(self.threads):
+            self._add(RootKind.THREAD, [thread.object_address or 0], index)
+            for depth, frame in enumerate(thread.frames):
+                self._add(RootKind.FRAME, self._objects_among(frame.references), index, depth)
+        indexes = {thread.address: index for index, thread in enumerate(self.threads)}
+        for each in java_threads(self._vm):
+            record, index = _Thread(self._vm, each.address), indexes.get(each.address, -1)
             fields = (_Thread.exception, _Thread.pending_exception, _Thread.result)
-            values = [thread.raw(field) for field in fields if thread.has(self._vm, field)]
-            self._add(RootKind.VM, self._objects_among(values, thread.address), index)
-            handles = chunked_handles(self._vm, thread.local_handles)
-            self._add(RootKind.JNI_LOCAL, self._objects_among(handles, thread.address), index)
-            registers = thread.os_thread and natives.get(thread.os_thread.tid)
-            if registers and thread.stack_holds(registers.sp):
-                words = self._vm.target.array(
-                    registers.sp & ~7, "Q", (thread.stack_base - registers.sp) // 8
-                )
-                self._add(RootKind.FRAME, self._objects_among(set(words), thread.address), index)
+            held = [record.raw(field) for field in fields if record.has(self._vm, field)]
+            held += chunked_handles(self._vm, record.local_handles)
+            self._add(RootKind.JNI_LOCAL, self._resolved(held, each.address), index)
 
     def _add_statics(self) -> None:
         """Before there were storages for them, the VM kept such references in plain variables."""
@@ -162,4 +159,14 @@ class Roots:
             for kind, name in ((RootKind.JNI_GLOBAL, "global"), (RootKind.WEAK, "weak_global")):
                 handles = chunked_handles(vm, vm.static(f"JNIHandles::_{name}_handles"))
                 self._add(kind, self._objects_among(handles))
-        self._add(RootKind.VM, self._objects_among(universe_words(vm)))
+        reserved = reserved_range(vm)
+        candidates = self._resolved(word for word in universe_words(vm) if word in reserved)
+        self._add(RootKind.VM, self._objects_among(candidates))
+
+
+def stacks_with_references(vm: HotSpot, with_parked: bool) -> list[ThreadStack]:
+    try:
+        return thread_dump(vm, Options(references=True, parked_virtual=with_parked))
+    except Unsupported as error:
+        incomplete(f"what the threads' stacks refer to is missing: {error.cause}")
+        return []

@@ -111,7 +111,7 @@ class Shapes:
 
     def lengths(self, words: Ints, starts: Ints) -> Ints:
         """Of arrays. For other objects the result means nothing."""
-        return _ints_at(words, starts, self.model.header_size)
+        return ints_at(words, starts, self.model.header_size)
 
     def sizes(self, words: Ints, starts: Ints, kinds: Ints) -> Ints:
         """In words."""
@@ -119,10 +119,10 @@ class Shapes:
         sizes *= self._element_bytes.take(kinds)
         sizes += self._fixed_bytes.take(kinds)
         if (mirrors := kinds == self.mirror).any():  # a class's statics lie in its mirror
-            own = 8 * _ints_at(words, starts[mirrors], self._mirror_size_at)
+            own = 8 * ints_at(words, starts[mirrors], self._mirror_size_at)
             sizes[mirrors] = np.maximum(own, sizes[mirrors])
         if self.stack_chunk > 0 and (chunks := kinds == self.stack_chunk).any():
-            stack = _ints_at(words, starts[chunks], self._stack_size_at)
+            stack = ints_at(words, starts[chunks], self._stack_size_at)
             bitmap = (stack * (8 // self.model.reference_size) + 63) // 64
             sizes[chunks] += 8 * (stack + bitmap)
         sizes >>= 3
@@ -197,7 +197,7 @@ class Shapes:
         return np.where(self._sorted[at] == keys, self._kinds[at], 0).astype(np.int64)
 
 
-def _ints_at(words: Ints, starts: Ints, offset: int) -> Ints:
+def ints_at(words: Ints, starts: Ints, offset: int) -> Ints:
     """The unsigned 32-bit field at `offset` in each object."""
     values = words[min(offset // 8, len(words) - 1) :].take(starts, mode="clip")
     if offset % 8:

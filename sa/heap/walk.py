@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
@@ -36,13 +36,15 @@ class Heap:
     With `storages` it also takes the roots and an image, and then it outlasts the pause.
     """
 
-    def __init__(self, vm: HotSpot, live: bool, storages: list[Storage] | None) -> None:
+    def __init__(
+        self, vm: HotSpot, live: bool, storages: list[Storage] | None, with_parked: bool
+    ) -> None:
         self.vm = vm
         self.live = live
         self.is_traced = live or collector_name(vm) in _TRACED
         self.shapes = Shapes(vm)
         self.regions = heap_regions(vm)
-        self._traces: list[tuple[Graph, Trace]] = []
+        self._lost = 0
         self.is_streamed = vm.target.is_live and storages is None
         if self.is_streamed:
             self._used = [region for region in self.regions if region.top > region.start]
@@ -57,7 +59,7 @@ class Heap:
             from sa.heap.roots import Roots
 
             self.pointers = pointers_in(vm, self.image)
-            self.roots = Roots(self.shapes, storages)
+            self.roots = Roots(self.shapes, self.image, storages, with_parked)
 
     @property
     def counted(self) -> str:
@@ -87,14 +89,19 @@ class Heap:
 
     def trace(self, with_weak: bool, goal: int | None = None) -> "Trace":
         """Mark what the roots lead to. With a `goal`, stop there and remember the way."""
-        from sa.heap.roots import RootKind
         from sa.heap.trace import Trace
 
-        graph = self.graph(with_weak)
+        graph, roots = self.graph(with_weak), self.roots.select(with_weak)
         trace = Trace(graph, self.image, keep_parents=goal is not None)
-        roots = (root for root in self.roots.roots if with_weak or root.kind != RootKind.WEAK)
-        trace.run((root.address for root in roots), goal)
-        self._traces.append((graph, trace))
+        if goal is not None:
+            trace.run((root.address for root in roots), goal)
+            return trace
+        # A wrong guess leads to dead objects, whose references may dangle without any damage.
+        graph.guesses = guesses = [root.address for root in roots if self.roots.is_guess(root)]
+        trace.run(root.address for root in roots if not self.roots.is_guess(root))
+        self._lost += len(graph.damaged) + trace.lost
+        graph.guesses = None
+        trace.run(guesses)
         return trace
 
     def problems(self) -> list[str]:
@@ -103,7 +110,7 @@ class Heap:
             f"{len(gap):,} bytes at {gap.start:#x} are missing: they do not hold sound objects"
             for gap in self._parser.gaps
         ]
-        if lost := sum(len(graph.damaged) + trace.lost for graph, trace in self._traces):
+        if lost := self._lost:
             problems.append(f"{lost:,} references lead to no sound object, so objects are missing")
         return problems
 
@@ -137,11 +144,17 @@ def read_heap(
     attempts_left = _ATTEMPTS if pauses.can_wait else 1
     while True:
         attempts_left -= 1
-        storages = find_storages(vm) if needs_roots else None
+        storages = _prepare_roots(vm) if needs_roots else None
         try:
             with collect_notices() as notices, ExitStack() as pause:
                 pause.enter_context(pauses.at_rest())
-                heap = Heap(vm, live, storages)
+                heap = Heap(vm, live, storages, with_parked=with_roots)
+                if (
+                    attempts_left
+                    and needs_roots
+                    and any(t.problem for t in heap.roots.threads if t.address)
+                ):
+                    continue
                 in_pause(heap)
                 if not heap.is_streamed:
                     pause.close()
@@ -160,3 +173,13 @@ def read_heap(
     if len(problems) > _MAX_WARNINGS:
         incomplete(f"{len(problems) - _MAX_WARNINGS:,} more parts of the heap are missing")
     return result, pauses.seconds
+
+
+def _prepare_roots(vm: HotSpot) -> list[Storage]:
+    """Do ahead of the pause what need not be in it. Decoded code is remembered."""
+    from sa.heap.roots import stacks_with_references
+
+    if vm.target.is_live:
+        with collect_notices(), suppress(Damaged):
+            stacks_with_references(vm, with_parked=False)
+    return find_storages(vm)
