@@ -8,7 +8,7 @@ import numpy as np
 
 from sa.errors import Damaged
 from sa.heap.regions import Region
-from sa.heap.walk import Heap, read_heap
+from sa.heap.walk import Heap, Scope, read_heap
 from sa.hotspot.launch import collector_name
 from sa.hotspot.vm import HotSpot
 
@@ -59,7 +59,7 @@ class Histogram:
 
 
 def histogram(vm: HotSpot, live: bool) -> Histogram:
-    (classes, counted, spaces), pause = read_heap(vm, _count, live)
+    (classes, counted, spaces), pause = read_heap(vm, _count, Scope.of(live))
     classes.sort(key=lambda each: (-each.bytes, each.name))
     limit = vm.flags.number("MaxHeapSize")
     return Histogram(classes, counted, collector_name(vm), spaces, limit, pause)
@@ -76,7 +76,7 @@ def _count(heap: Heap) -> tuple[list[ClassUsage], str, list[Space]]:
         for kind, klass in shapes.classes.items()
         if kind in shapes.names and counts[kind]
     ]
-    return classes, heap.counted, _spaces(heap.regions, 8 * int(words[0]))
+    return classes, heap.scope.value, _spaces(heap.regions, 8 * int(words[0]))
 
 
 def _name(heap: Heap, kind: int) -> str:

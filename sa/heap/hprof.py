@@ -21,7 +21,7 @@ from sa.heap.hprof_records import (
 )
 from sa.heap.roots import Root, RootKind
 from sa.heap.shapes import Ints
-from sa.heap.walk import Heap, read_heap
+from sa.heap.walk import Heap, Scope, read_heap
 from sa.hotspot.vm import HotSpot
 from sa.oops.fields import JavaField
 from sa.oops.klass import InstanceKlass, instance_klass_at
@@ -67,13 +67,13 @@ def dump_heap(vm: HotSpot, path: Path, live: bool, compress: bool, force: bool) 
             dump = _Dump(heap, classes)
             for piece in dump.pieces():
                 out.write(piece)
-        return dump.objects, len(dump.kinds), heap.counted
+        return dump.objects, len(dump.kinds), heap.scope.value
 
     file: BinaryIO
     with whole_file(path, force) as file:
         if vm.target.is_live:
             _learn_fields(vm)
-        counts, pause = read_heap(vm, write, live, with_roots=True, in_pause=describe)
+        counts, pause = read_heap(vm, write, Scope.of(live), with_roots=True, in_pause=describe)
         return HeapDump(path, file.tell(), *counts, pause)
 
 
@@ -105,7 +105,6 @@ class _Dump:
         self._fields = {kind: self._instance_fields(kind) for kind in self.kinds}
         mirror = classes.get(heap.shapes.mirror, _Class([], 0))
         self._mirror_offsets = {each.name: each.offset for each in mirror.fields}
-        self._klass_word = heap.vm.static("java_lang_Class::_klass_offset") // 8
         self._ids: dict[str, int] = {}
         self.objects = 0
 
@@ -234,7 +233,7 @@ class _Dump:
             keep = is_written.take(found.kinds)
             # A class has its own record; only those of the primitive types are plain instances.
             mirrors = np.flatnonzero(found.kinds == heap.shapes.mirror)
-            keep[mirrors] &= heap.image.words[places[mirrors] + self._klass_word] == 0
+            keep[mirrors] &= heap.image.words[places[mirrors] + heap.shapes.mirrored_class_word] == 0
             part = (places, found.addresses, found.kinds)
             if keep.any():
                 parts.append(part if keep.all() else tuple(each[keep] for each in part))

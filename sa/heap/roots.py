@@ -11,7 +11,8 @@ from sa.heap.regions import reserved_range
 from sa.heap.shapes import Shapes
 from sa.hotspot.layouts.handles import (
     Storage,
-    chunked_handles,
+    jni_handles,
+    suspended_handles,
     loader_handles,
     storage_references,
     universe_words,
@@ -25,6 +26,7 @@ from sa.runtime.java_thread import JavaThread, java_threads
 from sa.runtime.stacks.describe import Options
 from sa.runtime.stacks.dump import thread_dump
 from sa.runtime.stacks.results import ThreadStack
+from sa.target.arch import Registers
 from sa.types import integer
 
 _LOADERS_FOR_LIFE = ("jdk/internal/loader/ClassLoaders$", "sun/misc/Launcher$")
@@ -145,19 +147,28 @@ class Roots:
             for depth, frame in enumerate(thread.frames):
                 self._add(RootKind.FRAME, self._objects_among(frame.references), index, depth)
         indexes = {thread.address: index for index, thread in enumerate(self.threads)}
+        registers = {each.tid: each.registers for each in self._vm.target.threads()}
         for each in java_threads(self._vm):
-            record, index = _Thread(self._vm, each.address), indexes.get(each.address, -1)
-            fields = (_Thread.exception, _Thread.pending_exception, _Thread.result)
-            held = [record.raw(field) for field in fields if record.has(self._vm, field)]
-            held += chunked_handles(self._vm, record.local_handles)
-            self._add(RootKind.JNI_LOCAL, self._resolved(held, each.address), index)
+            held = self._native_references(_Thread(self._vm, each.address), registers)
+            objects = self._objects_among(self._resolved(held, each.address))
+            self._add(RootKind.JNI_LOCAL, objects, indexes.get(each.address, -1))
+
+    def _native_references(self, thread: _Thread, registers: dict[int, Registers | None]) -> list[int]:
+        vm, reserved = self._vm, reserved_range(self._vm)
+        fields = (_Thread.exception, _Thread.pending_exception, _Thread.result)
+        held = [thread.raw(field) for field in fields if thread.has(vm, field)]
+        held += jni_handles(vm, thread.local_handles)
+        own = registers.get(thread.os_thread.tid) if thread.os_thread else None
+        if thread.stack_holds(sp := thread.anchor.sp or (own.sp if own else 0)):
+            held += suspended_handles(vm, thread.address, range(sp & ~7, thread.stack_base))
+        return [each for each in held if each in reserved]
 
     def _add_statics(self) -> None:
         """Before there were storages for them, the VM kept such references in plain variables."""
         vm = self._vm
         if "OopStorage" not in vm.types:
             for kind, name in ((RootKind.JNI_GLOBAL, "global"), (RootKind.WEAK, "weak_global")):
-                handles = chunked_handles(vm, vm.static(f"JNIHandles::_{name}_handles"))
+                handles = jni_handles(vm, vm.static(f"JNIHandles::_{name}_handles"))
                 self._add(kind, self._objects_among(handles))
         reserved = reserved_range(vm)
         candidates = self._resolved(word for word in universe_words(vm) if word in reserved)

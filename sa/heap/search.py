@@ -1,37 +1,54 @@
 """Finding objects: those of a class, and the one that holds an address."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
+from sa.errors import incomplete
+from sa.heap.fields import MAX_NODES, JavaValues, Node, unfold
 from sa.heap.memory import Stream
 from sa.heap.parse import Parser
 from sa.heap.regions import heap_regions, reserved_range
 from sa.heap.shapes import Ints, Shapes
 from sa.heap.stretches import stretches_of
-from sa.heap.walk import Heap, read_heap
+from sa.heap.walk import Heap, Scope, read_heap
 from sa.hotspot.launch import collector_name
 from sa.hotspot.layouts.zgc import zgc
 from sa.hotspot.vm import HotSpot
 from sa.oops.objects import JavaObject
 
 
-def instance_addresses(vm: HotSpot, klasses: Iterable[int], live: bool = False) -> Ints:
-    """Of the objects of exactly these classes, which are given by their addresses."""
-    wanted = set(klasses)
-
-    def collect(heap: Heap) -> Ints:
-        is_wanted = np.zeros(heap.shapes.room, np.bool_)
-        is_wanted[[kind for at, kind in heap.shapes.kind_of.items() if at in wanted]] = True
-        parts = [found.select(is_wanted.take(found.kinds)).addresses for found in heap.objects()]
-        return np.concatenate([np.zeros(0, np.int64), *parts])
-
-    return read_heap(vm, collect, live)[0]
+class Instances(NamedTuple):
+    total: int
+    shown: list[Node]
 
 
 def instances_of(vm: HotSpot, *klasses: int, live: bool = False) -> list[JavaObject]:
-    """To read them in a live VM, call this and read them inside one `paused()` block."""
-    return [JavaObject(vm, each) for each in instance_addresses(vm, klasses, live).tolist()]
+    """The objects of exactly the classes at these addresses."""
+    addresses, _ = read_heap(vm, lambda heap: _addresses(heap, klasses), Scope.of(live))
+    return [JavaObject(vm, address) for address in addresses.tolist()]
+
+
+def describe_instances(
+    vm: HotSpot, klasses: list[int], depth: int, limit: int | None, live: bool
+) -> Instances:
+    def describe(heap: Heap) -> Instances:
+        addresses, values = _addresses(heap, klasses), JavaValues(vm, limit)
+        if limit is None and len(addresses) > MAX_NODES:
+            incomplete(f"the list stops at its limit of {MAX_NODES:,} instances")
+        shown = (JavaObject(vm, each) for each in addresses[: limit or MAX_NODES].tolist())
+        nodes = [unfold(values.of("", each, opens_all=True), depth) for each in shown]
+        return Instances(len(addresses), nodes)
+
+    return read_heap(vm, describe, Scope.of(live), holds_pause=True)[0]
+
+
+def _addresses(heap: Heap, klasses: Iterable[int]) -> Ints:
+    is_wanted = np.zeros(heap.shapes.room, np.bool_)
+    is_wanted[[heap.shapes.kind_of[each] for each in klasses if each in heap.shapes.kind_of]] = True
+    parts = [found.select(is_wanted.take(found.kinds)).addresses for found in heap.objects()]
+    return np.concatenate([np.zeros(0, np.int64), *parts])
 
 
 def object_holding(vm: HotSpot, address: int) -> JavaObject | None:

@@ -68,6 +68,7 @@ class Shapes:
                     self._stack_size_at = self.field_offset(kind, "size")
         self.mirror = self.kind_of.get(vm.well_known_class("Class"), -1)
         self._mirror_size_at = vm.static("java_lang_Class::_oop_size_offset")
+        self.mirrored_class_word = vm.static("java_lang_Class::_klass_offset") // 8
         self.header_word = 0 if model.compact_headers else model.klass_offset // 8
         self._index_classes()
 

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
+from enum import StrEnum
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
@@ -30,6 +31,18 @@ _LONG_JOB = 256 << 20  # bytes of heap
 _TRACED = ("ZGC", "Shenandoah")
 
 
+class Scope(StrEnum):
+    """Which objects a walk gives."""
+
+    ALL = "all"  # that are not yet collected
+    REACHABLE = "reachable"  # weakly too
+    LIVE = "live"  # that a full collection would keep
+
+    @classmethod
+    def of(cls, live: bool) -> "Scope":
+        return cls.LIVE if live else cls.ALL
+
+
 class Heap:
     """The heap at one moment. It must be made while the VM stands still.
 
@@ -37,11 +50,11 @@ class Heap:
     """
 
     def __init__(
-        self, vm: HotSpot, live: bool, storages: list[Storage] | None, with_parked: bool
+        self, vm: HotSpot, scope: Scope, storages: list[Storage] | None, with_parked: bool
     ) -> None:
         self.vm = vm
-        self.live = live
-        self.is_traced = live or collector_name(vm) in _TRACED
+        self.scope = scope
+        self.is_traced = scope != Scope.ALL
         self.shapes = Shapes(vm)
         self.regions = heap_regions(vm)
         self._lost = 0
@@ -60,11 +73,6 @@ class Heap:
 
             self.pointers = pointers_in(vm, self.image)
             self.roots = Roots(self.shapes, self.image, storages, with_parked)
-
-    @property
-    def counted(self) -> str:
-        """Which objects `objects` gives."""
-        return "live" if self.live else "reachable" if self.is_traced else "all"
 
     def objects(
         self, job: str = "Reading the heap", always_report: bool = False
@@ -121,7 +129,7 @@ class Heap:
 
     @cached_property
     def _marking(self) -> "Trace":
-        return self.trace(with_weak=not self.live)
+        return self.trace(with_weak=self.scope == Scope.REACHABLE)
 
     def _marked_stretches(self) -> list[Stretch]:
         trace = self._marking
@@ -131,15 +139,19 @@ class Heap:
 def read_heap(
     vm: HotSpot,
     use: Callable[[Heap], T],
-    live: bool = False,
+    scope: Scope = Scope.ALL,
     with_roots: bool = False,
     in_pause: Callable[[Heap], None] = lambda heap: None,
+    holds_pause: bool = False,
 ) -> tuple[T, float]:
     """What `use` makes of the heap, and for how many seconds the VM was paused.
 
-    A live VM that was caught at a bad moment is let go and read again.
+    A live VM that was caught at a bad moment is let go and read again. `use` runs once the VM
+    runs again, unless the heap is streamed or `holds_pause` says that `use` reads the VM itself.
     """
-    needs_roots = with_roots or live or collector_name(vm) in _TRACED
+    if scope == Scope.ALL and collector_name(vm) in _TRACED:
+        scope = Scope.REACHABLE
+    needs_roots = with_roots or scope != Scope.ALL
     pauses = Pauses(vm)
     attempts_left = _ATTEMPTS if pauses.can_wait else 1
     while True:
@@ -148,7 +160,7 @@ def read_heap(
         try:
             with collect_notices() as notices, ExitStack() as pause:
                 pause.enter_context(pauses.at_rest())
-                heap = Heap(vm, live, storages, with_parked=with_roots)
+                heap = Heap(vm, scope, storages, with_parked=with_roots)
                 if (
                     attempts_left
                     and needs_roots
@@ -156,7 +168,7 @@ def read_heap(
                 ):
                     continue
                 in_pause(heap)
-                if not heap.is_streamed:
+                if not (heap.is_streamed or holds_pause):
                     pause.close()
                 result = use(heap)
         except Damaged:

@@ -9,7 +9,11 @@ from typing import TYPE_CHECKING
 from sa.jvm.basics import Basics
 
 if TYPE_CHECKING:
+    from sa.heap.fields import Node
     from sa.heap.histogram import Histogram
+    from sa.heap.paths import Referrers, RootPath
+    from sa.heap.search import Instances
+    from sa.oops.objects import JavaObject
     from sa.heap.hprof import HeapDump
 
 
@@ -44,3 +48,65 @@ class HeapQueries(Basics):
         return dump_heap(
             self, path, live, path.suffix == ".gz" if compress is None else compress, force
         )
+
+    def inspect(
+        self, what: int | str, depth: int = 1, limit: int | None = 100, ctype: str | None = None
+    ) -> Node:
+        """A Java object, a class's statics or a struct of the VM, opened `depth` levels deep.
+
+        `what` is an address, a class, or a path from a static field. `limit` is how many elements
+        of each array are read. `ctype` names the C++ type of a struct that sa cannot make out.
+
+        print(vm.inspect("java.lang.Integer")["MAX_VALUE"].value)
+        """
+        from sa.explore.inspect import inspect
+
+        return inspect(self, what, depth, limit, ctype)
+
+    def instances(self, pattern: str, live: bool = False) -> list[JavaObject]:
+        """The objects of the matching classes, without those of their subclasses.
+
+        They are read when they are used, and a collection moves them, so hold a live VM meanwhile:
+
+        with vm.paused():
+            names = [thread["name"].text for thread in vm.instances("java.lang.Thread")]
+        """
+        from sa.heap.naming import classes_named
+        from sa.heap.search import instances_of
+
+        return instances_of(self, *(each.address for each in classes_named(self, pattern)), live=live)
+
+    def inspect_instances(
+        self, pattern: str, depth: int = 0, limit: int | None = 100, live: bool = False
+    ) -> Instances:
+        """How many objects the matching classes have, and the first `limit` as `inspect` has them.
+
+        for node in vm.inspect_instances("java.lang.Thread", depth=1).shown:
+            print(node["name"].value)
+        """
+        from sa.heap.naming import classes_named
+        from sa.heap.search import describe_instances
+
+        klasses = [each.address for each in classes_named(self, pattern)]
+        return describe_instances(self, klasses, depth, limit, live)
+
+    def path_to(self, what: int | str) -> RootPath:
+        """The shortest path from a GC root to an object, which is named as for `inspect`.
+
+        for step in vm.path_to("java.lang.System.props").steps:
+            print(step.type, step.member)
+        """
+        from sa.explore.inspect import object_finder
+        from sa.heap.paths import path_to
+
+        return path_to(self, object_finder(self, what))
+
+    def referrers(self, what: int | str, limit: int | None = None) -> Referrers:
+        """The roots and the reachable objects that refer to an object.
+
+        print(vm.referrers("java.lang.System.out").total)
+        """
+        from sa.explore.inspect import object_finder
+        from sa.heap.paths import referrers
+
+        return referrers(self, object_finder(self, what), limit)

@@ -9,8 +9,11 @@ from sa.errors import Damaged, bounded
 from sa.hotspot.vm import HotSpot
 from sa.target.memory import Row
 
-_CHUNK = struct.Struct("<32QI4xQ")  # handles, how many are in use, the next chunk
+_CHUNK_SLOTS = 32
+_CHUNK = struct.Struct(f"<{_CHUNK_SLOTS}QI4xQ")  # handles, how many are in use, the next chunk
 _MAX_CHUNKS = 1 << 20
+_POP_FRAME_LINK = _CHUNK.size + 8
+_MAX_FRAMES = 10_000
 _STORAGE = struct.Struct("<QQ")  # its name, its array of blocks
 _BLOCK_ARRAY = struct.Struct("<QQ8xQ")  # room, length, the first block
 _BLOCK_SLOTS = 64
@@ -28,22 +31,39 @@ class Storage(NamedTuple):
         return "weak" in self.name.lower()
 
 
-def chunked_handles(vm: HotSpot, chunk: int) -> Iterator[int]:
-    """The references in a list of JNIHandleBlock, or in a loader's list, which has their shape."""
-    seen: set[int] = set()
-    while chunk:
-        if chunk in seen or len(seen) == _MAX_CHUNKS:
-            raise Damaged("a list of handles loops")
-        seen.add(chunk)
-        *handles, used, chunk = _CHUNK.unpack(vm.target.read(chunk, _CHUNK.size))
-        yield from filter(None, handles[: bounded(used, len(handles), "a count of handles")])
+def jni_handles(vm: HotSpot, block: int) -> Iterator[int]:
+    """What a JNIHandleBlock, its overflow and the local frames below it hold, links included."""
+    for _ in range(_MAX_FRAMES):
+        if not block:
+            return
+        for handles in _chunks(vm, block):
+            yield from handles
+            if len(handles) < _CHUNK_SLOTS:  # the blocks after it are stale
+                break
+        block = vm.target.word(block + _POP_FRAME_LINK)
+    raise Damaged(f"a thread has more than {_MAX_FRAMES} frames of JNI handles")
+
+
+def suspended_handles(vm: HotSpot, thread: int, stack: range) -> Iterator[int]:
+    """The JNI handles of native code that has called back into Java.
+
+    Each such call has a JavaCallWrapper on the stack, which starts with the thread and the block,
+    and to which the call's frame points.
+    """
+    words = vm.target.array(stack.start, "Q", bounded(len(stack), 1 << 28, "a stack's depth") // 8)
+    for wrapper in {word for word in words if word in stack and word % 8 == 0}:
+        at = (wrapper - stack.start) // 8
+        if words[at] == thread and at + 1 < len(words) and words[at + 1] not in stack:
+            with suppress(Damaged):
+                yield from list(jni_handles(vm, words[at + 1]))
 
 
 def loader_handles(vm: HotSpot, loader_data: int, class_list_offset: int) -> Iterator[int]:
     """The list's head is next to that of the classes: before it, or in old VMs after it."""
     is_before = vm.types["ClassLoaderData"]["_class_loader"].type_name == "OopHandle"
     head = vm.target.word(loader_data + class_list_offset + (-8 if is_before else 8))
-    yield from chunked_handles(vm, head)
+    for handles in _chunks(vm, head):
+        yield from handles
     if not is_before:  # an array of the loaders that this one needs follows the loader itself
         yield vm.target.word(loader_data + 8)
 
@@ -110,6 +130,17 @@ def reference_offsets(vm: HotSpot, klass: int) -> list[int]:
         for first, length in zip(maps[::2], maps[1::2], strict=True)
         for offset in range(first, bounded(first + step * length, size, "an oop map's end"), step)
     ]
+
+
+def _chunks(vm: HotSpot, chunk: int) -> Iterator[list[int]]:
+    """A list of JNIHandleBlock, or a loader's list of handles, which has the same shape."""
+    seen: set[int] = set()
+    while chunk:
+        if chunk in seen or len(seen) == _MAX_CHUNKS:
+            raise Damaged("a list of handles loops")
+        seen.add(chunk)
+        *handles, used, chunk = _CHUNK.unpack(vm.target.read(chunk, _CHUNK.size))
+        yield handles[: bounded(used, _CHUNK_SLOTS, "a count of handles")]
 
 
 def _is_storage(vm: HotSpot, address: int, blocks: int) -> bool:

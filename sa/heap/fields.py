@@ -1,0 +1,158 @@
+"""Java objects as trees of named values, to a chosen depth."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+from sa.errors import Damaged, incomplete, notice
+from sa.hotspot.vm import HotSpot
+from sa.oops.fields import JavaField
+from sa.oops.klass import ArrayKlass, InstanceKlass, Klass
+from sa.oops.objects import JavaObject, read_value
+from sa.oops.references import object_model
+from sa.patterns import source_type
+
+MAX_NODES = 200_000
+_BOXES = ("Boolean", "Byte", "Character", "Short", "Integer", "Long", "Float", "Double")
+
+Scalar = bool | int | float | str | None
+
+
+@dataclass
+class Node:
+    """A field, an element, or the thing that was asked for. A null has address 0."""
+
+    name: str
+    type: str
+    address: int | None = None  # of the object or struct; None for a primitive
+    value: Scalar = None  # of a primitive; the text of a string; what a box, enum or class is
+    length: int | None = None  # of an array or a string, which may be shown in part
+    fields: "list[Node] | None" = None  # None if it was not opened
+    is_repeat: bool = False  # it is opened elsewhere in the tree
+    problem: str | None = None  # why it cannot be read
+
+    def __getitem__(self, name: str) -> "Node":
+        return {field.name: field for field in reversed(self.fields or [])}[name]
+
+
+class Opening(NamedTuple):
+    """A node, and the way to get its members if it has any."""
+
+    node: Node
+    members: "Callable[[], Iterable[Opening]] | None" = None
+
+
+def unfold(root: Opening, depth: int) -> Node:
+    """Breadth first, so that what is reached twice is opened at its shallowest place."""
+    queue, opened, count = deque([(root, depth)]), set[object](), 0
+    while queue:
+        (node, members), left = queue.popleft()
+        if node.problem:
+            incomplete(f"{node.name or 'the value'} cannot be read: {node.problem}")
+        if not (members and left):
+            continue
+        if (node.type, node.address) in opened:
+            node.is_repeat = True
+        elif count < MAX_NODES:
+            opened.add((node.type, node.address))
+            node.fields = []
+            try:
+                for member in members():
+                    node.fields.append(member.node)
+                    queue.append((member, left - 1))
+            except Damaged as error:
+                incomplete(f"some members of {node.name or node.type} are missing: {error.cause}")
+            count += len(node.fields)
+        else:
+            incomplete(f"the tree stops at its limit of {MAX_NODES:,} values")
+    return root.node
+
+
+class JavaValues:
+    """`limit` is how many elements of an array are read; None for all."""
+
+    def __init__(self, vm: HotSpot, limit: int | None) -> None:
+        self._vm = vm
+        self._limit = MAX_NODES if limit is None else limit
+
+    def at(self, name: str, slot: int, signature: str) -> Opening:
+        try:
+            value = read_value(self._vm, slot, signature)
+        except Damaged as error:
+            return Opening(Node(name, source_type(signature), problem=error.cause))
+        if isinstance(value, JavaObject):
+            return self.of(name, value)
+        if value is None:
+            return Opening(Node(name, source_type(signature), 0))
+        return Opening(Node(name, source_type(signature), None, _shown(value, signature)))
+
+    def of(self, name: str, held: JavaObject, opens_all: bool = False) -> Opening:
+        """Strings, boxes and classes stay closed, unless `opens_all`: their value says enough."""
+        node = Node(name, "?", held.address)
+        try:
+            node.type = type_name(held.klass)
+            if isinstance(held.klass, ArrayKlass):
+                node.length = held.length
+            else:
+                node.value = _summary(held)
+        except Damaged as error:
+            node.problem = error.cause
+            return Opening(node)
+        return Opening(node, partial(self._members, held) if node.value is None or opens_all else None)
+
+    def _members(self, held: JavaObject) -> Iterator[Opening]:
+        for name, slot, signature in slots_of(held, self._limit):
+            yield self.at(name, slot, signature)
+
+
+def slots_of(held: JavaObject, limit: int) -> Iterator[tuple[str, int, str]]:
+    """The name, address and signature of each member. Those of a class are its static fields."""
+    klass = held.klass
+    if isinstance(klass, ArrayKlass):
+        first, signature = held.address + klass.header_size, klass.element_signature
+        for index in range(min(held.length, limit)):
+            yield f"[{index}]", first + index * klass.element_size, signature
+        return
+    if klass.address == held.vm.well_known_class("Class"):
+        if isinstance(mirrored := held.mirrored_class, InstanceKlass):
+            statics = (field for field in mirrored.fields if field.is_static)
+            yield from ((each.name, held.address + each.offset, each.signature) for each in statics)
+            return
+    for name, field in named_fields(klass):
+        if not field.is_injected:
+            yield name, held.address + field.offset, field.signature
+
+
+def named_fields(klass: InstanceKlass) -> Iterator[tuple[str, JavaField]]:
+    """An instance's fields, inherited ones first. One that is shadowed has its class's name."""
+    for owner in reversed(list(klass.lineage())):
+        for field in owner.fields if isinstance(owner, InstanceKlass) else ():
+            if not field.is_static:
+                is_shadowed = klass.instance_fields[field.name].offset != field.offset
+                yield f"{owner.name}.{field.name}" if is_shadowed else field.name, field
+
+
+def type_name(klass: Klass) -> str:
+    """As in source code, such as `java.lang.String[]`."""
+    return source_type(klass.internal_name) if isinstance(klass, ArrayKlass) else klass.name
+
+
+def _shown(value: bool | int | float, signature: str) -> Scalar:
+    return chr(int(value)) if signature == "C" else value
+
+
+def _summary(held: JavaObject) -> Scalar:
+    name = held.klass.internal_name
+    if held.is_string:
+        return held.text
+    if name == "java/lang/Class":
+        return type_name(mirrored) if (mirrored := held.mirrored_class) else "a primitive type"
+    if name.removeprefix("java/lang/") in _BOXES and name.startswith("java/lang/"):
+        value = held["value"]
+        if isinstance(value, bool | int | float):
+            return _shown(value, "C" if name.endswith("Character") else "")
+    if held.has("ordinal") and held.klass.extends("java/lang/Enum"):
+        return constant.text if (constant := held.ref("name")) else None
+    return None

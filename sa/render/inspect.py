@@ -1,0 +1,141 @@
+"""`inspect`."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from sa.render.text import Line, Styled, shown_of, table
+
+if TYPE_CHECKING:
+    from sa.heap.fields import Node
+    from sa.heap.paths import GcRoot, Referrers, RootPath, Step
+    from sa.heap.search import Instances
+
+_LONG_TEXT = 200  # characters of a string that is not itself what was asked for
+_QUOTED = ("java.lang.String", "char*", "Symbol")
+_ROOTS = {
+    "class": "a class that is never unloaded",
+    "frame": "a frame",
+    "thread": "a running thread",
+    "JNI local": "a JNI local reference",
+    "JNI global": "a JNI global reference",
+    "VM": "the VM itself",
+    "weak": "a weak table of the VM",
+}
+
+
+def as_json(node: Node) -> dict[str, Any]:
+    value = node.value
+    if isinstance(value, float) and not math.isfinite(value):
+        value = json.dumps(value)  # JSON has no such numbers
+    keys = {"name": node.name, "type": node.type, "address": node.address, "value": value}
+    optional = {
+        "length": node.length,
+        "fields": None if node.fields is None else [as_json(field) for field in node.fields],
+        "repeat": node.is_repeat or None,
+        "problem": node.problem,
+    }
+    return keys | {key: each for key, each in optional.items() if each is not None}
+
+
+def as_text(node: Node, indent: str = "") -> Iterator[Line]:
+    label = (Styled(node.name, "cyan"), " = ") if node.name else ()
+    yield indent, *label, *_describe(node, is_whole=not indent)
+    for field in node.fields or ():
+        yield from as_text(field, indent + "  ")
+    if node.fields is not None and node.length and len(node.fields) < node.length:
+        yield indent + "  ", Styled(f"{node.length - len(node.fields):,} more; --limit 0 shows all.", "dim")
+
+
+def instances_json(instances: Instances) -> dict[str, Any]:
+    return {"count": instances.total, "instances": [as_json(node) for node in instances.shown]}
+
+
+def instances_text(instances: Instances) -> Iterator[Line]:
+    for node in instances.shown:
+        yield from as_text(node)
+    if len(instances.shown) == instances.total:
+        yield Styled(f"{instances.total:,} in all.", "dim")
+    yield from shown_of(len(instances.shown), instances.total, "instances")
+
+
+def path_json(path: RootPath) -> dict[str, Any]:
+    return {
+        "address": path.address,
+        "root": path.root and path.root._asdict(),
+        "weak": path.is_weak,
+        "path": [step._asdict() for step in path.steps],
+    }
+
+
+def path_text(path: RootPath, limit: int | None) -> Iterator[Line]:
+    if path.root is None:
+        yield f"The object at {path.address:#x} is unreachable: no root leads to it."
+        return
+    yield Styled("Held by ", "bold"), _root(path.root)
+    rows = [_row(step) for step in path.steps]
+    if limit and (skipped := len(rows) - limit) > 1:
+        note = Styled(f"{skipped:,} more; --limit 0 shows all.", "dim")
+        rows[(limit + 1) // 2 : (limit + 1) // 2 + skipped] = [("", note, "")]
+    yield from table(("ADDRESS", "OBJECT", "THROUGH"), rows)
+    if path.is_weak:
+        yield Styled("It is only weakly reachable, so a collection may free it.", "yellow")
+
+
+def referrers_json(referrers: Referrers) -> dict[str, Any]:
+    return {
+        "address": referrers.address,
+        "roots": [root._asdict() for root in referrers.roots],
+        "count": referrers.total,
+        "referrers": [step._asdict() for step in referrers.objects],
+    }
+
+
+def referrers_text(referrers: Referrers) -> Iterator[Line]:
+    yield from ((Styled("Held by ", "bold"), _root(root)) for root in referrers.roots)
+    if referrers.objects:
+        yield from table(("ADDRESS", "OBJECT", "THROUGH"), map(_row, referrers.objects))
+    else:
+        yield f"No reachable object refers to {referrers.address:#x}."
+    yield from shown_of(len(referrers.objects), referrers.total, "objects")
+
+
+def _row(step: Step) -> tuple[str, str, str]:
+    return f"{step.address:#x}", step.type, step.member or ""
+
+
+def _root(root: GcRoot) -> str:
+    text = f"the frame {root.frame}" if root.frame else _ROOTS[root.kind]
+    return f'{text} in thread "{root.thread}"' if root.thread else text
+
+
+def _describe(node: Node, is_whole: bool) -> Iterator[str]:
+    if node.problem:
+        yield Styled(f"? ({node.problem})", "red")
+    elif node.address is None:
+        yield _literal(node, is_whole)
+    elif node.address == 0:
+        yield "null"
+    else:
+        if node.value is not None:
+            yield _literal(node, is_whole) + "  "
+        kind = node.type if node.length is None else node.type.replace("[]", f"[{node.length}]", 1)
+        yield Styled(f"{kind} at {node.address:#x}", "dim" if node.value is not None else "bold")
+        if node.is_repeat:
+            yield Styled("  (shown elsewhere)", "dim")
+
+
+def _literal(node: Node, is_whole: bool) -> str:
+    value = node.value
+    if not isinstance(value, str):
+        return json.dumps(value)
+    if node.type in ("char", "java.lang.Character"):
+        return f"'{value}'"
+    if node.type not in _QUOTED:
+        return value
+    if is_whole or len(value) <= _LONG_TEXT:
+        return json.dumps(value, ensure_ascii=False)
+    return f"{json.dumps(value[:_LONG_TEXT], ensure_ascii=False)}… ({len(value):,} characters)"
