@@ -13,13 +13,18 @@ Live = Annotated[bool, Option("--live", help="Only the objects that a full colle
 
 
 @verb
-def histo(vm: Jvm, live: Live = False, limit: options.Limit = None) -> Answer:
+def histo(
+    vm: Jvm,
+    live: Live = False,
+    regions: Annotated[bool, Option("--regions", help="Also list each region or space.")] = False,
+    limit: options.Limit = None,
+) -> Answer:
     """Show how full the heap is, and the instances and bytes of each class.
 
     Example: sa histo 4242 --live -n 20
     """
     histogram = vm.histogram(live)
     return Answer(
-        lambda: render.as_json(histogram, limit or None),
-        lambda: render.as_text(histogram, _TEXT_ROWS if limit is None else limit),
+        lambda: render.as_json(histogram, limit or None, regions),
+        lambda: render.as_text(histogram, _TEXT_ROWS if limit is None else limit, regions),
     )

@@ -1,21 +1,23 @@
 """Java objects as trees of named values, to a chosen depth."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from ctypes import c_float
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from sa.errors import Damaged, incomplete, notice
+from sa.errors import Damaged, incomplete
 from sa.hotspot.vm import HotSpot
 from sa.oops.fields import JavaField
 from sa.oops.klass import ArrayKlass, InstanceKlass, Klass
 from sa.oops.objects import JavaObject, read_value
-from sa.oops.references import object_model
 from sa.patterns import source_type
 
 MAX_NODES = 200_000
-_BOXES = ("Boolean", "Byte", "Character", "Short", "Integer", "Long", "Float", "Double")
+_BOX_NAMES = ("Boolean", "Byte", "Character", "Short", "Integer", "Long", "Float", "Double")
+_BOXES = {f"java/lang/{name}": letter for name, letter in zip(_BOX_NAMES, "ZBCSIJFD", strict=True)}
 
 Scalar = bool | int | float | str | None
 
@@ -100,7 +102,9 @@ class JavaValues:
         except Damaged as error:
             node.problem = error.cause
             return Opening(node)
-        return Opening(node, partial(self._members, held) if node.value is None or opens_all else None)
+        return Opening(
+            node, partial(self._members, held) if node.value is None or opens_all else None
+        )
 
     def _members(self, held: JavaObject) -> Iterator[Opening]:
         for name, slot, signature in slots_of(held, self._limit):
@@ -115,11 +119,11 @@ def slots_of(held: JavaObject, limit: int) -> Iterator[tuple[str, int, str]]:
         for index in range(min(held.length, limit)):
             yield f"[{index}]", first + index * klass.element_size, signature
         return
-    if klass.address == held.vm.well_known_class("Class"):
-        if isinstance(mirrored := held.mirrored_class, InstanceKlass):
-            statics = (field for field in mirrored.fields if field.is_static)
-            yield from ((each.name, held.address + each.offset, each.signature) for each in statics)
-            return
+    is_class = klass.address == held.vm.well_known_class("Class")
+    if is_class and isinstance(mirrored := held.mirrored_class, InstanceKlass):
+        statics = (field for field in mirrored.fields if field.is_static)
+        yield from ((each.name, held.address + each.offset, each.signature) for each in statics)
+        return
     for name, field in named_fields(klass):
         if not field.is_injected:
             yield name, held.address + field.offset, field.signature
@@ -140,6 +144,9 @@ def type_name(klass: Klass) -> str:
 
 
 def _shown(value: bool | int | float, signature: str) -> Scalar:
+    if signature == "F" and math.isfinite(value):  # with the fewest digits that tell it apart
+        shorter = (float(f"{value:.{digits}g}") for digits in range(1, 10))
+        return next(each for each in shorter if c_float(each).value == value)
     return chr(int(value)) if signature == "C" else value
 
 
@@ -149,10 +156,8 @@ def _summary(held: JavaObject) -> Scalar:
         return held.text
     if name == "java/lang/Class":
         return type_name(mirrored) if (mirrored := held.mirrored_class) else "a primitive type"
-    if name.removeprefix("java/lang/") in _BOXES and name.startswith("java/lang/"):
-        value = held["value"]
-        if isinstance(value, bool | int | float):
-            return _shown(value, "C" if name.endswith("Character") else "")
+    if name in _BOXES and isinstance(value := held["value"], bool | int | float):
+        return _shown(value, _BOXES[name])
     if held.has("ordinal") and held.klass.extends("java/lang/Enum"):
         return constant.text if (constant := held.ref("name")) else None
     return None

@@ -1,12 +1,11 @@
 """How many objects of each class there are, and how full the heap is."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from sa.errors import Damaged
 from sa.heap.regions import Region
 from sa.heap.walk import Heap, Scope, read_heap
 from sa.hotspot.launch import collector_name
@@ -37,6 +36,7 @@ class Histogram:
     spaces: list[Space]
     max_size: int
     pause_seconds: float
+    regions: list[Region] = field(repr=False)
 
     def __iter__(self) -> Iterator[ClassUsage]:
         return iter(self.classes)
@@ -59,31 +59,26 @@ class Histogram:
 
 
 def histogram(vm: HotSpot, live: bool) -> Histogram:
-    (classes, counted, spaces), pause = read_heap(vm, _count, Scope.of(live))
-    classes.sort(key=lambda each: (-each.bytes, each.name))
-    limit = vm.flags.number("MaxHeapSize")
-    return Histogram(classes, counted, collector_name(vm), spaces, limit, pause)
+    counted, pause = read_heap(vm, _count, Scope.of(live))
+    return replace(counted, pause_seconds=pause)
 
 
-def _count(heap: Heap) -> tuple[list[ClassUsage], str, list[Space]]:
+def _count(heap: Heap) -> Histogram:
     shapes = heap.shapes
     counts, words = np.zeros(shapes.room, np.int64), np.zeros(shapes.room, np.int64)
     for found in heap.objects():
         np.add.at(counts, found.kinds, 1)
         np.add.at(words, found.kinds, found.sizes)
     classes = [
-        ClassUsage(_name(heap, kind), int(counts[kind]), 8 * int(words[kind]), klass.address)
+        ClassUsage(shapes.name(kind), int(counts[kind]), 8 * int(words[kind]), klass.address)
         for kind, klass in shapes.classes.items()
         if kind in shapes.names and counts[kind]
     ]
-    return classes, heap.scope.value, _spaces(heap.regions, 8 * int(words[0]))
-
-
-def _name(heap: Heap, kind: int) -> str:
-    try:
-        return heap.shapes.name(kind)
-    except Damaged:  # only the suffix of an anonymous class takes another read
-        return heap.shapes.names[kind].replace("/", ".")
+    classes.sort(key=lambda each: (-each.bytes, each.name))
+    spaces, limit = _spaces(heap.regions, 8 * int(words[0])), heap.vm.flags.number("MaxHeapSize")
+    return Histogram(
+        classes, heap.scope.value, collector_name(heap.vm), spaces, limit, 0, heap.regions
+    )
 
 
 def _spaces(regions: list[Region], in_free_chunks: int) -> list[Space]:

@@ -233,7 +233,9 @@ class _Dump:
             keep = is_written.take(found.kinds)
             # A class has its own record; only those of the primitive types are plain instances.
             mirrors = np.flatnonzero(found.kinds == heap.shapes.mirror)
-            keep[mirrors] &= heap.image.words[places[mirrors] + heap.shapes.mirrored_class_word] == 0
+            keep[mirrors] &= (
+                heap.image.words[places[mirrors] + heap.shapes.mirrored_class_word] == 0
+            )
             part = (places, found.addresses, found.kinds)
             if keep.any():
                 parts.append(part if keep.all() else tuple(each[keep] for each in part))

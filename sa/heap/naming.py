@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from typing import NamedTuple
 
 from sa.classfile.listing import find_classes
@@ -14,6 +13,7 @@ from sa.oops.loaders import all_classes
 from sa.oops.objects import JavaObject, read_value
 from sa.oops.references import object_model
 from sa.patterns import class_matcher, nearest
+from sa.types.addresses import parse_address
 
 _ADDRESS = re.compile(r"(?<![\w/+$])0x[0-9a-f]|^\W*(?=[a-f]*\d)[0-9a-f]+\W*$|::_", re.I)
 _LAST_STEP = re.compile(r"(?:(?:\.|#|::)([\w$]+)|(\[\d{1,10}\]))$")
@@ -32,12 +32,12 @@ def is_address(typed: int | str) -> bool:
     return isinstance(typed, int) or bool(_ADDRESS.search(typed))
 
 
-def object_at_address(vm: HotSpot, address: int) -> JavaObject:
-    from sa.heap.search import object_holding  # it loads numpy
-
-    if (found := object_holding(vm, address)) is None:
+def _at_address(vm: HotSpot, address: int, found: JavaObject | None) -> JavaObject:
+    if found is None:
         remedy = "A collection may have moved it since; a path like Class.field stays good."
-        raise NoMatch(f"there is no Java object at {address:#x}", remedy if vm.target.is_live else "")
+        raise NoMatch(
+            f"there is no Java object at {address:#x}", remedy if vm.target.is_live else ""
+        )
     if offset := (address - found.address) & 0xFFFFFFFFFF:  # without ZGC's colour
         notice(f"{address:#x} lies {offset} bytes into the object at {found.address:#x}")
     return JavaObject(vm, object_model(vm).resolve(found.address))
@@ -54,7 +54,8 @@ def classes_named(vm: HotSpot, typed: str) -> list[Klass]:
             for klass in all_classes(vm)
             if isinstance(klass, ArrayKlass)
             for base, bracket, rest in [type_name(klass).partition("[")]
-            if klass.name == name.replace("/", ".") or (bracket + rest == brackets and matches(base))
+            if klass.name == name.replace("/", ".")
+            or (bracket + rest == brackets and matches(base))
         ]
         if not found:
             raise NoMatch(f"no loaded class matches '{name}'", "`sa histo` lists those in use.")
@@ -63,8 +64,13 @@ def classes_named(vm: HotSpot, typed: str) -> list[Klass]:
     return [klass for klass in found if klass.name == name] or found
 
 
-def finder(vm: HotSpot, typed: str) -> Callable[[], JavaObject | Slot]:
-    """For `Class` or `Class.field.field[3]`. Only the function that it gives needs a pause."""
+def finder(vm: HotSpot, typed: int | str) -> Callable[[], JavaObject | Slot]:
+    """For an address, `Class` or `Class.field[3]`. Call what it gives inside a pause."""
+    if isinstance(typed, int) or is_address(typed):
+        address = parse_address(vm, typed)
+        from sa.heap import search  # it loads numpy
+
+        return lambda: _at_address(vm, address, search.object_holding(vm, address))
     name, steps, failure = typed.strip(" \t\r\n'\"`;"), list[str](), None
     while len(steps) <= _MAX_STEPS:
         try:
@@ -81,7 +87,13 @@ def finder(vm: HotSpot, typed: str) -> Callable[[], JavaObject | Slot]:
     raise failure or NoMatch(f"'{typed}' names nothing")
 
 
-def as_object(vm: HotSpot, found: JavaObject | Slot, typed: str) -> JavaObject:
+def object_finder(vm: HotSpot, typed: int | str) -> Callable[[], int]:
+    """Like `finder`, where only an object will do."""
+    find = finder(vm, typed)
+    return lambda: _as_object(vm, find(), str(typed)).address
+
+
+def _as_object(vm: HotSpot, found: JavaObject | Slot, typed: str) -> JavaObject:
     value = found if isinstance(found, JavaObject) else read_value(vm, *found)
     if not isinstance(value, JavaObject):
         raise NoMatch(f"{typed.strip()} is {'null' if value is None else value}, and no object")
@@ -94,8 +106,12 @@ class _Ambiguous(NoMatch):
 
 def _only(classes: list[Klass], typed: str) -> Klass:
     if len(classes) > 1:
-        listed = ", ".join(f"{each.name} ({each.mirror_address:#x})" for each in classes[:_MAX_LISTED])
-        raise _Ambiguous(f"{len(classes)} classes match '{typed}'", f"Give a full name or an address: {listed}")
+        listed = ", ".join(
+            f"{each.name} ({each.mirror_address:#x})" for each in classes[:_MAX_LISTED]
+        )
+        raise _Ambiguous(
+            f"{len(classes)} classes match '{typed}'", f"Give a full name or an address: {listed}"
+        )
     return classes[0]
 
 
@@ -103,7 +119,7 @@ def _follow(klass: Klass, steps: list[str]) -> JavaObject | Slot:
     found: JavaObject | Slot = JavaObject(klass.vm, klass.mirror_address)
     so_far = klass.name
     for step in steps:
-        found = _member(as_object(klass.vm, found, so_far), step, so_far)
+        found = _member(_as_object(klass.vm, found, so_far), step, so_far)
         so_far += step if step.startswith("[") else f".{step}"
     return found
 

@@ -82,10 +82,14 @@ def _about(vm: HotSpot, find: Callable[[], int], search: Callable[[Heap, int], T
 
     def use(heap: Heap) -> T:
         if heap.image.place(found[-1]) < 0:
-            raise NoMatch(f"the object at {found[-1]:#x} is not in the heap that {vm.target.name} holds")
+            raise NoMatch(
+                f"the object at {found[-1]:#x} is not in the heap that {vm.target.name} holds"
+            )
         return search(heap, found[-1])
 
-    return read_heap(vm, use, Scope.REACHABLE, with_roots=True, in_pause=lambda heap: found.append(find()))[0]
+    return read_heap(
+        vm, use, Scope.REACHABLE, with_roots=True, in_pause=lambda heap: found.append(find())
+    )[0]
 
 
 def _roots_at(heap: Heap, address: int, with_weak: bool) -> list[GcRoot]:

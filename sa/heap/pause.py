@@ -54,7 +54,7 @@ class Pauses:
                         if is_busy:
                             incomplete(
                                 "the VM is in the middle of a garbage collection, "
-                                "so objects may be missing or be counted twice"
+                                "so objects may be missing, doubled or half moved"
                             )
                         yield
                         return

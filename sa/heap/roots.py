@@ -12,9 +12,9 @@ from sa.heap.shapes import Shapes
 from sa.hotspot.layouts.handles import (
     Storage,
     jni_handles,
-    suspended_handles,
     loader_handles,
     storage_references,
+    suspended_handles,
     universe_words,
 )
 from sa.hotspot.vm import HotSpot
@@ -153,7 +153,9 @@ class Roots:
             objects = self._objects_among(self._resolved(held, each.address))
             self._add(RootKind.JNI_LOCAL, objects, indexes.get(each.address, -1))
 
-    def _native_references(self, thread: _Thread, registers: dict[int, Registers | None]) -> list[int]:
+    def _native_references(
+        self, thread: _Thread, registers: dict[int, Registers | None]
+    ) -> list[int]:
         vm, reserved = self._vm, reserved_range(self._vm)
         fields = (_Thread.exception, _Thread.pending_exception, _Thread.result)
         held = [thread.raw(field) for field in fields if thread.has(vm, field)]

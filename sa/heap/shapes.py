@@ -73,8 +73,11 @@ class Shapes:
         self._index_classes()
 
     def name(self, kind: int) -> str:
-        """As `Class.getName()` gives it."""
-        return self.classes[kind].external_name(self.names[kind])
+        """As `Class.getName()` gives it. It is empty for fillers and the like."""
+        name = self.names.get(kind, "")
+        with suppress(Damaged):  # only the suffix of an anonymous class takes another read
+            return name and self.classes[kind].external_name(name)
+        return name.replace("/", ".")
 
     def field_offset(self, kind: int, name: str) -> int:
         klass = instance_klass_at(self.vm, self.classes[kind].address)

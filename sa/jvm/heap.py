@@ -11,10 +11,10 @@ from sa.jvm.basics import Basics
 if TYPE_CHECKING:
     from sa.heap.fields import Node
     from sa.heap.histogram import Histogram
+    from sa.heap.hprof import HeapDump
     from sa.heap.paths import Referrers, RootPath
     from sa.heap.search import Instances
     from sa.oops.objects import JavaObject
-    from sa.heap.hprof import HeapDump
 
 
 class HeapQueries(Basics):
@@ -74,7 +74,9 @@ class HeapQueries(Basics):
         from sa.heap.naming import classes_named
         from sa.heap.search import instances_of
 
-        return instances_of(self, *(each.address for each in classes_named(self, pattern)), live=live)
+        return instances_of(
+            self, *(each.address for each in classes_named(self, pattern)), live=live
+        )
 
     def inspect_instances(
         self, pattern: str, depth: int = 0, limit: int | None = 100, live: bool = False
@@ -96,7 +98,7 @@ class HeapQueries(Basics):
         for step in vm.path_to("java.lang.System.props").steps:
             print(step.type, step.member)
         """
-        from sa.explore.inspect import object_finder
+        from sa.heap.naming import object_finder
         from sa.heap.paths import path_to
 
         return path_to(self, object_finder(self, what))
@@ -106,7 +108,7 @@ class HeapQueries(Basics):
 
         print(vm.referrers("java.lang.System.out").total)
         """
-        from sa.explore.inspect import object_finder
+        from sa.heap.naming import object_finder
         from sa.heap.paths import referrers
 
         return referrers(self, object_finder(self, what), limit)

@@ -17,7 +17,13 @@ COUNTED = {
 }
 
 
-def as_json(histogram: Histogram, limit: int | None = None) -> dict[str, Any]:
+def as_json(
+    histogram: Histogram, limit: int | None = None, regions: bool = False
+) -> dict[str, Any]:
+    listed = [
+        {"start": each.start, "top": each.top, "end": each.end, "kind": each.kind}
+        for each in histogram.regions
+    ]
     return {
         "classes": [
             {"name": each.name, "instances": each.instances, "bytes": each.bytes}
@@ -31,12 +37,13 @@ def as_json(histogram: Histogram, limit: int | None = None) -> dict[str, Any]:
             "committed": histogram.committed,
             "max": histogram.max_size,
             "spaces": [space._asdict() for space in histogram.spaces],
+            **({"regions": listed} if regions else {}),
         },
         "pause_seconds": round(histogram.pause_seconds, 4),
     }
 
 
-def as_text(histogram: Histogram, limit: int) -> Iterator[Line]:
+def as_text(histogram: Histogram, limit: int, regions: bool = False) -> Iterator[Line]:
     yield (
         Styled(f"{histogram.gc} heap: ", "bold"),
         f"{size(histogram.used)} used, {size(histogram.committed)} committed, "
@@ -50,6 +57,15 @@ def as_text(histogram: Histogram, limit: int) -> Iterator[Line]:
         ),
     )
     yield ""
+    if regions:
+        yield from table(
+            ("START", "END", ">USED", "REGION"),
+            (
+                (f"{each.start:#x}", f"{each.end:#x}", size(each.top - each.start), each.kind)
+                for each in histogram.regions
+            ),
+        )
+        yield ""
     shown, total = histogram.classes[: limit or None], histogram.bytes
     rows = [
         (number(each.instances), number(each.bytes), f"{each.bytes / total:.1%}", each.name)

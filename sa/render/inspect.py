@@ -47,7 +47,10 @@ def as_text(node: Node, indent: str = "") -> Iterator[Line]:
     for field in node.fields or ():
         yield from as_text(field, indent + "  ")
     if node.fields is not None and node.length and len(node.fields) < node.length:
-        yield indent + "  ", Styled(f"{node.length - len(node.fields):,} more; --limit 0 shows all.", "dim")
+        yield (
+            indent + "  ",
+            Styled(f"{node.length - len(node.fields):,} more; --limit 0 shows all.", "dim"),
+        )
 
 
 def instances_json(instances: Instances) -> dict[str, Any]:
