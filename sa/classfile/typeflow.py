@@ -104,7 +104,7 @@ class TypeFlow:
             self._enter()
             while self._pending:
                 self._run(min(self._pending))
-        except (IndexError, KeyError):
+        except (IndexError, KeyError, ValueError):
             raise Damaged(f"the bytecodes of {method.name} make no sense") from None
         after_ends = {each.next_bci for each in code[:-1] if each.name.endswith(_ENDINGS)}
         # Bytecode tools turn code that cannot be reached into a throw.

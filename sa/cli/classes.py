@@ -10,9 +10,7 @@ from sa.render.text import Answer
 
 ClassPattern = Annotated[
     str | None,
-    Argument(
-        metavar="[CLASS]", help="Classes, such as HashMap, java/util/HashMap or 'com.acme.*'."
-    ),
+    Argument(metavar="CLASS", help="Classes, such as HashMap, java/util/HashMap or 'com.acme.*'."),
 ]
 LoaderName = Annotated[
     str | None,

@@ -132,7 +132,7 @@ class Screen:
             return body, [*typed, "   ", *_keys({"Enter": "keep", "Esc": "clear"})]
         keys = {"q": "quit", "↑↓": "select", "Enter": "profile", "/": "filter", "s": "sort"}
         if self._is_frozen:
-            return body, [Styled("Table held  ", "yellow"), *_keys({"Esc": "resume", **keys})]
+            return body, [Styled("Held  ", "yellow"), *_keys({"Esc": "resume", **keys})]
         return body, _keys({**keys, "Space": "hold"})
 
     def _draw(self, window: "curses.window", styles: dict[str, int]) -> None:

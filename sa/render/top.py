@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from sa.patterns import MethodPattern
 from sa.render.cells import Row, fit, fit_name, rate
-from sa.render.text import Styled, method_keys, method_label, size
+from sa.render.text import Styled, method_keys, size
 
 if TYPE_CHECKING:
     from sa.monitor.samples import CodeUse, Deoptimization, MethodRate, NewCode, Sample
@@ -25,6 +25,7 @@ ORDERS: dict[str, Callable[[MethodRate], Any]] = {
 }
 _HISTORY = 200
 _WIDE = 110  # columns from which the panels stand side by side
+_TALL = 30  # rows from which blank ones are worth their room
 _BAR = 10
 _Panel = tuple[str, Callable[[int], Iterator[Row]]]  # a title, and the rows for a width
 
@@ -118,7 +119,8 @@ class Dashboard:
         if (sample := self._sample) is None:
             return [self._title_row(width), [], _note("Measuring…", "dim")]
         head = [self._title_row(width), _code_cache_row(sample, width), _queue_row(sample), []]
-        panels = self._panels(sample, width, (height - len(head)) * 2 // 5)
+        panels = self._panels(sample, width, (height - len(head)) * 9 // 20)
+        panels = [[], *panels] if height > _TALL else panels
         room = max(height - len(head) - len(panels) - 2, 1)
         note = _note(UNCOUNTED if width >= len(UNCOUNTED) else UNCOUNTED.split(":")[0], "yellow")
         return [*head, *self._table(width, room, selected), note, *panels]
@@ -134,8 +136,12 @@ class Dashboard:
         methods = self.methods
         first = max((selected or 0) - room + 1, 0)
         shown = methods[first : first + room]
+        order = "calls + loops" if self.order == "hot" else self.order
         about = f"{len(methods):,} active{self.wanted and f' matching {self.wanted!r}'}"
-        yield [Styled(f"  CALLS/s   LOOPS/s  TIER  METHOD  ({about}, by {self.order})", "bold")]
+        yield [
+            Styled("  CALLS/s   LOOPS/s  TIER  METHOD", "bold"),
+            Styled(f"  {about}, by {order}", "dim"),
+        ]
         for number, each in enumerate(shown, first):
             calls, loops = (rate(n, each.is_lower_bound) for n in (each.calls, each.loops))
             row = [f"{calls:>9} {loops:>9}     ", _tier(each.tier), "  "]
@@ -162,19 +168,24 @@ class Dashboard:
 
     def _compiled(self, width: int) -> Iterator[Row]:
         for when, code in self._compilations:
-            kind = "osr" if code.is_osr else ""
-            head = [Styled(_clock(when), "dim"), f" {code.id:>6} ", _tier(code.tier), f" {kind:3} "]
-            yield [*head, *fit_name(code.method, width - 22)]
+            head = [Styled(_clock(when), "dim"), f" {code.id:>6} ", Styled("tier ", "dim")]
+            name = _short(
+                code.method.class_name, code.method.name, " (OSR)" * code.is_osr, width - 23
+            )
+            yield [*head, _tier(code.tier), " ", name]
 
     def _deoptimized(self, width: int) -> Iterator[Row]:
         for when, each in self._deoptimizations:
-            reason = (
-                f"{each.reason or 'code discarded'}{f' ×{each.times}' if each.times > 1 else ''}"
-            )
+            reason = (each.reason or "code discarded") + f" ×{each.times}" * (each.times > 1)
             head = [Styled(_clock(when), "dim"), " ", Styled(fit(reason, 16), "red"), " "]
             bci = "" if each.bci is None else f" @ {each.bci}"
-            name = f"{each.class_name.rpartition('.')[2]}.{each.name}{bci}"
-            yield [*head, fit(name, width - 26)]
+            yield [*head, _short(each.class_name, each.name, bci, width - 26)]
+
+
+def _short(class_name: str, name: str, suffix: str, width: int) -> str:
+    """Without the package. Where it is still too long, the class gives way to the method."""
+    holder, rest = class_name.rpartition(".")[2], f".{name}{suffix}"
+    return fit(fit(holder, max(width - len(rest), 8)).rstrip() + rest, width)
 
 
 def _panel(title: str, rows: Callable[[int], Iterator[Row]], width: int, height: int) -> list[Row]:
@@ -212,8 +223,8 @@ def _queue_row(sample: Sample) -> Row:
     row.append("   ".join(f"{name}: {length:,} waiting" for name, length, _ in sample.queues))
     for name, _, compiling in reversed(sample.queues):
         for method in compiling:
-            short = method_label(method).partition("(")[0].split(".")[-2:]
-            row += [Styled(f"   {name} is on ", "dim"), ".".join(short)]
+            short = f"{method.class_name.rpartition('.')[2]}.{method.name}"
+            row += [Styled(f"   {name} is on ", "dim"), short]
     return row
 
 

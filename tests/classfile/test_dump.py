@@ -1,16 +1,21 @@
+import os
 import random
 import re
 import stat
 import zipfile
+from collections import Counter
 from pathlib import PurePosixPath
 
 import pytest
 
 import sa
 from sa.classfile.paths import class_path
+from sa.errors import Damaged
 from tests.harness import vms
 from tests.harness.cli import refusal, run_sa, sa_json
 from tests.harness.java import running
+
+ATTEMPTS = int(os.environ.get("SA_TEST_ATTEMPTS", 60))
 
 
 @pytest.fixture(scope="module")
@@ -104,3 +109,31 @@ def test_any_name_gets_a_safe_path_of_its_own():
         assert "/".join(parts) == path and not {"/", ".."} & set(parts) and "\\" not in path
         assert all(len(part.encode()) <= 255 for part in parts)
     assert class_path("com/acme/Größe$1") == "com/acme/Größe$1.class"
+
+
+def test_damage_to_a_class_is_never_a_crash(jdk, tmp_path, monkeypatch):
+    """Each attempt sees one read with a changed byte. Without stack maps, types are inferred."""
+    rng, outcomes = random.Random(jdk.release), Counter()
+    with running(jdk, "Attributes", folder=tmp_path, flags=["-Xverify:none"]) as java:
+        core = java.kernel_core()
+    with sa.open_core(core) as vm:
+        (loaded,) = [each for each in vm.classes(loader="application") if each.name == "Attributes"]
+        read, reads, victim = vm.target.read, [0], -1
+
+        def faulty(address, size):
+            data = bytearray(read(address, size))
+            reads[0] += 1
+            if reads[0] == victim and data:
+                data[rng.randrange(len(data))] = rng.randrange(256)
+            return bytes(data)
+
+        whole = loaded.class_file()
+        monkeypatch.setattr(vm.target, "read", faulty)
+        assert loaded.class_file() == whole
+        for victim in rng.choices(range(1, reads[0]), k=ATTEMPTS):  # noqa: B007
+            reads[0] = 0
+            try:
+                outcomes[loaded.class_file()[:4]] += 1
+            except Damaged:
+                outcomes["refused"] += 1
+    assert outcomes.keys() == {b"\xca\xfe\xba\xbe", "refused"}

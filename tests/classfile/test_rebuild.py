@@ -42,6 +42,21 @@ def test_every_attribute_survives_and_the_program_runs_the_same(jdk, tmp_path):
     assert report.splitlines() == program.output[:1]
 
 
+def test_a_redefined_class_is_written_as_it_is_now(jdk, tmp_path):
+    """Other compiler options give another constant pool, which the VM merges with the old one."""
+    original = compiled("Attributes", options=("-parameters",)) / "Attributes.class"
+    (tmp_path / "new.class").write_bytes(original.read_bytes().replace(b"\0\5class", b"\0\5fresh"))
+    with zipfile.ZipFile(tmp_path / "agent.jar", "w") as agent:
+        manifest = "Premain-Class: Redefiner\nCan-Redefine-Classes: true\n"
+        agent.writestr("META-INF/MANIFEST.MF", manifest)
+        agent.write(compiled("Redefiner") / "Redefiner.class", "Redefiner.class")
+    flags = [f"-javaagent:{tmp_path}/agent.jar={tmp_path}/new.class"]
+    with running(jdk, "Attributes", folder=tmp_path, flags=flags) as it, sa.attach(it.pid) as vm:
+        vm.dump_classes(tmp_path / "out.jar", loader="application")
+    report = java(jdk, "-Xverify:all", "-cp", tmp_path / "out.jar", "Attributes", "once")
+    assert "fresh" in report and report.splitlines() == it.output[:1]
+
+
 def test_nests_records_and_sealed_classes(jdk, tmp_path):
     if jdk.release < 17:
         pytest.skip("records and sealed classes came later")

@@ -43,7 +43,7 @@ def test_keys_a_resize_and_the_end_of_the_target(java, tmp_path):
         terminal.press("Down", "Enter")
         terminal.wait_for("if_icmpge")
         terminal.press("q")
-        terminal.wait_for("Table held")
+        terminal.wait_for("Esc resume")
         terminal.press("Space", "Escape")
         terminal.wait_for(lambda screen: "matching" not in screen and "active" in screen)
 
