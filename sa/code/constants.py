@@ -89,9 +89,11 @@ class ConstantNames:
         return self._symbol(address) or f"{module.name}+{address - module.base:#x}"
 
     def _symbol(self, address: int) -> str | None:
-        module = self._vm.target.module_at(address)
-        symbol = module and module.symbols.at(address)
-        return demangle(symbol.name) if symbol and symbol.address == address else None
+        lasting = _lasting_names(self._vm)
+        if address not in lasting and (module := self._vm.target.module_at(address)):
+            symbol = module.symbols.starting_at(address)
+            lasting[address] = demangle(symbol.name) if symbol else ""
+        return lasting.get(address)
 
     def _class(self, address: int) -> str | None:
         return f"class {klass_at(self._vm, address).name}" if self._is_class(address) else None
@@ -131,7 +133,7 @@ class ConstantNames:
 
 @per_vm
 def _lasting_names(vm: HotSpot) -> dict[int, str]:
-    """Of stubs, which unlike nmethods stay where they are."""
+    """Of stubs and native symbols, which unlike nmethods stay where they are."""
     return {}
 
 

@@ -11,6 +11,7 @@ from sa.hotspot.tables import read_tables
 from sa.hotspot.vm import HotSpot
 from sa.target import elf
 from sa.target.arch import X86_64
+from sa.target.memory import WORD
 from sa.types import TypeDatabase, per_vm
 
 _EXITED_SYMBOL = "_ZN10JavaThread26_jvmci_old_thread_countersE"
@@ -72,7 +73,8 @@ def probe_exited_counters(vm: HotSpot, sample: int) -> int | None:
                 start + access.end(3) + int.from_bytes(access[2], "little", signed=True)
                 for access in _X86_STATIC_ACCESS.finditer(text, *window)
             }
-            if flag in statics:
+            # Some builds reach the flag through a slot of the global offset table.
+            if flag in statics or (flag,) in vm.target.unpack_each(WORD, statics):
                 candidates |= statics
     found = [slot for slot in candidates if _points_to_twin(vm, slot, sample)]
     return found[0] if len(found) == 1 else None
