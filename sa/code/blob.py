@@ -43,11 +43,17 @@ class CodeBlob(VmRecord, ctype="CodeBlob"):
     @cached_property
     def code_size(self) -> int:
         """The instructions and their stubs."""
-        return bounded(self.code_end - self.code_begin, _MAX_SECTION, "the size of a blob's code")
+        limit = min(self.size, _MAX_SECTION)
+        return bounded(self.code_end - self.code_begin, limit, "the size of a blob's code")
 
     def read_section(self, section: range) -> bytes:
-        size = bounded(section.stop - section.start, _MAX_SECTION, "the size of a blob's section")
+        limit = min(self._largest_part, _MAX_SECTION)
+        size = bounded(section.stop - section.start, limit, "the size of a blob's section")
         return self.vm.target.read(section.start, size) if size else b""
+
+    @property
+    def _largest_part(self) -> int:
+        return self.size
 
     def _place(self, absolute: Field[int], relative: Field[int], base: int) -> int:
         """An address that some VMs store whole and others as an offset."""
@@ -140,6 +146,11 @@ class NMethod(CodeBlob, ctype="nmethod"):
     def _is_split(self) -> bool:
         """Whether the debug information lies outside the code cache."""
         return self.has(self.vm, NMethod._immutable_data)
+
+    @cached_property
+    def _largest_part(self) -> int:
+        outside = (NMethod._immutable_data_size, NMethod._mutable_data_size)
+        return max([self.size, *(self.raw(size) for size in outside if self.has(self.vm, size))])
 
     @property
     def oops_section(self) -> range:
