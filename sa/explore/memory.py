@@ -5,6 +5,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+from sa.code.blob import CodeBlob
 from sa.code.cache import code_heaps
 from sa.errors import SaError, Unreadable, incomplete, salvage
 from sa.explore.places import Namer, Place, places_of, present_mappings
@@ -24,6 +25,13 @@ _CHUNK = 4 << 20
 class Area(NamedTuple):
     mapping: Mapping
     use: str | None  # "Java heap", "code cache" or a thread's stack
+
+
+class Blob(NamedTuple):
+    address: int
+    name: str  # "nmethod" for compiled Java code
+    code_begin: int
+    code_size: int
 
 
 class Word(NamedTuple):
@@ -46,6 +54,16 @@ def memory_map(vm: HotSpot) -> list[Area]:
         return place.description if place and place.kind == "stack" else None
 
     return [Area(mapping, use_of(mapping)) for mapping in vm.target.mappings]
+
+
+def code_blobs(vm: HotSpot) -> list[Blob]:
+    blobs = []
+    with vm.target.paused():  # so that none is freed under the walk
+        for address in (each for heap in code_heaps(vm) for each in heap.blob_addresses()):
+            with salvage(f"the blob at {address:#x}"):
+                blob = CodeBlob(vm, address)
+                blobs.append(Blob(address, blob.name or "", blob.code_begin, blob.code_size))
+    return sorted(blobs)
 
 
 def read_words(vm: HotSpot, address: int, count: int) -> list[Word]:

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from sa.explore.bytecodes import BytecodeListing
-    from sa.explore.memory import Area, Word
+    from sa.explore.memory import Area, Blob, Word
     from sa.explore.places import Place
     from sa.monitor.sampler import Sampler
     from sa.oops.objects import JavaObject
@@ -92,6 +92,15 @@ class ExploreQueries(Basics):
         from sa.explore.memory import memory_map
 
         return memory_map(self)
+
+    def code_blobs(self) -> list[Blob]:
+        """All that the code cache holds, stubs and adapters too. It pauses the VM.
+
+        stubs = [blob for blob in vm.code_blobs() if blob.name != "nmethod"]
+        """
+        from sa.explore.memory import code_blobs
+
+        return code_blobs(self)
 
     def objects_between(self, start: int | str, end: int | str) -> list[JavaObject]:
         """The objects that start in a range. In a live VM, use them inside one `paused()` block.

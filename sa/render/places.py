@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from sa.render.text import Line, Styled, method_keys, method_label, shown_of, size, table
+from sa.render.text import Line, Styled, method_keys, method_label, number, shown_of, size, table
 
 if TYPE_CHECKING:
-    from sa.explore.memory import Area, Word
+    from sa.explore.memory import Area, Blob, Word
     from sa.explore.places import Place
     from sa.target.disassembler import MachineInstruction
 
@@ -71,6 +71,15 @@ def map_text(areas: list[Area]) -> Iterator[Line]:
             for it, use in areas
         ),
     )
+
+
+def blobs_json(blobs: list[Blob]) -> dict[str, Any]:
+    return {"blobs": [blob._asdict() for blob in blobs]}
+
+
+def blobs_text(blobs: list[Blob]) -> Iterator[Line]:
+    rows = ((hex(it.address), hex(it.code_begin), number(it.code_size), it.name) for it in blobs)
+    return table(("ADDRESS", "CODE AT", ">BYTES", "BLOB"), rows)
 
 
 def _place_keys(place: Place) -> dict[str, Any]:

@@ -52,6 +52,8 @@ def test_code_and_its_scopes(vm):
     chains = {tuple((it.method.name, it.line) for it in place.scopes) for place in places}
     assert (("inner", 20), ("outer", 22)) in {chain[-2:] for chain in chains}
     stub = vm.whatis(vm.static("StubRoutines::_call_stub_return_address"))
+    blobs = {blob.name: blob for blob in vm.code_blobs()}
+    assert vm.whatis(blobs["Interpreter"].code_begin + 4096).kind == "interpreter"
     assert stub.kind == "stub" and "call_stub" in stub.description
 
 
@@ -112,6 +114,7 @@ def test_the_verbs(live):
     assert "Heap" in run_sa("mem", live.pid, "Universe::_collectedHeap", "-n", 1).stdout
     assert "not mapped" in refusal("mem", live.pid, "0x10")
     assert "limit" in refusal("mem", live.pid, "JVM_GC", "-n", 1 << 40)
+    assert "Interpreter" in run_sa("pmap", live.pid, "--blobs").stdout
     ours = sa_json("pmap", live.pid)["mappings"]
     with open(f"/proc/{live.pid}/maps") as maps:
         theirs = [int(line.partition("-")[0], 16) for line in maps if "libjvm.so" in line]
