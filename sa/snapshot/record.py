@@ -78,10 +78,14 @@ class Recording:
         self._wanted: list[Span] = []
         self._masked: list[Span] = []
         self._wanted_texts: set[bytes] = set()
-        if not (libjvm := find_libjvm(recorder)):
-            raise TargetGone(recorder.pid)
+        self.vm = self.open_vm(kind)
+
+    def open_vm(self, kind: type[Jvm]) -> Jvm:
+        """One that has nothing cached, so that all that it needs is read through the recorder."""
+        if not (libjvm := find_libjvm(self._recorder)):
+            raise TargetGone(self._recorder.pid)
         with self._exactly():
-            self.vm = kind(recorder, libjvm)
+            return kind(self._recorder, libjvm)
 
     def keep_the_moment(self) -> None:
         """What changes from one instant to the next."""
@@ -124,15 +128,11 @@ class Recording:
             with self.part("part of what the JIT knows"):
                 query()
 
-    def write(self, path: Path, force: bool, *, compress: bool = True) -> Snapshot:
+    def write(self, path: Path, force: bool) -> Snapshot:
         pieces = self._cleaned().pieces
-        with whole_file(path, force) as file:
-            if compress:
-                kind = next((each for each in FORMATS if each.suffix == path.suffix), FORMATS[0])
-                with kind.open(file, "wb").file as packed:
-                    write_core(packed, self._recorder, pieces)
-            else:
-                write_core(file, self._recorder, pieces)
+        kind = next((each for each in FORMATS if each.suffix == path.suffix), FORMATS[0])
+        with whole_file(path, force) as file, kind.open(file, "wb").file as packed:
+            write_core(packed, self._recorder, pieces)
         return Snapshot(path, os.path.getsize(path), sum(len(data) for _, data in pieces))
 
     @contextmanager

@@ -6,7 +6,6 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from io import BufferedIOBase
 from itertools import accumulate
-from typing import BinaryIO
 
 from sa.snapshot.recorder import Recorder
 from sa.snapshot.secrets import is_text
@@ -19,7 +18,7 @@ from sa.target.memory import PAGE, Span
 Pieces = Sequence[tuple[int, bytearray]]  # by address
 
 
-def write_core(file: BinaryIO | BufferedIOBase, recorder: Recorder, pieces: Pieces) -> None:
+def write_core(file: BufferedIOBase, recorder: Recorder, pieces: Pieces) -> None:
     spans = [(start, start + len(data)) for start, data in pieces]
     loads = merged(whole_pages(spans))
     sizes = [end - start for start, end in loads]
