@@ -75,7 +75,9 @@ class Constants:
         elif value.is_string:
             self._strings.append(value)
         elif klass.internal_name == "java/lang/Class":
-            _ = value.mirrored_class
+            module = value.ref("module") if value.mirrored_class and value.has("module") else None
+            self._add(name := module and module.ref("name"))
+            self._public.add(name)
         elif klass.internal_name.startswith(_INVOKE) and "$$Lambda" not in klass.internal_name:
             for name in klass.instance_fields:
                 self._add(value[name])

@@ -92,7 +92,7 @@ class Recording:
         vm = self.vm
         with self.part("a compilation in flight"):
             for compilation in vm.compilations():
-                compilation.replay()
+                _ = compilation.replay(), compilation.methods, compilation.inline_tree
         with self.part("a thread"):
             vm.threads()
         with collect_notices(), suppress(Damaged, Unsupported):  # not all code can be unwound
@@ -124,7 +124,13 @@ class Recording:
     def keep_answers(self) -> None:
         """Whatever else the queries read."""
         vm = self.vm
-        for query in (vm.profiles, vm.deopts, vm.findings, partial(vm.nmethods, inlined=False)):
+        for query in (
+            vm.classes,
+            vm.profiles,
+            vm.deopts,
+            vm.findings,
+            partial(vm.nmethods, inlined=False),
+        ):
             with self.part("part of what the JIT knows"):
                 query()
 

@@ -3,6 +3,7 @@ import json
 import random
 import stat
 import subprocess
+import zipfile
 from contextlib import contextmanager
 from itertools import pairwise
 from typing import NamedTuple
@@ -83,6 +84,16 @@ def test_it_answers_as_the_original(pair):
         assert not any(module.file for module in copy.target.modules)
 
 
+def test_a_bundle_has_the_same_classes(pair, tmp_path):
+    jars = []
+    for target in pair:
+        answer("replay", target, "--method", HOT, "--bundle", tmp_path / target.name)
+        (path,) = (tmp_path / target.name).glob("*.jar")
+        with zipfile.ZipFile(path) as jar:
+            jars.append({name: jar.read(name) for name in jar.namelist()})
+    assert jars[0] == jars[1] and "Secretive.class" in jars[0]
+
+
 def test_it_is_small_private_and_holds_no_secret(pair):
     assert pair.snapshot.stat().st_size < 10_000_000
     assert stat.S_IMODE(pair.snapshot.stat().st_mode) == 0o600
@@ -122,7 +133,8 @@ def test_a_crash_keeps_its_compilation(tmp_path):
     run_sa("snapshot", crash.core, "-o", snapshot)
     assert snapshot.read_bytes().startswith(b"\x28\xb5\x2f\xfd")
     for verb in ("info", "ci", "replay"):
-        assert sa_json(verb, snapshot) == sa_json(verb, crash.core)
+        ours, theirs = (run_sa(verb, each).stdout for each in (snapshot, crash.core))
+        assert ours.replace(str(snapshot), str(crash.core)) == theirs
 
 
 def test_a_foreign_core_needs_no_sysroot_afterwards(tmp_path):
