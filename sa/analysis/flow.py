@@ -3,7 +3,7 @@
 from itertools import pairwise
 from typing import NamedTuple
 
-from sa.analysis.operands import Operands, member_label
+from sa.analysis.operands import Operands, SymbolTexts, member_label
 from sa.analysis.profiles import MethodProfile
 from sa.analysis.sites import Site
 from sa.errors import Damaged
@@ -44,7 +44,7 @@ class FlowGraph(NamedTuple):
 
 def flow_graph(vm: HotSpot, profile: MethodProfile) -> FlowGraph:
     method = Method(vm, profile.address)
-    pool = Operands(vm, method.constants.address, {})
+    pool = Operands(vm, method.constants.address, SymbolTexts(vm))
     handlers = method.const.exception_table
     sites = {s.bci: s for s in profile.sites if s.kind != "handler" and not s.is_lower_bound}
     bodies = _split(list(instructions(method.bytecodes)), handlers)

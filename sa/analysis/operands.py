@@ -2,38 +2,70 @@
 
 from functools import cached_property
 
-from sa.errors import bounded
+from sa.errors import Damaged, bounded
 from sa.hotspot.vm import HotSpot
-from sa.oops.bytecodes import Instruction
+from sa.oops.bytecodes import OPCODES, Instruction
 from sa.oops.constant_pool import CLASS_TAGS, ConstantPool, MemberRef
-from sa.oops.symbol import Symbol
+from sa.oops.symbol import Symbol, decode_modified_utf8
+
+_CALLS = range(OPCODES["invokevirtual"], OPCODES["invokeinterface"] + 1)
+
+
+class SymbolTexts(dict[int, str]):
+    """The texts of symbols by address, each read when it is first asked for."""
+
+    def __init__(self, vm: HotSpot) -> None:
+        self._target = vm.target
+        self._length_at = Symbol.offset_of(vm, Symbol.length)
+        self._body_at = Symbol.offset_of(vm, Symbol.body)
+
+    def __missing__(self, address: int) -> str:
+        length = self._target.u16(address + self._length_at)
+        data = self._target.read(address + self._body_at, length) if length else b""
+        text = self[address] = decode_modified_utf8(data)
+        return text
 
 
 class Operands(ConstantPool):
-    """A constant pool that is read once. `texts` is shared between pools, by Symbol address."""
+    """A constant pool that is read once. `texts` may be shared between pools."""
 
-    def __init__(self, vm: HotSpot, address: int, texts: dict[int, str]) -> None:
+    def __init__(self, vm: HotSpot, address: int, texts: SymbolTexts) -> None:
         super().__init__(vm, address)
         self._texts = texts
-        self._members: dict[tuple[int, bytes], MemberRef | None] = {}
+        self._members: dict[int, MemberRef] = {}
+        self._class_names: dict[int, str] = {}
 
     def named_by(self, instruction: Instruction) -> MemberRef | None:
         """For a class, the name and signature are empty. Other constants give None."""
-        key = instruction.raw_opcode, instruction.operands
-        if key not in self._members:
-            self._members[key] = self._named_by(instruction)
-        return self._members[key]
+        try:
+            if instruction.opcode in _CALLS and self._call_indexes:
+                operands = instruction.operands
+                index = self._call_indexes[operands[0] | operands[1] << 8]
+                return self._members.get(index) or self._method(index)
+            return self._other(instruction)
+        except IndexError:
+            raise Damaged("its index lies outside the constant pool") from None
 
     def slot(self, index: int) -> int:
         return self._slots[bounded(index, len(self._slots) - 1, "a constant pool index")]
 
     def text(self, index: int) -> str:
-        return self._symbol_text(self.slot(index))
+        return self._texts[self.slot(index)]
 
     def class_name(self, index: int) -> str:
-        return self._symbol_text(self.class_symbol(index).address)
+        if index not in self._class_names:
+            self._class_names[index] = self._texts[self.class_symbol(index).address]
+        return self._class_names[index]
 
-    def _named_by(self, instruction: Instruction) -> MemberRef | None:
+    def _method(self, index: int) -> MemberRef:
+        """What `member` gives, at a third of its cost: most records of a profile are calls."""
+        slots, texts = self._slots, self._texts
+        holder, pair = slots[index] & 0xFFFF, slots[slots[index] >> 16 & 0xFFFF]
+        name, signature = texts[slots[pair & 0xFFFF]], texts[slots[pair >> 16 & 0xFFFF]]
+        member = self._members[index] = MemberRef(self.class_name(holder), name, signature)
+        return member
+
+    def _other(self, instruction: Instruction) -> MemberRef | None:
         index = instruction.pool_index(self)
         if index is None:
             return None
@@ -41,10 +73,9 @@ class Operands(ConstantPool):
             return MemberRef(self.class_name(index), "", "")
         return None if instruction.name.startswith("ldc") else self.member(index)
 
-    def _symbol_text(self, address: int) -> str:
-        if address not in self._texts:
-            self._texts[address] = Symbol(self.vm, address).text
-        return self._texts[address]
+    @cached_property
+    def _call_indexes(self) -> tuple[int, ...]:
+        return self.cache.pool_indexes("method") if self.cache else ()
 
     @cached_property
     def _slots(self) -> tuple[int, ...]:

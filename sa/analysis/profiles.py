@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from itertools import compress
 from typing import NamedTuple
 
-from sa.analysis.operands import Operands
+from sa.analysis.operands import Operands, SymbolTexts
 from sa.analysis.records import paired_records
 from sa.analysis.sites import SeenType, Site, SiteDecoder
 from sa.analysis.traps import Trap, method_traps, reasons
@@ -91,7 +91,7 @@ class ProfileReader:
     def __init__(self, vm: HotSpot) -> None:
         self._vm = vm
         self._decoder = SiteDecoder(vm)
-        self._texts: dict[int, str] = {}
+        self._texts = SymbolTexts(vm)
         self._pool: Operands | None = None
 
     def attempt(self, counts: MethodCounts) -> MethodProfile | Damaged:

@@ -38,6 +38,8 @@ class Kind(IntEnum):
 
 
 _WITH_RECEIVERS = (Kind.RECEIVER_TYPE, Kind.VIRTUAL_CALL, Kind.VIRTUAL_CALL_TYPE)
+_WITH_TYPES = (Kind.CALL_TYPE, Kind.VIRTUAL_CALL_TYPE)
+_NONE = range(0)
 _ARRAYS = (Kind.MULTI_BRANCH, Kind.ARG_INFO, Kind.PARAMETERS_TYPE)
 
 
@@ -115,13 +117,19 @@ class ProfileLayout:
 
     def _walk(self, cells: Sequence[int], end: int, counters: int) -> list[ProfileRecord]:
         records: list[ProfileRecord] = []
-        at, bci = 0, -1
+        at, last_bci = 0, -1
+        fixed = self._fixed
+        bounded(end, len(cells), "the size of a profile's records")
         while at < end:
-            record = self.record_at(cells, at, counters)
-            if record.bci <= bci or record.end > end:
+            kind, bci = cells[at] & 0xFF, cells[at] >> 16 & 0xFFFF
+            if kind in fixed:  # most are, and this loop is the hottest in reading profiles
+                record = ProfileRecord(kind, bci, at, at + 1 + fixed[kind], _NONE, _NONE, None)
+            else:
+                record = self.record_at(cells, at, counters)
+            if bci <= last_bci or record.end > end:
                 raise Damaged(f"the profile record at cell {at} is out of place")
             records.append(record)
-            at, bci = record.end, record.bci
+            at, last_bci = record.end, bci
         return records
 
     def _recover(
@@ -148,7 +156,7 @@ class ProfileLayout:
     def _record_at(self, cells: Sequence[int], start: int, counters: int) -> ProfileRecord | None:
         kind, bci = cells[start] & 0xFF, cells[start] >> 16 & 0xFFFF
         end = start + 1
-        receivers = arguments = range(0)
+        receivers = arguments = _NONE
         result = None
         if kind in self._fixed:
             end += self._fixed[kind]
@@ -163,7 +171,7 @@ class ProfileLayout:
             end += 1
         else:
             return None
-        if kind in (Kind.CALL_TYPE, Kind.VIRTUAL_CALL_TYPE):
+        if kind in _WITH_TYPES:
             count = cells[end] & 0xFFFFFFFF  # two cells for each argument, one for the result
             arguments = range(end + 2, end + 1 + count, 2)
             end += 1 + count
