@@ -45,24 +45,41 @@ class MethodProfile(NamedTuple):
         return f"{self.class_name}.{self.name}{self.signature}"
 
 
-def method_profiles(vm: HotSpot, pattern: str | None = None) -> list[MethodProfile]:
-    """Hottest first. Methods that have no profile are included only for a pattern."""
-    profiles = read_profiles(vm, pattern, lambda found: [bool(pattern or at) for at in found])
+def method_profiles(vm: HotSpot, pattern: str | None = None, limit: int = 0) -> list[MethodProfile]:
+    """Hottest first. Methods that have no profile come last, and only for a pattern."""
+    profiles = read_profiles(
+        vm, pattern, lambda found: [bool(pattern or at) for at in found], limit
+    )
     profiles.sort(key=lambda each: (each.is_profiled, heat(each.counts)), reverse=True)
-    return profiles
+    return profiles[: limit or None]
 
 
 def read_profiles(
-    vm: HotSpot, pattern: str | None, choose: Callable[[list[int]], list[bool]]
+    vm: HotSpot, pattern: str | None, choose: Callable[[list[int]], list[bool]], limit: int = 0
 ) -> list[MethodProfile]:
-    """`choose` says which to decode, given the addresses of many MethodData, with 0 for none."""
+    """`choose` says which to decode, given the addresses of many MethodData, with 0 for none.
+
+    With a `limit`, the result holds that many of the hottest, and perhaps some more.
+    """
     counter, reader = CountReader(vm), ProfileReader(vm)
 
-    def read(methods: list[MethodName]) -> list[MethodProfile | Damaged | None]:
-        rows = Method.rows(vm, [method.address for method in methods], Method.data)
+    def profile_addresses(methods: list[int]) -> list[int]:
         # For a method that cannot be read, 1 is an address that will be reported as damaged.
-        chosen = list(compress(methods, choose([row[0] if row else 1 for row in rows])))
+        return [row[0] if row else 1 for row in Method.rows(vm, methods, Method.data)]
+
+    def read(methods: list[MethodName]) -> list[MethodProfile | Damaged | None]:
+        addresses = profile_addresses([method.address for method in methods])
+        chosen = list(compress(methods, choose(addresses)))
         counts = dict(zip(chosen, counter.read(chosen), strict=True))
+        if limit:
+            has_profile = set(compress(methods, addresses))
+            sound = [
+                (m in has_profile, heat(c), m)
+                for m, c in counts.items()
+                if isinstance(c, MethodCounts)
+            ]
+            for _, _, method in sorted(sound, reverse=True)[limit:]:
+                del counts[method]
         return [
             reader.attempt(each) if isinstance(each, MethodCounts) else each
             for each in map(counts.get, methods)

@@ -21,26 +21,22 @@ def profile(
         bool, Option("--dot", help="Draw the control-flow graph with edge weights, for Graphviz.")
     ] = False,
     limit: options.Limit = None,
+    json: options.Json = False,
 ) -> Answer:
     """Show branch counts, receiver types and call counts beside their bytecodes and lines.
 
     Example: sa profile 4242 HashMap.putVal --dot | dot -Tsvg > putVal.svg
     """
-    found = vm.profiles(pattern)
-    rows = _TEXT_METHODS if limit is None else limit
+    rows = (0 if json and not dot else _TEXT_METHODS) if limit is None else limit
+    found = vm.profiles(pattern, rows and rows + 1)  # one more, to know whether there are more
     if not dot:
         return Answer(
-            lambda: render.as_json(found[: limit or None]), lambda: render.as_text(found, rows)
+            lambda: render.as_json(found[: rows or None]), lambda: render.as_text(found, rows)
         )
     graphs = []
     for each in found[: rows or None]:
         with salvage(f"the graph of {each}"):
             graphs.append((each, vm.flow_graph(each)))
     if 0 < rows < len(found):
-        notice(f"these are the hottest {rows:,} of {len(found):,} methods; --limit 0 draws all")
-    return Answer(
-        lambda: {
-            "methods": [render.profile_json(p) | {"graph": flow.as_json(g)} for p, g in graphs]
-        },
-        lambda: flow.as_dot(graphs),
-    )
+        notice(f"these are the {rows:,} hottest methods; --limit 0 draws all")
+    return Answer(lambda: flow.as_json_of_all(graphs), lambda: flow.as_dot(graphs))

@@ -15,15 +15,17 @@ if TYPE_CHECKING:
 
 
 class ProfileQueries(Basics):
-    def profiles(self, pattern: str | None = None) -> list[MethodProfile]:
+    def profiles(self, pattern: str | None = None, limit: int = 0) -> list[MethodProfile]:
         """The profiles of the matching methods, or every profile, hottest first.
+
+        A `limit` keeps only that many, and saves the time to decode the others.
 
         for site in vm.profiles("HashMap.putVal")[0].sites:
             print(site.line, site.bytecode, site.hits, site.probability, site.receivers)
         """
         from sa.analysis.profiles import method_profiles
 
-        return method_profiles(self, pattern)
+        return method_profiles(self, pattern, limit)
 
     def flow_graph(self, profile: MethodProfile) -> FlowGraph:
         """A method's basic blocks, and the edges between them with the profile's counts.

@@ -5,7 +5,7 @@ from typing import Any
 
 from sa.analysis.flow import Block, Edge, FlowGraph
 from sa.analysis.profiles import MethodProfile
-from sa.render.profiles import counts_text, share
+from sa.render.profiles import counts_text, profile_json, share
 from sa.render.text import method_label, safe
 
 _OPERATIONS_SHOWN = 24
@@ -30,6 +30,10 @@ def as_json(graph: FlowGraph) -> dict[str, Any]:
             for edge in graph.edges
         ],
     }
+
+
+def as_json_of_all(graphs: list[tuple[MethodProfile, FlowGraph]]) -> dict[str, Any]:
+    return {"methods": [profile_json(each) | {"graph": as_json(graph)} for each, graph in graphs]}
 
 
 def as_dot(graphs: list[tuple[MethodProfile, FlowGraph]]) -> Iterator[str]:

@@ -7,7 +7,7 @@ from sa.analysis.operands import member_label
 from sa.analysis.profiles import MethodProfile
 from sa.analysis.sites import SeenType, Site
 from sa.analysis.traps import Trap
-from sa.render.text import Line, Styled, method_keys, method_label, number, shown_of, table
+from sa.render.text import Line, Styled, method_keys, method_label, number, table
 from sa.runtime.counts import MethodCounts
 
 _CASES_SHOWN = 12
@@ -53,11 +53,12 @@ def as_text(profiles: list[MethodProfile], limit: int) -> Iterator[Line]:
         yield ""
     if any(profile.counts.tier in (1, 4) for profile in shown):
         yield Styled("Tiers 1 and 4 count nothing: a profile stops growing there.", "dim")
-    yield from shown_of(len(shown), len(profiled or profiles), "methods")
+    if len(shown) < len(profiled or profiles):
+        yield Styled(f"These are the {len(shown):,} hottest methods; --limit 0 shows all.", "dim")
     if not profiled:
         yield f"No method has a profile. {_NO_PROFILE}"
-    elif cold := len(profiles) - len(profiled):
-        yield Styled(f"Matching methods without a profile: {cold:,}. {_NO_PROFILE}", "dim")
+    elif len(profiled) < len(profiles):
+        yield Styled(f"Other matching methods have no profile. {_NO_PROFILE}", "dim")
 
 
 def profile_lines(profile: MethodProfile) -> Iterator[Line]:
@@ -165,6 +166,7 @@ def _type_json(seen: SeenType) -> dict[str, Any]:
 def _site_json(site: Site) -> dict[str, Any]:
     """The keys that every site has, then those of its kind."""
     bci, line, kind, bytecode, member, hits, taken, not_taken = site[:8]
+    receivers = site.receivers
     keys: dict[str, Any] = {
         "bci": bci,
         "line": line,
@@ -173,7 +175,7 @@ def _site_json(site: Site) -> dict[str, Any]:
         "count": hits,
         "taken": taken,
         "not_taken": not_taken,
-        "receivers": [{"class": each[0], "count": each[1]} for each in site.receivers],
+        "receivers": receivers and [{"class": name, "count": n} for name, n, _ in receivers],
     }
     if taken is not None:
         keys["target"], keys["probability"] = site.target, site.probability
@@ -183,9 +185,11 @@ def _site_json(site: Site) -> dict[str, Any]:
             "name": member.name,
             "signature": member.signature,
         }
-        keys["other"] = site.other
-        keys["arguments"] = [_type_json(each) for each in site.arguments]
-        keys["result"] = site.result and _type_json(site.result)
+        if kind == "virtual_call":
+            keys["other"] = site.other
+        if site.arguments or site.result:
+            keys["arguments"] = [_type_json(each) for each in site.arguments]
+            keys["result"] = site.result and _type_json(site.result)
     elif kind == "type_check":
         keys["type"] = member and member.class_name.replace("/", ".")
         keys |= {"other": site.other, "failures": site.failures, "null_seen": site.null_seen}

@@ -12,6 +12,7 @@ from sa.hotspot.vm import HotSpot
 # A sound method is recompiled once or twice as its rare paths are first taken.
 _DECOMPILES, _JDK_DECOMPILES = 3, 12
 _OSR_LOOPS = 60_000  # where the VM first compiles a loop
+_FUTILE_TRAPS = 3  # of the five that the ring has room for
 _TRAPS_SHOWN = 6
 
 
@@ -134,6 +135,22 @@ def deoptimized(context: Context, subject: Subject) -> Iterator[Finding]:
         traps[0].bci if traps else None,
         count,
     )
+
+
+def keeps_trapping(context: Context, subject: Subject) -> Iterator[Finding]:
+    """After too many recompilations, C2 leaves a trap in place however often it is taken."""
+    if not subject.profile.trap_counts:
+        return
+    for (*method, bci, reason), count in context.futile_traps.items():
+        if tuple(method) == subject.name[:3] and count >= _FUTILE_TRAPS:
+            yield subject.finding(
+                "deoptimized",
+                f"{short_name(subject.name)} falls back to the interpreter every time it gets "
+                "here, and the VM no longer recompiles it.",
+                [f"{count} of the VM's last events are this {reason} trap, with the action none"],
+                "Restart the VM, and warm it up with input that takes this path.",
+                bci,
+            )
 
 
 def _trap_text(trap: Trap) -> str:

@@ -1,20 +1,22 @@
 """What the checks need to know about the VM around a method. Each part is read on first use."""
 
 import re
+from collections import Counter
 from functools import cached_property
 
+from sa.analysis.deopts import parse_event
 from sa.analysis.sites import Site
 from sa.analysis.why.finding import Subject
 from sa.analysis.why.real_calls import OptimizedCalls
-from sa.errors import Damaged
+from sa.errors import Damaged, Unsupported, incomplete
 from sa.hotspot.vm import HotSpot
 from sa.oops.bytecodes import instruction_at
 from sa.oops.klass import InstanceKlass, Klass, klass_at
 from sa.oops.method import ACC_ABSTRACT, Method
-from sa.oops.method_names import method_names
-from sa.oops.search import MethodName
+from sa.oops.search import MethodName, declared_methods
 from sa.patterns import MethodPattern
 from sa.runtime.counts import CountReader, MethodCounts
+from sa.runtime.events import recent_events
 
 # For the parts of the JDK that the boot loader does not load.
 _JDK_PACKAGES = ("java.", "jdk.", "sun.", "com.sun.tools.", "com.sun.source.", "com.sun.crypto.")
@@ -25,11 +27,25 @@ class Context:
         self.vm = vm
         self.counter = CountReader(vm)
         self._boot_loader = Klass(vm, vm.well_known_class("Object")).raw(Klass.loader_data)
-        self._declared: dict[int, dict[tuple[str, str], MethodName]] = {}
+        self._declared: dict[int, dict[tuple[str | None, str | None], int]] = {}
 
     @cached_property
     def calls(self) -> OptimizedCalls:
         return OptimizedCalls(self.vm)
+
+    @cached_property
+    def futile_traps(self) -> Counter[tuple[str, str, str | None, int | None, str | None]]:
+        """The last traps that left their code in use: by class, name, signature, bci and reason."""
+        try:
+            events = filter(None, map(parse_event, recent_events(self.vm)))
+        except (Damaged, Unsupported) as error:
+            incomplete(f"findings that need the VM's events are missing: {error.cause}")
+            return Counter()
+        return Counter(
+            (e.class_name, e.name, e.signature, e.bci, e.reason)
+            for e in events
+            if e.action == "none"
+        )
 
     def is_jdk(self, method: MethodName) -> bool:
         if method.class_name.startswith(_JDK_PACKAGES):
@@ -79,11 +95,11 @@ class Context:
 
     def _concrete(self, klass: InstanceKlass, wanted: tuple[str, str]) -> MethodName | None:
         if klass.address not in self._declared:
-            names = method_names(self.vm, klass.method_addresses).values()
-            self._declared[klass.address] = {(each.name, each.signature): each for each in names}
-        method = self._declared[klass.address].get(wanted)
-        is_abstract = method and Method(self.vm, method.address).access_flags & ACC_ABSTRACT
-        return None if is_abstract else method
+            self._declared[klass.address] = declared_methods(klass)
+        address = self._declared[klass.address].get(wanted)
+        if not address or Method(self.vm, address).access_flags & ACC_ABSTRACT:
+            return None
+        return MethodName(klass.name, *wanted, address)
 
     @cached_property
     def _commands(self) -> dict[str, list[tuple[str, MethodPattern]]]:

@@ -19,6 +19,7 @@ _CHECKS = (
     compilation.too_large,
     compilation.barred,
     compilation.deoptimized,
+    compilation.keeps_trapping,
     exceptions.exception_heavy,
     calls.call_sites,
     calls.never_inlined,
@@ -63,8 +64,8 @@ class _Survey:
         ]
 
     def _attempt(self, counts: MethodCounts) -> _Examined | Damaged | None:
-        # Tier 1 counts nothing, and is where a method ends up that C2 may not compile.
-        if heat(counts) < HOT and counts.tier != 1:
+        # At these tiers nothing is counted, so a hot method may have a low count.
+        if heat(counts) < HOT and counts.tier not in (1, 4):
             return None
         try:
             return self._examine(counts)

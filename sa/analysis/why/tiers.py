@@ -6,7 +6,6 @@ from typing import NamedTuple
 from sa.analysis.profiles import heat
 from sa.analysis.why.finding import Finding, Subject, plural, short_name
 from sa.code.occupancy import HeapOccupancy, heap_occupancy
-from sa.hotspot.launch import vm_arguments
 from sa.hotspot.vm import HotSpot
 
 _NEARLY_FULL = 0.95
@@ -46,7 +45,7 @@ def vm_findings(vm: HotSpot, waiting: list[Waiting], are_chosen: bool) -> Iterat
     if cache:
         yield cache
     overdue = [each.subject for each in waiting if _is_overdue(each.subject)]
-    cause = _flag_cause(vm) or (cache and _Cause("the code cache has been full", _MORE_ROOM))
+    cause = _Cause("the code cache has been full", _MORE_ROOM) if cache else _flag_cause(vm)
     if cause is None:
         cause = _Cause(
             "it is still waiting in the compile queue",
@@ -82,7 +81,7 @@ def _stuck(subjects: list[Subject], cause: _Cause) -> Finding:
 
 def _flag_cause(vm: HotSpot) -> _Cause | None:
     flags, remove = vm.flags, "Start the VM without that option."
-    if _was_told_to_interpret(vm):
+    if not flags.get("UseCompiler"):
         return _Cause("the compilers are switched off, as by -Xint", remove, True)
     level = flags.get("TieredStopAtLevel")
     if flags.get("TieredCompilation") and isinstance(level, int) and level < 4:
@@ -98,24 +97,18 @@ def _flag_cause(vm: HotSpot) -> _Cause | None:
     return None
 
 
-def _was_told_to_interpret(vm: HotSpot) -> bool:
-    """A VM also clears UseCompiler itself, when its code cache is full for good."""
-    if vm.flags.get("UseCompiler"):
-        return False
-    options = {"-Xint", "-XX:-UseCompiler", "-XX:TieredStopAtLevel=0", "-Djava.compiler=NONE"}
-    return not options.isdisjoint(vm_arguments(vm))
-
-
 def _code_cache_full(vm: HotSpot) -> Finding | None:
     heaps = heap_occupancy(vm)
     used, reserved = sum(heap.used for heap in heaps), sum(heap.reserved for heap in heaps)
     times = sum(heap.full_count or 0 for heap in heaps)
-    is_stopped = not vm.flags.get("UseCompiler") and not _was_told_to_interpret(vm)
-    if is_stopped:
+    spare = vm.flags.get("CodeCacheMinimumFreeSpace")  # that older VMs keep from the compilers
+    usable = reserved - (spare if isinstance(spare, int) else 0)
+    is_nearly_full = bool(heaps) and used >= _NEARLY_FULL * usable
+    if (times or is_nearly_full) and not vm.flags.get("UseCompiler"):
         message = "The code cache was full, and the VM has stopped compiling for good."
     elif times:
         message = f"The code cache was full {plural(times, 'time')}, which pauses the compilers."
-    elif heaps and used >= _NEARLY_FULL * reserved:
+    elif is_nearly_full:
         message = "The code cache is nearly full, and the compilers pause when it is."
     else:
         return None

@@ -15,7 +15,6 @@ from sa.errors import Damaged, bounded
 from sa.hotspot.layouts import refuse
 from sa.hotspot.vm import HotSpot
 from sa.target import elf
-from sa.target.memory import WORD
 from sa.types import per_vm
 
 RECORD_HEAD = struct.Struct("<dQQ")  # time, thread, the address of the text
@@ -50,7 +49,7 @@ def ring_layouts(vm: HotSpot) -> list[RingLayout]:
 
 
 def _objects_of_libjvm(vm: HotSpot) -> list[int]:
-    """The objects with a vtable that libjvm's zero-initialized variables point to."""
+    """The objects that libjvm's zero-initialized variables point to."""
     libjvm = vm.libjvm
     words: set[int] = set()
     for segment in libjvm.segments:
@@ -58,18 +57,21 @@ def _objects_of_libjvm(vm: HotSpot) -> list[int]:
             size = bounded(segment.memsz - segment.filesz, _MAX_DATA, "the size of libjvm's .bss")
             start = libjvm.bias + segment.vaddr + segment.filesz & -8
             words.update(vm.target.array(start, "Q", size // 8))
-    pointers = sorted(word for word in words if word % 8 == 0 and 1 << 16 < word < 1 << 52)
-    vtables = vm.target.unpack_each(WORD, pointers)
-    return [
-        pointer
-        for pointer, vtable in zip(pointers, vtables, strict=True)
-        if vtable and libjvm.base <= vtable[0] < libjvm.end
-    ]
+    return sorted(word for word in words if _is_allocated(vm, word))
+
+
+def _is_allocated(vm: HotSpot, word: int) -> bool:
+    """Whether it may point to something from malloc."""
+    mapping = word % 8 == 0 and vm.target.mapping_at(word)
+    return bool(mapping and mapping.permissions.startswith("rw-") and mapping.path[:1] != "/")
 
 
 def _ring_at(vm: HotSpot, address: int) -> RingLayout | None:
     libjvm = range(vm.libjvm.base, vm.libjvm.end)
     try:
+        vtable, following = vm.target.array(address, "Q", 2)
+        if vtable not in libjvm or (following and not _is_allocated(vm, following)):
+            return None
         data = vm.target.read(address, 8 * _RING_WORDS)
     except Damaged:
         return None
@@ -89,7 +91,7 @@ def _stride(vm: HotSpot, records: int, length: int) -> int | None:
     """The distance between the first two words that point just past themselves."""
     first = records + RECORD_HEAD.size - 8
     with suppress(Damaged):
-        if vm.target.word(first) != first + 8:
+        if not _is_allocated(vm, records) or vm.target.word(first) != first + 8:
             return None
         if length == 1:
             return _MIN_STRIDE

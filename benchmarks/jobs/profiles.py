@@ -1,0 +1,20 @@
+from benchmarks.bench import Job
+
+ONE = "java.util.HashMap.putVal"
+
+
+def jobs(bench):
+    with bench.service() as java:
+        for kind in ("live", "kernel"):
+            target = java.target(kind)
+            where = "live" if kind == "live" else "core"
+            printmdo = bench.clhsdb(target, "printmdo -a")
+            for arguments in (("profile", "--json"), ("profile", "-n", "0"), ("deopts",), ("why",)):
+                command = bench.sa(arguments[0], target, *arguments[1:])
+                yield Job(f"{' '.join(arguments)}, {where}", command, printmdo, 5)
+            for verb in ("profile", "deopts", "why"):
+                yield Job(
+                    f"{verb} of one method, {where}", bench.sa(verb, target, ONE), printmdo, 10
+                )
+            for call in ("vm.profiles()", "vm.deopts()", "vm.findings()"):
+                yield Job(f"{call}, {where}", bench.api(target, call), printmdo, 5)

@@ -1,0 +1,49 @@
+"""Recovering the sound records of made-up profiles."""
+
+import random
+from types import SimpleNamespace
+
+import pytest
+
+from sa.oops.method_data import Kind, ProfileLayout
+
+
+class Flags(dict):
+    number = dict.__getitem__
+
+
+def made_up(rng, counters):
+    """Cells, and the start, bci and kind of each record in them."""
+    cells, records, bci = [], [], 0
+    for _ in range(rng.randint(3, 30)):
+        cases = rng.randint(1, 5)
+        kind, size = rng.choice(
+            [
+                (Kind.COUNTER, 1),
+                (Kind.JUMP, 2),
+                (Kind.BRANCH, 3),
+                (Kind.VIRTUAL_CALL, counters + 4),
+                (Kind.MULTI_BRANCH, 1 + 2 * cases),
+            ]
+        )
+        bci += rng.randint(1, 9)
+        records.append((len(cells), bci, kind))
+        cells += [bci << 16 | kind, *(rng.randrange(60_000) for _ in range(size))]
+        if kind == Kind.MULTI_BRANCH:
+            cells[-size] = 2 * cases
+    return cells, records
+
+
+@pytest.mark.parametrize("counters", [1, 2])
+def test_one_bad_header_or_length_loses_one_record(counters):
+    rng = random.Random(counters)
+    vm = SimpleNamespace(flags=Flags(TypeProfileWidth=2, BciProfileWidth=2))
+    for _ in range(500):
+        cells, records = made_up(rng, counters)
+        expected = [(bci, (kind,)) for _, bci, kind in records]
+        walked = ProfileLayout(vm).records(cells, len(cells))
+        assert [(each.start, each.bci, each.kind) for each in walked] == records
+        start, _, kind = records.pop(rng.randrange(len(records)))
+        cells[start + (kind == Kind.MULTI_BRANCH and rng.randrange(2))] = rng.getrandbits(64)
+        sound = ProfileLayout(vm).recover(cells, len(cells), expected)
+        assert [(each.start, each.bci, each.kind) for each in sound] == records
