@@ -265,7 +265,7 @@ def _root(root: Root) -> bytes:
             return struct.pack(">BQIi", _JNI_LOCAL, root.address, serial, root.depth)
         case RootKind.JNI_GLOBAL | RootKind.VM:
             return struct.pack(">BQQ", _JNI_GLOBAL, root.address, 0)
-    return b""
+    return b""  # nor are the other kinds in the VM's own dumps
 
 
 def _record(tag: int, body: bytes) -> bytes:

@@ -26,7 +26,7 @@ class Step(NamedTuple):
 
 
 class GcRoot(NamedTuple):
-    kind: str  # "class", "frame", "thread", "JNI local", "JNI global", "VM" or "weak"
+    kind: str  # a value of RootKind, such as "class", "frame" or "JNI global"
     thread: str | None = None
     frame: str | None = None
 

@@ -26,7 +26,6 @@ from sa.runtime.java_thread import JavaThread, java_threads
 from sa.runtime.stacks.describe import Options
 from sa.runtime.stacks.dump import thread_dump
 from sa.runtime.stacks.results import ThreadStack
-from sa.target.arch import Registers
 from sa.types import integer
 
 _LOADERS_FOR_LIFE = ("jdk/internal/loader/ClassLoaders$", "sun/misc/Launcher$")
@@ -40,7 +39,9 @@ class RootKind(StrEnum):
     THREAD = "thread"
     JNI_LOCAL = "JNI local"
     JNI_GLOBAL = "JNI global"
+    LAUNCHER = "launcher"  # a JNI local of the native code that started the thread's Java code
     VM = "VM"
+    LOADER = "loader"  # what the VM holds for a loader that is never unloaded
     WEAK = "weak"  # such as an interned string
 
 
@@ -131,7 +132,7 @@ class Roots:
             holder = loader
         else:
             self._add(RootKind.CLASS, mirrors)
-            self._add(RootKind.VM, set(handles) - set(mirrors))
+            self._add(RootKind.LOADER, set(handles) - set(mirrors))
             return
         self.links.setdefault(holder, []).extend([*handles, *mirrors])
         for mirror in mirrors:
@@ -149,21 +150,24 @@ class Roots:
         indexes = {thread.address: index for index, thread in enumerate(self.threads)}
         registers = {each.tid: each.registers for each in self._vm.target.threads()}
         for each in java_threads(self._vm):
-            held = self._native_references(_Thread(self._vm, each.address), registers)
-            objects = self._objects_among(self._resolved(held, each.address))
-            self._add(RootKind.JNI_LOCAL, objects, indexes.get(each.address, -1))
+            thread = _Thread(self._vm, each.address)
+            own = registers.get(thread.os_thread.tid) if thread.os_thread else None
+            self._add_native(thread, indexes.get(each.address, -1), own.sp if own else 0)
 
-    def _native_references(
-        self, thread: _Thread, registers: dict[int, Registers | None]
-    ) -> list[int]:
+    def _add_native(self, thread: _Thread, index: int, sp: int) -> None:
         vm, reserved = self._vm, reserved_range(self._vm)
         fields = (_Thread.exception, _Thread.pending_exception, _Thread.result)
         held = [thread.raw(field) for field in fields if thread.has(vm, field)]
         held += jni_handles(vm, thread.local_handles)
-        own = registers.get(thread.os_thread.tid) if thread.os_thread else None
-        if thread.stack_holds(sp := thread.anchor.sp or (own.sp if own else 0)):
-            held += suspended_handles(vm, thread.address, range(sp & ~7, thread.stack_base))
-        return [each for each in held if each in reserved]
+        calls = []
+        if thread.stack_holds(sp := thread.anchor.sp or sp):
+            calls = list(suspended_handles(vm, thread.address, range(sp & ~7, thread.stack_base)))
+        for number, handles in enumerate([held, *calls]):
+            addresses = self._resolved(
+                (each for each in handles if each in reserved), thread.address
+            )
+            kind = RootKind.LAUNCHER if number == 1 else RootKind.JNI_LOCAL
+            self._add(kind, self._objects_among(addresses), index)
 
     def _add_statics(self) -> None:
         """Before there were storages for them, the VM kept such references in plain variables."""

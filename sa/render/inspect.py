@@ -22,7 +22,9 @@ _ROOTS = {
     "thread": "a running thread",
     "JNI local": "a JNI local reference",
     "JNI global": "a JNI global reference",
+    "launcher": "a JNI local reference of the launcher",
     "VM": "the VM itself",
+    "loader": "the VM, for a class loader that is never unloaded",
     "weak": "a weak table of the VM",
 }
 
