@@ -8,6 +8,8 @@ from sa.jvm.basics import Basics
 
 if TYPE_CHECKING:
     from sa.analysis.info import VmInfo
+    from sa.hotspot.vm import HotSpot
+    from sa.oops.objects import JavaObject
     from sa.runtime.perf import PerfCounter
     from sa.runtime.stacks.results import ThreadStack
 
@@ -32,7 +34,7 @@ class ThreadQueries(Basics):
         from sa.runtime.stacks.describe import Options
         from sa.runtime.stacks.dump import thread_dump
 
-        return thread_dump(self, Options(native, locals, references, parked_virtual))
+        return thread_dump(self, Options(native, locals, references, parked_virtual, _instances))
 
     def deadlocks(self, threads: list[ThreadStack] | None = None) -> list[list[ThreadStack]]:
         """The cycles of threads that wait for each other's locks, in a new dump or in `threads`.
@@ -72,3 +74,9 @@ class ThreadQueries(Basics):
         from sa.runtime.perf import perf_counters
 
         return perf_counters(self, pattern)
+
+
+def _instances(vm: HotSpot, klass_address: int) -> list[JavaObject]:
+    from sa.heap.search import instances_of  # it loads numpy
+
+    return instances_of(vm, klass_address)

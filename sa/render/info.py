@@ -37,7 +37,7 @@ def _crash_json(crash: Crash, target: str) -> dict[str, Any]:
         "frames": [frame_json(frame) for frame in crash.frames],
         "compiling": crash.compiling and _compilation_json(crash.compiling),
         "events": crash.events and [event._asdict() for event in crash.events],
-        "next": _next_command(crash, target),
+        "next": next_command(crash, target),
     }
 
 
@@ -70,7 +70,7 @@ def as_text(info: VmInfo, target: str) -> Iterator[Line]:
 
 
 def _crash(crash: Crash, target: str) -> Iterator[Line]:
-    yield from ("", Styled(_cause(crash), "red"))
+    yield from ("", Styled(crash_cause(crash), "red"))
     if thread := crash.thread:
         state = f", {thread.vm_state}" if thread.vm_state else ""
         yield from ("", Styled(f'Thread "{thread.label}" (tid {thread.tid}{state}):', "bold"))
@@ -88,10 +88,10 @@ def _crash(crash: Crash, target: str) -> Iterator[Line]:
         for event in crash.events[-_SHOWN_EVENTS:]:
             text = event.text.strip().partition("\n")[0]
             yield f"{event.time:10.3f}  ", Styled(f"{event.ring}: ", "dim"), text
-    yield from ("", (Styled("Next: ", "bold"), _next_command(crash, target)))
+    yield from ("", (Styled("Next: ", "bold"), next_command(crash, target)))
 
 
-def _cause(crash: Crash) -> str:
+def crash_cause(crash: Crash) -> str:
     if crash.signal is None:
         where = f" in {crash.source}" if crash.source else ""
         return f"Fatal error{where}: {crash.message or 'its cause is not known'}"
@@ -105,6 +105,6 @@ def _cause(crash: Crash) -> str:
     return text if crash.pc is None else f"{text}, pc {crash.pc:#x}"
 
 
-def _next_command(crash: Crash, target: str) -> str:
+def next_command(crash: Crash, target: str) -> str:
     verb, *rest = crash.next_command
     return shlex.join(["sa", verb, target, *rest])

@@ -90,7 +90,8 @@ class _Machine:
         self._pending.append(start.at(start.pc))
         while self._pending:
             with suppress(Unreadable):
-                if (path := self._run(self._pending.pop())) and path.cpu.sp:
+                path = self._run(self._pending.pop())
+                if path and (path.cpu.sp or path.end == End.TABLE_JUMP):
                     yield path
 
     def _run(self, cpu: Cpu) -> Path | None:

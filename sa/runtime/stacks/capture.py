@@ -8,7 +8,6 @@ from typing import NamedTuple
 from sa.errors import Damaged, bounded
 from sa.hotspot.layouts.frames import monitors_hold_weak_handles
 from sa.hotspot.vm import HotSpot, VmRecord
-from sa.oops.moving import collection_state
 from sa.oops.objects import JavaObject
 from sa.oops.references import object_model
 from sa.runtime.java_thread import Anchor, JavaThread, java_threads
@@ -63,12 +62,7 @@ class ThreadCopy:
         return self.native and self.native.registers
 
 
-class Capture(NamedTuple):
-    threads: list[ThreadCopy]
-    collections: tuple[int, int]
-
-
-def capture(vm: HotSpot, natives: list[NativeThread], *, with_native: bool) -> Capture:
+def capture(vm: HotSpot, natives: list[NativeThread], *, with_native: bool) -> list[ThreadCopy]:
     """`with_native` also takes the native frames, and the threads that have no others."""
     copies = [ThreadCopy(thread) for thread in java_threads(vm)]
     strangers = _match(copies, natives)
@@ -83,11 +77,11 @@ def capture(vm: HotSpot, natives: list[NativeThread], *, with_native: bool) -> C
             except Damaged as error:
                 copy.problem = copy.problem or error.cause
     if with_native:
-        copies += [copy_native_thread(vm.target, native) for native in strangers]
-    return Capture(copies, collection_state(vm))
+        copies += [_copy_native_thread(vm.target, native) for native in strangers]
+    return copies
 
 
-def copy_native_thread(target: Target, native: NativeThread) -> ThreadCopy:
+def _copy_native_thread(target: Target, native: NativeThread) -> ThreadCopy:
     copy = ThreadCopy(None, native, native.tid)
     try:
         if native.registers:

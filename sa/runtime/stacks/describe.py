@@ -8,6 +8,7 @@ from sa.errors import Damaged
 from sa.runtime.java_thread import JavaThread
 from sa.runtime.stacks.capture import ObjectMonitor, ThreadCopy
 from sa.runtime.stacks.continuations import ENTER
+from sa.runtime.stacks.parked import InstanceSearch
 from sa.runtime.stacks.results import LOCKED, JavaFrame, Lock
 from sa.runtime.stacks.sites import INTERPRETED, Sites
 from sa.runtime.stacks.values import Context, FrameValues, frame_values, lock_object
@@ -23,6 +24,7 @@ class Options(NamedTuple):
     locals: bool = False
     references: bool = False
     parked_virtual: bool = True
+    find_instances: InstanceSearch | None = None
 
 
 class Walk(NamedTuple):

@@ -19,6 +19,7 @@ from sa.oops.moving import collection_state
 from sa.oops.objects import JavaObject
 from sa.runtime.stacks.results import JavaFrame
 from sa.runtime.stacks.slots import slot_kinds
+from sa.types import per_vm
 
 INTERPRETED, COMPILED, DEOPTIMIZED, STUB, ENTRY, UPCALL = range(6)
 _UPCALL_NAMES = ("upcall_stub", "optimized_upcall_stub", "UpcallStub")
@@ -186,6 +187,9 @@ class Sites:
             frame = JavaFrame(*names, *origin, method.is_native, None, None)
             self._methods[address] = method, frame
         return self._methods[address]
+
+
+shared_sites = per_vm(Sites)
 
 
 def _module_names(klass: Klass) -> Iterator[str | None]:

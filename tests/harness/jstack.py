@@ -1,0 +1,31 @@
+"""Reading jstack's format, and starting the program whose threads are all at rest."""
+
+import re
+
+from tests.harness.java import running
+
+STACKS_FLAGS = (
+    "-Xbatch",
+    "-XX:CompileCommand=dontinline,Stacks::gate",
+    "-XX:CompileCommand=exclude,Stacks::main",
+)
+
+
+def stacks(jdk, folder, *flags):
+    return running(jdk, "Stacks", folder=folder, flags=(*STACKS_FLAGS, *flags))
+
+
+def parse(dump):
+    """By thread name: its state line, and its frame and lock lines."""
+    threads = {}
+    for block in re.split(r'\n(?=")', dump.partition("Found one Java-level")[0]):
+        if heading := re.match(r'"(.*?)" #\d+', block, re.S):
+            body = block.partition("Locked ownable")[0]
+            threads[heading[1]] = re.findall(
+                r"^(?:\t|   (?=java.lang.Thread.State))(.*)", body, re.M
+            )
+    return threads
+
+
+def frames_of(lines):
+    return [line for line in lines if line.startswith("at ")]

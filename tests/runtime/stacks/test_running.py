@@ -1,0 +1,85 @@
+"""Threads caught at any instruction. SA_TEST_SAMPLES=1000 runs the full-size sampling."""
+
+import os
+import time
+from collections import Counter
+from itertools import pairwise
+
+import pytest
+
+import sa
+from sa.oops.bytecodes import instruction_at
+from sa.oops.method import Method
+from tests.harness.java import PROGRAMS, running
+
+SAMPLES = int(os.environ.get("SA_TEST_SAMPLES", 60))
+SOURCES = [PROGRAMS / f"{name}.java" for name in ("Crash", "Stacks", "Service")]
+# The VM calls these itself, from bytecodes that do not name them.
+CALLED_BY_THE_VM = (
+    "<clinit>",
+    "loadClass",
+    "checkPackageAccess",
+    "addClass",
+    "register",
+    "findNative",
+)
+
+
+def can_call(vm, caller, callee):
+    """Whether the bytecode that a frame is at leads to the next frame's method."""
+    if caller.is_native or callee.name in CALLED_BY_THE_VM:
+        return True
+    if callee.class_name.startswith("java.lang.invoke.") or caller.class_name.startswith(
+        "java.lang.invoke."
+    ):
+        return True  # method handles link calls that no bytecode names
+    if callee.name == "<init>" and callee.class_name.endswith(("Exception", "Error")):
+        return True
+    method = Method(vm, caller.method_address)
+    call = instruction_at(method.bytecodes, caller.bci)
+    if not call.name.startswith("invoke"):
+        return False
+    named = method.constants.member(call.pool_index(method.constants))
+    return (named.name, named.signature) == (callee.name, callee.signature)
+
+
+def sample_javac(jdk, folder, flags):
+    outcomes = Counter()
+    flags = ("-Xmx128m", "-XX:ReservedCodeCacheSize=64m", *flags)
+    with (
+        running(jdk, "Busy", "javac", *SOURCES, folder=folder, flags=flags) as java,
+        sa.attach(java.pid) as vm,
+    ):
+        for _ in range(SAMPLES):
+            time.sleep(0.003)
+            with sa.collect_notices() as notices:
+                (main,) = (thread for thread in vm.threads() if thread.name == "main")
+            outcomes[main.problem or "whole"] += 1
+            if main.problem:
+                assert any("main" in str(notice) for notice in notices)
+            else:
+                assert [frame.name for frame in main.frames[-2:]] == ["javac", "main"]
+            for callee, caller in pairwise(main.frames):
+                assert can_call(vm, caller, callee), (caller, callee, main.frames[0])
+    print(outcomes)
+    # A short run may meet two of the rare places that cannot be made out.
+    assert SAMPLES - outcomes["whole"] <= max(SAMPLES // 100, 2), outcomes
+
+
+def test_a_busy_javac_walks_to_its_first_frame_and_no_frame_is_invented(jdk, tmp_path):
+    sample_javac(jdk, tmp_path, os.environ.get("SA_TEST_FLAGS", "").split())
+
+
+@pytest.mark.parametrize("flag", ["-XX:-TieredCompilation", "-XX:TieredStopAtLevel=1", "-Xint"])
+def test_a_spinning_thread_shows_its_inlined_frames_and_its_lock(jdk, flag, tmp_path):
+    with (
+        running(jdk, "Busy", "spin", folder=tmp_path, flags=("-Xbatch", flag)) as java,
+        sa.attach(java.pid) as vm,
+    ):
+        threads = {thread.name: thread for thread in vm.threads()}
+    spinner = threads["spinner"]
+    assert [frame.name for frame in spinner.frames[:2]] == ["stir", "holdAndStir"]
+    assert spinner.frames[1].line == 30 and spinner.frames[-1].name == "run"
+    locks = [lock for frame in spinner.frames for lock in frame.locks]
+    assert [(lock.action, lock.object.class_name) for lock in locks] == [("locked", "Busy$Held")]
+    assert threads["waiter"].blocked_by is spinner

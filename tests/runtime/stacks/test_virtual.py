@@ -1,0 +1,85 @@
+import pytest
+
+import sa
+from tests.harness import vms
+from tests.harness.cli import sa_json
+from tests.harness.java import compiled, running
+
+FLAGS = ("-Xbatch", "-Djdk.virtualThreadScheduler.parallelism=5")
+RELEASES = [release for release in vms.RELEASES if int(release.partition(".")[0]) >= 21]
+
+
+def virtual(release, folder, *arguments, flags=()):
+    classes = compiled("Virtual", jdk=vms.jdk(21))
+    return running(
+        vms.jdk(release),
+        "Virtual",
+        *arguments,
+        folder=folder,
+        flags=(*FLAGS, *flags),
+        classes=classes,
+    )
+
+
+def names(thread):
+    return [frame["name"] for frame in thread["frames"]]
+
+
+@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize(
+    ("kind", "flag"),
+    [
+        ("live", "-XX:+UseZGC"),
+        ("kernel", "-XX:+UseG1GC"),
+        ("live", "-Xint"),
+        ("live", "-Djdk.trackAllThreads=false"),
+    ],
+)
+def test_parked_and_mounted(release, kind, flag, tmp_path):
+    with virtual(release, tmp_path, flags=[flag]) as java:
+        expected = [line.split()[1:] for line in java.output if line.startswith("FRAME")]
+        answer = sa_json("threads", java.target(kind))
+    threads = {each["name"]: each for each in answer["threads"]}
+    assert {name for name, each in threads.items() if each["kind"] == "virtual"} == {
+        *("parked", "left", "right", "holder", "waiter", "blocked", "task", "mounted")
+    }
+
+    parked = threads["parked"]
+    assert (parked["state"], parked["carrier"]) == ("WAITING", None)
+    # Java's own stack traces leave out the frames that the JDK marks as hidden.
+    ours = iter([frame["name"], str(frame["line"])] for frame in parked["frames"])
+    assert all(frame in ours for frame in expected) and names(parked).count("descend") == 41
+
+    mounted = threads["mounted"]
+    assert mounted["state"] == "RUNNABLE" and names(mounted)[0] == "napThenSpin"
+    assert names(mounted).count("descend") == 401 and names(mounted)[-1] == "enter"
+    carrier = threads[mounted["carrier"]]
+    assert names(carrier)[:2] == ["run", "runContinuation"] and "runWorker" in names(carrier)
+
+    assert sorted(map(sorted, answer["deadlocks"])) == [["left", "right"]]
+    assert (threads["blocked"]["state"], threads["blocked"]["awaits"]["held_by"]) == (
+        "BLOCKED",
+        "holder",
+    )
+    awaited = threads["waiter"]["awaits"]
+    assert (awaited["action"], awaited["class"]) == ("waiting on", "Virtual$Monitor")
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_threads_that_keep_moving_are_each_seen_once_and_never_deadlocked(release, tmp_path):
+    with (
+        virtual(release, tmp_path, "busy") as java,
+        sa.attach(java.pid) as vm,
+        sa.collect_notices(),
+    ):
+        dumps = [vm.threads() for _ in range(10)]
+        assert not any(map(vm.deadlocks, dumps))
+    busy = [[each for each in dump if each.kind == "virtual"] for dump in dumps]
+    assert all(
+        sorted(each.name for each in dump) == sorted(f"busy-{n}" for n in range(20))
+        for dump in busy
+    )
+    parked = [
+        each for dump in busy for each in dump if each.state == "WAITING" and not each.carrier
+    ]
+    assert parked and all("contend" in [frame.name for frame in each.frames] for each in parked)
