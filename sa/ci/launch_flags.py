@@ -12,7 +12,7 @@ from sa.hotspot.vm import HotSpot
 # These change the code whoever set them, and a laptop would choose otherwise than a server.
 _ALWAYS = re.compile(
     r"Use(Serial|Parallel|G1|Z|Shenandoah|Epsilon|ConcMarkSweep)GC|G1HeapRegionSize|MaxHeapSize"
-    r"|UseCompressedOops|UseAVX|UseSSE|UseSVE|MaxVectorSize"
+    r"|UseCompressedOops|UseAVX|UseSVE"
 )
 _IF_CHOSEN = re.compile(
     r".*(Inlin|Intrinsic|Profile|Loop|Unroll|Vector|Escape|Eliminate|Trap|Locking|SuperWord).*"

@@ -1,5 +1,6 @@
 """Replay data for a method that is compiled already, rebuilt from what the VM still holds."""
 
+from collections.abc import Callable
 from functools import cache
 from itertools import islice
 
@@ -10,6 +11,7 @@ from sa.ci.replay_data import (
     IMMATURE,
     MATURE,
     ClassEntry,
+    Inlinee,
     MethodEntry,
     ProfileEntry,
     ReplayData,
@@ -34,6 +36,8 @@ def reconstruct(nmethod: NMethod) -> ReplayData:
     linker = Linker(vm)
     body_of = cache(lambda method: Body(linker, method))
     inlinees = recover_inlinees(nmethod, linker, body_of)
+    if replay_dialect(vm).version:
+        inlinees = _withhold_handle_code(inlinees, body_of)
     parsed = list(dict.fromkeys(each.method for each in inlinees))
     profiles = [_profile_entry(method, method.data) for method in parsed if method.data]
 
@@ -74,6 +78,8 @@ def reconstruct(nmethod: NMethod) -> ReplayData:
         "Profiles and classes are as they are now, and may have drifted since the compilation.",
         f"Of {len(inlinees) - 1} inlinees, {inferred} left no scope and are inferred.",
     ]
+    if withheld := sum(each.is_withheld for each in inlinees):
+        comments.append(f"{withheld} are left out: a replay cannot link their method handles.")
     return ReplayData(root, nmethod.entry_bci, nmethod.tier, entries, inlinees, comments, True)
 
 
@@ -92,6 +98,24 @@ def _root_method(nmethod: NMethod) -> Method:
             "Choose code from C1 or C2; `sa code` lists it.",
         )
     return method
+
+
+def _withhold_handle_code(
+    inlinees: list[Inlinee], body_of: Callable[[Method], Body]
+) -> list[Inlinee]:
+    """Let the replay call the JDK's method handle code, such as what makes a lambda.
+
+    Only running that code links its jumps. Inlined but not linked, it would become a trap, and
+    all that follows it in the method would not be compiled.
+    """
+    marked = []
+    withheld_from = None  # the depth
+    for each in inlinees:
+        if withheld_from is None or each.depth <= withheld_from:
+            jumps = each.depth and any(call.handle_shape for call in body_of(each.method).calls)
+            withheld_from = each.depth if jumps else None
+        marked.append(each._replace(is_withheld=withheld_from is not None))
+    return marked
 
 
 def _well_known(linker: Linker) -> list[InstanceKlass]:

@@ -43,6 +43,7 @@ class Inlinee(NamedTuple):
     method: Method
     is_late: bool = False
     is_inferred: bool = False  # it left no scope in the nmethod
+    is_withheld: bool = False  # from the file, because a replay would trap in it
 
 
 class ReplayData(NamedTuple):

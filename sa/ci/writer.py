@@ -53,7 +53,7 @@ class ReplayFile:
         The compiler traps at a call that is not linked, and a replay runs none of them. A JVM
         links the call that such a line names, but then reports the line as an error.
         """
-        methods = dict.fromkeys(each.method for each in self.data.inlinees)
+        methods = dict.fromkeys(each.method for each in self.data.inlinees if not each.is_withheld)
         sites = [
             f" @bci {self._method(method)} {call.bci} "
             for method in (methods if self._dialect.version else ())
@@ -192,7 +192,8 @@ class ReplayFile:
         inlinees = [
             self._inlinee(each)
             for each in data.inlinees
-            if not each.depth or each.method.holder.address not in self._nameless
+            if not each.is_withheld
+            and (not each.depth or each.method.holder.address not in self._nameless)
         ]
         has_tree = inlinees and data.tier == C2_TIER
         return f"{line} {_counted('inline', inlinees)}" if has_tree else line
