@@ -40,7 +40,7 @@ class Body:
     def __init__(self, linker: Linker, method: Method) -> None:
         self._linker = linker
         self._method = method
-        self._pool = method.constants
+        self._pool = linker.pool_at(method.constants.address)
         profile = method.data
         self._cells = profile.cells if profile else ()
         self._records = {record.bci: record for record in profile.records} if profile else {}
@@ -64,7 +64,7 @@ class Body:
         if tag in CLASS_TAGS:
             self._need(pool.class_name(index))
         elif tag in _MEMBER_TAGS or tag == Tag.INVOKE_DYNAMIC:
-            member = pool.member(index)
+            member = self._linker.member(pool, index)
             owner = self._need(member.class_name)
             for name in class_names_in(member.signature):
                 self._need(name)

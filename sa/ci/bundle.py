@@ -1,6 +1,5 @@
 """A folder with all that a replay needs on another machine."""
 
-import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -8,13 +7,14 @@ from typing import NamedTuple
 from sa.ci.bodies import class_names_in
 from sa.ci.launch_flags import compilation_flags
 from sa.ci.linker import Linker
+from sa.ci.overpasses import pool_varies_between_runs
 from sa.ci.writer import ReplayFile
 from sa.classfile.dump import class_files, write_jar
 from sa.classfile.listing import LoadedClass, find_classes
 from sa.classfile.paths import class_path, class_paths
 from sa.errors import SaError, incomplete
 from sa.oops.constant_pool import CLASS_TAGS, Tag
-from sa.oops.klass import InstanceKlass, Klass
+from sa.oops.klass import InstanceKlass
 from sa.oops.moving import undisturbed
 from sa.oops.objects import JavaObject
 from sa.output import check_output, whole_file
@@ -31,9 +31,6 @@ _REPLAY_FLAGS = (
     # The verifier would ask for classes that the compilation does not need.
     "-XX:-BytecodeVerificationRemote",
 )
-# For each overpass: its message as Utf8 and String, then its name and signature unless known.
-_OVERPASS_TAIL = re.compile(rb"(?:\x01\x08\x01{0,2}){3,}\Z")
-_OVERPASS = re.compile(rb"\x08\x01+")
 _SCRIPT = f"""#!/bin/sh
 # Replays one compilation with the java in JAVA_HOME, or else on the PATH. Arguments go to the JVM,
 # such as -XX:+PrintInlining. This runs the static initializers of the classes in {JAR_FILE}.
@@ -58,7 +55,7 @@ def write_bundle(file: ReplayFile, folder: Path, force: bool) -> Bundle:
             check_output(folder / name, force)
     paths, links = undisturbed(vm, lambda: (_jar_content(file), file.linking_lines()))
     flags = [*_REPLAY_FLAGS, *compilation_flags(vm)]
-    if links or any(_pool_varies_between_runs(klass) for klass in file.classes):
+    if links or any(map(pool_varies_between_runs, file.classes)):
         flags.append("-XX:+ReplayIgnoreInitErrors")
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -80,23 +77,6 @@ def write_bundle(file: ReplayFile, folder: Path, force: bool) -> Bundle:
         script.write(_SCRIPT.encode())
     (folder / SCRIPT_FILE).chmod(0o700)
     return Bundle(folder, classes, flags)
-
-
-def _pool_varies_between_runs(klass: Klass) -> bool:
-    """The VM appends constants for the overpass methods that it gives some abstract types.
-
-    Their order follows the addresses of their names, so another run may find other tags at the
-    end of the pool than the file lists. By then it has read all that matters of the line.
-    """
-    if not isinstance(klass, InstanceKlass):
-        return False
-    pool = klass.constants
-    tail = _OVERPASS_TAIL.search(pool.tags[-2000:])
-    if not tail or len(set(_OVERPASS.findall(tail[0] + bytes([Tag.UTF8]))[1:])) < 2:
-        return False
-    # A class from the JDK's archive is the same in every run.
-    mapping = klass.vm.target.mapping_at(klass.address)
-    return not (mapping and mapping.path.endswith(".jsa"))
 
 
 def _jar_content(file: ReplayFile) -> dict[str, LoadedClass]:

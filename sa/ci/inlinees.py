@@ -19,6 +19,7 @@ from sa.errors import bounded
 from sa.oops.method import ACC_ABSTRACT, ACC_NATIVE, Method
 
 _MAX_INFERRED_DEPTH = 12  # below the last inlinee that has a scope
+_SMALL = 35  # bytes of bytecode
 _MAX_GUESSES = 1
 _MAX_INLINEES = 20_000
 _HANDLER = struct.Struct("<3i")  # a table starts with one of these: its length, and the call's pc
@@ -92,7 +93,12 @@ class _Recovery:
                 ambiguous.add(call.bci)
                 candidates = candidates if guesses < _MAX_GUESSES else []
             for callee in candidates:
-                if callee not in callers and self._may_leave_no_scope(callee):
+                # Constant arguments can fold away the calls of a small callee, whatever its profile.
+                is_sure = len(candidates) == 1 and node in self._scoped
+                is_small = is_sure and _can_inline(callee, _SMALL)
+                if callers.count(callee) < 1 + is_sure and (
+                    is_small or self._may_leave_no_scope(callee)
+                ):
                     self._count = bounded(self._count + 1, _MAX_INLINEES, "the number of inlinees")
                     node.child(call.bci, callee.address)
         for child in node.children.values():
@@ -124,9 +130,7 @@ class _Recovery:
         if method not in self._verdicts:
             self._verdicts[method] = False  # for a recursive call
             self._verdicts[method] = (
-                not method.access_flags & (ACC_ABSTRACT | ACC_NATIVE)
-                and not _is_replaced(method)
-                and method.const.code_size <= self._size_limit
+                _can_inline(method, self._size_limit)
                 and depth < _MAX_INFERRED_DEPTH
                 and all(self._may_vanish(call, depth) for call in self._body_of(method).calls)
             )
@@ -153,6 +157,11 @@ class _Recovery:
             if fitting:
                 return sorted(fitting, key=lambda each: each.address)
         return []
+
+
+def _can_inline(method: Method, size_limit: int) -> bool:
+    has_body = not method.access_flags & (ACC_ABSTRACT | ACC_NATIVE)
+    return has_body and method.const.code_size <= size_limit and not _is_replaced(method)
 
 
 def _is_replaced(method: Method) -> bool:

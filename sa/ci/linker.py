@@ -7,6 +7,7 @@ from functools import cache, cached_property
 from sa.errors import Damaged
 from sa.hotspot.containers import metadata_array
 from sa.hotspot.vm import HotSpot
+from sa.oops.constant_pool import ConstantPool
 from sa.oops.klass import InstanceKlass, Klass
 from sa.oops.loaders import loaded_classes
 from sa.oops.method import ACC_ABSTRACT, Method
@@ -25,6 +26,8 @@ class Linker:
         for klass in self.classes.values():
             self._by_name.setdefault(names.get(klass.raw(Klass.symbol)), []).append(klass)
         self.method_at = cache(lambda address: Method(vm, address))
+        self.pool_at = cache(lambda address: ConstantPool(vm, address))
+        self.member = cache(ConstantPool.member)
         self.supertypes = cache(self._supertypes)
         self._declared = cache(declared_methods)
 

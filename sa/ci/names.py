@@ -15,6 +15,7 @@ from sa.oops.bytecodes import INVOKEHANDLE, Instruction, instructions
 from sa.oops.constant_pool import Tag
 from sa.oops.klass import MAX_CLASSES, InstanceKlass, Klass
 from sa.oops.method import Method
+from sa.oops.symbol import symbol_texts
 
 # The VM leaves quotes and backslashes as they are, and then cannot read them back.
 _NEEDS_ESCAPE = re.compile(r"[^ !#-\[\]-~]")
@@ -42,11 +43,20 @@ class Location(NamedTuple):
     klass: int  # the address of the class that it leads to
 
 
-def hidden_class_locations(vm: HotSpot, wanted: set[int]) -> dict[int, Location]:
-    """A location for each wanted class that has one: the first, in the order the VM searches."""
+def hidden_class_locations(
+    vm: HotSpot, wanted: set[int], hosts: set[str] | None = None
+) -> dict[int, Location]:
+    """A location for each wanted class that has one: the first, in the order the VM searches.
+
+    With `hosts`, only the classes of these names are searched.
+    """
     locations: dict[int, Location] = {}
-    walk = HandleWalk()
-    for klass in _hierarchy(vm):
+    walk = HandleWalk(into_forms=hosts is None)
+    classes = _hierarchy(vm) if wanted else []
+    if hosts is not None:
+        names = symbol_texts(vm, (klass.raw(Klass.symbol) for klass in classes))
+        classes = [klass for klass in classes if names.get(klass.raw(Klass.symbol)) in hosts]
+    for klass in classes:
         if len(locations) == len(wanted):
             break
         if klass.has_reached("linked"):
@@ -76,10 +86,11 @@ def _locations(host: InstanceKlass, found: Iterator[Found]) -> Iterator[Location
         yield Location(f" {path} ;", host, klass)  # the VM starts with a space too
 
 
-def _hierarchy(vm: HotSpot) -> Iterator[InstanceKlass]:
+def _hierarchy(vm: HotSpot) -> list[InstanceKlass]:
     """Depth first from Object."""
     pending = [vm.well_known_class("Object")]
     seen: set[int] = set()
+    classes = []
     while pending:
         address = pending.pop()
         if not address or address in seen:
@@ -89,7 +100,8 @@ def _hierarchy(vm: HotSpot) -> Iterator[InstanceKlass]:
         klass = InstanceKlass(vm, address)
         pending += (klass.raw(Klass.next_sibling), klass.raw(Klass.first_subclass))
         if klass.layout_helper > 0:
-            yield klass
+            classes.append(klass)
+    return classes
 
 
 def _reachable_from(klass: InstanceKlass, walk: HandleWalk) -> Iterator[Found]:

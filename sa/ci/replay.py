@@ -16,6 +16,7 @@ from sa.errors import Damaged, NoMatch
 from sa.hotspot.vm import HotSpot
 from sa.oops.moving import undisturbed
 from sa.oops.search import MethodName, find_methods
+from sa.runtime.java_thread import crashed_thread
 
 if TYPE_CHECKING:
     from sa.ci.bundle import Bundle
@@ -75,8 +76,9 @@ def choose_replay(vm: HotSpot, pattern: str | None, compile_id: int | None) -> R
         for each, row in zip(found, rows, strict=True)
         if row and row[1] and is_wanted(*row) and each.state != "dead"
     ]
-    # The compiler's own data is the better source, but only a core has it without a pause.
-    for each in [] if compiled and vm.target.is_live else compilations(vm):
+    # A compilation that crashed matters more than older code of the same method.
+    has_crashed = not vm.target.is_live and crashed_thread(vm)
+    for each in compilations(vm) if has_crashed or not compiled else []:
         if is_wanted(each.id, each.method.address) and (each.crashed or not compiled):
             return _in_flight(each)
     if not compiled:

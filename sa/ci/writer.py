@@ -11,6 +11,7 @@ from sa.ci.names import (
     site_locations,
     word,
 )
+from sa.ci.overpasses import pool_varies_between_runs
 from sa.ci.replay_data import C2_TIER, ClassEntry, Inlinee, MethodEntry, ProfileEntry, ReplayData
 from sa.errors import incomplete
 from sa.hotspot.layouts.ci import replay_dialect
@@ -42,7 +43,7 @@ class ReplayFile:
         self._nameless: set[int] = set()
         named = _classes_in(data)
         if self._dialect.version:
-            self._locate({klass.address for klass in named if klass.is_hidden})
+            self._locate([klass for klass in named if klass.is_hidden])
         hosts = [location.host for location in self._locations.values()]
         self.classes = list(dict.fromkeys([*named, *hosts]))
         self.text = "".join(f"{line}\n" for line in self._lines())
@@ -63,9 +64,9 @@ class ReplayFile:
         ]
         return [f"instanceKlass{site}<adapter> ;" for site in sites if site not in self.text]
 
-    def _locate(self, hidden: set[int]) -> None:
+    def _locate(self, hidden: list[Klass]) -> None:
         # The compiled code's own call sites come first: naming one also makes the replay link it.
-        own = self.data.inlinees if self.data.is_reconstruction else []
+        own = [each for each in self.data.inlinees if self.data.is_reconstruction]
         for method in dict.fromkeys(
             each.method for each in own if not each.method.holder.is_hidden
         ):
@@ -73,9 +74,14 @@ class ReplayFile:
                 usable = [each for each in locations if klass_at(self._vm, each.klass).is_hidden]
                 self._sites += usable[:1]
                 self._locations = {each.klass: each for each in usable[::-1]} | self._locations
-        if elsewhere := hidden - self._locations.keys():
-            self._locations |= hidden_class_locations(self._vm, elsewhere)
-        self._nameless = hidden - self._locations.keys()
+        elsewhere = {klass.address for klass in hidden} - self._locations.keys()
+        # The VM searches every class, but a lambda is made in the class that it is named after.
+        is_local = self.data.is_reconstruction and self.data.method.holder.address not in elsewhere
+        hosts = (
+            {each.internal_name.partition("$$Lambda")[0] for each in hidden} if is_local else None
+        )
+        self._locations |= hidden_class_locations(self._vm, elsewhere, hosts)
+        self._nameless = elsewhere - self._locations.keys()
 
     def _lines(self) -> Iterator[str]:
         vm, data = self._vm, self.data
@@ -87,6 +93,12 @@ class ReplayFile:
                 yield f"JvmtiExport {flag} {vm.static(f'JvmtiExport::_{flag}')}"
         if self._dialect.root_class_first:
             yield self._load_line(data.method.holder)
+        if data.is_reconstruction and self._dialect.version:
+            # While memory is fresh, names get their addresses in the order of the original run.
+            varying = sorted(
+                filter(pool_varies_between_runs, self.classes), key=lambda k: k.address
+            )
+            yield from map(self._load_line, varying)
         for site in self._sites:
             yield f"instanceKlass {site.text} # {word(klass_at(vm, site.klass).internal_name)}"
         for entry in data.entries:
