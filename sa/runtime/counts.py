@@ -10,6 +10,7 @@ from sa.hotspot.vm import HotSpot
 from sa.oops.method import ACC_ABSTRACT, ACC_NATIVE, Method, MethodCounters
 from sa.oops.method_data import MethodData
 from sa.oops.search import MethodName, read_methods
+from sa.runtime.inlined import SilentInlinees
 from sa.target.memory import Row
 from sa.types import per_vm
 
@@ -68,12 +69,16 @@ class CompiledCode:
         self.best: dict[int, tuple[int, int]] = {}  # tier and size of the code in use
         self.compiled: set[int] = set()  # compiled or inlined at any tier
         self.uncounted: set[int] = set()  # the same, at a tier that counts nothing
+        self._uncounted_roots: set[int] = set()
         for nmethod in nmethods(vm):
             try:
                 self._add(nmethod)
             except Damaged as error:
                 if not vm.target.is_live:  # in a live VM, the code was freed meanwhile
                     incomplete(f"the nmethod at {nmethod.address:#x} is missing: {error.cause}")
+        silent = SilentInlinees(vm, self._uncounted_roots, self.uncounted)
+        self.uncounted |= silent.methods
+        self.uncounted_names = silent.names  # virtual calls there, which may be inlined too
 
     def _add(self, nmethod: NMethod) -> None:
         method = nmethod.raw(NMethod.method)
@@ -85,6 +90,7 @@ class CompiledCode:
         self.compiled.update(members)
         if nmethod.tier in UNCOUNTED_TIERS:
             self.uncounted.update(members)
+            self._uncounted_roots.add(method)
 
 
 def method_counts(vm: HotSpot, pattern: str | None = None) -> list[MethodCounts]:
@@ -106,6 +112,8 @@ class CountReader:
         self._counts_nothing = not vm.flags.get("UseCompiler") and not vm.flags.get(
             "CountCompiledCalls"
         )
+        # C2 inlines only what has run; C1 inlines whatever is small.
+        self._is_c1_only = vm.flags.get("TieredStopAtLevel") == 1
         self._has_throwouts = MethodCounters.has(vm, MethodCounters.throwout_count)
 
     def read(self, methods: list[MethodName]) -> list[MethodCounts | Damaged | None]:
@@ -159,6 +167,8 @@ class CountReader:
             calls += profile[2] >> shift
             loops += profile[3] >> shift
             uncounted = uncounted or profile[1] or (profile[2] | profile[3]) & carry
+        if (calls or self._is_c1_only) and not uncounted:
+            uncounted = method[1:3] in self._code.uncounted_names
         tier, size = self._code.best.get(address, (0, 0))
         if code:
             with suppress(Damaged):

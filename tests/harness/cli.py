@@ -9,6 +9,7 @@ from tests.harness.java import ROOT, TIMEOUT
 
 SA = [sys.executable, "-m", "sa"]
 ENV = {**os.environ, "PYTHONPATH": str(ROOT), "PYTHONIOENCODING": "utf-8"}
+ENV.pop("PYTHONDONTWRITEBYTECODE", None)  # or each run would compile every module again
 
 
 def run_sa(*arguments, status=0, **options):
