@@ -1,8 +1,8 @@
 """The verbs on a Dart VM. Each has the name, and some of the options, of the one for HotSpot."""
 
 from collections.abc import Callable
-from inspect import signature
-from typing import Any
+from inspect import Parameter, signature
+from typing import Any, get_args
 
 from typer import BadParameter
 
@@ -63,7 +63,7 @@ def disasm(vm: DartVm, pattern: str | None = None, sites: bool = False) -> Answe
 _QUERIES: list[Callable[..., Answer]] = [info, methods, profile, deopts, disasm]
 
 
-def answer(verb: str, vm: DartVm, given: dict[str, Any]) -> Answer:
+def answer(verb: str, vm: DartVm, given: list[tuple[Parameter, Any]]) -> Answer:
     """Run a verb with the arguments and options that the user gave."""
     queries = {query.__name__: query for query in _QUERIES}
     if verb not in queries:
@@ -71,10 +71,15 @@ def answer(verb: str, vm: DartVm, given: dict[str, Any]) -> Answer:
             f"{vm.target.name} is a Dart VM, and `sa {verb}` reads only HotSpot JVMs",
             f"On Dart use {', '.join(queries)}, types or shell.",
         )
-    parameters = signature(queries[verb]).parameters
-    for name in given:
-        if name not in parameters:
-            option = "--" + name.strip("_").replace("_", "-")
+    for parameter, _ in given:
+        if parameter.name not in signature(queries[verb]).parameters:
+            option = _spelling(parameter)
             cause = f"{vm.target.name} is a Dart VM, for which `sa {verb}` has no {option}"
             raise Unsupported(cause, "Leave it out.")
-    return queries[verb](vm, **given)
+    return queries[verb](vm, **{parameter.name: value for parameter, value in given})
+
+
+def _spelling(parameter: Parameter) -> str:
+    """Inside `Annotated`, typer keeps the first name of `Option("--all")` as its default."""
+    declared = getattr(get_args(parameter.annotation)[-1], "default", None)
+    return declared if isinstance(declared, str) else "--" + parameter.name.replace("_", "-")

@@ -53,8 +53,8 @@ def verb(query: Query, left_out: tuple[str, ...] = ()) -> Callable[..., None]:
                 return query(vm, **{name: given[name] for name in own_names})
             from sa.cli import dart
 
-            typed = [p.name for p in own if given[p.name] != p.default and p.name not in _COMMON]
-            return dart.answer(query.__name__, vm, {name: given[name] for name in typed})
+            typed = [p for p in own if given[p.name] != p.default and p.name not in _COMMON]
+            return dart.answer(query.__name__, vm, [(p, given[p.name]) for p in typed])
 
         output = None if "output" in own_names else given["output"]
         respond(ask, given["json"], output and output.expanduser(), given["force"])

@@ -139,7 +139,7 @@ class Heap:
         self, kind: type[Object], pointers: Iterable[int], class_ids: list[int], *fields: Field[Any]
     ) -> list[Integers]:
         columns = self._read(kind, np.fromiter(pointers, np.int64), *fields)
-        return self._keep(np.isin(columns[1], class_ids, kind="table"), *columns)
+        return self._keep(np.isin(columns[1], class_ids), *columns)
 
     def _read(self, kind: type[Object], pointers: Integers, *fields: Field[Any]) -> list[Integers]:
         """The distinct readable objects, their class ids, and the values of each field."""

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 from sa.dart.functions import DartFunction
 from sa.errors import NoMatch
-from sa.patterns import glob, nearest, tidy
+from sa.patterns import Matcher, glob, nearest, tidy
 
 _FRAME_NUMBER = re.compile(r"#\d+\s+")
 _LINE = re.compile(r"(?::(\d+))?(?::\d+)?\Z")
@@ -38,15 +38,11 @@ class FunctionPattern:
 
     def select(self, functions: list[DartFunction]) -> list[int]:
         """The indexes of those that match."""
-        is_in_place = cache(self._is_in_place)
-        lines = {
-            index: each.line
-            for index, each in enumerate(functions)
-            if is_in_place(each.library, each.script) and any(map(self._name, _spellings(each)))
-        }
-        # A line tells closures of one name apart: the last to begin by that line holds it.
-        last = max((line for line in lines.values() if line and line <= self._line), default=None)
-        return [index for index, line in lines.items() if last in (None, line)]
+        found = self._select(functions, self._name)
+        # A stack trace says `List.add` for `_GrowableList.add`, but its line leaves no doubt.
+        if not found and self._line and "." in self._typed_name:
+            return self._select(functions, glob(f"_*.{self._typed_name.partition('.')[2]}"))
+        return found
 
     def no_match(self, known: list[DartFunction]) -> NoMatch:
         is_qualified = "." in self._typed_name
@@ -54,6 +50,17 @@ class FunctionPattern:
         near = ", ".join(str(by_name[name]) for name in nearest(self._typed_name, by_name))
         hint = f"Nearest: {near}" if near else "Try a wider pattern, like '*name*'."
         return NoMatch(f"no function matches '{self.text.strip()}'", hint)
+
+    def _select(self, functions: list[DartFunction], name: Matcher) -> list[int]:
+        is_in_place = cache(self._is_in_place)
+        lines = {
+            index: each.line
+            for index, each in enumerate(functions)
+            if is_in_place(each.library, each.script) and any(map(name, _spellings(each)))
+        }
+        # A line tells closures of one name apart: the last to begin by that line holds it.
+        last = max((line for line in lines.values() if line and line <= self._line), default=None)
+        return [index for index, line in lines.items() if last in (None, line)]
 
     def _is_in_place(self, library: str, script: str | None) -> bool:
         uris = map(unquote, (library, script or ""))

@@ -7,7 +7,7 @@ from sa.dart.functions import DartFunction, FunctionTable
 from sa.dart.groups import IsolateGroup, isolate_groups, read_steadily
 from sa.dart.heap import Heap
 from sa.dart.pattern import FunctionPattern
-from sa.errors import Damaged, incomplete
+from sa.errors import Damaged, NoMatch, incomplete
 from sa.types import Image
 
 T = TypeVar("T")
@@ -23,13 +23,14 @@ def read_matching(
     pattern = None if text is None else FunctionPattern(text)
     known: dict[IsolateGroup, list[DartFunction]] = {}
     matched: dict[IsolateGroup, bool] = {}
+    lost: dict[IsolateGroup, int] = {}
 
     def read(heap: Heap) -> list[T]:
         table = FunctionTable(heap, group, kinds)
         if pattern:
             known[group] = table.functions
             table.narrow(pattern.select(table.functions))
-        matched[group] = bool(table.functions)
+        matched[group], lost[group] = bool(table.functions), heap.lost
         return details(heap, table) if table.functions else []
 
     results: list[T] = []
@@ -44,7 +45,10 @@ def read_matching(
         if failures:
             raise next(iter(failures.values()))
         if pattern:
-            raise pattern.no_match([each for functions in known.values() for each in functions])
+            miss = pattern.no_match([each for functions in known.values() for each in functions])
+            unread = [group.name for group, count in lost.items() if count]
+            doubt = f", but parts of {' and '.join(unread)} are unreadable" if unread else ""
+            raise NoMatch(miss.cause + doubt, miss.remedy)
     for group, failure in failures.items():
         incomplete(f"isolate group {group.name} is missing: {failure.cause}")
     return results

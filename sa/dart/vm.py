@@ -13,8 +13,9 @@ from sa.dart.functions import DartFunction
 from sa.dart.heap import Heap
 from sa.dart.search import read_matching
 from sa.dart.snapshots import is_mapped_snapshot
-from sa.errors import NoMatch, bounded
+from sa.errors import BadTarget, Damaged, NoMatch, bounded
 from sa.target.base import Target
+from sa.target.core import WHY_TRUNCATED
 from sa.target.module import Module
 from sa.types import Image
 
@@ -148,5 +149,11 @@ class DartVm(Image):
         if not own or not own[0].class_table:
             raise layout.not_running(self.target)
         expected = {self.types.constant(f"k{name}Cid"): name for name in _KNOWN_CLASSES}
-        if Heap(self, own[0]).class_names(expected) != expected:
+        try:
+            is_right = Heap(self, own[0]).class_names(expected) == expected
+        except Damaged:
+            is_right = False
+        if not is_right and self.target.truncation:
+            raise BadTarget(f"{self.target.truncation}, with the VM's classes", WHY_TRUNCATED)
+        if not is_right:
             raise NotUnderstood(self._binary.module, "its classes are not where its code says")

@@ -103,8 +103,8 @@ def profiles_text(profiles: list[Profile], limit: int) -> Iterator[Line]:
             )
             yield from (["  ", *row] for row in rows)
         yield ""
-    note = "Only unoptimized code counts." if profiles else "No matching function has run."
-    yield Styled(note, "dim")
+    note = "Only unoptimized code counts, and not on every edge: `sa disasm` shows which."
+    yield Styled(note, "dim") if profiles else "No matching function has run."
     yield from shown_of(len(shown), len(profiles), "functions")
 
 
