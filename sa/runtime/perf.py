@@ -27,6 +27,11 @@ class PerfCounter(NamedTuple):
 def perf_counters(vm: HotSpot, pattern: str | None) -> list[PerfCounter]:
     if not (start := vm.static("PerfMemory::_prologue")):
         raise Unsupported("this VM keeps no counters", "Start it without -XX:-UsePerfData.")
+    if not vm.target.held(start, start + _PROLOGUE.size):
+        raise Unsupported(
+            f"{vm.target.name} leaves out the counters, which the VM kept in a shared file",
+            "A core has them with 0x3f in /proc/PID/coredump_filter, or -XX:+PerfDisableSharedMem.",
+        )
     magic, used, _, _ = _PROLOGUE.unpack(vm.target.read(start, _PROLOGUE.size))
     if magic != _MAGIC or used < _PROLOGUE.size:
         raise Damaged("the VM's performance counters lack their header")

@@ -87,7 +87,7 @@ class Unwinder:
             self._tables[module.base] = UnwindTable(self._target, module)
         return self._tables[module.base].rules_at(pc)
 
-    def _caller_without_rules(self, cpu: Cpu) -> Cpu:
+    def _caller_without_rules(self, cpu: Cpu) -> Cpu | None:
         from sa.target.lookahead import End, paths, tail_called
 
         mapping = self._target.mapping_at(cpu.pc)
@@ -95,6 +95,8 @@ class Unwinder:
             for path in paths(self._target, cpu, range(mapping.start, mapping.end)):
                 if path.end == End.RETURN and path.cpu.pc > 0:
                     return path.cpu
+            if cpu.after_call and cpu.registers.get(cpu.arch.fp) == 0:
+                return None  # the ABI's mark of a thread's first frame, which never returns
         elif not cpu.after_call:  # a call through a bad pointer
             return tail_called(cpu)
         raise Damaged(f"there is no unwind table for the code at {cpu.pc:#x}")

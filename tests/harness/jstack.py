@@ -18,6 +18,7 @@ def stacks(jdk, folder, *flags):
 def parse(dump):
     """By thread name: its state line, and its frame and lock lines."""
     threads = {}
+    dump = dump.replace(")\t", ")\n\t")  # older VMs forget to end the line of an eliminated lock
     for block in re.split(r'\n(?=")', dump.partition("Found one Java-level")[0]):
         if heading := re.match(r'"(.*?)" #\d+', block, re.S):
             body = block.partition("Locked ownable")[0]

@@ -38,14 +38,17 @@ def assert_same_dump(text, expected):
     for name in [*planted, "Finalizer", "Reference Handler"]:
         theirs = expected[name]
         assert jstack.frames_of(ours[name]) == jstack.frames_of(theirs), name
-        if name in planted:
-            # Some VMs do not know the awaited object, or call it awaited when it is notified.
-            known = [line for line in theirs if "no object reference" not in line]
-            is_vague = len(known) < len(theirs) or name == "woken"
-            assert [
-                line for line in ours[name] if not (is_vague and line.startswith("- waiting"))
-            ] == [line for line in known if not (is_vague and line.startswith("- waiting"))]
-    assert any("waiting to re-lock in wait()" in line for line in ours["woken"])
+        if name in ("waiting", "woken"):
+            # Some VMs do not know the awaited object, and some mix up these two states.
+            assert without_wait(ours[name]) == without_wait(theirs)
+        elif name in planted:
+            assert ours[name] == theirs
+    assert re.fullmatch(r"- waiting on <0x\w+> \(a Stacks\$Awaited\)", ours["waiting"][2])
+    assert ours["woken"][2].startswith("- waiting to re-lock in wait() <0x")
+
+
+def without_wait(lines):
+    return [line for line in lines if not line.startswith("- waiting")]
 
 
 def deadlocks(answer):
@@ -180,7 +183,7 @@ def test_an_aarch64_core(tmp_path):
         expected = jstack.parse(java.jcmd("Thread.print"))
     for name, lines in expected.items():
         own = [int(line) for line in re.findall(r"\(Stacks.java:(\d+)\)", "".join(lines))]
-        if own:
+        if own and name != "main":  # which may still be printing
             assert [
                 each["line"] for each in ours[name]["frames"] if each["file"] == "Stacks.java"
             ] == own

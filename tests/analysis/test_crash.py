@@ -1,0 +1,116 @@
+"""Crash triage, against the hs_err file of the same crash."""
+
+import os
+import re
+import shlex
+import shutil
+
+import pytest
+
+from tests.harness import vms
+from tests.harness.cli import run_sa, sa_json
+from tests.harness.crashes import crash, crash_in_compiler, function_offset
+from tests.harness.java import running
+from tests.runtime.test_jvmci_counters import stripped_copy
+
+FLAGS = ("-XX:+CrashOnOutOfMemoryError", "-XX:CompileCommand=exclude,Fatal::compiled")
+NOWHERE = 0x7654321000
+
+
+@pytest.fixture
+def folder(tmp_path):
+    yield tmp_path
+    shutil.rmtree(tmp_path)
+
+
+def triage(crashed):
+    """What `info` says, once the facts that every hs_err file has are seen to agree."""
+    report = crashed.hs_err.read_text(errors="replace")
+    ours = sa_json("info", crashed.core)["crash"]
+    thread = re.search(r'Current thread .*?(?:"(.*)"|VMThread).*?id=(\d+)', report)
+    assert (ours["thread"], ours["tid"]) == (thread[1] or "VM Thread", int(thread[2]))
+    if fault := re.search(
+        r"si_signo: \d+ \((\w+)\), si_code: \d+ \((\w+)\), si_addr: (\w+)", report
+    ):
+        assert (ours["signal"], ours["code"], ours["address"]) == (
+            *fault.groups()[:2],
+            int(fault[3], 16),
+        )
+        assert ours["pc"] == int(re.search(r" at pc=(\w+)", report)[1], 16)
+        if library := re.search(
+            r"Problematic frame:\n# [VC]  \[([\w.]+?\.so)[^+]*\+(\w+)\]", report
+        ):
+            assert ours["frames"][0]["library"].startswith(library[1])
+            assert ours["frames"][0]["library_offset"] == int(library[2], 16)
+    interpreted = re.findall(
+        r"^j  Fatal\.(\w+)\S*\+(\d+)", report.rpartition("frames: (J")[2], re.M
+    )
+    assert interpreted == [
+        (each["name"], str(each["bci"]))
+        for each in ours["frames"]
+        if each["kind"] == "interpreted" and each["class"] == "Fatal"
+    ]
+    assert ours["events"] and ours["events"][-1]["text"].strip().partition("\n")[0] in report
+    return ours, report
+
+
+def test_in_c2(jdk, folder):
+    crashed = crash_in_compiler(jdk, "c2", folder)
+    ours, report = triage(crashed)
+    assert ours["signal"] == "SIGILL" and ours["frames"][0]["symbol"] == "ciEnv::register_method"
+    assert "Compile::Compile" in [each["symbol"] for each in ours["frames"]]
+    compiling = ours["compiling"]
+    assert (compiling["class"], compiling["name"], compiling["tier"]) == ("Crash", "hot", 4)
+    assert re.search(rf"Current CompileTask:\nC2: *\d+ +{compiling['id']} ", report)
+    assert "trapping" in [each["name"] for each in compiling["inline_tree"]]
+    assert shlex.split(ours["next"])[:3] == ["sa", "replay", str(crashed.core)]
+
+
+def test_in_compiled_java_code(jdk, folder):
+    ours, _ = triage(crash(jdk, folder, "Fatal", "compiled", flags=FLAGS))
+    assert (ours["signal"], ours["address"], ours["compiling"]) == ("SIGSEGV", NOWHERE, None)
+    newest = ours["frames"][0]
+    assert (newest["name"], newest["line"], newest["kind"]) == ("poke", 27, "compiled")
+    assert f"{ours['pc']:x}" in run_sa(*shlex.split(ours["next"])[1:]).stdout
+
+
+def test_in_jni_code(jdk, folder):
+    ours, _ = triage(crash(jdk, folder, "Fatal", "jni", flags=FLAGS))
+    names = [each.get("symbol") or each.get("name") for each in ours["frames"]]
+    at = names.index("Java_java_util_zip_Adler32_updateByteBuffer")
+    assert names[at + 1 : at + 5] == ["updateByteBuffer", "update", "jni", "main"]
+    assert (ours["signal"], ours["address"]) == ("SIGSEGV", NOWHERE)
+
+
+@pytest.mark.parametrize("release", [8, 25])
+def test_in_the_vm_thread(release, folder):
+    jdk = vms.jdk(release)
+    crashed = crash(
+        jdk, folder, "Fatal", "vm", function_offset(jdk, "_ZN12VM_Operation8evaluateEv")
+    )
+    assert triage(crashed)[0]["frames"][0]["symbol"] == "VM_Operation::evaluate"
+    text = run_sa("info", crashed.core).stdout
+    assert "Crashed with SIGILL (ILL_ILLOPN)" in text and 'Thread "VM Thread"' in text
+
+
+@pytest.mark.parametrize("release", [8, 21, "stripped"])
+def test_an_error_that_the_vm_found_itself(release, folder):
+    jdk = stripped_copy(vms.jdk(17), folder) if release == "stripped" else vms.jdk(release)
+    ours, report = triage(crash(jdk, folder, "Fatal", "memory", flags=FLAGS))
+    assert ours["signal"] is None and ours["next"].startswith("sa histo ")
+    assert f"#  {ours['message']}\n" in report
+    assert release == 8 or f"Internal Error ({ours['source']})" in report  # 8 does not print it
+
+
+def test_a_healthy_vm_and_one_that_was_ended(folder):
+    with running(vms.jdk(21), "Counts", folder=folder, flags=["-XX:+UseParallelGC"]) as java:
+        live, copy = sa_json("info", java.pid), sa_json("info", java.gcore())
+        ended = sa_json("info", java.kernel_core())["crash"]
+    assert live == copy and live["crash"] is None
+    assert live["version"].startswith("21.") and "-Xmx32m" in live["arguments"]
+    assert (live["gc"], live["main"], live["max_heap"]) == ("Parallel", "Counts", 32 << 20)
+    assert (ended["signal"], ended["sender_pid"], ended["address"]) == (
+        "SIGABRT",
+        os.getpid(),
+        None,
+    )
