@@ -1,4 +1,5 @@
 from benchmarks.bench import Job
+from tests.harness.java import PROGRAMS
 
 ONE = "java.util.HashMap.putVal"
 
@@ -18,3 +19,9 @@ def jobs(bench):
                 )
             for call in ("vm.profiles()", "vm.deopts()", "vm.findings()"):
                 yield Job(f"{call}, {where}", bench.api(target, call), printmdo, 5)
+    if bench.large:
+        # -Xcomp profiles all that runs, which gives several times the profiles.
+        flags = ["-Xmx256m", "-Xcomp", "-XX:TieredStopAtLevel=3"]
+        with bench.running("Service", 1, 1, PROGRAMS / "Heap.java", flags=flags) as java:
+            for verb in ("profile", "deopts", "why"):
+                yield Job(f"{verb} --json, all profiled", bench.sa(verb, java.pid, "--json"))

@@ -43,7 +43,7 @@ def as_text(findings: list[Finding], limit: int | None, fold_jdk: bool) -> Itera
         yield from _finding_lines(finding)
         yield ""
     if not full:
-        yield from ("Nothing holds the JIT back in the program's own classes.", "")
+        yield from ("Nothing was found in the program's own classes.", "")
     if brief := folded[:_BRIEF_ROWS]:
         yield from table(("IN THE JDK", "METHOD"), ((each.kind, _place(each)) for each in brief))
     yield from shown_of(len(shown) + len(brief), len(findings), "findings")

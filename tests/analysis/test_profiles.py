@@ -1,8 +1,8 @@
 import os
 import re
-import struct
 import subprocess
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +10,7 @@ import sa
 from sa.oops.method import Method
 from tests.harness import foreign, vms
 from tests.harness.cli import refusal, run_sa, sa_json
+from tests.harness.cores import overwrite
 from tests.harness.java import PROGRAMS, running
 
 # Tier 3 from the first call on, so that a profile holds every call.
@@ -186,15 +187,13 @@ def test_graphviz_draws_the_graphs(one_program):
     assert [edge["count"] for edge in method["graph"]["edges"][:2]] == [750, 250]
 
 
-def overwrite(core, address, value):
-    with open(core, "r+b") as file:
-        offset, size, count = struct.unpack("<32xQ14xHH", file.read(58))
-        file.seek(offset)
-        for kind, at, start, length in struct.iter_unpack("<I4xQQ8xQ16x", file.read(size * count)):
-            if kind == 1 and start <= address < start + length:
-                file.seek(at + address - start)
-                return file.write(struct.pack("<Q", value))
-    raise AssertionError("the core does not hold that address")
+def test_no_thread_of_the_target_is_woken(one_program):
+    """To pause a sleeping thread is to wake it, which the kernel counts."""
+    launcher = Path(f"/proc/{one_program.pid}/task/{one_program.pid}/status")
+    before = re.findall(r"ctxt_switches:\s+(\d+)", launcher.read_text())
+    for verb in ("profile", "deopts", "why"):
+        run_sa(verb, one_program.pid)
+    assert re.findall(r"ctxt_switches:\s+(\d+)", launcher.read_text()) == before != []
 
 
 @pytest.mark.parametrize("release", [8, 21])
@@ -206,10 +205,12 @@ def test_a_damaged_record_costs_only_itself(release, tmp_path):
         data = {m.name: Method(vm, m.address).data for m in vm.methods("Profiled")}
         branch, switch, call = data["main"].records[4], *(data[n].records[0] for n in DAMAGED[1:])
         at = {name: data[name].data_address for name in DAMAGED}
-        header = data["main"].cells[branch.start]
-    overwrite(core, at["main"] + 8 * branch.start, header | 0x7F)  # its tag
-    overwrite(core, at["switches"] + 8 * (switch.start + 1), 2)  # its length
-    overwrite(core, at["calls"] + 8 * call.receivers[0], 8)  # a class
+    damage = {
+        at["main"] + 8 * branch.start: b"\x7f",  # its tag
+        at["switches"] + 8 * (switch.start + 1): b"\2",  # its length
+        at["calls"] + 8 * call.receivers[0]: (8).to_bytes(8, "little"),  # a class
+    }
+    overwrite(core, damage)
     answer = sa_json("profile", core, "Profiled", status=3)
     assert len(answer["warnings"]) == 3 and f"bci {branch.bci}" in " ".join(answer["warnings"])
     del whole["main"]["sites"][4], whole["switches"]["sites"][0]

@@ -67,8 +67,8 @@ def _megamorphic(
     targets = context.targets(subject, site)
     if len(targets) == 1 and (not call or _obstacle(context, call, targets[0])):
         return None
-    shares = [f"{each.class_name or '?'} {each.hits / hits:.0%}" for each in site.receivers]
-    evidence = [f"of {hits:,} profiled calls: {', '.join(shares)}, and {other:,} on other classes"]
+    shares = [f"{each.hits:,} on {each.class_name or '?'}" for each in site.receivers]
+    evidence = [f"of {hits:,} profiled calls: {', '.join(shares)}, {other:,} on other classes"]
     evidence += _proof(call)
     effect = "so the compiler dispatches it through a table and inlines no target"
     if has_major:

@@ -101,7 +101,7 @@ def deoptimized(context: Context, subject: Subject) -> Iterator[Finding]:
     profile, name = subject.profile, short_name(subject.name)
     least = _DECOMPILES if subject.bar == HOT else _JDK_DECOMPILES
     count = max(profile.decompiles, profile.recompiles)
-    if count < least:
+    if count < 2:
         return
     traps = [trap for trap in profile.traps if trap.is_recompiled is not False]
     counts = dict(profile.trap_counts)
@@ -120,7 +120,7 @@ def deoptimized(context: Context, subject: Subject) -> Iterator[Finding]:
             "it has no trap of its own, so an inlined callee trapped, or a class was loaded or "
             "redefined, or a call site was relinked"
         )
-    if profile.decompiles >= least:
+    if count == profile.decompiles:
         message = (
             f"{name} was deoptimized repeatedly: its optimized code was discarded {count:,} times."
         )
@@ -134,6 +134,7 @@ def deoptimized(context: Context, subject: Subject) -> Iterator[Finding]:
         "warm up with input that takes these paths, or move them into a method of their own.",
         traps[0].bci if traps else None,
         count,
+        is_minor=count < least,
     )
 
 

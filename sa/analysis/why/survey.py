@@ -14,7 +14,7 @@ from sa.oops.search import MethodName, read_methods
 from sa.runtime.counts import MethodCounts
 
 # Every program shares the JDK's profiles, so some of its sites are megamorphic in all of them.
-_JDK_HOT = 50 * HOT
+_JDK_HOT = 10 * HOT
 _CHECKS = (
     compilation.too_large,
     compilation.barred,

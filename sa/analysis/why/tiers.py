@@ -45,7 +45,10 @@ def vm_findings(vm: HotSpot, waiting: list[Waiting], are_chosen: bool) -> Iterat
     if cache:
         yield cache
     overdue = [each.subject for each in waiting if _is_overdue(each.subject)]
-    cause = _Cause("the code cache has been full", _MORE_ROOM) if cache else _flag_cause(vm)
+    # A VM switches its compilers off itself when its code cache is full for good.
+    cause = None if cache and not vm.flags.get("UseCompiler") else _flag_cause(vm)
+    if cache and not cause:
+        cause = _Cause("the code cache has no room", _MORE_ROOM)
     if cause is None:
         cause = _Cause(
             "it is still waiting in the compile queue",
