@@ -93,7 +93,7 @@ class _Recovery:
                 ambiguous.add(call.bci)
                 candidates = candidates if guesses < _MAX_GUESSES else []
             for callee in candidates:
-                # Constant arguments can fold away the calls of a small callee, whatever its profile.
+                # Constant arguments can fold away a small callee's calls, whatever its profile.
                 is_sure = len(candidates) == 1 and node in self._scoped
                 is_small = is_sure and _can_inline(callee, _SMALL)
                 if callers.count(callee) < 1 + is_sure and (

@@ -15,7 +15,7 @@ from sa.hotspot.vm import HotSpot
 from sa.oops.search import MethodName
 
 TIMEOUT = 300  # seconds
-_INLINEE = re.compile(r" (\d+) (-?\d+) [01] +(?:@\S+ (?:\S+ )+?;|\S+) (\S+) (\(\S*)")
+_INLINEE = re.compile(r" (\d+) (-?\d+)(?: [01](?= ))? +(?:@\S+ (?:\S+ )+?;|\S+) (\S+) (\(\S*)")
 _WHICH_JDK = "Give a JDK of the target's version, 21 or later, with --jdk or JAVA_HOME."
 _WHAT_NEXT = (
     f"{_WHICH_JDK} If a class cannot be initialized here, write a --bundle and give its run.sh "
@@ -60,23 +60,34 @@ def rerun(data: ReplayData, original_size: int | None, bundle: Bundle, scratch: 
         JAR_FILE,
     ]
     output = _run(command, scratch)
-    log = scratch / "compilation.xml"
-    done = re.findall(
-        rb"<task_done success='1' nmsize='(\d+)'", log.read_bytes() if log.exists() else b""
-    )
-    if not done:
+    size, tree = _result(data, scratch)
+    if size is None:
         raise SaError(f"the replay in {java} compiled nothing: {_reason(output)}", _WHAT_NEXT)
     first = links.count(b"\n")
     for line, problem in re.findall(r"Error while parsing line (\d+)[^:]*: (.*)", output):
         if int(line) > first:
             notice(f"the JVM skipped line {int(line) - first} of the replay file: {problem}")
     if data.tier != C2_TIER:
-        return Outcome(java, original_size, int(done[-1]), None, [])
-    tree = "".join(path.read_text("ascii", "replace") for path in scratch.glob("replay_*.log"))
-    replayed = set(_INLINEE.findall(tree.rpartition("\ncompile ")[2].partition(" inline ")[2]))
+        return Outcome(java, original_size, size, None, [])
+    replayed = set(_INLINEE.findall(tree))
     certain = [each for each in data.inlinees[1:] if not each.is_inferred]
     missing = [MethodName.of(each.method) for each in certain if _key(each) not in replayed]
-    return Outcome(java, original_size, int(done[-1]), len(certain), missing)
+    return Outcome(java, original_size, size, len(certain), missing)
+
+
+def _result(data: ReplayData, scratch: Path) -> tuple[int | None, str]:
+    """The size and the inline tree of the method, from the files that the JVM has left."""
+    method = data.method
+    wanted = f" {word(method.name)} {word(method.signature)} {data.entry_bci} {data.tier}"
+    for path in scratch.glob("replay_*_compid*.log"):
+        line = path.read_text("ascii", "replace").rpartition("\ncompile ")[2]
+        head, _, tree = line.rstrip().partition(" inline ")
+        if head.endswith(wanted):
+            log = (scratch / "compilation.xml").read_text("ascii", "replace")
+            task = log.partition(f"<task compile_id='{path.stem.rpartition('compid')[2]}'")[2]
+            done = re.search(r"<task_done success='1' nmsize='(\d+)'", task.partition("</task>")[0])
+            return int(done[1]) if done else None, tree
+    return None, ""
 
 
 def _key(each: Inlinee) -> tuple[str, ...]:

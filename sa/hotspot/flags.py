@@ -2,11 +2,10 @@
 
 import struct
 from collections.abc import Iterator, Mapping
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from sa.errors import NoMatch, Unsupported, bounded, salvage
-from sa.patterns import nearest
+from sa.errors import Unsupported, bounded, salvage
+from sa.hotspot.names import names_holding
 from sa.types import Image, Record, integer
 
 FlagValue = bool | int | float | str | None
@@ -100,16 +99,9 @@ class Flags(Mapping[str, FlagValue]):
 
     def search(self, pattern: str | None = None) -> list[Flag]:
         """The flags whose name holds `pattern`, typed in any case, with or without "-XX:+"."""
-        names = sorted(self._settable())
-        if pattern is not None:
-            typed = pattern.strip().removeprefix("-XX:").lstrip("+-").partition("=")[0]
-            matches = [name for name in names if fnmatchcase(name.lower(), f"*{typed.lower()}*")]
-            if not matches:
-                near = ", ".join(nearest(typed, names)) or "none"
-                raise NoMatch(f"no flag matches '{pattern}'", f"Nearest: {near}")
-            names = matches
+        typed = pattern and pattern.strip().removeprefix("-XX:").lstrip("+-")
         flags = []
-        for name in names:
+        for name in names_holding(typed, self._settable(), "flag"):
             with salvage(f"the flag {name}"):
                 flags.append(self.describe(name))
         return flags

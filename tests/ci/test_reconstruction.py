@@ -60,7 +60,9 @@ def test_records_agree_with_the_vms_own(program, kind):
 
 
 def test_osr_and_c1(program, jdk, tmp_path):
-    osr, c1 = (sa_json("replay", program.pid, "--method", name) for name in ("loop", "warm"))
+    osr_id = max(each["id"] for each in sa_json("code", program.pid, "Compiling.loop")["nmethods"])
+    osr = sa_json("replay", program.pid, "--compile-id", osr_id)
+    c1 = sa_json("replay", program.pid, "--method", "Compiling.warm")
     assert re.search(r"^compile Compiling loop \(\)V 2 4 inline", osr["replay"], re.M)
     assert inlinees(osr["replay"]) == inlinees(dumped(program, osr["id"]))
     assert c1["replay"].endswith("compile Compiling warm (I)I -1 3\n")
