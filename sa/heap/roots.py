@@ -150,9 +150,10 @@ class Roots:
         indexes = {thread.address: index for index, thread in enumerate(self.threads)}
         registers = {each.tid: each.registers for each in self._vm.target.threads()}
         for each in java_threads(self._vm):
-            thread = _Thread(self._vm, each.address)
-            own = registers.get(thread.os_thread.tid) if thread.os_thread else None
-            self._add_native(thread, indexes.get(each.address, -1), own.sp if own else 0)
+            own = registers.get(each.os_thread.tid) if each.os_thread else None
+            self._add_native(
+                _Thread(self._vm, each.address), indexes.get(each.address, -1), own.sp if own else 0
+            )
 
     def _add_native(self, thread: _Thread, index: int, sp: int) -> None:
         vm, reserved = self._vm, reserved_range(self._vm)

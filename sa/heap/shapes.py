@@ -4,6 +4,7 @@ Objects are named by the index of their first word in an array of 64-bit words. 
 by a small number, their kind, which indexes the tables here. Kind 0 is no class.
 """
 
+import mmap
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -165,7 +166,7 @@ class Shapes:
         self._sorted = np.array(sorted(self.kind_of), np.uint64).view(np.int64)
         if not len(self._sorted):
             raise Damaged("the VM has no classes")
-        self._kinds = np.array([self.kind_of[each] for each in sorted(self.kind_of)], np.int32)
+        self._kinds = np.array([self.kind_of[each] for each in sorted(self.kind_of)], np.int64)
         if not model.compressed_classes:
             return
         # A table with an entry for each 8 bytes of class space, and an empty one at either end.
@@ -176,8 +177,8 @@ class Shapes:
         lowest = int(keys.min(initial=_LOW_HALF))
         self._key_base = lowest - 1 if lowest > 1 << 20 else 0
         keys -= self._key_base
-        size = bounded(int(keys.max(initial=0)) + 2, 1 << 30, "the size of the class space")
-        self._is_class, by_key = np.zeros(size, np.bool_), np.zeros(size, np.int32)
+        size = bounded(int(keys.max(initial=0)) + 2, 1 << 29, "the size of the class space")
+        self._is_class, by_key = sparse_zeros(size, np.bool_), sparse_zeros(size, np.int32)
         self._is_class[keys], by_key[keys] = True, self._kinds[fits]
         self._kinds = by_key
 
@@ -198,7 +199,12 @@ class Shapes:
         if self.model.compressed_classes:
             return self._kinds.take(keys, mode="clip").astype(np.int64)
         at = np.searchsorted(self._sorted[:-1], keys)
-        return np.where(self._sorted[at] == keys, self._kinds[at], 0).astype(np.int64)
+        return np.where(self._sorted[at] == keys, self._kinds[at], 0)
+
+
+def sparse_zeros(count: int, dtype: type[np.generic]) -> NDArray[Any]:
+    """Only the pages that are written to take memory; numpy would ask for huge ones."""
+    return np.frombuffer(mmap.mmap(-1, count * np.dtype(dtype).itemsize, mmap.MAP_PRIVATE), dtype)
 
 
 def ints_at(words: Ints, starts: Ints, offset: int) -> Ints:

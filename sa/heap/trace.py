@@ -8,7 +8,7 @@ import numpy as np
 from sa.heap.graph import Graph
 from sa.heap.memory import Image
 from sa.heap.regions import Region
-from sa.heap.shapes import Ints
+from sa.heap.shapes import Ints, sparse_zeros
 from sa.heap.stretches import Bitmap
 from sa.progress import report_progress
 
@@ -24,7 +24,7 @@ class Trace:
 
     def __init__(self, graph: Graph, image: Image, keep_parents: bool = False) -> None:
         self._graph, self._image = graph, image
-        self._bits = np.zeros(len(image.words) // 8 + 1, np.uint8)
+        self._bits = sparse_zeros(len(image.words) // 8 + 1, np.uint8)
         self._bytes = self._bits.data
         self._keeps_parents = keep_parents
         self._children, self._parents = array("q"), array("q")
