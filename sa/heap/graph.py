@@ -41,7 +41,7 @@ class Graph:
         self._unit = shapes.model.reference_size
         self._per_word = 8 // self._unit
         self._words = image.words.data.cast("B").cast("q")
-        self._slots = image.words.data.cast("B").cast("I" if self._unit == 4 else "q")
+        self._slots = image.words.data.cast("B").cast("I" if self._unit == 4 else "Q")
         self._links = {image.place(holder): held for holder, held in roots.links.items()}
         self._links.pop(-1, None)
         holders = shapes.kinds(image.words, np.array(list(self._links), np.int64))

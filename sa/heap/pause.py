@@ -8,18 +8,13 @@ from sa.errors import incomplete
 from sa.heap.regions import is_collecting
 from sa.hotspot.vm import HotSpot
 from sa.progress import report_progress
-from sa.runtime.java_thread import JavaThread, java_threads
+from sa.runtime.java_thread import java_threads
 from sa.target import procfs
-from sa.types import integer
 
 _COLLECTION_DEADLINE = 30  # seconds
 _ALLOCATION_TRIES = 8
 _POLL = 0.0002  # seconds; a VM that is short of memory rests only briefly between collections
 _JOB = "Waiting for a collection to end"
-
-
-class _Thread(JavaThread):
-    raw_state = integer("_thread_state")
 
 
 class Pauses:
@@ -73,6 +68,4 @@ class Pauses:
 
     def _allocates(self) -> bool:
         """A thread inside the VM may have taken memory that it has not yet given a header."""
-        threads = [thread.address for thread in java_threads(self._vm)]
-        in_vm = self._vm.types.constant("_thread_in_vm")
-        return (in_vm,) in _Thread.rows(self._vm, threads, _Thread.raw_state)
+        return any(thread.state == "in_vm" for thread in java_threads(self._vm))

@@ -57,7 +57,7 @@ class _Evacuating(Pointers):
     def address(self, stored: int) -> int:
         address = super().address(stored)
         mark = int(self._image.words[place]) if (place := self._image.place(address)) >= 0 else 0
-        return mark - FORWARDED if mark & FORWARDED == FORWARDED and mark != FORWARDED else address
+        return mark - FORWARDED if mark & FORWARDED == FORWARDED < mark else address
 
 
 class _Moves:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sa.errors import Damaged, bounded, incomplete, salvage
+from sa.errors import Damaged, Unsupported, bounded, incomplete, notice, salvage
 from sa.hotspot.launch import collector_name
 from sa.hotspot.layouts.g1 import find_mark_bitmap, region_type_offset
 from sa.hotspot.layouts.zgc import zgc
@@ -159,7 +159,11 @@ def _g1(vm: HotSpot, heap: int) -> Iterator[Region]:
     used = [extents[index] for index, each in known.items() if each.top > each.bottom]
     if not used:
         raise Damaged("G1 has no region in use")
-    bitmap = find_mark_bitmap(vm, heap, reserved, used)
+    try:
+        bitmap = find_mark_bitmap(vm, heap, reserved, used)
+    except Unsupported as error:  # the dead objects of a class that is gone then show as damage
+        notice(f"objects that G1 knows to be dead are included: {error.cause}")
+        bitmap = None
     if _G1Region.has(vm, _G1Region.type):
         type_offset = _G1Region.offset_of(vm, _G1Region.type)
     else:
@@ -167,9 +171,12 @@ def _g1(vm: HotSpot, heap: int) -> Iterator[Region]:
     bytes_per_mark_byte = 8 * vm.flags.number("ObjectAlignmentInBytes")
     for region in known.values():
         kind = _g1_kind(vm.target.u32(region.address + type_offset))
-        limit = vm.target.word(region.address + bitmap.limit_offset) if kind == "old" else 0
-        marks = bitmap.address + (region.bottom - reserved.start) // bytes_per_mark_byte
-        yield Region(region.bottom, region.top, region.end, kind, 1, min(limit, region.top), marks)
+        found = Region(region.bottom, region.top, region.end, kind)
+        if bitmap and kind == "old":
+            limit = min(vm.target.word(region.address + bitmap.limit_offset), region.top)
+            marks = bitmap.address + (region.bottom - reserved.start) // bytes_per_mark_byte
+            found = found._replace(marked_below=limit, marks=marks)
+        yield found
 
 
 def _g1_kind(tag: int) -> str:

@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from sa.errors import salvage
 from sa.heap.regions import Region, linear_block
 from sa.heap.shapes import Ints
-from sa.hotspot.layouts.tlab import Tlab, tlab_of
-from sa.hotspot.layouts.zgc import zgc
+from sa.hotspot.layouts.tlab import tlab_of
 from sa.hotspot.vm import HotSpot
 from sa.oops.references import object_model
 from sa.runtime.java_thread import java_threads
+
+_NOWHERE = 1 << 64
 
 
 class Bitmap(NamedTuple):
@@ -39,11 +40,18 @@ class Stretch(NamedTuple):
     top: int  # of its region
     marks: Bitmap | None = None
     has_free_chunks: bool = False
-    unfinished_from: int = 1 << 64  # from here on, the last object may still be under construction
+    unfinished_from: int = _NOWHERE  # from here on, the last object may still be under construction
+
+
+class _Buffer(NamedTuple):
+    start: int
+    top: int
+    end: int
+    is_busy: bool = False  # its thread may be between taking memory and writing a header
 
 
 def stretches_of(vm: HotSpot, regions: list[Region]) -> list[Stretch]:
-    buffers: dict[int, list[Tlab]] = {}
+    buffers: dict[int, list[_Buffer]] = {}
     starts = [region.start for region in regions]
     for buffer in _allocation_buffers(vm, regions):
         buffers.setdefault(bisect_right(starts, buffer.start) - 1, []).append(buffer)
@@ -54,19 +62,19 @@ def stretches_of(vm: HotSpot, regions: list[Region]) -> list[Stretch]:
     return stretches
 
 
-def _allocation_buffers(vm: HotSpot, regions: list[Region]) -> list[Tlab]:
+def _allocation_buffers(vm: HotSpot, regions: list[Region]) -> list[_Buffer]:
     buffers = []
     with salvage("the list of the threads' allocation buffers"):
-        buffers = [tlab_of(vm, thread.address) for thread in java_threads(vm)]
-    if vm.flags.get("UseZGC"):
-        buffers = [Tlab(*map(zgc(vm).canonical, each)) for each in buffers if each.start]
+        for thread in java_threads(vm):
+            is_busy = thread.state.startswith(("in_Java", "in_vm"))
+            buffers.append(_Buffer(*tlab_of(vm, thread.address), is_busy))
     if any(region.has_free_chunks for region in regions):
         block = linear_block(vm)
-        buffers.append(Tlab(block.start, block.start, block.stop))
+        buffers.append(_Buffer(block.start, block.start, block.stop))
     return sorted(each for each in buffers if 0 < each.start <= each.top < each.end)
 
 
-def _split(vm: HotSpot, region: Region, buffers: list[Tlab]) -> Iterator[Stretch]:
+def _split(vm: HotSpot, region: Region, buffers: list[_Buffer]) -> Iterator[Stretch]:
     start, top = region.start, region.top
     if region.kind == "humongous":
         yield Stretch(start, start + 8, top, Bitmap(np.ones(1, np.uint8), start, 8))
@@ -79,7 +87,8 @@ def _split(vm: HotSpot, region: Region, buffers: list[Tlab]) -> Iterator[Stretch
         start = region.marked_below
     for buffer in buffers:
         if start <= buffer.start and buffer.top <= top:
-            yield Stretch(start, buffer.top, top, None, region.has_free_chunks, buffer.start)
+            unfinished = buffer.start if buffer.is_busy else _NOWHERE
+            yield Stretch(start, buffer.top, top, None, region.has_free_chunks, unfinished)
             start = buffer.end
     if start < top:
         yield Stretch(start, top, top, None, region.has_free_chunks)

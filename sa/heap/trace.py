@@ -14,7 +14,7 @@ from sa.progress import report_progress
 
 _NARROW = 16  # for fewer objects than this, as along a linked list, plain Python is faster
 _BATCH = 1 << 16
-_PAGE_FAULT = 64  # bytes of the image that a visit makes resident, on average
+_PAGE_FAULT = 256  # bytes of the image that a visit makes resident, on average
 _JOB = "Following references"
 ROOT = -1
 

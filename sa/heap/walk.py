@@ -11,7 +11,8 @@ from sa.errors import Damaged, collect_notices, incomplete
 from sa.heap.memory import Image, Stream
 from sa.heap.parse import Parser
 from sa.heap.pause import Pauses
-from sa.heap.regions import heap_regions
+from sa.heap.pointers import pointers_in
+from sa.heap.regions import heap_regions, reserved_range
 from sa.heap.shapes import Objects, Shapes
 from sa.heap.stretches import Stretch, stretches_of
 from sa.hotspot.launch import collector_name
@@ -68,7 +69,6 @@ class Heap:
             self._parser = Parser(self.shapes, self.image)
         self._stretches = [] if self.is_traced else stretches_of(vm, self._used)
         if storages is not None:
-            from sa.heap.pointers import pointers_in
             from sa.heap.roots import Roots
 
             self.pointers = pointers_in(vm, self.image)
@@ -194,4 +194,4 @@ def _prepare_roots(vm: HotSpot) -> list[Storage]:
     if vm.target.is_live:
         with collect_notices(), suppress(Damaged):
             stacks_with_references(vm, with_parked=False)
-    return find_storages(vm)
+    return find_storages(vm, reserved_range(vm))

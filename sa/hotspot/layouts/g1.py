@@ -7,8 +7,8 @@ has a limit below which only the objects in the mark bitmap count.
 from itertools import pairwise
 from typing import NamedTuple
 
-from sa.errors import Damaged
 from sa.hotspot.layouts import refuse
+from sa.hotspot.layouts.probing import words_at
 from sa.hotspot.vm import HotSpot
 from sa.target.memory import Row
 
@@ -25,12 +25,7 @@ def find_mark_bitmap(vm: HotSpot, heap: int, reserved: range, regions: list[rang
     """`regions` has the extent of some regions' structs."""
     words = vm.target.array(heap, "Q", vm.types["G1CollectedHeap"].size // 8)
     for marker in dict.fromkeys(words):
-        if marker % 8 or marker < 1 << 16 or marker in reserved:
-            continue
-        try:
-            members = vm.target.array(marker, "Q", _MARKER_WORDS)
-        except Damaged:
-            continue
+        members = () if marker in reserved else words_at(vm.target, marker, _MARKER_WORDS)
         bitmaps = _bitmaps(vm, members, reserved) if heap in members[:4] else {}
         if len(bitmaps) == 1:
             return MarkBitmap(bitmaps.popitem()[1], _region_bounds(vm, regions)[-1])

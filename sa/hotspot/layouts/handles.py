@@ -6,7 +6,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from sa.errors import Damaged, bounded
+from sa.hotspot.layouts import feature_release
+from sa.hotspot.layouts.probing import words_at
 from sa.hotspot.vm import HotSpot
+from sa.target.base import Target
 from sa.target.memory import Row
 
 _CHUNK_SLOTS = 32
@@ -14,8 +17,7 @@ _CHUNK = struct.Struct(f"<{_CHUNK_SLOTS}QI4xQ")  # handles, how many are in use,
 _MAX_CHUNKS = 1 << 20
 _POP_FRAME_LINK = _CHUNK.size + 8
 _MAX_FRAMES = 10_000
-_STORAGE = struct.Struct("<QQ")  # its name, its array of blocks
-_BLOCK_ARRAY = struct.Struct("<QQ8xQ")  # room, length, the first block
+# A storage starts with its name and its array: room, length, a count of users, then the blocks.
 _BLOCK_SLOTS = 64
 _BLOCK_OWNER = 8 * _BLOCK_SLOTS + 8
 
@@ -59,35 +61,32 @@ def suspended_handles(vm: HotSpot, thread: int, stack: range) -> Iterator[list[i
 
 
 def loader_handles(vm: HotSpot, loader_data: int, class_list_offset: int) -> Iterator[int]:
-    """The list's head is next to that of the classes: before it, or in old VMs after it."""
-    is_before = vm.types["ClassLoaderData"]["_class_loader"].type_name == "OopHandle"
-    head = vm.target.word(loader_data + class_list_offset + (-8 if is_before else 8))
+    """The list's head is next to that of the classes: before it, or in JDK 8 after it."""
+    head = vm.target.word(loader_data + class_list_offset + (8 if feature_release(vm) == 8 else -8))
     for handles in _chunks(vm, head):
         yield from handles
-    if not is_before:  # an array of the loaders that this one needs follows the loader itself
-        yield vm.target.word(loader_data + 8)
+    if vm.types["ClassLoaderData"]["_class_loader"].type_name == "oop":
+        yield vm.target.word(loader_data + 8)  # an array of the loaders that this one needs
 
 
 def storage_references(vm: HotSpot, storage: int) -> Iterator[int]:
-    blocks = _STORAGE.unpack(vm.target.read(storage, _STORAGE.size))[1]
+    blocks = vm.target.word(storage + 8)
     count = bounded(vm.target.word(blocks + 8), _MAX_CHUNKS, "the size of an OopStorage")
-    for block in vm.target.array(blocks + _BLOCK_ARRAY.size - 8, "Q", count):
+    for block in vm.target.array(blocks + 24, "Q", count):
         yield from filter(None, vm.target.array(block, "Q", _BLOCK_SLOTS))  # a free slot is null
 
 
-def find_storages(vm: HotSpot) -> list[Storage]:
+def find_storages(vm: HotSpot, heap: range) -> list[Storage]:
     """Only JNI's are exported. The others are the statics that lead to blocks that lead back."""
     if "OopStorage" not in vm.types:
         return []
-    target, own = vm.target, range(vm.libjvm.base, vm.libjvm.end)
-    pointers = [word for word in _static_words(vm) if word % 8 == 0 and word not in own]
-    pointers = sorted(word for word in pointers if 1 << 16 < word < 1 << 52)
-    storages = []
-    for address, row in zip(pointers, target.peek_each(_STORAGE, pointers), strict=True):
-        with suppress(Damaged):
-            if row and row[0] and row[1] and _is_storage(vm, address, row[1]):
-                storages.append(Storage(target.c_string(row[0], 256), address))
-    return storages
+    own = range(vm.libjvm.base, vm.libjvm.end)
+    pointers = (word for word in _static_words(vm) if word not in own and not word >> 52)
+    return [
+        Storage(vm.target.c_string(vm.target.word(address), 256), address)
+        for address in sorted(pointers)
+        if address not in heap and _is_storage(vm.target, address)
+    ]
 
 
 def _static_words(vm: HotSpot) -> set[int]:
@@ -143,6 +142,8 @@ def _chunks(vm: HotSpot, chunk: int) -> Iterator[list[int]]:
         yield handles[: bounded(used, _CHUNK_SLOTS, "a count of handles")]
 
 
-def _is_storage(vm: HotSpot, address: int, blocks: int) -> bool:
-    room, length, first = _BLOCK_ARRAY.unpack(vm.target.read(blocks, _BLOCK_ARRAY.size))
-    return bool(0 < length <= room < 1 << 32 and vm.target.word(first + _BLOCK_OWNER) == address)
+def _is_storage(target: Target, address: int) -> bool:
+    name, blocks = words_at(target, address, 2) or (0, 0)
+    room, length, _, first = words_at(target, blocks, 4) or (0, 0, 0, 0)
+    is_array = name and 0 < length <= room < 1 << 32
+    return bool(is_array) and words_at(target, first + _BLOCK_OWNER, 1) == (address,)
