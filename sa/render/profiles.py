@@ -7,7 +7,7 @@ from sa.analysis.operands import member_label
 from sa.analysis.profiles import MethodProfile
 from sa.analysis.sites import SeenType, Site
 from sa.analysis.traps import Trap
-from sa.render.text import Line, Styled, method_keys, method_label, number, table
+from sa.render.text import Line, Styled, method_keys, method_label, number
 from sa.runtime.counts import MethodCounts
 
 _CASES_SHOWN = 12
@@ -82,7 +82,18 @@ def profile_lines(profile: MethodProfile) -> Iterator[Line]:
         hits = "" if site.hits is None else number(site.hits, site.is_lower_bound)
         rows.append((str(site.bci), str(site.line or "-"), bytecode_text(site), hits, first))
         rows += [("", "", "", "", detail) for detail in rest]
-    yield from table((">  BCI", ">LINE", "BYTECODE", ">COUNT", "PROFILE"), rows)
+    yield from _columns(rows)
+
+
+def _columns(rows: list[tuple[str, ...]]) -> Iterator[Line]:
+    """Like `table`, but several times faster, for the 100,000 rows of a whole VM."""
+    head = ("  BCI", "LINE", "BYTECODE", "COUNT", "PROFILE")
+    bci, line, code, hits, _ = (max(map(len, column)) for column in zip(head, *rows, strict=True))
+    layout = f"{{:>{bci}}}  {{:>{line}}}  {{:<{code}}}  {{:>{hits}}}  "
+    yield Styled(layout.format(*head) + head[-1], "bold")
+    for row in rows:
+        start = layout.format(*row)
+        yield (start, row[-1]) if isinstance(row[-1], Styled) else (start + row[-1]).rstrip()
 
 
 def counts_text(counts: MethodCounts) -> str:

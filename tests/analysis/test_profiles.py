@@ -96,7 +96,7 @@ def printed_profiles(output):
     for section in "\n".join(output).split("-" * 72)[1:-1]:
         holder, name, signature = re.search(r"(\S+)::([^(\s]+)(\(\S+)", section).groups()
         records = profiles[holder.replace("/", "."), name, signature] = {}
-        pieces = re.split(r"bci: (\d+)\s+(\w+)", section.partition("--- Extra data:")[0])[1:]
+        pieces = re.split(r"bci: (\d+) *([A-Z]\w+)", section.partition("--- Extra data:")[0])[1:]
         for bci, kind, text in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True):
             counts = re.findall(r"\b(?:taken|count|default_count)\((-?\d+)\)", text)
             rows = re.findall(r"'(\S+)'\((\d+) ", text)

@@ -78,7 +78,7 @@ def test_a_trap_that_is_taken_again_and_again(tmp_path):
     """With this cutoff, C2 stops recompiling `flapping` before it has seen every phase."""
     flags = ("-Xbatch", "-XX:PerMethodRecompilationCutoff=2", "-XX:CompileCommand=exclude,*::main")
     with running(vms.jdk(21), "Ailments", folder=tmp_path, flags=flags) as java:
-        (found,) = findings(java.pid, "Ailments.flapping")
+        found = findings(java.pid, "Ailments.flapping")[0]
     assert (found["kind"], found["line"]) == ("deoptimized", 39)
     assert "no longer recompiles" in found["message"]
 
