@@ -155,7 +155,10 @@ def function_kinds(binary: Binary) -> list[str]:
 def deopt_reasons(binary: Binary) -> list[str]:
     """Such as "BinarySmiOp" and "CheckClass", by number."""
     count, table = _name_table(binary, "dart::DeoptReasonToCString")
-    return [binary.target.c_string(table + away) for away in binary.target.array(table, "i", count)]
+    names = (
+        binary.target.c_string(table + away) for away in binary.target.array(table, "i", count)
+    )
+    return [name for name in names if name != "NumReasons"]  # which only ends the enum
 
 
 def _name_table(binary: Binary, function: str) -> tuple[int, int]:

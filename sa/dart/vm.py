@@ -29,7 +29,7 @@ _DEBUGGER_STOPS = (0, signal.SIGSTOP, signal.SIGTRAP, signal.SIGINT)
 
 class Crash(NamedTuple):
     signal: str
-    thread: int  # its id
+    tid: int
 
 
 @final

@@ -27,7 +27,8 @@ def info_json(vm: DartVm) -> dict[str, Any]:
         "gc": _COLLECTOR,
         "arguments": vm.arguments,
         "main": vm.main,
-        "crash": crash and {"signal": crash.signal, "thread": crash.thread, "compiling": None},
+        "crash": crash
+        and {"signal": crash.signal, "tid": crash.tid, "thread": None, "compiling": None},
         "isolate_groups": [
             {"number": group.number, "name": group.name, "system": group.is_system}
             for group in vm.isolate_groups()
@@ -43,7 +44,7 @@ def info_text(vm: DartVm) -> Iterator[Line]:
         *((f"group {group.number}", _group_name(group)) for group in vm.isolate_groups()),
     ]
     if crash := vm.crash():
-        rows.append(("crash", Styled(f"{crash.signal} in thread {crash.thread}", "red")))
+        rows.append(("crash", Styled(f"{crash.signal} in thread {crash.tid}", "red")))
     yield from pairs(rows)
 
 

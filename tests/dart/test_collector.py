@@ -70,6 +70,28 @@ def test_a_compaction_in_the_middle_of_a_read(sdk, tmp_path, monkeypatch):
         assert state(vm).class_table() != classes, "nothing moved"
 
 
+@pytest.mark.parametrize(("is_young", "expected"), [(False, 1), (True, 2)])
+def test_a_scavenge_repeats_only_a_read_of_young_objects(sdk, tmp_path, is_young, expected):
+    command = [sdk / "bin" / "dartvm", SHAPES, "litter"]
+    with running_dart(command, tmp_path) as dart, sa.attach(dart.pid) as vm:
+        attempts = []
+
+        def read(heap):
+            attempts.append(heap)
+            heap.class_ids([heap.null + (8 if is_young else 16)])
+            if len(attempts) == 1:
+                dart.send()
+                dart.wait_for("LITTERED")
+            return []
+
+        group = next(group for group in vm.isolate_groups() if not group.is_system)
+        before = groups.collections(state(vm).group)
+        groups.read_steadily(vm, group, read)
+        after = groups.collections(state(vm).group)
+    assert after.scavenges > before.scavenges
+    assert len(attempts) == expected or after.old > before.old
+
+
 def test_reads_under_constant_collection(churning):
     churning.process.send_signal(signal.SIGCONT)
     try:

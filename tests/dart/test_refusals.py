@@ -3,11 +3,13 @@
 import random
 import shutil
 import warnings
+from types import SimpleNamespace
 
 import pytest
 
 import sa
 from sa.dart import layout
+from sa.dart.batch import read_batch
 from tests.harness import vms
 from tests.harness.cli import refusal, sa_json
 from tests.harness.dart import SHAPES, analysis_server, running_dart
@@ -105,21 +107,21 @@ def test_a_core_whose_snapshot_was_replaced(copy, spoil, change):
     assert not any(row["library"].startswith("package:front_end") for row in answer["methods"])
 
 
-def test_damaged_objects_give_an_answer_or_a_refusal(copy, monkeypatch):
+def test_damaged_objects_give_a_partial_answer(copy, monkeypatch):
     chance = random.Random(9)
     with sa.open_core(copy.core) as vm:
         program = [group for group in vm.isolate_groups() if not group.is_system]
         monkeypatch.setattr("sa.dart.search.isolate_groups", lambda vm: program)
-        read = vm.target.read
 
         def damaged(address, size):
-            data = bytearray(read(address, size))
+            data = bytearray(vm.target.read(address, size))
             for _ in range(size // 3000):
                 at = chance.randrange(size - 8) & -8
                 data[at : at + 8] = chance.choice([bytes(8), b"\xff" * 8, chance.randbytes(8)])
             return bytes(data)
 
-        monkeypatch.setattr(vm.target, "read", damaged)
+        memory = SimpleNamespace(read=damaged)
+        monkeypatch.setattr("sa.dart.heap.read_batch", lambda _, *at: read_batch(memory, *at))
         queries = [
             vm.deopts,
             lambda: [p.sites for p in vm.profiles()],
