@@ -10,6 +10,7 @@ from sa.jvm.explore import ExploreQueries
 from sa.jvm.heap import HeapQueries
 from sa.jvm.profiles import ProfileQueries
 from sa.jvm.replay import ReplayQueries
+from sa.jvm.report import ReportQueries
 from sa.jvm.snapshot import SnapshotQueries
 from sa.jvm.threads import ThreadQueries
 
@@ -21,6 +22,7 @@ class Jvm(
     HeapQueries,
     ProfileQueries,
     ReplayQueries,
+    ReportQueries,
     SnapshotQueries,
     ThreadQueries,
     Basics,

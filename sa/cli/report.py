@@ -1,0 +1,32 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from sa.cli import options
+from sa.cli.verb import verb
+from sa.jvm import Jvm
+from sa.render import report as render
+from sa.render.text import Answer
+
+_PATTERN_HELP = "Methods that get a control-flow graph even if they are not notable."
+_SECRETS_HELP = "Keep the system properties and all arguments, which may hold passwords."
+_HISTOGRAM_HELP = "Count the heap's objects, which pauses a live VM while they are read."
+
+
+@verb
+def report(
+    vm: Jvm,
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The file to write.")],
+    pattern: Annotated[str | None, Argument(metavar="[PATTERN]", help=_PATTERN_HELP)] = None,
+    secrets: Annotated[bool, Option("--secrets", help=_SECRETS_HELP)] = False,
+    histogram: Annotated[bool, Option(help=_HISTOGRAM_HELP)] = True,
+    force: options.Force = False,
+) -> Answer:
+    """Write one self-contained HTML page about the VM, to send to a colleague.
+
+    Example: sa report 4242 -o report.html
+    """
+    gathered = vm.report(pattern, secrets=secrets, histogram=histogram)
+    page = render.write_html(gathered, output, force=force)
+    return Answer(lambda: render.as_json(gathered, page), lambda: render.as_text(gathered, page))

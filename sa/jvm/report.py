@@ -1,0 +1,29 @@
+"""The report."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from sa.jvm.basics import Basics
+
+if TYPE_CHECKING:
+    from sa.analysis.report import Report
+
+
+class ReportQueries(Basics):
+    def report(
+        self, pattern: str | None = None, *, secrets: bool = False, histogram: bool = True
+    ) -> Report:
+        """Gather all that the HTML report shows. A part that cannot be read costs only itself.
+
+        The methods that match `pattern` get a control-flow graph, beside the notable ones.
+        `secrets` keeps the system properties and all arguments. The histogram pauses a live VM
+        while its heap is read.
+
+        from sa.render.report import write_html
+
+        write_html(vm.report(), "report.html")
+        """
+        from sa.analysis.report import gather_report
+
+        return gather_report(self, pattern, secrets, histogram)

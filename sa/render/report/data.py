@@ -1,0 +1,246 @@
+"""A report as the JSON that the page's scripts draw.
+
+What comes in thousands is a list of rows, whose columns `main.js` names. A method is named
+everywhere by the number of its row.
+"""
+
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+from sa.analysis.crash import Crash
+from sa.analysis.deopts import DeoptEvent, DeoptHistory
+from sa.analysis.info import VmInfo
+from sa.analysis.notable import NotableMethod
+from sa.analysis.report import Report
+from sa.analysis.traps import COUNT_LIMIT, MEANINGS
+from sa.analysis.why.finding import Finding
+from sa.code.compiled import CompiledMethod
+from sa.heap.histogram import Histogram
+from sa.oops.search import MethodName
+from sa.render.info import crash_cause, next_command
+from sa.render.profiles import bytecode_text, trap_name
+from sa.render.text import method_label, number, to_text
+from sa.render.threads import FrameLines
+from sa.runtime.counts import MethodCounts
+from sa.runtime.stacks.results import (
+    JavaFrame,
+    NativeFrame,
+    ThreadStack,
+    find_deadlocks,
+    group_threads,
+)
+
+Json = dict[str, Any]
+Key = tuple[str, str, str, int]  # a method's class, name, signature and address
+_MAX_BLOCKS = 500  # a larger graph is unreadable, and slow to lay out
+_CRASH_EVENTS = 30
+
+
+def page_data(report: Report) -> Json:
+    methods = _Methods(report.methods or [])
+    frames = _Frames(methods)
+    info, threads = report.info, report.threads
+    return {
+        "target": report.target,
+        "live": report.is_live,
+        "secrets": report.has_secrets,
+        "time": f"{report.time:%Y-%m-%d %H:%M:%S %Z}",
+        "complete": report.is_complete,
+        "missing": report.missing,
+        "warnings": report.warnings,
+        "info": info and _info(info),
+        "crash": info and info.crash and _crash(info.crash, report.target, methods, frames),
+        "findings": report.findings and [_finding(each, methods) for each in report.findings],
+        "graphs": {methods.id(each.profile[:4]): _graph(each) for each in report.notable or ()},
+        "deopts": _deopts(report.deopts, methods) if report.deopts else {},
+        "nmethods": report.nmethods and [_nmethod(each, methods) for each in report.nmethods],
+        "codeHeaps": report.code_heaps and [each._asdict() for each in report.code_heaps],
+        "threads": threads and [_group(each, frames) for each in group_threads(threads)],
+        "deadlocks": [
+            [_group([thread], frames) for thread in cycle]
+            for cycle in find_deadlocks(threads or [])
+        ],
+        "histogram": report.histogram and _histogram(report.histogram),
+        "properties": report.properties,
+        # These come last, because the parts above add to them.
+        "frames": frames.rows,
+        "classes": list(methods.classes),
+        "methods": methods.rows,
+    }
+
+
+class _Methods:
+    """The table, and after it the methods that only other parts know, which have no counts."""
+
+    def __init__(self, methods: list[MethodCounts]) -> None:
+        self.classes: dict[str, int] = {}
+        self.rows: list[list[object]] = []
+        self._ids: dict[Key, int] = {}
+        for each in methods:
+            bounds = each.is_lower_bound + 2 * each.is_throwout_lower_bound
+            counts = each.invocation_count, each.backedge_count, each.throwout_count
+            self.rows[self.id(each[:4])] += *counts, each.tier, each.code_size, bounds
+
+    def id(self, method: Key) -> int:
+        found = self._ids.setdefault(method, len(self.rows))
+        if found == len(self.rows):
+            holder = self.classes.setdefault(method[0], len(self.classes))
+            self.rows.append([holder, method[1], _parameters(method[2])])
+        return found
+
+    def tree(self, inlined: Iterable[tuple[int, int, MethodName]]) -> list[tuple[int, int, int]]:
+        return [(depth, bci, self.id(method)) for depth, bci, method in inlined]
+
+
+@cache
+def _parameters(signature: str) -> str:
+    """Such as "(String, int)"."""
+    return method_label(MethodName("", "", signature, 0)).removeprefix(".")
+
+
+class _Frames:
+    """Threads share their frames, so each has one row."""
+
+    def __init__(self, methods: _Methods) -> None:
+        self.rows: list[Json] = []
+        self._methods = methods
+        self._lines = FrameLines()
+        self._ids: dict[tuple[int, bool], int] = {}
+
+    def ids(self, frames: Iterable[JavaFrame | NativeFrame], with_locks: bool = True) -> list[int]:
+        return [self._id(frame, with_locks) for frame in frames]
+
+    def _id(self, frame: JavaFrame | NativeFrame, with_locks: bool) -> int:
+        found = self._ids.setdefault((id(frame), with_locks), len(self.rows))
+        if found == len(self.rows):
+            _, *locks = (to_text([line]).strip() for line in self._lines.of([frame], with_locks))
+            row: Json = {"text": str(frame), "locks": locks}
+            if isinstance(frame, JavaFrame):
+                row["method"] = self._methods.id(frame[:4])
+                # The threads of a group may run the same method in different code.
+                row |= {"kind": frame.kind, "tier": frame.tier} if with_locks else {}
+            self.rows.append(row)
+        return found
+
+
+def _info(info: VmInfo) -> Json:
+    return {key: value for key, value in info._asdict().items() if key != "crash"}
+
+
+def _crash(crash: Crash, target: str, methods: _Methods, frames: _Frames) -> Json:
+    compiling = crash.compiling
+    return {
+        "cause": crash_cause(crash),
+        "thread": crash.thread and crash.thread.label,
+        "frames": frames.ids(crash.frames),
+        "compiling": compiling
+        and {
+            "method": methods.id(compiling.method),
+            "id": compiling.id,
+            "tier": compiling.tier,
+            "osrBci": compiling.osr_bci,
+            "inlined": methods.tree(compiling.inline_tree[1:]),
+        },
+        "events": [
+            {"time": each.time, "ring": each.ring, "text": each.text.partition("\n")[0]}
+            for each in (crash.events or [])[-_CRASH_EVENTS:]
+        ],
+        "next": next_command(crash, target),
+    }
+
+
+def _finding(finding: Finding, methods: _Methods) -> Json:
+    return {
+        "kind": finding.kind,
+        "method": methods.id(finding.method) if finding.method else None,
+        "file": finding.source_file,
+        "line": finding.line,
+        "bci": finding.bci,
+        "message": finding.message,
+        "evidence": finding.evidence,
+        "advice": finding.advice,
+        "jdk": finding.is_jdk,
+    }
+
+
+def _graph(method: NotableMethod) -> Json:
+    profile, (blocks, edges) = method
+    is_drawn = len(blocks) <= _MAX_BLOCKS
+    return {
+        "profiled": profile.is_profiled,
+        "size": len(blocks),
+        "blocks": blocks if is_drawn else None,
+        "edges": edges if is_drawn else None,
+        "typeProfiles": [
+            {
+                "bci": site.bci,
+                "line": site.line,
+                "bytecode": bytecode_text(site),
+                "count": site.hits,
+                "receivers": [(each.class_name, each.hits) for each in site.receivers],
+                "other": site.other,
+            }
+            for site in profile.sites
+            if site.receivers
+        ],
+    }
+
+
+def _deopts(history: DeoptHistory, methods: _Methods) -> dict[int, Json]:
+    events: dict[tuple[str, str], list[DeoptEvent]] = {}
+    for event in history.events or ():
+        events.setdefault((event.class_name, event.name), []).append(event)
+    return {
+        methods.id(method[:4]): {
+            "decompiles": method.decompiles,
+            "counts": [f"{name} {number(n, n >= COUNT_LIMIT)}" for name, n in method.trap_counts],
+            "traps": [
+                {
+                    "bci": trap.bci,
+                    "line": trap.line,
+                    "reason": trap_name(trap),
+                    "meaning": MEANINGS.get(trap.reason, ""),
+                    "recompiled": trap.is_recompiled,
+                }
+                for trap in method.traps
+            ],
+            "events": [
+                event._asdict()
+                for event in events.get((method.class_name, method.name), ())
+                if event.signature in (None, method.signature)
+            ],
+        }
+        for method in history.methods
+    }
+
+
+def _nmethod(code: CompiledMethod, methods: _Methods) -> tuple[object, ...]:
+    sizes = code.sizes.blob, code.code_size, code.frame_size
+    inlined = code.inlined and methods.tree(code.inlined)
+    return methods.id(code[:4]), code.id, code.tier, code.state, code.osr_bci, *sizes, inlined
+
+
+def _group(threads: list[ThreadStack], frames: _Frames) -> Json:
+    first = threads[0]
+    holders = (thread.blocked_by.label for thread in threads if thread.blocked_by)
+    return {
+        "names": [thread.label for thread in threads],
+        "state": first.state,
+        "detail": first.state_detail,
+        "blockedBy": list(dict.fromkeys(holders)),
+        "frames": frames.ids(first.frames, with_locks=len(threads) == 1),
+        "problem": first.problem,
+    }
+
+
+def _histogram(histogram: Histogram) -> Json:
+    return {
+        "classes": [(each.name, each.instances, each.bytes) for each in histogram.classes],
+        "instances": histogram.instances,
+        "bytes": histogram.bytes,
+        "used": histogram.used,
+        "committed": histogram.committed,
+        "max": histogram.max_size,
+        "withGarbage": histogram.counted == "all",
+    }

@@ -1,0 +1,174 @@
+// Methods: their names as links, their table, and the panel that shows one of them.
+
+const TIERS = ["interpreted", "C1", "C1, counting", "C1, profiling", "optimized"];
+
+const tierBadge = (tier) =>
+  h(`span.badge.tier.tier${Number(tier)}`, { title: TIERS[tier] }, `tier ${tier}`);
+
+/** The package is faint, so that the eye finds the class and the name. */
+function methodName({ holder, name, parameters }) {
+  const cut = holder.lastIndexOf(".") + 1;
+  return [
+    h("span.faint", holder.slice(0, cut)),
+    h("wbr"),
+    `${holder.slice(cut)}.`,
+    h("b", name),
+    h("wbr"),
+    h("span.faint", parameters),
+  ];
+}
+
+const methodLink = (method) => h("a.method", { href: `#method-${method.id}` }, methodName(method));
+const decompiles = (method) => report.deopts[method.id]?.decompiles ?? 0;
+const calls = (method) => number(method.calls, method.bounds & 1);
+const loops = (method) => number(method.loops, method.bounds & 1);
+const throwouts = (method) => number(method.throwouts, method.bounds & 2);
+const orDash = (value, text) => (value === 0 ? h("span.faint", "–") : text);
+
+function methodTable() {
+  const hasFindings = (method) => findingsOf.has(method.id);
+  const hasGraph = (method) => method.id in report.graphs;
+  const named = (method) => [
+    methodLink(method),
+    hasFindings(method) && badge("warning", "finding"),
+    hasGraph(method) && badge("quiet", "graph"),
+  ];
+  const counter = (title, key, cell, hint) => ({ title, key, cell, hint, numeric: true });
+  return searchableTable({
+    what: "methods",
+    rows: countedMethods,
+    textOf: (method) => method.label,
+    columns: [
+      { title: "Method", key: (method) => method.label, cell: named },
+      counter("Calls", (method) => method.calls, calls),
+      counter("Loops", (method) => method.loops, loops, "Backedges taken"),
+      counter("Throws", (method) => method.throwouts, throwouts, "Exits by an exception"),
+      counter("Deopts", decompiles, (m) => orDash(decompiles(m), number(decompiles(m))),
+        "How often its optimized code was discarded"),
+      counter("Code", (m) => m.codeSize, (m) => orDash(m.codeSize, size(m.codeSize))),
+      counter("Tier", (method) => method.tier, (method) => tierBadge(method.tier)),
+    ],
+    filters: [
+      ["All", () => true],
+      ["Compiled", (method) => method.tier > 0],
+      ["Trapped", (method) => method.id in report.deopts],
+      ["With a graph", hasGraph],
+    ],
+  });
+}
+
+function methodPanel(method, close) {
+  const findings = findingsOf.get(method.id) ?? [];
+  const [graph, history] = [report.graphs[method.id], report.deopts[method.id]];
+  const part = (title, content) => content && h("section", h("h3", title), content);
+  const counts = `${calls(method)} calls · ${loops(method)} loops · ${throwouts(method)} throws`;
+  return [
+    h(
+      "header",
+      h("div", h("h2.method", methodName(method)),
+        method.tier != null && note(tierBadge(method.tier), " ", counts)),
+      h("button", { onclick: close, "aria-label": "Close" }, "✕"),
+    ),
+    h(
+      "div.panel",
+      { tabindex: -1, autofocus: true },
+      findings.map(findingCard),
+      part("Control flow", controlFlow(method, graph, marksOf(findings, history))),
+      part("Type profiles", graph?.typeProfiles.length > 0 && typeProfiles(graph.typeProfiles)),
+      part("Compiled code and inlining", missing("nmethods") ?? compiledCode(method)),
+      part("Deoptimization history", missing("deopts") ?? deoptHistory(history)),
+    ),
+  ];
+}
+
+function marksOf(findings, history) {
+  return new Map([
+    ...findings.map(({ bci, kind }) => [bci, words(kind)]),
+    ...(history?.traps ?? []).map(({ bci, reason }) => [bci, `trap: ${reason.split(" ")[0]}`]),
+  ]);
+}
+
+function controlFlow(method, graph, marks) {
+  if (graph?.blocks) return flowGraph(graph, marks);
+  if (graph) return note(`Its ${number(graph.size)} blocks are too many to draw.`);
+  const pattern = `${method.holder}.${method.name}`;
+  const how = ["To add one, give sa report the pattern ", h("code", pattern), "."];
+  return missing("notable") ?? note("Only notable methods with bytecode have a graph. ", how);
+}
+
+const PLACE_COLUMNS = [
+  { title: "Line", numeric: true, cell: ({ line }) => line ?? "?" },
+  { title: "Bci", numeric: true, cell: ({ bci }) => bci ?? "?" },
+];
+
+function typeProfiles(sites) {
+  const seen = ({ receivers, other, count }) =>
+    [...receivers, ...(other ? [["other classes", other]] : [])].map(([name, hits]) =>
+      h("div.share", meter(hits, count), h("span", count ? percent(hits / count) : "?"), h("code", name ?? "?")),
+    );
+  const columns = [
+    ...PLACE_COLUMNS,
+    { title: "Bytecode", cell: ({ bytecode }) => h("code", bytecode) },
+    { title: "Count", numeric: true, cell: ({ count }) => number(count) },
+    { title: "Classes seen", cell: seen },
+  ];
+  return h("div.card.flush", plainTable(columns, sites));
+}
+
+function compiledCode(method) {
+  const own = nmethods.filter((code) => code.method === method).sort((a, b) => b.id - a.id);
+  const isHost = (code) => code.state === "in_use" && code.inlined?.some(([, , id]) => id === method.id);
+  const hosts = nmethods.filter(isHost).sort((a, b) => b.tier - a.tier);
+  const host = (code) => h("div.line", tierBadge(code.tier), " ", methodLink(code.method));
+  return h(
+    "div.card.flush.list",
+    own.length ? own.map((code, index) => compilation(code, index === 0)) : note("It has no compiled code of its own."),
+    hosts.length > 0 && disclosure(`Inlined into ${plural(hosts.length, "compilation")}`, () => someOf(hosts, 20, host)),
+  );
+}
+
+function compilation(code, open) {
+  const summary = [
+    tierBadge(code.tier),
+    h("b", compilationName(code)),
+    code.state !== "in_use" && badge("quiet", words(code.state)),
+    h("span.faint", `${size(code.codeSize)} of code, a frame of ${size(code.frameSize)}`),
+  ];
+  return disclosure(summary, () => inlineTree(code.inlined), open);
+}
+
+const compilationName = ({ id, osrBci }) =>
+  `compile id ${id}${osrBci == null ? "" : `, OSR at bci ${osrBci}`}`;
+
+function inlineTree(inlined) {
+  if (!inlined?.length) return note(inlined ? "Nothing is inlined." : "Its inline tree cannot be read.");
+  const callee = ([depth, bci, id]) =>
+    h("div.callee", { style: { "--depth": depth - 1 } }, h("span.faint", `@${bci} `), methodLink(methods[id]));
+  return h("div.tree", someOf(inlined, 40, callee));
+}
+
+function deoptHistory(history) {
+  if (!history) return note("It has never trapped, nor lost optimized code.");
+  const { decompiles, counts, traps, events } = history;
+  const trapColumns = [
+    ...PLACE_COLUMNS,
+    { title: "Reason", cell: ({ reason }) => h("code", reason) },
+    { title: "Meaning", cell: ({ meaning }) => meaning },
+    { title: "Recompiled", cell: ({ recompiled }) => ({ true: "yes", false: "no" })[recompiled] ?? "?" },
+  ];
+  const what = ({ kind, reason, action, tier, line }) =>
+    kind === "trap"
+      ? `trap ${reason}${line ? ` at line ${line}` : ""}, action ${action}`
+      : `compiled${tier ? ` at tier ${tier}` : ""}`;
+  const eventColumns = [TIME_COLUMN, { title: "Event, among the VM's last", cell: what }];
+  return [
+    note(
+      `Its optimized code was discarded ${plural(decompiles, "time")}. `,
+      counts.length > 0 && `Traps: ${counts.join(", ")}.`,
+    ),
+    traps.length > 0 && h("div.card.flush", plainTable(trapColumns, traps)),
+    events.length > 0 && h("div.card.flush", plainTable(eventColumns, events)),
+  ];
+}
+
+const TIME_COLUMN = { title: "Uptime", numeric: true, cell: ({ time }) => `${time.toFixed(3)} s` };
