@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from sa.analysis.flow import FlowGraph, flow_graph
 from sa.analysis.profiles import MethodProfile, ProfileReader, heat, warn_of_losses
-from sa.analysis.why.context import JDK_PACKAGES
+from sa.analysis.why.context import Context
 from sa.errors import Damaged, incomplete
 from sa.hotspot.vm import HotSpot
 from sa.oops.method_names import method_names
+from sa.oops.search import MethodName
 from sa.runtime.counts import MethodCounts
 
 _PER_REASON = 200
@@ -29,7 +30,8 @@ def notable_methods(
     """
     warm = [each for each in methods if heat(each)]
     hottest = (each.address for each in warm)
-    own = (each.address for each in warm if not each.class_name.startswith(JDK_PACKAGES))
+    is_jdk = Context(vm).is_jdk
+    own = (each.address for each in warm if not is_jdk(MethodName(*each[:4])))
     chosen = wanted.union(*(islice(each, _PER_REASON) for each in (*suspects, hottest, own)))
     reader = ProfileReader(vm)
     by_class = sorted(each for each in methods if each.address in chosen)

@@ -93,7 +93,7 @@ def _fill(report: Report, vm: HotSpot, wanted: set[int], with_heap: bool) -> Non
             return None
 
     report.info = part("info", lambda: vm_info(vm) if report.has_secrets else redacted(vm_info(vm)))
-    report.threads = part("threads", lambda: thread_dump(vm, Options(False, False, False, True)))
+    report.threads = part("threads", lambda: thread_dump(vm, Options()))
     report.methods = part("methods", lambda: method_counts(vm))
     report.findings = part("findings", lambda: findings(vm))
     report.deopts = part("deopts", lambda: deopt_history(vm))
