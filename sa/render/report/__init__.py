@@ -15,6 +15,7 @@ from sa.output import whole_file
 from sa.render.report.data import page_data
 from sa.render.text import Line, Styled, size
 
+_STYLES = ("page", "lists", "drawings", "narrow")
 _SCRIPTS = ("dom", "table", "layout", "graph", "method", "treemap", "threads", "sections", "main")
 
 
@@ -25,7 +26,7 @@ class Page(NamedTuple):
 
 def as_html(report: Report) -> str:
     """The page. Text from the VM is only in its JSON, and the scripts never parse it as markup."""
-    style = _asset("report.css")
+    style = "\n".join(_asset(f"{name}.css") for name in _STYLES)
     script = "\n".join(['"use strict";', *(_asset(f"{name}.js") for name in _SCRIPTS)])
     data = json.dumps(page_data(report), separators=(",", ":"), check_circular=False)
     return Template(_asset("report.html")).substitute(

@@ -32,7 +32,8 @@ function build(create, selector, children) {
 function fill(node, ...children) {
   node.replaceChildren();
   for (const child of children.flat(Infinity)) {
-    if (child !== false && child != null) node.append(child instanceof Node ? child : visible(child));
+    if (child !== false && child != null)
+      node.append(child instanceof Node ? child : visible(child));
   }
   return node;
 }
@@ -49,8 +50,7 @@ function disclosure(summary, content, open = false) {
 /** The first `step` items, and a button that adds more. */
 function someOf(items, step, draw, from = 0) {
   const left = items.length - from - step;
-  const onclick = ({ target }) =>
-    target.replaceWith(...someOf(items, 4 * step, draw, from + step));
+  const onclick = ({ target }) => target.replaceWith(...someOf(items, 4 * step, draw, from + step));
   const more = left > 0 ? [h("button.more", { onclick }, `Show more (${number(left)} left)`)] : [];
   return [...items.slice(from, from + step).map((item) => draw(item)), ...more];
 }
@@ -71,7 +71,11 @@ const most = (items, value) => items.reduce((best, item) => Math.max(best, value
 
 function size(bytes) {
   const [unit, scale] =
-    [["GB", 2 ** 30], ["MB", 2 ** 20], ["KB", 2 ** 10]].find(([, least]) => bytes >= least) ?? [];
+    [
+      ["GB", 2 ** 30],
+      ["MB", 2 ** 20],
+      ["KB", 2 ** 10],
+    ].find(([, least]) => bytes >= least) ?? [];
   return unit ? `${(bytes / scale).toFixed(1)} ${unit}` : `${bytes} B`;
 }
 

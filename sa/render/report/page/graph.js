@@ -22,8 +22,12 @@ function flowGraph(graph, marks) {
     edges.map(drawEdgeLabel),
   );
   const frame = h("div.card.canvas", drawing);
-  const zoom = choices([["Full size", false], ["Fit", true]], (fit) =>
-    frame.classList.toggle("fit", fit),
+  const zoom = choices(
+    [
+      ["Full size", false],
+      ["Fit", true],
+    ],
+    (fit) => frame.classList.toggle("fit", fit),
   );
   requestAnimationFrame(() => frame.scrollTo(nodes[0].x - frame.clientWidth / 2, 0));
   return [h("div.controls", note(graphLegend(graph)), zoom), frame];
@@ -47,10 +51,15 @@ function blockNode([start, operations, count], marks) {
   const title = numbers.length ? place : `bci ${start}`;
   const shown = abridged(lines);
   const heading = `${title}   ${count == null ? "" : number(count)}`;
-  const columns = Math.max(heading.length, most(shown, ({ text }) => text.length));
+  const columns = Math.max(
+    heading.length,
+    most(shown, ({ text }) => text.length),
+  );
   const [width, height] = [columns * CHARACTER + 2 * PADDING, HEAD + shown.length * LINE + PADDING];
   return { start, count, title, lines, shown, width, height };
 }
+
+const cut = (text, room) => (text.length > room ? `${text.slice(0, room - 1)}…` : text);
 
 /** A long block keeps its calls, its marked bytecodes and its end. */
 function abridged(lines) {
@@ -59,8 +68,7 @@ function abridged(lines) {
   lines.forEach((line, index) => {
     const isCall = !line.isPlain && shown.length < 2 * SHOWN_OPERATIONS;
     if (isShort || isCall || line.mark || index >= lines.length - 2) {
-      const isLong = line.text.length > LINE_LENGTH;
-      shown.push({ ...line, text: isLong ? `${line.text.slice(0, LINE_LENGTH - 1)}…` : line.text });
+      shown.push({ ...line, text: cut(line.text, LINE_LENGTH) });
       if (line.mark) shown.push({ text: `    ▲ ${line.mark}`, mark: line.mark });
     } else if (!shown.at(-1)?.isGap) {
       shown.push({ text: "    ⋯", isPlain: true, isGap: true });
@@ -74,11 +82,10 @@ function graphEdges(graph, nodeAt) {
   const handlers = new Set();
   return graph.edges
     .filter(([, to, kind]) => kind !== "exception" || (!handlers.has(to) && handlers.add(to)))
-    .map(([from, to, kind, label, count, probability]) => ({
-      ...{ kind, label, count, probability },
-      from: nodeAt.get(from),
-      to: nodeAt.get(to),
-    }));
+    .map(([source, target, kind, label, count, probability]) => {
+      const [from, to] = [nodeAt.get(source), nodeAt.get(target)];
+      return { from, to, kind, label, count, probability };
+    });
 }
 
 /** Spreads the edges along each block's bottom and top, in the order of where they lead. */
@@ -128,12 +135,12 @@ function drawEdge(edge, hottest) {
   );
 }
 
-const ARROW = 8;
+const [ARROW, LABEL] = [8, 22]; // an edge runs straight while its label is beside it
 
 /** The paths of an edge's line and of its arrowhead. */
 function route({ upper, lower, upperX, lowerX, lanes, isBack }) {
   const top = upper.y + upper.height;
-  let [x, y] = [upperX, upper.y + upper.rowHeight + ARROW];
+  let [x, y] = [upperX, upper.y + upper.rowHeight + (isBack ? ARROW : LABEL)];
   let line = `M${x} ${top + (isBack ? ARROW : 0)}V${y}`;
   const curveTo = (nextX, nextY) =>
     `C${x} ${(y + nextY) / 2} ${nextX} ${(y + nextY) / 2} ${nextX} ${nextY}`;
@@ -141,7 +148,9 @@ function route({ upper, lower, upperX, lowerX, lanes, isBack }) {
     line += `${curveTo(lane.x, lane.y)}v${lane.rowHeight}`;
     [x, y] = [lane.x, lane.y + lane.rowHeight];
   }
-  line += curveTo(lowerX, lower.y - (isBack ? 0 : ARROW));
+  line += isBack
+    ? `${curveTo(lowerX, lower.y - LABEL)}V${lower.y}`
+    : curveTo(lowerX, lower.y - ARROW);
   const [tip, back] = isBack ? [`M${upperX} ${top}`, ARROW] : [`M${lowerX} ${lower.y}`, -ARROW];
   return [line, `${tip}l-5 ${back}h10z`];
 }
@@ -163,12 +172,11 @@ function drawEdgeLabel(edge) {
     : edge.isBack
       ? [edge.lowerX, from.y - 19]
       : [edge.upperX, from.y + from.height + 13];
-  const room = kind === "exception" ? 32 : 9;
   return svg(
     "text.label",
     { x: x + 6, y },
     svg("title", `${name}: ${number(count)}`),
     svg("tspan.weight", weight),
-    svg("tspan", { x: x + 6, dy: weight ? 11 : 0 }, name.length > room ? `${name.slice(0, room - 1)}…` : name),
+    svg("tspan", { x: x + 6, dy: weight ? 11 : 0 }, cut(name, kind === "exception" ? 32 : 9)),
   );
 }

@@ -1,6 +1,6 @@
 // A layered drawing of a directed graph: rows by longest path, then few crossings, then straight edges.
 
-const [NODE_GAP, LANE_GAP, ROW_GAP, MARGIN] = [28, 16, 54, 20];
+const [NODE_GAP, LANE_GAP, ROW_GAP, MARGIN] = [28, 16, 60, 20];
 const SWEEPS = 4;
 
 /**
@@ -9,9 +9,16 @@ const SWEEPS = 4;
  * is laid out as if it were reversed, so there are no cycles. Returns the drawing's size.
  */
 function layOut(nodes, edges) {
-  const rows = assignRows(nodes, edges.filter((edge) => edge.from !== edge.to));
+  const rows = assignRows(
+    nodes,
+    edges.filter((edge) => edge.from !== edge.to),
+  );
   for (let sweep = 0; sweep < SWEEPS; sweep++) sweepRows(rows, untangle);
-  for (const row of rows) pack(row, row.map(() => 0));
+  for (const row of rows)
+    pack(
+      row,
+      row.map(() => 0),
+    );
   for (let sweep = 0; sweep < SWEEPS; sweep++) sweepRows(rows, align);
 
   const all = rows.flat();
@@ -69,7 +76,10 @@ function untangle(row, side) {
 }
 
 function align(row, side) {
-  pack(row, row.map((node) => pull(node, side)));
+  pack(
+    row,
+    row.map((node) => pull(node, side)),
+  );
 }
 
 /** Puts the nodes as near to `wanted` as their order allows: runs that collide move as one. */

@@ -12,7 +12,17 @@ const methods = report.methods.map((row, id) => {
 const countedMethods = methods.filter((method) => method.calls != null);
 const nmethods = (report.nmethods ?? []).map((row) => {
   const [methodId, id, tier, state, osrBci, bytes, codeSize, frameSize, inlined] = row;
-  return { method: methods[methodId], id, tier, state, osrBci, bytes, codeSize, frameSize, inlined };
+  return {
+    method: methods[methodId],
+    id,
+    tier,
+    state,
+    osrBci,
+    bytes,
+    codeSize,
+    frameSize,
+    inlined,
+  };
 });
 const findingsOf = groupBy(report.findings ?? [], (finding) => finding.method);
 

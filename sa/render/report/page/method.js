@@ -7,11 +7,11 @@ const tierBadge = (tier) =>
 
 /** The package is faint, so that the eye finds the class and the name. */
 function methodName({ holder, name, parameters }) {
-  const cut = holder.lastIndexOf(".") + 1;
+  const start = holder.lastIndexOf(".") + 1;
   return [
-    h("span.faint", holder.slice(0, cut)),
+    h("span.faint", holder.slice(0, start)),
     h("wbr"),
-    `${holder.slice(cut)}.`,
+    `${holder.slice(start)}.`,
     h("b", name),
     h("wbr"),
     h("span.faint", parameters),
@@ -19,11 +19,11 @@ function methodName({ holder, name, parameters }) {
 }
 
 const methodLink = (method) => h("a.method", { href: `#method-${method.id}` }, methodName(method));
-const decompiles = (method) => report.deopts[method.id]?.decompiles ?? 0;
+const decompiles = (method) =>
+  report.missing.deopts ? null : (report.deopts[method.id]?.decompiles ?? 0);
 const calls = (method) => number(method.calls, method.bounds & 1);
 const loops = (method) => number(method.loops, method.bounds & 1);
 const throwouts = (method) => number(method.throwouts, method.bounds & 2);
-const orDash = (value, text) => (value === 0 ? h("span.faint", "–") : text);
 
 function methodTable() {
   const hasFindings = (method) => findingsOf.has(method.id);
@@ -33,7 +33,10 @@ function methodTable() {
     hasFindings(method) && badge("warning", "finding"),
     hasGraph(method) && badge("quiet", "graph"),
   ];
-  const counter = (title, key, cell, hint) => ({ title, key, cell, hint, numeric: true });
+  const counter = (title, key, text, hint) => {
+    const cell = (method) => h(key(method) ? "span" : "span.faint", text(method));
+    return { title, key, cell, hint, numeric: true };
+  };
   return searchableTable({
     what: "methods",
     rows: countedMethods,
@@ -43,10 +46,22 @@ function methodTable() {
       counter("Calls", (method) => method.calls, calls),
       counter("Loops", (method) => method.loops, loops, "Backedges taken"),
       counter("Throws", (method) => method.throwouts, throwouts, "Exits by an exception"),
-      counter("Deopts", decompiles, (m) => orDash(decompiles(m), number(decompiles(m))),
-        "How often its optimized code was discarded"),
-      counter("Code", (m) => m.codeSize, (m) => orDash(m.codeSize, size(m.codeSize))),
-      counter("Tier", (method) => method.tier, (method) => tierBadge(method.tier)),
+      counter(
+        "Deopts",
+        decompiles,
+        (method) => number(decompiles(method)),
+        "How often its optimized code was discarded",
+      ),
+      counter(
+        "Code",
+        ({ codeSize }) => codeSize,
+        ({ codeSize }) => (codeSize ? size(codeSize) : "–"),
+      ),
+      counter(
+        "Tier",
+        (method) => method.tier,
+        (method) => tierBadge(method.tier),
+      ),
     ],
     filters: [
       ["All", () => true],
@@ -65,8 +80,11 @@ function methodPanel(method, close) {
   return [
     h(
       "header",
-      h("div", h("h2.method", methodName(method)),
-        method.tier != null && note(tierBadge(method.tier), " ", counts)),
+      h(
+        "div",
+        h("h2.method", methodName(method)),
+        method.tier != null && note(tierBadge(method.tier), " ", counts),
+      ),
       h("button", { onclick: close, "aria-label": "Close" }, "✕"),
     ),
     h(
@@ -104,7 +122,13 @@ const PLACE_COLUMNS = [
 function typeProfiles(sites) {
   const seen = ({ receivers, other, count }) =>
     [...receivers, ...(other ? [["other classes", other]] : [])].map(([name, hits]) =>
-      h("div.share", meter(hits, count), h("span", count ? percent(hits / count) : "?"), h("code", name ?? "?")),
+      h(
+        "div.share",
+        count
+          ? [meter(hits, count), h("span", percent(hits / count))]
+          : [h("span"), h("span", number(hits))],
+        h("code", name ?? "?"),
+      ),
     );
   const columns = [
     ...PLACE_COLUMNS,
@@ -117,13 +141,19 @@ function typeProfiles(sites) {
 
 function compiledCode(method) {
   const own = nmethods.filter((code) => code.method === method).sort((a, b) => b.id - a.id);
-  const isHost = (code) => code.state === "in_use" && code.inlined?.some(([, , id]) => id === method.id);
+  const isHost = (code) =>
+    code.state === "in_use" && code.inlined?.some(([, , id]) => id === method.id);
   const hosts = nmethods.filter(isHost).sort((a, b) => b.tier - a.tier);
   const host = (code) => h("div.line", tierBadge(code.tier), " ", methodLink(code.method));
   return h(
     "div.card.flush.list",
-    own.length ? own.map((code, index) => compilation(code, index === 0)) : note("It has no compiled code of its own."),
-    hosts.length > 0 && disclosure(`Inlined into ${plural(hosts.length, "compilation")}`, () => someOf(hosts, 20, host)),
+    own.length
+      ? own.map((code, index) => compilation(code, index === 0))
+      : note("It has no compiled code of its own."),
+    hosts.length > 0 &&
+      disclosure(`Inlined into ${plural(hosts.length, "compilation")}`, () =>
+        someOf(hosts, 20, host),
+      ),
   );
 }
 
@@ -141,9 +171,15 @@ const compilationName = ({ id, osrBci }) =>
   `compile id ${id}${osrBci == null ? "" : `, OSR at bci ${osrBci}`}`;
 
 function inlineTree(inlined) {
-  if (!inlined?.length) return note(inlined ? "Nothing is inlined." : "Its inline tree cannot be read.");
+  if (!inlined?.length)
+    return note(inlined ? "Its debug information names no inlined method." : "Its inline tree cannot be read.");
   const callee = ([depth, bci, id]) =>
-    h("div.callee", { style: { "--depth": depth - 1 } }, h("span.faint", `@${bci} `), methodLink(methods[id]));
+    h(
+      "div.callee",
+      { style: { "--depth": depth - 1 } },
+      h("span.faint", `@${bci} `),
+      methodLink(methods[id]),
+    );
   return h("div.tree", someOf(inlined, 40, callee));
 }
 
@@ -154,7 +190,10 @@ function deoptHistory(history) {
     ...PLACE_COLUMNS,
     { title: "Reason", cell: ({ reason }) => h("code", reason) },
     { title: "Meaning", cell: ({ meaning }) => meaning },
-    { title: "Recompiled", cell: ({ recompiled }) => ({ true: "yes", false: "no" })[recompiled] ?? "?" },
+    {
+      title: "Recompiled",
+      cell: ({ recompiled }) => ({ true: "yes", false: "no" })[recompiled] ?? "?",
+    },
   ];
   const what = ({ kind, reason, action, tier, line }) =>
     kind === "trap"

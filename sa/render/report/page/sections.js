@@ -23,7 +23,13 @@ const COUNTS_NOTE =
 function masthead() {
   const { info, histogram, codeHeaps } = report;
   const source = report.live ? `live process ${report.target}` : `core file ${report.target}`;
-  const facts = [info && `JDK ${info.version}`, info?.gc, info?.arch, source, `written ${report.time}`];
+  const facts = [
+    info && `JDK ${info.version}`,
+    info?.gc,
+    info?.arch,
+    source,
+    `written ${report.time}`,
+  ];
   const figure = (id, label, value) =>
     h("a.card.figure", { href: `#${id}` }, h("b", value ?? "–"), h("span", label));
   return h(
@@ -32,7 +38,11 @@ function masthead() {
     note(facts.filter(Boolean).join(" · ")),
     h(
       "div.figures",
-      figure("findings", "findings", report.findings && number(report.findings.length)),
+      figure(
+        "findings",
+        report.findings?.length === 1 ? "finding" : "findings",
+        report.findings && number(report.findings.length),
+      ),
       figure("methods", "methods", report.missing.methods ? null : number(countedMethods.length)),
       figure("code", "code cache used", codeHeaps && size(sum(codeHeaps, (each) => each.used))),
       figure("threads", "threads", report.threads && number(threadCount())),
@@ -57,17 +67,22 @@ function crashSummary({ cause, thread, frames, compiling, events, next }) {
     { title: "Event", cell: ({ text }) => h("code", text) },
   ];
   const compilingPart = () => {
-    const summary = [h("b", "Compiling"), methodLink(methods[compiling.method]),
-      tierBadge(compiling.tier), h("span.faint", compilationName(compiling))];
+    const summary = [
+      h("b", "Compiling"),
+      methodLink(methods[compiling.method]),
+      tierBadge(compiling.tier),
+      h("span.faint", compilationName(compiling)),
+    ];
     const { inlined } = compiling;
-    const tree = () => (inlined.length ? inlineTree(inlined) : note("It has recorded no inlining."));
-    return disclosure(summary, tree, inlined.length > 0);
+    const tree = () =>
+      inlined.length ? inlineTree(inlined) : note("It has recorded no inlining.");
+    return disclosure(summary, tree);
   };
   return h(
     "div.card.flush.list.danger",
     h("div.lead", h("h3", cause), note("Next: ", h("code.command", next))),
-    thread && disclosure([h("b", "Thread"), thread], () => stack(frames), true),
     compiling && compilingPart(),
+    thread && disclosure([h("b", "Thread"), thread], () => stack(frames), true),
     events.length > 0 && disclosure(h("b", "Last events"), () => plainTable(eventColumns, events)),
   );
 }
@@ -83,9 +98,13 @@ function findingList() {
   const title = `${plural(jdk.length, "finding")} in the JDK's own classes`;
   return [
     own.length
-      ? someOf(own, 6, findingCard)
+      ? someOf(own, 8, findingCard)
       : h("p.card.good", "Nothing holds the JIT back in the program's own classes."),
-    jdk.length > 0 && h("div.aside", disclosure(title, () => someOf(jdk, 6, findingCard))),
+    jdk.length > 0 &&
+      h(
+        "div.aside",
+        disclosure(title, () => someOf(jdk, 3, findingCard), !own.length),
+      ),
   ];
 }
 
@@ -99,7 +118,10 @@ function findingCard({ kind, method, file, line, message, evidence, advice }) {
       line != null && h("span.faint", file ? `${file}:${line}` : `line ${line}`),
     ),
     h("p", message),
-    h("ul", evidence.map((fact) => h("li", fact))),
+    h(
+      "ul",
+      evidence.map((fact) => h("li", fact)),
+    ),
     h("p", h("b", "Try: "), advice),
   );
 }
@@ -108,8 +130,11 @@ function codeHeaps() {
   const card = ({ name, used, reserved, largest_free, full_count }) =>
     h(
       "div.card",
-      h("div.title", h("b", name.replace(/^CodeHeap '(.*)'$/, "$1")),
-        full_count > 0 && badge("danger", `full ${plural(full_count, "time")}`)),
+      h(
+        "div.title",
+        h("b", name.replace(/^CodeHeap '(.*)'$/, "$1")),
+        full_count > 0 && badge("danger", `full ${plural(full_count, "time")}`),
+      ),
       meter(used, reserved),
       note(`${size(used)} of ${size(reserved)}; largest free block ${size(largest_free)}`),
     );
@@ -118,24 +143,42 @@ function codeHeaps() {
 
 const codeMap = () => (nmethods.length ? treemap() : note("This VM has compiled nothing."));
 
-const PRIMITIVES = { B: "byte", C: "char", D: "double", F: "float", I: "int", J: "long", S: "short", Z: "boolean" };
+const PRIMITIVES = {
+  B: "byte",
+  C: "char",
+  D: "double",
+  F: "float",
+  I: "int",
+  J: "long",
+  S: "short",
+  Z: "boolean",
+};
 
 /** "[Ljava.lang.String;" gives "java.lang.String[]". */
 const sourceName = (name) =>
-  name.replace(/^(\[+)(?:L(.*);|(.))$/s, (_, depth, element, code) =>
-    (element ?? PRIMITIVES[code]) + "[]".repeat(depth.length));
+  name.replace(
+    /^(\[+)(?:L(.*);|(.))$/s,
+    (_, depth, element, code) => (element ?? PRIMITIVES[code]) + "[]".repeat(depth.length),
+  );
 
 function heap(histogram) {
   if (!histogram) return note("The histogram was left out on request.");
   const rows = histogram.classes.map(([vmName, instances, bytes]) => ({
-    ...{ vmName, instances, bytes },
     name: sourceName(vmName),
+    vmName,
+    instances,
+    bytes,
   }));
   const share = ({ bytes }) =>
     h("div.share", meter(bytes, histogram.bytes), h("span", percent(bytes / histogram.bytes)));
   const columns = [
     { title: "Class", key: (row) => row.name, cell: (row) => h("code", row.name) },
-    { title: "Instances", numeric: true, key: (row) => row.instances, cell: (row) => number(row.instances) },
+    {
+      title: "Instances",
+      numeric: true,
+      key: (row) => row.instances,
+      cell: (row) => number(row.instances),
+    },
     { title: "Bytes", numeric: true, key: (row) => row.bytes, cell: (row) => number(row.bytes) },
     { title: "Share", numeric: true, cell: share },
   ];
@@ -167,7 +210,9 @@ function properties() {
   if (!report.secrets) {
     return note(
       "System properties, the program's arguments and the values of options are left out, because ",
-      "they may hold passwords. ", h("code", "sa report --secrets"), " keeps them.",
+      "they may hold passwords. ",
+      h("code", "sa report --secrets"),
+      " keeps them.",
     );
   }
   const columns = [

@@ -11,7 +11,10 @@ const cellKind = (tag, column) => (column.numeric ? `${tag}.numeric` : tag);
 
 function tableBody(columns, rows) {
   const cells = (row) => columns.map((column) => h(cellKind("td", column), column.cell(row)));
-  return h("tbody", rows.map((row) => h("tr", cells(row))));
+  return h(
+    "tbody",
+    rows.map((row) => h("tr", cells(row))),
+  );
 }
 
 /** Searches and sorts all the rows, but draws only the first, which keeps a large table quick. */
@@ -84,7 +87,10 @@ function choices(pairs, onChoose) {
 function searchBox(label, onSearch) {
   const oninput = ({ target }) => {
     const patterns = searchPatterns(target.value);
-    onSearch((text) => patterns.every((pieces) => holdsInOrder(folded(text), pieces)));
+    onSearch((text) => {
+      const plain = folded(text);
+      return patterns.every((pieces) => holdsInOrder(plain, pieces));
+    });
   };
   const attributes = { type: "search", placeholder: label, "aria-label": label, oninput };
   return h("input", { ...attributes, spellcheck: "false" });
@@ -97,7 +103,9 @@ function searchPatterns(typed) {
   const name = typed
     .replace(/^\s*at\s+(?:[^\s/(]*\/+(?!0x))*/, "")
     .replace(/\((?:[^()]*(?:\.\w+(?::\d+)?|Native Method|Unknown Source)\).*|\S*\)\S+\s*)$/, "(");
-  return folded(name).split(/\s+/).map((word) => word.split("*"));
+  return folded(name)
+    .split(/\s+/)
+    .map((word) => word.split("*"));
 }
 
 function holdsInOrder(text, pieces) {

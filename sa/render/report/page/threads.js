@@ -5,7 +5,10 @@ const STATE_KINDS = { RUNNABLE: "good", BLOCKED: "danger" };
 
 function stack(frameIds) {
   if (!frameIds.length) return note("No Java frames.");
-  return h("div.stack", someOf(frameIds, 40, (id) => drawFrame(report.frames[id])));
+  return h(
+    "div.stack",
+    someOf(frameIds, 40, (id) => drawFrame(report.frames[id])),
+  );
 }
 
 function drawFrame({ text, method, kind, tier, locks }) {
@@ -45,7 +48,7 @@ function threadList() {
   const draw = (matches) => {
     const found = groups.flatMap((group) => {
       const frames = group.frames.map((id) => report.frames[id].text);
-      const isWhole = matches([group.state, ...frames].join("\n"));
+      const isWhole = matches([group.state, words(group.state ?? ""), ...frames].join("\n"));
       const names = isWhole ? group.names : group.names.filter(matches);
       return names.length ? [{ ...group, names }] : [];
     });

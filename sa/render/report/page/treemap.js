@@ -1,9 +1,10 @@
 // The code cache as a treemap: packages, then a package's classes, with a tile for each nmethod.
 
 const GROUP_HEAD = 18; // pixels
-const SMALLEST_TILE = 30; // square pixels; smaller nmethods share a tile
+const SMALLEST_TILE = 200; // square pixels; smaller nmethods share a tile
 
-const packageOf = ({ holder }) => holder.slice(0, Math.max(holder.lastIndexOf("."), 0)) || "(no package)";
+const packageOf = ({ holder }) =>
+  holder.slice(0, Math.max(holder.lastIndexOf("."), 0)) || "(no package)";
 const simpleName = ({ holder }) => holder.slice(holder.lastIndexOf(".") + 1);
 const codeKind = (code) => (code.state === "in_use" ? `tier${Number(code.tier)}` : "stale");
 const KINDS = {
@@ -24,7 +25,10 @@ function treemap() {
     const shown = nmethods.filter((code) => name === null || packageOf(code.method) === name);
     const groups = weighed(shown, (code) => (name === null ? packageOf : simpleName)(code.method));
     const boxes = squarify(groups, area.clientWidth, area.clientHeight);
-    fill(area, boxes.map((box) => drawGroup(box, name === null && draw)));
+    fill(
+      area,
+      boxes.map((box) => drawGroup(box, name === null && draw)),
+    );
     const back = h("button", { onclick: () => draw(null) }, "← All packages");
     fill(path, name === null ? note("Click a package to enlarge it.") : [back, h("code", name)]);
   }
@@ -58,7 +62,10 @@ function drawGroup(box, enlarge) {
   const least = (SMALLEST_TILE * bytes) / (width * height);
   const tiles = [
     ...members.filter((code) => code.bytes >= least),
-    ...weighed(members.filter((code) => code.bytes < least), codeKind),
+    ...weighed(
+      members.filter((code) => code.bytes < least),
+      codeKind,
+    ),
   ].sort((a, b) => b.bytes - a.bytes);
   const title = visible(`${name}: ${size(bytes)} in ${plural(members.length, "nmethod")}`);
   return h(
@@ -93,7 +100,10 @@ function squarify(items, width, height) {
     for (; end < items.length; end++) {
       const grown = area + items[end].bytes * scale;
       const square = (grown / side) ** 2;
-      const worst = Math.max((items[start].bytes * scale) / square, square / (items[end].bytes * scale));
+      const worst = Math.max(
+        (items[start].bytes * scale) / square,
+        square / (items[end].bytes * scale),
+      );
       if (worst > best) break;
       [area, best] = [grown, worst];
     }
