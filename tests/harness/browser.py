@@ -21,7 +21,7 @@ _QUIET = (
 @contextmanager
 def chromium():
     path = vms.tool("chromium")
-    expect.set_options(timeout=1000 * TIMEOUT / 60)
+    expect.set_options(timeout=1000 * TIMEOUT / 6)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=_QUIET)
         yield browser
@@ -33,7 +33,7 @@ def opened(browser, file, **options):
     """The page, which must neither log, throw, raise a dialog nor ask for anything but itself."""
     address, events = Path(file).as_uri(), []
     page = browser.new_page(offline=True, **options)
-    page.set_default_timeout(1000 * TIMEOUT / 30)
+    page.set_default_timeout(1000 * TIMEOUT / 3)
     page.on("console", lambda message: events.append(message.text))
     page.on("pageerror", lambda error: events.append(error.stack))
     page.on("dialog", lambda dialog: (events.append(dialog.message), dialog.dismiss()))

@@ -18,8 +18,7 @@ from sa.analysis.why.finding import Finding
 from sa.code.compiled import CompiledMethod
 from sa.heap.histogram import Histogram
 from sa.oops.search import MethodName
-from sa.render.info import _cause as crash_cause
-from sa.render.info import _next_command as next_command
+from sa.render.info import crash_cause, next_command
 from sa.render.profiles import bytecode_text, trap_name
 from sa.render.text import method_label, number, to_text
 from sa.render.threads import FrameLines
