@@ -1,18 +1,22 @@
 """The VM's list of Java threads."""
 
+import struct
+from functools import partial
+from operator import itemgetter
 from typing import NamedTuple
 
 from sa.errors import bounded
 from sa.hotspot.vm import HotSpot, VmRecord
 from sa.oops.klass import OopHolder
 from sa.oops.objects import JavaObject, object_at
-from sa.oops.references import object_model
+from sa.oops.references import object_model, oop_or_handle
 from sa.target.base import NativeThread
 from sa.target.stack import Stack
 from sa.types import address_of, integer, nullable, per_vm
 
 MAX_THREADS = 1_000_000
 FATAL_SIGNALS = (4, 6, 7, 8, 11)  # ILL, ABRT, BUS, FPE, SEGV
+_ANCHOR = struct.Struct("<3Q")
 _LOCK_STACK = ("_top", "_base[0]")
 
 
@@ -29,7 +33,7 @@ class Anchor(NamedTuple):
 
     @classmethod
     def in_copy(cls, vm: HotSpot, stack: Stack, address: int) -> "Anchor":
-        return cls(*(stack.word(address + offset) for offset in _anchor_offsets(vm)))
+        return cls._make(_layout(vm).order_anchor([stack.word(address + at) for at in (0, 8, 16)]))
 
 
 class JavaThread(OopHolder, ctype="JavaThread"):
@@ -49,9 +53,13 @@ class JavaThread(OopHolder, ctype="JavaThread"):
     _thread_object = integer("_threadObj")
 
     @property
+    def object_address(self) -> int:
+        return _layout(self.vm).load_object(self.raw(JavaThread._thread_object))
+
+    @property
     def object(self) -> JavaObject | None:
         """Its java.lang.Thread, which a thread that is still attaching lacks."""
-        return object_at(self.vm, self.oop(JavaThread._thread_object))
+        return object_at(self.vm, self.object_address)
 
     @property
     def name(self) -> str | None:
@@ -59,21 +67,25 @@ class JavaThread(OopHolder, ctype="JavaThread"):
         return name.text if name else None
 
     @property
+    def tid(self) -> int | None:
+        at = self.raw(JavaThread.os_thread)
+        return self.vm.target.i32(at + _layout(self.vm).tid_offset) if at else None
+
+    @property
     def state(self) -> str:
         """Such as "in_Java", "in_vm", "in_native" or "blocked"; a transition adds "_trans"."""
-        return _state_names(self.vm).get(self._state, "unknown")
+        return _layout(self.vm).states.get(self._state, "unknown")
 
     @property
     def anchor(self) -> Anchor:
-        words = self.vm.target.array(self._anchor, "Q", 3)
-        return Anchor(*(words[offset // 8] for offset in _anchor_offsets(self.vm)))
+        words = _ANCHOR.unpack(self.vm.target.read(self.raw(JavaThread._anchor), _ANCHOR.size))
+        return Anchor._make(_layout(self.vm).order_anchor(words))
 
     @property
-    def mounted(self) -> JavaObject | None:
-        """The virtual thread that it carries, or else its own java.lang.Thread."""
-        if not self.has(self.vm, JavaThread._virtual_thread):
-            return self.object
-        return object_at(self.vm, self.oop(JavaThread._virtual_thread))
+    def mounted_address(self) -> int:
+        """Of the virtual thread that it carries, or else of its own java.lang.Thread."""
+        layout = _layout(self.vm)
+        return layout.load_object(self.raw(layout.current_thread))
 
     def lightweight_locks(self) -> list[int]:
         """The objects that it has locked without leaving its name in them."""
@@ -125,17 +137,24 @@ def crashed_thread(vm: HotSpot) -> JavaThread | None:
     return next((each for each in threads if registers and each.stack_holds(registers.sp)), None)
 
 
-@per_vm
-def _anchor_offsets(vm: HotSpot) -> list[int]:
-    anchor = vm.types["JavaFrameAnchor"]
-    offsets = (anchor[f"_last_Java_{name}"].offset for name in Anchor._fields)
-    return [bounded(offset, 16, "an offset in a frame anchor") for offset in offsets]
+class _Layout:
+    """What a dump would otherwise look up for every thread, while the VM stands still."""
+
+    def __init__(self, vm: HotSpot) -> None:
+        anchor, constants = vm.types["JavaFrameAnchor"], vm.types.constants
+        offsets = (anchor[f"_last_Java_{name}"].offset for name in Anchor._fields)
+        self.order_anchor = itemgetter(*(bounded(at // 8, 2, "an anchor's slot") for at in offsets))
+        self.tid_offset = OSThread.offset_of(vm, OSThread.tid)
+        self.states = {
+            value: name.removeprefix("_thread_")
+            for name, value in constants.items()
+            if name.startswith("_thread_")
+        }
+        self.load_object = partial(
+            oop_or_handle, vm, vm.types["JavaThread"]["_threadObj"].type_name
+        )
+        can_carry = JavaThread.has(vm, JavaThread._virtual_thread)
+        self.current_thread = JavaThread._virtual_thread if can_carry else JavaThread._thread_object
 
 
-@per_vm
-def _state_names(vm: HotSpot) -> dict[int, str]:
-    prefix = "_thread_"
-    constants = vm.types.constants.items()
-    return {
-        value: name.removeprefix(prefix) for name, value in constants if name.startswith(prefix)
-    }
+_layout = per_vm(_Layout)

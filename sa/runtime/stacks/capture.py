@@ -1,13 +1,13 @@
 """All that a thread dump copies while the VM is paused. The rest is read once it runs again."""
 
 from bisect import bisect_right
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from sa.errors import Damaged, bounded
 from sa.hotspot.layouts.frames import monitors_hold_weak_handles
 from sa.hotspot.vm import HotSpot, VmRecord
+from sa.oops.klass import InstanceKlass, klass_at
 from sa.oops.objects import JavaObject
 from sa.oops.references import object_model
 from sa.runtime.java_thread import Anchor, JavaThread, java_threads
@@ -17,9 +17,10 @@ from sa.runtime.stacks.thread_objects import BLOCKED, PARKED, thread_fields
 from sa.target.arch import Registers
 from sa.target.base import NativeThread, Target
 from sa.target.stack import Stack
-from sa.types import integer
+from sa.types import integer, per_vm
 
 _RED_ZONE = 128  # below the stack pointer, where a function's last instructions still read
+_OWNER = "exclusiveOwnerThread"
 _MAX_STACK = 256 << 20
 _MAX_NATIVE_STACK = 1 << 20  # the mapping that holds it may go on far beyond it
 
@@ -108,10 +109,12 @@ def _match(copies: list[ThreadCopy], natives: list[NativeThread]) -> list[Native
     """
     stacks = []
     for copy in copies:
-        with suppress(Damaged):
-            if (thread := copy.thread) and thread.stack_base and thread.os_thread:
+        try:
+            if (thread := copy.thread) and thread.stack_base:
                 stacks.append((thread.stack_base - thread.stack_size, thread.stack_base, copy))
-                copy.tid = thread.os_thread.tid
+                copy.tid = thread.tid
+        except Damaged as error:
+            copy.problem = error.cause
     stacks.sort(key=lambda each: each[0])
     lows = [low for low, _, _ in stacks]
     left = {}
@@ -139,27 +142,37 @@ def _copy_stack(thread: JavaThread, copy: ThreadCopy, with_native: bool) -> None
 
 
 def _copy_state(thread: JavaThread, copy: ThreadCopy) -> None:
-    if not (own := thread.object):
+    if not (own := thread.object_address):
         return
     vm = thread.vm
-    copy.object_address = own.address
-    status = copy.status = thread_fields(vm).status(own.address)
-    current = thread.mounted or own
+    copy.object_address = own
+    status = copy.status = thread_fields(vm).status(own)
+    current = thread.mounted_address or own
     if current != own:
-        copy.virtual_thread = current.address
-        copy.continuation = copy_continuation(current)
+        copy.virtual_thread = current
+        copy.continuation = copy_continuation(JavaObject(vm, current))
     if monitor := thread.pending_monitor or thread.waiting_monitor:
         action = ENTERING if thread.pending_monitor else REENTERING if status & BLOCKED else WAITING
         record = ObjectMonitor(vm, monitor)
         copy.wait = Wait(action, record.object_address, record.owner)
     elif status & PARKED:
-        copy.wait = parked_on(current)
+        copy.wait = parked_on(vm, current)
     if thread.state == "in_Java":
         copy.lightweight_locks = thread.lightweight_locks()
 
 
-def parked_on(thread: JavaObject) -> Wait | None:
-    if not (blocker := thread_fields(thread.vm).reference(thread.address, "parkBlocker")):
+def parked_on(vm: HotSpot, thread: int) -> Wait | None:
+    if not (blocker := thread_fields(vm).blocker(thread)):
         return None
-    owner = blocker.ref("exclusiveOwnerThread") if blocker.has("exclusiveOwnerThread") else None
-    return Wait(PARKING, blocker.address, owner.address if owner else 0)
+    model, offsets = object_model(vm), _owner_offsets(vm)
+    if (klass := model.klass_of(blocker)) not in offsets:
+        found = klass_at(vm, klass)
+        fields = found.instance_fields if isinstance(found, InstanceKlass) else {}
+        offsets[klass] = fields[_OWNER].offset if _OWNER in fields else 0
+    return Wait(PARKING, blocker, offsets[klass] and model.load(blocker + offsets[klass]))
+
+
+@per_vm
+def _owner_offsets(vm: HotSpot) -> dict[int, int]:
+    """By class, where its objects name the thread that owns them, or 0."""
+    return {}

@@ -104,10 +104,10 @@ class Decoder:
         thread.object_address, fields = address, self._fields
         try:
             thread.name = fields.name(address)
-            thread.id = fields.number(address, "tid")
+            thread.id = fields.id(address)
             if thread.kind == "platform":
-                thread.is_daemon = bool(fields.number(address, "daemon"))
-                thread.priority = fields.number(address, "priority")
+                thread.is_daemon = fields.is_daemon(address)
+                thread.priority = fields.priority(address)
         except Damaged as error:
             # One that attaches through JNI runs its constructor on itself, and has no name yet.
             if status:

@@ -73,8 +73,7 @@ class NativeFrames:
         for word, row in zip(words, JavaThread.rows(self._sites.vm, words, *fields), strict=True):
             if row and 0 < row[0] - stack.low <= row[1] < 1 << 32 and row[0] <= stack.high:
                 with suppress(Damaged):
-                    os_thread = JavaThread(self._sites.vm, word).os_thread
-                    if os_thread and os_thread.tid == copy.tid:
+                    if JavaThread(self._sites.vm, word).tid == copy.tid:
                         return word
         return None
 

@@ -79,7 +79,7 @@ class ParkedThreads:
 def _copy(thread: JavaObject) -> ParkedCopy:
     try:
         status = _statuses(thread.vm).get(thread.number("state"), bits.RUNNABLE)
-        wait = parked_on(thread) if status & bits.PARKED else None
+        wait = parked_on(thread.vm, thread.address) if status & bits.PARKED else None
         return ParkedCopy(thread.address, status, copy_continuation(thread), wait)
     except Damaged as error:
         return ParkedCopy(thread.address, None, problem=error.cause)

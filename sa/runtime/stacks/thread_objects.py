@@ -4,7 +4,8 @@ from sa.errors import Damaged
 from sa.hotspot.vm import HotSpot
 from sa.oops.fields import JavaField
 from sa.oops.klass import instance_klass_at
-from sa.oops.objects import JavaObject, JavaValue, read_value
+from sa.oops.objects import JavaObject
+from sa.oops.references import object_model
 from sa.types import per_vm
 
 # The bits of threadStatus are those of JVMTI's thread states.
@@ -31,38 +32,47 @@ def state_of(status: int) -> tuple[str, str | None]:
 class ThreadFields:
     def __init__(self, vm: HotSpot) -> None:
         self._vm = vm
+        self._model = object_model(vm)
         self._own = instance_klass_at(vm, vm.well_known_class("Thread")).instance_fields
         self._held: dict[str, JavaField] = {}  # those that newer VMs keep in Thread.holder
+        self._string_class = vm.well_known_class("String")
 
     def status(self, thread: int) -> int:
-        return self.number(thread, "threadStatus")
+        slot = self._slot(thread, "threadStatus")
+        return self._vm.target.i32(slot) if slot else 0
+
+    def blocker(self, thread: int) -> int:
+        return self._model.load(self._slot(thread, "parkBlocker"))
+
+    def id(self, thread: int) -> int:
+        return self._vm.target.word(self._slot(thread, "tid"))
+
+    def is_daemon(self, thread: int) -> bool:
+        return bool(self._vm.target.u8(self._slot(thread, "daemon")))
+
+    def priority(self, thread: int) -> int:
+        return self._vm.target.i32(self._slot(thread, "priority"))
 
     def name(self, thread: int) -> str:
-        name = self.reference(thread, "name")
-        if not name or name.klass.internal_name not in ("java/lang/String", "[C"):
+        name = self._model.load(self._slot(thread, "name"))
+        is_chars = self._own["name"].signature == "[C"  # in early JDK 8
+        if not name or not (is_chars or self._model.klass_of(name) == self._string_class):
             raise Damaged(f"the thread at {thread:#x} has no name")
-        return name.text
+        return JavaObject(self._vm, name).text
 
-    def number(self, thread: int, name: str) -> int:
-        if not isinstance(value := self._value(thread, name), int):
-            raise Damaged(f"the thread at {thread:#x} has no {name}")
-        return value
-
-    def reference(self, thread: int, name: str) -> JavaObject | None:
-        value = self._value(thread, name)
-        return value if isinstance(value, JavaObject) else None
-
-    def _value(self, thread: int, name: str) -> JavaValue:
+    def _slot(self, thread: int, name: str) -> int:
+        """0 if the field belongs in a holder, and the thread has none."""
         if field := self._own.get(name):
-            return read_value(self._vm, thread + field.offset, field.signature)
-        if "holder" not in self._own or not (holder := self.reference(thread, "holder")):
-            return None
+            return thread + field.offset
+        if "holder" not in self._own or not (
+            holder := self._model.load(self._slot(thread, "holder"))
+        ):
+            return 0
         if name not in self._held:
-            self._held = instance_klass_at(self._vm, holder.klass.address).instance_fields
-        field = self._held.get(name)
-        return (
-            read_value(self._vm, holder.address + field.offset, field.signature) if field else None
-        )
+            self._held = instance_klass_at(self._vm, self._model.klass_of(holder)).instance_fields
+        if name not in self._held:
+            raise Damaged(f"the thread at {thread:#x} has no {name}")
+        return holder + self._held[name].offset
 
 
 thread_fields = per_vm(ThreadFields)

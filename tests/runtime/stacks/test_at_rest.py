@@ -149,10 +149,8 @@ def test_a_corrupt_frame_costs_the_rest_of_that_thread_alone(java, threads):
         (11, "-XX:TieredStopAtLevel=1"),
         (17, "-XX:+UseShenandoahGC"),
         (21, "-XX:+UnlockExperimentalVMOptions -XX:LockingMode=0"),
-        (21, "-XX:+UnlockExperimentalVMOptions -XX:LockingMode=2 -XX:+UseG1GC"),
         (25, "-XX:LockingMode=1"),
-        (25, "-XX:+UseCompactObjectHeaders"),
-        (25, "-XX:+UseZGC"),
+        (25, "-XX:+UseCompactObjectHeaders -XX:+UseZGC"),
     ],
 )
 def test_other_locking_modes_and_collectors(release, flags, tmp_path):

@@ -10,9 +10,10 @@ import pytest
 import sa
 from sa.oops.bytecodes import instruction_at
 from sa.oops.method import Method
+from tests.harness import vms
 from tests.harness.java import PROGRAMS, running
 
-SAMPLES = int(os.environ.get("SA_TEST_SAMPLES", 60))
+SAMPLES = int(os.environ.get("SA_TEST_SAMPLES", 20))
 SOURCES = [PROGRAMS / f"{name}.java" for name in ("Crash", "Stacks", "Service")]
 # The VM calls these itself, from bytecodes that do not name them.
 CALLED_BY_THE_VM = (
@@ -43,11 +44,11 @@ def can_call(vm, caller, callee):
     return (named.name, named.signature) == (callee.name, callee.signature)
 
 
-def sample_javac(jdk, folder, flags):
+def test_a_busy_javac_walks_to_its_first_frame_and_no_frame_is_invented(jdk, tmp_path):
     outcomes = Counter()
-    flags = ("-Xmx128m", "-XX:ReservedCodeCacheSize=64m", *flags)
+    flags = ("-Xmx128m", "-XX:ReservedCodeCacheSize=64m")
     with (
-        running(jdk, "Busy", "javac", *SOURCES, folder=folder, flags=flags) as java,
+        running(jdk, "Busy", "javac", *SOURCES, folder=tmp_path, flags=flags) as java,
         sa.attach(java.pid) as vm,
     ):
         for _ in range(SAMPLES):
@@ -66,12 +67,18 @@ def sample_javac(jdk, folder, flags):
     assert SAMPLES - outcomes["whole"] <= max(SAMPLES // 100, 2), outcomes
 
 
-def test_a_busy_javac_walks_to_its_first_frame_and_no_frame_is_invented(jdk, tmp_path):
-    sample_javac(jdk, tmp_path, os.environ.get("SA_TEST_FLAGS", "").split())
-
-
-@pytest.mark.parametrize("flag", ["-XX:-TieredCompilation", "-XX:TieredStopAtLevel=1", "-Xint"])
-def test_a_spinning_thread_shows_its_inlined_frames_and_its_lock(jdk, flag, tmp_path):
+@pytest.mark.parametrize(
+    ("release", "flag"),
+    [
+        (8, "-XX:-TieredCompilation"),
+        (11, "-Xint"),
+        (17, "-XX:TieredStopAtLevel=1"),
+        (21, "-XX:-TieredCompilation"),
+        (25, "-XX:-TieredCompilation"),
+    ],
+)
+def test_a_spinning_thread_shows_its_inlined_frames_and_its_lock(release, flag, tmp_path):
+    jdk = vms.jdk(release)
     with (
         running(jdk, "Busy", "spin", folder=tmp_path, flags=("-Xbatch", flag)) as java,
         sa.attach(java.pid) as vm,

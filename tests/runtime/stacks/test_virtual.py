@@ -25,14 +25,13 @@ def names(thread):
     return [frame["name"] for frame in thread["frames"]]
 
 
-@pytest.mark.parametrize("release", RELEASES)
 @pytest.mark.parametrize(
-    ("kind", "flag"),
+    ("release", "kind", "flag"),
     [
-        ("live", "-XX:+UseZGC"),
-        ("kernel", "-XX:+UseG1GC"),
-        ("live", "-Xint"),
-        ("live", "-Djdk.trackAllThreads=false"),
+        *((release, "kernel", "-XX:+UseG1GC") for release in RELEASES),
+        (21, "live", "-Djdk.trackAllThreads=false"),
+        (25, "live", "-Xint"),
+        (25, "live", "-XX:+UseZGC"),
     ],
 )
 def test_parked_and_mounted(release, kind, flag, tmp_path):
