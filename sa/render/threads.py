@@ -29,7 +29,7 @@ _ACTIVITIES = {
 def as_json(threads: list[ThreadStack], with_locals: bool = False) -> dict[str, Any]:
     frames = _FrameKeys(with_locals)
     return {
-        "threads": [thread_json(thread, frames) for thread in threads],
+        "threads": [_thread_json(thread, frames) for thread in threads],
         "deadlocks": [[each.label for each in cycle] for cycle in find_deadlocks(threads)],
     }
 
@@ -50,7 +50,7 @@ class _FrameKeys(dict[int, dict[str, Any]]):
         return keys
 
 
-def thread_json(thread: ThreadStack, frames: _FrameKeys) -> dict[str, Any]:
+def _thread_json(thread: ThreadStack, frames: _FrameKeys) -> dict[str, Any]:
     holder = thread.blocked_by
     keys = {
         "name": thread.name,
@@ -140,7 +140,7 @@ class FrameLines(dict[int, list[Line]]):
 
 
 def _thread(thread: ThreadStack, frames: FrameLines) -> Iterator[Line]:
-    yield Styled(f'"{thread.label}"', "bold"), _heading(thread)
+    yield Styled(_quoted(thread), "bold"), _heading(thread)
     yield from _state(thread)
     if thread.carries:
         yield f"   Carrying virtual thread #{thread.carries.id}"
@@ -153,11 +153,16 @@ def _thread(thread: ThreadStack, frames: FrameLines) -> Iterator[Line]:
 
 
 def _group(group: list[ThreadStack], frames: FrameLines) -> Iterator[Line]:
-    names = [f'"{thread.label}"' for thread in group[:_NAMES_OF_A_GROUP]]
+    names = [_quoted(thread) for thread in group[:_NAMES_OF_A_GROUP]]
     more = f" and {len(group) - len(names):,} more" if len(group) > len(names) else ""
     yield Styled(f"{len(group):,} threads: ", "bold"), ", ".join(names), more
     yield from _state(group[0])
     yield from frames.of_thread(group[0], with_values=False)
+
+
+def _quoted(thread: ThreadStack) -> str:
+    """Other control characters are escaped in all text, but a tab would pass for a frame's."""
+    return f'"{thread.label}"'.replace("\t", "\\u0009")
 
 
 def _heading(thread: ThreadStack) -> str:
@@ -224,14 +229,14 @@ def _deadlock(cycle: list[ThreadStack], frames: FrameLines) -> Iterator[Line]:
         if thread.awaits and thread.blocked_by:
             action, target = thread.awaits
             address, name = f"{target.address or 0:#018x}", target.class_name
-            yield f'"{thread.label}":'
+            yield f"{_quoted(thread)}:"
             if action == PARKING:
                 yield f"  waiting for ownable synchronizer {address}, (a {name}),"
             else:
                 yield f"  waiting to lock monitor {address} (object {address}, a {name}),"
-            yield from (f'  which is held by "{thread.blocked_by.label}"', "")
+            yield from (f"  which is held by {_quoted(thread.blocked_by)}", "")
     yield from ("Java stack information for the threads listed above:", "=" * 51)
     for thread in cycle:
-        yield f'"{thread.label}":'
+        yield f"{_quoted(thread)}:"
         yield from frames.of_thread(thread)
     yield ""

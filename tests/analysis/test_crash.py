@@ -70,7 +70,8 @@ def test_in_compiled_java_code(jdk, folder):
     ours, _ = triage(crash(jdk, folder, "Fatal", "compiled", flags=FLAGS))
     assert (ours["signal"], ours["address"], ours["compiling"]) == ("SIGSEGV", NOWHERE, None)
     newest = ours["frames"][0]
-    assert (newest["name"], newest["line"], newest["kind"]) == ("poke", 27, "compiled")
+    assert (newest["name"], newest["kind"]) == ("poke", "compiled")
+    assert newest["line"] in (27, None)  # a method without a safepoint keeps no lines
     assert f"{ours['pc']:x}" in run_sa(*shlex.split(ours["next"])[1:]).stdout
 
 

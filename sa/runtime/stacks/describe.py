@@ -61,18 +61,22 @@ def walk_thread(sites: Sites, thread: JavaThread, copy: ThreadCopy) -> tuple[Wal
         carrier = collect(continuation.carrier_frames(sites, walker, stack, barrier.sp))
         return carrier, Walk(frames + older.frames, older.problem)
     except Damaged as error:
-        return _split(Walk(frames, error.cause), copy)
-    return _split(Walk(frames), copy)
+        return _split(Walk(frames, error.cause), copy, walker)
+    return _split(Walk(frames), copy, walker)
 
 
-def _split(walk: Walk, copy: ThreadCopy) -> tuple[Walk, Walk | None]:
+def _split(walk: Walk, copy: ThreadCopy, walker: Walker) -> tuple[Walk, Walk | None]:
     if not copy.continuation:
         return walk, None
-    for index, frame in enumerate(walk.frames):
-        if frame.site.frames and frame.site.frames[0].name == ENTER:
-            return Walk(walk.frames[index + 1 :], walk.problem), Walk(walk.frames[:index])
-    # Either the walk broke off before the carrier's frames, or the thread is being mounted.
-    return (Walk([], walk.problem), walk) if walk.problem else (walk, None)
+    names = [frame.site.frames[0].name if frame.site.frames else "" for frame in walk.frames]
+    entry = names.index(ENTER) if ENTER in names else -1
+    if entry < 0 and walk.problem:  # it broke off before the carrier's frames
+        return Walk([], walk.problem), walk
+    carrier = Walk(walk.frames[entry + 1 :], walk.problem)
+    if any(names[: max(entry, 0)]):
+        return carrier, Walk(walk.frames[:entry])
+    # It is being mounted or unmounted, and all its frames are in the heap.
+    return carrier, collect(copy.continuation.frames(walker))
 
 
 def _start(
@@ -84,14 +88,19 @@ def _start(
     registers, state = copy.registers, thread.state
     if registers is None or registers.sp not in stack:
         return [], noted
-    # A thread clears and sets its note while it is in the VM, as it calls Java code from there.
-    has_no_note = not noted and sites.entry_return.to_bytes(8, "little") in stack.data
-    is_running = state == "in_Java" and sites.is_generated(registers.pc)
-    if not (is_running or (has_no_note and state.startswith(("in_Java", "in_vm")))):
-        return [], noted
-    from sa.runtime.stacks.running import find_start  # it loads the disassembler
+    if state.startswith("in_Java"):
+        is_unnoted = not noted or sites.is_generated(registers.pc)
+    else:  # the note is also clear for a moment in the VM, around a call of Java code from there
+        has_called_java = sites.entry_return.to_bytes(8, "little") in stack.data
+        is_unnoted = not noted and state.startswith("in_vm") and has_called_java
+    if is_unnoted:
+        from sa.runtime.stacks.running import find_start  # it loads the disassembler
 
-    return find_start(sites, walker, Cpu.of(sites.vm.target.arch, stack, registers))
+        if start := find_start(sites, walker, Cpu.of(sites.vm.target.arch, stack, registers)):
+            return start
+        if not noted:
+            raise Damaged(f"it was caught at {registers.pc:#x}, where its frame cannot be made out")
+    return [], noted
 
 
 class Describer:

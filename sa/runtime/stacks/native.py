@@ -17,7 +17,6 @@ from sa.target.stack import Cpu
 from sa.target.unwind import Step, Unwinder
 
 _THREAD_NAME = re.compile(r"[A-Za-z][ -~]{2,63}")
-_NEAR_BASE = 16 << 10  # a thread's first frames lie within this distance of its stack's end
 
 
 class NativeFrames:
@@ -39,16 +38,15 @@ class NativeFrames:
         """`copy` is given if these are the thread's newest frames. Gaps go to `problems`."""
         if copy and copy.stack and copy.registers:
             cpu = Cpu.of(self._target.arch, copy.stack, copy.registers)
-            yield from self._up_to_java(cpu, frames[0].pc if frames else 0, problems)
+            yield from self._up_to_java(cpu, frames[:1], problems)
         elif copy:
             problems.append("its registers are not known, as it could not be stopped")
         for index, (frame, methods) in enumerate(zip(frames, described, strict=True)):
             yield from methods or [self._stub(frame.pc)]
             if frame.site.kind in (ENTRY, UPCALL):
-                following = frames[index + 1].pc if index + 1 < len(frames) else 0
                 cpu = Cpu(self._target.arch, frame.stack, frame.pc, {}, {})
                 caller = cpu.returned_to(cpu.load(frame.fp + 8), frame.fp + 16, cpu.load(frame.fp))
-                yield from self._up_to_java(caller, following, problems)
+                yield from self._up_to_java(caller, frames[index + 1 : index + 2], problems)
 
     def thread_name(self, copy: ThreadCopy) -> tuple[str | None, int | None]:
         """The name of a thread that runs no Java code, and its address if the VM started it."""
@@ -68,7 +66,7 @@ class NativeFrames:
         if not (stack := copy.stack):
             return None
         fields = (JavaThread.stack_base, JavaThread.stack_size)
-        words = list(dict.fromkeys(stack.words(stack.low, stack.low + _NEAR_BASE)))
+        words = list(dict.fromkeys(stack.words(stack.low, stack.high)))
         words = [word for word in words if word not in stack and not word & 7]
         for word, row in zip(words, JavaThread.rows(self._sites.vm, words, *fields), strict=True):
             if row and 0 < row[0] - stack.low <= row[1] < 1 << 32 and row[0] <= stack.high:
@@ -77,13 +75,17 @@ class NativeFrames:
                         return word
         return None
 
-    def _up_to_java(self, cpu: Cpu, java_pc: int, problems: list[str]) -> Iterator[NativeFrame]:
+    def _up_to_java(
+        self, cpu: Cpu, walked: list[Frame], problems: list[str]
+    ) -> Iterator[NativeFrame]:
+        """It ends with the stub that it runs into, unless that is the frame which was `walked`."""
         try:
             for step in self._unwinder.steps(cpu):
                 pc = step.cpu.pc
                 if self._sites.is_generated(pc):
-                    is_java = pc in self._sites.interpreter or self._sites.code_at(pc).nmethod
-                    if not is_java and pc != java_pc:
+                    code = self._sites.code_at(pc)
+                    is_java = code.nmethod or pc in self._sites.interpreter
+                    if not (is_java or any(frame.pc in code.range for frame in walked)):
                         yield self._stub(pc)
                     return
                 yield self._native(step)

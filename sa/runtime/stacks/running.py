@@ -19,10 +19,8 @@ _DEOPT_HANDLER_SIZE = 24
 Start = tuple[list[Frame], Position | None]
 
 
-def find_start(sites: Sites, walker: Walker, cpu: Cpu) -> Start:
-    for start in _Search(sites, walker, cpu).starts(cpu, _MAX_HOPS):
-        return start
-    raise Damaged(f"it was caught at {cpu.pc:#x}, where its newest frame cannot be made out")
+def find_start(sites: Sites, walker: Walker, cpu: Cpu) -> Start | None:
+    return next(_Search(sites, walker, cpu).starts(cpu, _MAX_HOPS), None)
 
 
 class _Search:
@@ -132,13 +130,17 @@ class _Search:
         nmethod = debug.nmethod
         if not nmethod.is_osr and cpu.pc < nmethod.code_begin + nmethod.frame_complete_offset:
             return sites.in_method(code, 0)
+        # With -XX:+DebugNonSafepoints, the end of each stretch of code has a description.
+        exact = debug.pc_desc_at(cpu.pc + (not cpu.after_call), or_next=True)
+        if exact and code.range[0] + exact.pc_offset not in code.oop_maps:
+            return sites.in_scopes(code, debug.scope(exact.scope_offset).chain(), exact)
         stops = [debug.pc_desc_at(path.cpu.pc) for path in found if path.end == End.STOP]
         descs = [desc for desc in stops if desc]
         chains = [debug.scope(desc.scope_offset).chain() for desc in descs]
         if not chains:
             before = [each for each in debug.pc_descs if each.pc_offset <= cpu.pc - code.range[0]]
-            bci = debug.scope(before[-1].scope_offset).chain()[-1].bci if before else 0
-            return sites.in_method(code, max(bci, 0))
+            outermost = debug.scope(before[-1].scope_offset).chain()[-1] if before else None
+            return sites.in_method(code, max(outermost.bci, 0) if outermost else None)
         depth = _shared_depth(chains) if len(chains) == len(found) else 1
         return sites.in_scopes(code, chains[0][-depth:], descs[0])
 

@@ -144,10 +144,13 @@ class Sites:
     def are_current(self) -> bool:
         """Whether no code or method that was decoded has made room for another since."""
         vm = self.vm
-        nmethods = [code.nmethod for code in self._codes.values() if code.nmethod]
-        identity = (NMethod.compile_id, NMethod.size)
-        rows = NMethod.rows(vm, [each.address for each in nmethods], *identity)
-        if rows != [(each.compile_id, each.size) for each in nmethods]:
+        blobs = [code.blob for code in self._codes.values()]
+        nmethods = [blob for blob in blobs if isinstance(blob, NMethod)]
+        sizes = CodeBlob.rows(vm, [each.address for each in blobs], CodeBlob.size)
+        ids = NMethod.rows(vm, [each.address for each in nmethods], NMethod.compile_id)
+        if sizes + ids != [(each.size,) for each in blobs] + [
+            (each.compile_id,) for each in nmethods
+        ]:
             return False
         # Classes are unloaded by collections only.
         if (state := collection_state(vm)) != self._checked_at:

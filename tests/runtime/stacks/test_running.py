@@ -10,7 +10,7 @@ import pytest
 import sa
 from sa.oops.bytecodes import instruction_at
 from sa.oops.method import Method
-from tests.harness import vms
+from tests.harness import foreign, vms
 from tests.harness.java import PROGRAMS, running
 
 SAMPLES = int(os.environ.get("SA_TEST_SAMPLES", 20))
@@ -75,12 +75,13 @@ def test_a_busy_javac_walks_to_its_first_frame_and_no_frame_is_invented(jdk, tmp
         (17, "-XX:TieredStopAtLevel=1"),
         (21, "-XX:-TieredCompilation"),
         (25, "-XX:-TieredCompilation"),
+        (25, "-XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints"),
     ],
 )
 def test_a_spinning_thread_shows_its_inlined_frames_and_its_lock(release, flag, tmp_path):
     jdk = vms.jdk(release)
     with (
-        running(jdk, "Busy", "spin", folder=tmp_path, flags=("-Xbatch", flag)) as java,
+        running(jdk, "Busy", "spin", folder=tmp_path, flags=("-Xbatch", *flag.split())) as java,
         sa.attach(java.pid) as vm,
     ):
         threads = {thread.name: thread for thread in vm.threads()}
@@ -90,3 +91,12 @@ def test_a_spinning_thread_shows_its_inlined_frames_and_its_lock(release, flag, 
     locks = [lock for frame in spinner.frames for lock in frame.locks]
     assert [(lock.action, lock.object.class_name) for lock in locks] == [("locked", "Busy$Held")]
     assert threads["waiter"].blocked_by is spinner
+
+
+def test_a_spinning_thread_in_an_aarch64_core():
+    core = foreign.core("aarch64", "Busy", "spin", flags=("-Xbatch", "-XX:-TieredCompilation"))
+    with sa.open_core(core.path, sysroot=core.sysroot) as vm:
+        threads = {thread.name: thread for thread in vm.threads()}
+    frames = threads["spinner"].frames
+    assert [frame.name for frame in frames[:2]] == ["stir", "holdAndStir"] and frames[0].tier == 4
+    assert frames[-1].name == "run" and threads["waiter"].blocked_by is threads["spinner"]
