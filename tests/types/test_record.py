@@ -1,0 +1,68 @@
+import random
+import struct
+
+import pytest
+
+from sa.errors import Damaged, Unreadable, Unsupported
+from sa.target.memory import Memory
+from sa.types import CField, Image, Record, TypeDatabase, integer, nullable
+
+BASE = 0x10000
+
+
+class Bytes(Memory):
+    def __init__(self, data):
+        self.data = data
+
+    def read(self, address, size):
+        if not BASE <= address <= BASE + len(self.data) - size:
+            raise Unreadable(address, size)
+        return bytes(self.data[address - BASE :][:size])
+
+
+class Node(Record, ctype="Node"):
+    value = integer("_new_name", "_value")
+    absent = integer("_absent")
+    next = nullable(lambda: Node, "_next")
+
+
+def image(data, value_offset, size, is_unsigned=False):
+    types = TypeDatabase()
+    number = types.declare("number")
+    number.size, number.is_integer, number.is_unsigned = size, True, is_unsigned
+    types.add_field(CField("Node", "_value", "volatile number", value_offset))
+    types.add_field(CField("Node", "_next", "Node*", 0))
+    return Image(Bytes(data), types)
+
+
+def test_offset_width_and_sign_come_from_each_vms_table():
+    rng = random.Random(3)
+    data = rng.randbytes(100_000)
+    for _ in range(200):
+        offset, size, is_unsigned = (
+            rng.randrange(8, 64),
+            rng.choice([1, 2, 4, 8]),
+            rng.random() < 0.5,
+        )
+        vm = image(data, offset, size, is_unsigned)
+        places = [rng.randrange(len(data) - 80) for _ in range(20)]
+        expected = [
+            int.from_bytes(data[at + offset :][:size], "little", signed=not is_unsigned)
+            for at in places
+        ]
+        assert [Node(vm, BASE + at).value for at in places] == expected
+        rows = Node.rows(vm, [BASE + at for at in places], Node.value, Node.next)
+        assert [value for value, _ in rows] == expected
+
+
+def test_what_is_missing_is_never_zero():
+    vm = image(bytes(16), 8, 8)
+    with pytest.raises(Unsupported, match="_absent"):
+        _ = Node(vm, BASE).absent
+    assert Node.rows(vm, [0, BASE + 100, BASE], Node.value) == [None, None, (0,)]
+
+
+def test_a_list_that_loops_is_damage():
+    vm = image(struct.pack("<4Q", BASE + 16, 1, BASE, 2), 8, 8)
+    with pytest.raises(Damaged, match="loops"):
+        list(Node.chain(vm, BASE, Node.next, 100))
