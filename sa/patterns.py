@@ -33,7 +33,11 @@ class MethodPattern:
         self.line: int | None = None  # of a pasted frame; it tells overloads apart
         self._signature: Matcher = _anything
         name, bracket, rest = tidy(text[:_MAX_LENGTH]).partition("(")
-        name = (name.split() or [""])[-1]
+        # What comes before the name is a frame's "at", a log's columns or a declaration's types.
+        # But Kotlin, Scala and Groovy allow spaces inside a method's name.
+        spaced = re.search(r"\S*[.:#]\S* .*", name)
+        last = (name.split() or [""])[-1]
+        name = spaced[0] if spaced and not re.search(r"[.:#]", last) else last
         if place := _FRAME_PLACE.match(bracket + rest):
             self.line = int(place[1]) if place[1] else None
         elif bracket:

@@ -110,10 +110,11 @@ class Flags(Mapping[str, FlagValue]):
         """The names without the constants that older product builds keep in the same table."""
         build = self._vm.static("Abstract_VM_Version::_s_internal_vm_info_string")
         is_debug_build = "debug" in self._vm.target.c_string(build).partition(", built")[0]
+        entries = {name: _Entry(self._vm, address) for name, address in self._by_name.items()}
         return [
             name
-            for name, address in self._by_name.items()
-            if is_debug_build or not _Entry(self._vm, address).bits & _DEBUG_BUILD_ONLY
+            for name, entry in entries.items()
+            if is_debug_build or entry.type <= len(_TYPES) or not entry.bits & _DEBUG_BUILD_ONLY
         ]
 
     def _type_name(self, raw: int) -> str:
