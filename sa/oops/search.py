@@ -1,6 +1,7 @@
 """Finding methods by name, in bulk, in a VM that may unload classes meanwhile."""
 
 from collections.abc import Callable, Iterator
+from itertools import compress
 from typing import Generic, NamedTuple, TypeVar
 
 from sa.errors import Damaged, incomplete
@@ -37,6 +38,9 @@ class MethodName(NamedTuple):
 # Takes a batch of methods, and gives for each a result, None to leave it out, or the damage met.
 BatchReader = Callable[[list[MethodName]], list[T | Damaged | None]]
 
+# Takes the addresses of many methods, and says for each whether it is worth naming and reading.
+Sieve = Callable[[list[int]], list[bool]]
+
 
 def find_methods(vm: HotSpot, pattern: str | None = None) -> list[MethodName]:
     """The methods that match, or all. No match is an error that lists the nearest names."""
@@ -57,15 +61,17 @@ def map_methods(
     return read_methods(vm, pattern, lambda batch: [attempt(method) for method in batch])
 
 
-def read_methods(vm: HotSpot, pattern: str | None, read: BatchReader[T]) -> list[T]:
+def read_methods(
+    vm: HotSpot, pattern: str | None, read: BatchReader[T], sieve: Sieve | None = None
+) -> list[T]:
     """Like `map_methods`, for a reader that takes many methods at once.
 
     Whatever came from a class that was unloaded before the end is dropped, since its memory may
-    have been reused under the reader.
+    have been reused under the reader. `sieve` only saves time, and is not used with a pattern.
     """
     wanted = None if pattern is None else MethodPattern(pattern)
     classes = loaded_classes(vm)
-    walk = _Walk(vm, wanted, read)
+    walk = _Walk(vm, wanted, read, None if wanted else sieve)
     walk.visit(classes)
     if vm.target.is_live:
         # Read again what was redefined, or was caught while the VM was filling it in.
@@ -123,10 +129,13 @@ class _Holder(NamedTuple):
 class _Walk(Generic[T]):
     """Results and damage, each by the address of its class."""
 
-    def __init__(self, vm: HotSpot, pattern: MethodPattern | None, read: BatchReader[T]) -> None:
+    def __init__(
+        self, vm: HotSpot, pattern: MethodPattern | None, read: BatchReader[T], sieve: Sieve | None
+    ) -> None:
         self._vm = vm
         self._pattern = pattern
         self._read = read
+        self._sieve = sieve
         self.results: dict[int, list[T]] = {}
         self.damage: dict[int, list[str]] = {}
         self.matched = False
@@ -162,6 +171,9 @@ class _Walk(Generic[T]):
                 self._lose(klass, f"the class at {klass.address:#x}", error.cause)
 
     def _read_batch(self, holders: list[_Holder]) -> None:
+        if self._sieve:
+            keep = iter(self._sieve([address for each in holders for address in each.methods]))
+            holders = [h._replace(methods=tuple(compress(h.methods, keep))) for h in holders]
         names = iter(_names(self._vm, [(each.klass, each.methods) for each in holders]))
         methods: list[MethodName] = []
         owners: list[InstanceKlass] = []
