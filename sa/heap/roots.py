@@ -163,11 +163,11 @@ class Roots:
         calls = []
         if thread.stack_holds(sp := thread.anchor.sp or sp):
             calls = list(suspended_handles(vm, thread.address, range(sp & ~7, thread.stack_base)))
-        for number, handles in enumerate([held, *calls]):
+        for handles, is_under_java in [(held, True), *calls]:
             addresses = self._resolved(
                 (each for each in handles if each in reserved), thread.address
             )
-            kind = RootKind.LAUNCHER if number == 1 else RootKind.JNI_LOCAL
+            kind = RootKind.JNI_LOCAL if is_under_java else RootKind.LAUNCHER
             self._add(kind, self._objects_among(addresses), index)
 
     def _add_statics(self) -> None:

@@ -46,18 +46,19 @@ def jni_handles(vm: HotSpot, block: int) -> Iterator[int]:
     raise Damaged(f"a thread has more than {_MAX_FRAMES} frames of JNI handles")
 
 
-def suspended_handles(vm: HotSpot, thread: int, stack: range) -> Iterator[list[int]]:
-    """The JNI handles of each piece of native code that has called into Java, oldest first.
+def suspended_handles(vm: HotSpot, thread: int, stack: range) -> Iterator[tuple[list[int], bool]]:
+    """The JNI handles of native code that has called Java, and whether Java code called it.
 
     Each such call has a JavaCallWrapper on the stack, which starts with the thread and the block,
     and to which the call's frame points.
     """
     words = vm.target.array(stack.start, "Q", bounded(len(stack), 1 << 28, "a stack's depth") // 8)
-    for wrapper in sorted({word for word in words if word in stack and word % 8 == 0})[::-1]:
-        at = (wrapper - stack.start) // 8
-        if words[at] == thread and at + 1 < len(words) and words[at + 1] not in stack:
+    older_sp = vm.types["JavaCallWrapper"]["_anchor"].offset // 8
+    for at in {(word - stack.start) // 8 for word in words if word in stack}:
+        wrapper = words[at : at + older_sp + 1]
+        if len(wrapper) > older_sp and wrapper[0] == thread and words_at(vm.target, wrapper[1], 1):
             with suppress(Damaged):
-                yield list(jni_handles(vm, words[at + 1]))
+                yield list(jni_handles(vm, wrapper[1])), wrapper[older_sp] != 0
 
 
 def loader_handles(vm: HotSpot, loader_data: int, class_list_offset: int) -> Iterator[int]:
