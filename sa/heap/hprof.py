@@ -27,6 +27,7 @@ from sa.oops.fields import JavaField
 from sa.oops.klass import InstanceKlass, instance_klass_at
 from sa.oops.loaders import loaded_classes
 from sa.oops.references import oop_or_handle
+from sa.oops.utf8 import encode_modified_utf8
 from sa.output import whole_file
 
 _MAGIC = b"JAVA PROFILE 1.0.2\0"
@@ -113,7 +114,7 @@ class _Dump:
         dumps = b"".join([*map(self._class_dump, self.kinds), *self._roots()])
         yield _MAGIC + struct.pack(">IQ", REFERENCE.size, int(1000 * time.time()))
         yield b"".join(
-            _record(_UTF8, struct.pack(">Q", number) + _modified_utf8(text))
+            _record(_UTF8, struct.pack(">Q", number) + encode_modified_utf8(text))
             for text, number in self._ids.items()
         )
         yield b"".join(loads)
@@ -270,10 +271,3 @@ def _root(root: Root) -> bytes:
 
 def _record(tag: int, body: bytes) -> bytes:
     return record_header(tag, len(body)) + body
-
-
-def _modified_utf8(text: str) -> bytes:
-    if text.isascii():
-        return text.encode().replace(b"\0", b"\xc0\x80")
-    units = np.frombuffer(text.encode("utf-16-le", "surrogatepass"), "<u2").tolist()
-    return "".join(map(chr, units)).encode("utf-8", "surrogatepass").replace(b"\0", b"\xc0\x80")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from sa.errors import Damaged, Unsupported, incomplete, salvage
 from sa.heap.memory import Image
 from sa.heap.regions import reserved_range
+from sa.heap.search import instances_of
 from sa.heap.shapes import Shapes
 from sa.hotspot.layouts.handles import (
     Storage,
@@ -184,7 +185,8 @@ class Roots:
 
 def stacks_with_references(vm: HotSpot, with_parked: bool) -> list[ThreadStack]:
     try:
-        return thread_dump(vm, Options(references=True, parked_virtual=with_parked))
+        options = Options(references=True, parked_virtual=with_parked, find_instances=instances_of)
+        return thread_dump(vm, options)
     except Unsupported as error:
         incomplete(f"what the threads' stacks refer to is missing: {error.cause}")
         return []

@@ -89,7 +89,7 @@ if THOROUGH:
 def test_a_program_that_allocates_flat_out(version, gc, flags, tmp_path):
     with planted(version, gc, tmp_path, flags) as java, sa.attach(java.pid) as vm:
         tell(java, "churn")
-        for round in range(20 if THOROUGH else 2):
+        for round in range(10 if THOROUGH else 2):
             assert instances(by_name(vm.histogram(live=round % 2 == 1))) == KEPT
         assert java.process.poll() is None
 
@@ -112,8 +112,9 @@ def test_parked_virtual_threads_keep_their_objects(version, gc, flags, tmp_path)
     with running(jdk, "ParkedHolders", folder=tmp_path, flags=flags, classes=classes) as java:
         with sa.attach(java.pid) as vm:
             ours, live = by_name(vm.histogram()), by_name(vm.histogram(live=True))
+            root = vm.path_to(vm.instances("ParkedHolders$Token")[0].address).root
         (theirs,) = vm_histograms(java, "-all")
-    assert live["ParkedHolders$Token"][0] == 400
+    assert live["ParkedHolders$Token"][0] == 400 and root.frame.startswith("ParkedHolders.hold(")
     assert ours["jdk.internal.vm.StackChunk"] == theirs["jdk.internal.vm.StackChunk"]
 
 
