@@ -3,7 +3,7 @@
 import struct
 from bisect import bisect_left
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from sa.code.instructions import MachineCode
 from sa.code.machine import THREAD, Effect, Value
 from sa.code.scopes import DebugInfo
 from sa.code.sites import Counter, CounterSite, ProfileSites
-from sa.errors import Damaged, NoMatch, incomplete, notice, salvage
+from sa.errors import Damaged, NoMatch, incomplete, notice
 from sa.hotspot.layouts.jvmci import thread_counters_offset
 from sa.hotspot.vm import HotSpot
 from sa.oops.bytecodes import instruction_at
@@ -31,6 +31,7 @@ from sa.runtime.jvmci_counters import BenchmarkCounters, benchmark_counters
 _TRAP_BLOB = "UncommonTrapBlob"
 _TRAP_REQUESTS, _ACTION_BITS = 256, 3  # a request is the complement of a reason and an action
 _STUB_LENGTH = 16  # instructions
+_MAX_WARNINGS = 10  # for one nmethod
 _QUICK = 50  # nmethods that take too little time for a progress bar
 
 
@@ -88,20 +89,33 @@ def _with_id(vm: HotSpot, compile_id: int) -> list[CompiledMethod]:
 
 def _listings(vm: HotSpot, chosen: list[CompiledMethod]) -> Iterator[Disassembly]:
     shared = _Shared(vm)
+    freed = 0
     for done, compiled in enumerate(chosen, 1):
-        damage = None
-        try:
-            listing = _Annotator(shared, NMethod(vm, compiled.address)).listing(compiled)
-        except Damaged as error:
-            damage = error.cause
+        listing, losses = None, _Losses()
+        with losses.of("the code"):
+            listing = _Annotator(shared, NMethod(vm, compiled.address), losses).listing(compiled)
         if len(chosen) > _QUICK:
             report_progress("Disassembling", done, len(chosen))
         if vm.target.is_live and not compiled.is_present(vm):
-            notice(f"the VM freed compilation {compiled.id} of {compiled} while it was being read")
-        elif damage:
-            incomplete(f"compilation {compiled.id} of {compiled} is missing: {damage}")
-        else:
+            freed += 1
+            continue
+        for what, why in losses[:_MAX_WARNINGS]:
+            incomplete(f"{what} of compilation {compiled.id}, {compiled}, is missing: {why}")
+        if listing:
             yield listing
+    if freed:
+        notice(f"the VM freed {freed} of the {len(chosen)} nmethods before they could be read")
+
+
+class _Losses(list[tuple[str, str]]):
+    """Damage is held back, since it means nothing if a live VM has freed the code meanwhile."""
+
+    @contextmanager
+    def of(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except Damaged as error:
+            self.append((what, error.cause))
 
 
 class _Shared:
@@ -137,8 +151,9 @@ class _Shared:
 
 
 class _Annotator:
-    def __init__(self, shared: _Shared, nmethod: NMethod) -> None:
+    def __init__(self, shared: _Shared, nmethod: NMethod, losses: _Losses) -> None:
         self._shared = shared
+        self._losses = losses
         self._nmethod = nmethod
         self._code = MachineCode(nmethod)
         self._stub_begin = nmethod.code_begin + nmethod.instructions_size
@@ -150,7 +165,7 @@ class _Annotator:
         self._place = cache(self._read_place)
         self._trap_request: int | None = None
         self._scope_offsets: dict[int, int] = {}  # by pc
-        with self._salvage("the debug information"):
+        with self._losses.of("the debug information"):
             begin = nmethod.code_begin
             self._scope_offsets = {
                 begin + d.pc_offset: d.scope_offset for d in self._debug.pc_descs
@@ -161,7 +176,7 @@ class _Annotator:
         self._stubs = [each for each in effects if each.instruction.address >= self._stub_begin]
         lines = list(map(self._line, effects))
         listing = Disassembly(compiled, lines, [])
-        with self._salvage("the list of uncounted branches"):
+        with self._losses.of("the list of uncounted branches"):
             listing.uncounted.extend(uncounted_branches(self._nmethod, listing.sites))
         return listing
 
@@ -174,12 +189,12 @@ class _Annotator:
             if (request := ~effect.number & 0xFFFFFFFF) < _TRAP_REQUESTS:
                 self._trap_request = request
         if effect.is_bump and effect.memory:
-            with self._salvage(f"the counter at {address:#x}"):
+            with self._losses.of(f"the counter at {address:#x}"):
                 site = self._site(effect.memory)
         # A call is described at its return address, and what may fault at its own.
         pc = instruction.end if effect.is_call or self._shared.describes_stretches else address
         if offset := self._scope_offsets.pop(pc, None):
-            with self._salvage(f"the scope at {address:#x}"):
+            with self._losses.of(f"the scope at {address:#x}"):
                 chain = self._debug.scope(offset).chain()
                 scopes = [self._place(scope.method_address, scope.bci) for scope in chain]
         return CodeLine(
@@ -252,9 +267,6 @@ class _Annotator:
             ):
                 invokes = member_label(method.constants.member(index))
         return SourcePlace(MethodName.of(method), bci, method.line_at(bci), invokes)
-
-    def _salvage(self, what: str) -> AbstractContextManager[None]:
-        return salvage(f"{what} of compilation {self._nmethod.compile_id}")
 
 
 def _literal(effect: Effect, data: bytes) -> str:

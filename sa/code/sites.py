@@ -42,7 +42,7 @@ class ProfileSites:
         self._count_shift = count_shift
         self._constants: list[int] = []
         self._profiles: dict[int, MethodData | None] = {}
-        self._methods: dict[int, Method] = {}
+        self._methods: dict[int, tuple[Method, MethodName]] = {}  # by the profile's address
 
     def saw(self, constant: int) -> None:
         if _may_be_pointer(constant):
@@ -53,9 +53,9 @@ class ProfileSites:
         data = self._profile_holding(addresses[0])
         if data is None:
             return None
-        method = self._methods[data.address]
+        method, name = self._methods[data.address]
         if addresses[0] < data.data_address:
-            return self._method_site(method, data, addresses[0])
+            return self._method_site(name, data, addresses[0])
         cells = [(address - data.data_address) // 8 for address in addresses]
         index = bisect_right(data.records, cells[0], key=lambda record: record.start) - 1
         if index < 0 or cells[-1] >= (record := data.records[index]).end:
@@ -70,18 +70,19 @@ class ProfileSites:
         other = "call" if bytecode.name.startswith("invoke") else "type"
         kind = EDGE_KINDS.get(Kind(record.kind), other)
         line = method.line_at(record.bci)
-        return CounterSite(kind, MethodName.of(method), record.bci, line, bytecode.name, counters)
+        return CounterSite(kind, name, record.bci, line, bytecode.name, counters)
 
-    def profile_at(self, address: int) -> Method | None:
+    def profile_at(self, address: int) -> MethodName | None:
         """The method whose profile starts exactly here."""
         if address not in self._profiles and _may_be_pointer(address):
             self._profiles[address] = None
             with suppress(Damaged):
                 data = MethodData(self._vm, address)
                 method = Method(self._vm, data.method_address)
-                if method.raw(Method.data) == address and method.name and method.class_name:
-                    self._profiles[address], self._methods[address] = data, method
-        return self._methods.get(address)
+                if method.raw(Method.data) == address:
+                    self._methods[address] = method, MethodName.of(method)
+                    self._profiles[address] = data
+        return self._methods[address][1] if address in self._methods else None
 
     def _profile_holding(self, address: int) -> MethodData | None:
         for index in reversed(range(bisect_right(self._constants, address))):
@@ -92,7 +93,9 @@ class ProfileSites:
                 return data if address < start + data.size else None
         return None
 
-    def _method_site(self, method: Method, data: MethodData, address: int) -> CounterSite | None:
+    def _method_site(
+        self, method: MethodName, data: MethodData, address: int
+    ) -> CounterSite | None:
         fields = {
             "invocations": MethodData.invocation_counter,
             "backedges": MethodData.backedge_counter,
@@ -100,7 +103,7 @@ class ProfileSites:
         for name, field in fields.items():
             if address == data.address + data.offset_of(self._vm, field):
                 counter = Counter(name, data.raw(field) >> self._count_shift)
-                return CounterSite("method", MethodName.of(method), None, None, None, [counter])
+                return CounterSite("method", method, None, None, None, [counter])
         return None
 
     def _names(

@@ -3,13 +3,13 @@
 import re
 
 import pytest
-from elftools.elf.elffile import ELFFile
 
 import sa
 from sa.code.blob import NMethod
 from sa.oops.method import Method
 from tests.harness import foreign, vms
 from tests.harness.cli import refusal, run_sa, sa_json
+from tests.harness.cores import overwrite
 from tests.harness.java import running
 
 ONLY_SITES = (
@@ -188,10 +188,3 @@ def test_damage_costs_one_record(java):
     (listing,) = sa_json("disasm", core, "Sites.dense", "--sites", status=3)["nmethods"]
     assert [line["site"]["kind"] for line in listing["instructions"]] == ["method"]
     sa_json("disasm", core, "Sites.loop")
-
-
-def overwrite(core, damage):
-    with open(core, "r+b") as file:
-        for address, data in damage.items():
-            file.seek(next(ELFFile(file).address_offsets(address)))
-            file.write(data)

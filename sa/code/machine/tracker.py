@@ -8,6 +8,7 @@ has a symbolic value, and a bump is a store of what was loaded from the same pla
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from sa.target.disassembler import MachineInstruction
@@ -36,6 +37,7 @@ class Value(NamedTuple):
         return 1 + self.base.depth if isinstance(self.base, Value) else 0
 
 
+@lru_cache(maxsize=1 << 12)
 def constant(number: int) -> Value:
     return Value(None, frozenset([number & WORD_MASK]))
 
