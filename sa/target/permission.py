@@ -15,7 +15,10 @@ def explain_refusal(pid: int, action: str) -> BadTarget:
         yama = int(procfs.read_text("/proc/sys/kernel/yama/ptrace_scope"))
     # The kernel hands the /proc files of a process that is not dumpable to root.
     dumpable = os.stat(f"/proc/{pid}/mem").st_uid == int(procfs.status(pid)["Uid"].split()[1])
-    cause, remedy = diagnose(procfs.status(pid), procfs.status("self"), yama, dumpable, action)
+    theirs = procfs.status(pid)
+    with suppress(OSError):  # the kernel names the tracer's thread, and the user knows its process
+        theirs["TracerPid"] = procfs.status(theirs["TracerPid"])["Tgid"]
+    cause, remedy = diagnose(theirs, procfs.status("self"), yama, dumpable, action)
     return BadTarget(f"no permission to {action} process {pid}: {cause}", remedy)
 
 

@@ -29,7 +29,9 @@ class Process(Target):
             status = procfs.status(pid)
             self.pid = int(status["Tgid"])
             self.name = f"process {self.pid}"
-            self._task = self._living_task()
+            if not (task := procfs.living_task(self.pid)):
+                raise BadTarget(f"{self.name} has exited or is a kernel thread", _SEE_PS)
+            self._task = task
             self.inner_pid = int(status.get("NStgid", str(self.pid)).split()[-1])
             self._is_nested = len(status.get("NStgid", "").split()) > 1
             self.root = f"/proc/{self._task}/root"
@@ -133,14 +135,6 @@ class Process(Target):
         yield from super().places(mapping)
         # The kernel keeps even a deleted file, but lends it only to an administrator.
         yield f"/proc/{self._task}/map_files/{mapping.start:x}-{mapping.end:x}"
-
-    def _living_task(self) -> int:
-        """A program that embeds a VM may end its first thread, whose /proc files then are empty."""
-        for tid in procfs.thread_ids(self.pid):
-            with suppress(FileNotFoundError, ProcessLookupError):
-                if "VmSize" in procfs.status(tid):
-                    return tid
-        raise BadTarget(f"{self.name} has exited or is a kernel thread", _SEE_PS)
 
     def _arch(self) -> Arch:
         with open(f"/proc/{self._task}/exe", "rb") as executable:

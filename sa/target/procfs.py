@@ -1,6 +1,7 @@
 """What /proc says about a process."""
 
 import os
+from contextlib import suppress
 
 from sa.target.memory import Mapping
 
@@ -17,6 +18,15 @@ def status(pid: int | str) -> dict[str, str]:
 
 def thread_ids(pid: int) -> list[int]:
     return [int(name) for name in os.listdir(f"/proc/{pid}/task")]
+
+
+def living_task(pid: int) -> int | None:
+    """A program that embeds a VM may end its first thread, whose /proc files then are empty."""
+    for tid in thread_ids(pid):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            if "VmSize" in status(tid):
+                return tid
+    return None
 
 
 def mappings(pid: int) -> list[Mapping]:

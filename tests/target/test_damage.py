@@ -1,0 +1,146 @@
+"""Seeded damage to real cores: no traceback, no hang, no run above 1 GB.
+
+SA_TEST_DAMAGE=5000 runs that many cases, and SA_TEST_DAMAGE_FROM=N starts at case N.
+"""
+
+import gc
+import os
+import random
+import resource
+import subprocess
+import traceback
+from contextlib import contextmanager, nullcontext
+
+import pytest
+
+from sa.target.core import Core
+from tests.harness import vms
+from tests.harness.answers import ask
+from tests.harness.crashes import crash_in_compiler
+
+FIRST = int(os.environ.get("SA_TEST_DAMAGE_FROM", "0"))
+CASES = range(FIRST, FIRST + int(os.environ.get("SA_TEST_DAMAGE", "60")))
+RELEASES = vms.RELEASES if len(CASES) > 100 else vms.RELEASES[-1:]
+CPU_SECONDS, MAX_KILOBYTES = 60, 1 << 20
+QUICK = [
+    ["info"],
+    ["flags"],
+    ["props"],
+    ["perf"],
+    ["methods", "Crash*.*"],
+    ["profile", "Crash*.*"],
+    ["deopts", "Crash*.*"],
+    ["why", "Crash*.*"],
+    ["code", "Crash*.*"],
+    ["disasm", "Crash.lambda"],
+    ["ci"],
+    ["replay"],
+    ["replay", "--method", "Crash.lambda"],
+    ["threads"],
+    ["threads", "--native", "--locals"],
+    ["classes", "Crash*"],
+    ["dumpclass", "Crash", "-o", "classes.jar", "--force"],
+    ["types", "Method"],
+    ["histo"],
+]
+SLOW = [["heapdump", "-o", "heap", "--force"], ["snapshot", "-o", "snapshot", "--force"]]
+SLOW += [["report", "-o", "report", "--force"], ["finalizers"]]
+HEADERS = [(0, 64), (64, 8000), (8000, 30_000)]  # the ELF header, the segments, the notes
+
+
+def places_read(core, question, monkeypatch):
+    """Spans of the file that a clean run reads. Damage elsewhere would test nothing."""
+    places, read = set(), Core.read
+
+    def note_and_read(self, address, size):
+        offset, held = self._locate(address)
+        if held > 0 and size > 0:
+            places.add((offset, offset + min(size, held)))
+        return read(self, address, size)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Core, "read", note_and_read)
+        outcome = ask(question[0], core, *question[1:])
+    assert outcome.status in (0, 1) and "internal error" not in outcome.stderr, outcome.stderr
+    return sorted(places)
+
+
+def damaged(chance, data):
+    kind = chance.randrange(4)
+    if kind == 0:
+        return bytes([data[0] ^ 1 << chance.randrange(8)])
+    if kind == 1:
+        return chance.choice([b"\xff" * 8, b"\xff\xff\xff\x7f", bytes(8), chance.randbytes(8)])
+    # A piece is cut out, and zeros or what follows takes its place.
+    size = chance.choice([16, 200, 4096])
+    return bytes(size) if kind == 2 else data[size : 2 * size]
+
+
+@contextmanager
+def patched(core, chance, places):
+    with open(core, "r+b") as file:
+        saved = []
+        for _ in range(chance.choice([1, 3, 10, 30])):
+            offset = chance.randrange(*chance.choice(places if chance.random() < 0.97 else HEADERS))
+            data = os.pread(file.fileno(), 8192, offset)
+            saved.append((offset, data))
+            os.pwrite(file.fileno(), damaged(chance, data)[: len(data)], offset)
+        yield core
+        for offset, data in reversed(saved):
+            os.pwrite(file.fileno(), data, offset)
+
+
+def truncated(core, chance):
+    copy = core.with_name("truncated")
+    subprocess.run(["cp", "--sparse=always", core, copy], check=True)
+    size = copy.stat().st_size
+    os.truncate(copy, size - int(size * chance.random() ** 6))
+    return nullcontext(copy)
+
+
+def fault_in(arguments):
+    """What went wrong in a run, if anything. It is a child, to be limited and measured."""
+    if not (pid := os.fork()):
+        try:
+            gc.disable()
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS))
+            outcome = ask(*arguments)
+            if "internal error" in outcome.stderr:
+                os.environ["SA_DEBUG"] = "1"
+                ask(*arguments)
+            is_explained = outcome.status == 0 or outcome.stderr
+            os._exit(0 if outcome.status in (0, 1, 3) and is_explained else 2)
+        except BaseException:
+            with open("fault", "w") as report:
+                traceback.print_exc(-3, report)
+        finally:
+            os._exit(1)
+    _, status, usage = os.wait4(pid, 0)
+    if os.waitstatus_to_exitcode(status) == 1:
+        with open("fault") as report:
+            return report.read()
+    if status or usage.ru_maxrss > MAX_KILOBYTES:
+        return f"wait status {status:#x}, {usage.ru_maxrss} KB"
+    return None
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_damage_never_crashes_or_hangs(release, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    core = crash_in_compiler(vms.jdk(release), "c2", tmp_path).core
+    places = [places_read(core, question, monkeypatch) for question in QUICK]
+    questions = list(zip(QUICK, places, strict=True))
+    faults = []
+    for case in CASES[RELEASES.index(release) :: len(RELEASES)]:
+        chance = random.Random(case)
+        (verb, *rest), spans = chance.choice(questions)
+        if chance.random() < 0.02:
+            verb, *rest = chance.choice(SLOW)
+        form = ["--json"] * chance.randrange(2)
+        is_cut_short = chance.random() < 0.04
+        with truncated(core, chance) if is_cut_short else patched(core, chance, spans) as path:
+            if fault := fault_in([verb, path, *rest, *form]):
+                faults.append(f"case {case}, {verb} {rest}: {fault}")
+                print(faults[-1], flush=True)
+    assert not faults, f"{len(faults)} faults"
