@@ -18,7 +18,7 @@ from sa.ci.replay_data import (
     profile_references,
     raw_counters,
 )
-from sa.code.blob import NMethod
+from sa.code.blob import NORMAL_ENTRY, NMethod
 from sa.errors import Damaged, Unsupported
 from sa.hotspot.layouts.ci import replay_dialect
 from sa.hotspot.vm import HotSpot
@@ -87,6 +87,12 @@ def _root_method(nmethod: NMethod) -> Method:
     method = nmethod.method
     if method is None or nmethod.state == "dead":
         raise Damaged(f"the code of compilation {nmethod.compile_id} has been thrown away")
+    if nmethod.entry_bci < NORMAL_ENTRY:
+        raise Unsupported(
+            f"the VM has discarded the OSR code of compilation {nmethod.compile_id}, and JDK 8 "
+            "then forgets at which loop it began",
+            "Choose code that is in use; `sa code` lists it.",
+        )
     if method.is_native:
         raise Unsupported(
             f"{method} is native, and its code is a wrapper that no compiler made",
@@ -153,7 +159,7 @@ def _profile_entry(method: Method, profile: MethodData) -> ProfileEntry:
     calls, loops = _counts(vm, (profile.invocation_counter, profile.backedge_counter))
     mileage = max(_total_counts(method))
     state = MATURE if _is_mature(vm, calls, loops, mileage) else IMMATURE
-    total = max(calls, bool(loops)) if dialect.version else mileage
+    total = max(calls, min(loops, 1)) if dialect.version else mileage
     if counters := vm.types.get("MethodData::CompilerCounters"):
         header = vm.target.read(profile.trap_histogram_address - 16, counters.size)
     else:

@@ -15,7 +15,12 @@ from tests.harness.cli import ENV, refusal, run_sa, sa_json
 from tests.harness.java import PROGRAMS, TIMEOUT, compiled, running
 from tests.harness.replays import inlinees, records, replay_in
 
-QUIET = ("-Xbatch", "-XX:+UseSerialGC", "-XX:CompileCommand=exclude,Compiling::main")
+QUIET = (
+    "-Xbatch",
+    "-XX:+UseSerialGC",
+    "-XX:CompileCommand=exclude,Compiling::main",
+    "-XX:CompileCommand=exclude,Compiling::restAfter",
+)
 DUMP = ("-XX:+UnlockDiagnosticVMOptions", "-XX:CompileCommand=option,*::*,DumpReplay")
 INITIALIZED = ("-XX:+UseSerialGC", "-XX:ReplaySuppressInitializers=0")
 # SA_TEST_LARGEST=100 is the full measure of docs/benchmarks.md; run it with `pytest -s`.
@@ -60,8 +65,7 @@ def test_records_agree_with_the_vms_own(program, kind):
 
 
 def test_osr_and_c1(program, jdk, tmp_path):
-    osr_id = max(each["id"] for each in sa_json("code", program.pid, "Compiling.loop")["nmethods"])
-    osr = sa_json("replay", program.pid, "--compile-id", osr_id)
+    osr = sa_json("replay", program.pid, "--method", "Compiling.loop")
     c1 = sa_json("replay", program.pid, "--method", "Compiling.warm")
     assert re.search(r"^compile Compiling loop \(\)V 2 4 inline", osr["replay"], re.M)
     assert inlinees(osr["replay"]) == inlinees(dumped(program, osr["id"]))
@@ -140,7 +144,7 @@ def test_the_largest_methods_of_a_real_program_replay(release, name, tmp_path):
     with running(jdk, main, *arguments, **options) as java:
         time.sleep(2 if LARGEST > 50 else 0)
         core = java.kernel_core()
-    scores = {"sa": [], "vm": []}
+    scores, errors = {"sa": [], "vm": []}, []
     with sa.open_core(core) as vm:
         c2 = [
             each for each in vm.nmethods(inlined=False) if (each.tier, each.state) == (4, "in_use")
@@ -152,6 +156,7 @@ def test_the_largest_methods_of_a_real_program_replay(release, name, tmp_path):
             for writer in scores if LARGEST > 50 else ["sa"]:
                 folder = tmp_path / f"{writer}{code.id}"
                 replayed = replay_in(jdk, files[writer], folder, classes, INITIALIZED)
+                errors += replayed.errors if writer == "sa" else []
                 is_close = abs(replayed.size / code.sizes.instructions - 1) <= 0.25
                 kept = len(replayed.inlinees & inlinees(theirs)) / len(inlinees(theirs))
                 scores[writer].append((not replayed.errors, is_close, is_close and kept >= 0.9))
@@ -163,6 +168,7 @@ def test_the_largest_methods_of_a_real_program_replay(release, name, tmp_path):
             "parsed, size, size and inlinees:",
             *map(sum, zip(*rows, strict=True)),
         )
+    assert errors == []
     parsed, close, good = map(sum, zip(*scores["sa"], strict=True))
     assert parsed == len(scores["sa"]) == LARGEST
     # The few very largest methods are the hardest, so the rate holds for the full hundred only.
