@@ -85,7 +85,7 @@ def read_profiles(
             for each in map(counts.get, methods)
         ]
 
-    profiles = read_methods(vm, pattern, read)
+    profiles = read_methods(vm, pattern, read, lambda found: choose(profile_addresses(found)))
     warn_of_losses(profiles)
     return profiles
 

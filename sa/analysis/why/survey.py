@@ -10,6 +10,7 @@ from sa.analysis.why.tiers import Waiting, vm_findings
 from sa.errors import Damaged
 from sa.hotspot.layouts.profiles import status_bits
 from sa.hotspot.vm import HotSpot
+from sa.oops.method import Method
 from sa.oops.search import MethodName, read_methods
 from sa.runtime.counts import MethodCounts
 
@@ -35,15 +36,20 @@ class _Examined(NamedTuple):
 
 def findings(vm: HotSpot, pattern: str | None = None) -> list[Finding]:
     survey = _Survey(vm, jdk_bar=_JDK_HOT if pattern is None else HOT)
-    examined = read_methods(vm, pattern, survey.read)
+    examined = read_methods(vm, pattern, survey.read, lambda methods: _have_run(vm, methods))
     warn_of_losses(each.damaged for each in examined if each.damaged)
     found = [finding for each in examined for finding in each.findings]
     found += vm_findings(
         vm, [each.waiting for each in examined if each.waiting], pattern is not None
     )
-    if len(survey.names) > 1:
+    if pattern is None or len(survey.names) > 1:
         found = [finding for finding in found if not finding.is_minor]
     return sorted(found, key=lambda each: (each.is_jdk, KINDS.index(each.kind), -each.weight))
+
+
+def _have_run(vm: HotSpot, methods: list[int]) -> list[bool]:
+    rows = Method.rows(vm, methods, Method.data, Method.counters, Method.code_address)
+    return [row != (0, 0, 0) for row in rows]
 
 
 class _Survey:
