@@ -95,13 +95,13 @@ class ConstantPoolCache(VmRecord, ctype="ConstantPoolCache"):
 
     def entry(self, kind: str, index: int) -> CacheEntry | FieldEntry | CallEntry:
         """The entry that a rewritten "field", "method" or "indy" instruction names."""
-        cls, first, count = self._table(kind)
+        cls, first, count = self.table(kind)
         bounded(index, count - 1, "a constant pool cache index")
         return cls(self.vm, first + index * cls.sizeof(self.vm))
 
     def pool_indexes(self, kind: str) -> tuple[int, ...]:
         """The `pool_index` of every entry of one kind."""
-        cls, first, count = self._table(kind)
+        cls, first, count = self.table(kind)
         stride = cls.sizeof(self.vm) // 2
         field = CacheEntry.indices if issubclass(cls, CacheEntry) else cls.pool_index
         halves = self.vm.target.array(
@@ -109,7 +109,7 @@ class ConstantPoolCache(VmRecord, ctype="ConstantPoolCache"):
         )
         return halves[cls.offset_of(self.vm, field) // 2 :: stride]
 
-    def _table(self, kind: str) -> tuple[type[CacheEntry | FieldEntry | CallEntry], int, int]:
+    def table(self, kind: str) -> tuple[type[CacheEntry | FieldEntry | CallEntry], int, int]:
         """The type of the entries, the address of the first, and their number."""
         array, cls = _ENTRY_ARRAYS[kind]
         if not self.has(self.vm, array):

@@ -92,7 +92,7 @@ class SilentInlinees:
             cache = ConstantPool(self._vm, pool).cache
             if cache is None:
                 raise Damaged("a compiled method's class is not linked")
-            self._pools[pool] = cache._table("method")[1:]
+            self._pools[pool] = cache.table("method")[1:]
         return self._pools[pool]
 
     def _virtual_names(self) -> set[tuple[str | None, str | None]]:

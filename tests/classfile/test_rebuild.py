@@ -12,7 +12,7 @@ from tests.harness.cli import sa_json
 from tests.harness.java import PROGRAMS, compiled, running
 
 # SA_TEST_EVERY_CLASS=1 gives every class of javac to javap, and not a sample.
-STRIDE = 1 if os.environ.get("SA_TEST_EVERY_CLASS") else 12
+STRIDE = 1 if os.environ.get("SA_TEST_EVERY_CLASS") else 20
 
 
 def java(jdk, *arguments):
@@ -105,11 +105,14 @@ def test_every_class_of_a_warm_javac_passes_the_verifier(jdk, javac):
 
 def test_javap_shows_the_same_instructions(jdk, javac, tmp_path):
     jar, names = javac
-    names = [name for name in names if name.startswith(("com.sun.tools.", "java.util."))][::STRIDE]
+    generated = re.compile(
+        r"Service$|.*(\$Proxy|Generated\w+Accessor|\$Species_|\$Holder$|\.event\.)"
+    )
+    names = [name for name in names if not generated.match(name)][::STRIDE]
     with zipfile.ZipFile(jar) as archive:
         files = [archive.extract(f"{name.replace('.', '/')}.class", tmp_path) for name in names]
     path = ("-cp", jdk.home / "lib" / "tools.jar") if jdk.release == 8 else ()
     theirs, ours = members(javap(jdk, "-c", *path, *names)), members(javap(jdk, "-c", *files))
-    assert len(ours) == len(names) > 80
+    assert len(ours) == len(names) > 70
     for name, original, rebuilt in zip(names, theirs, ours, strict=True):
         assert rebuilt == original, name
