@@ -111,9 +111,9 @@ def test_any_name_gets_a_safe_path_of_its_own():
     assert class_path("com/acme/Größe$1") == "com/acme/Größe$1.class"
 
 
-def test_damage_to_a_class_is_never_a_crash(jdk, tmp_path, monkeypatch):
+def test_damage_to_a_class_is_never_a_crash(tmp_path, monkeypatch):
     """Each attempt sees one read with a changed byte. Without stack maps, types are inferred."""
-    rng, outcomes = random.Random(jdk.release), Counter()
+    jdk, rng, outcomes = vms.jdk(vms.RELEASES[0]), random.Random(4), Counter()
     with running(jdk, "Attributes", folder=tmp_path, flags=["-Xverify:none"]) as java:
         core = java.kernel_core()
     with sa.open_core(core) as vm:

@@ -68,7 +68,7 @@ def test_compilations_deoptimizations_queues_and_threads(jdk, tmp_path):
 def test_a_compilation_in_flight_and_the_queue_behind_it(jdk, tmp_path):
     """So low a threshold floods the one compiler."""
     flags = ("-XX:-TieredCompilation", "-XX:CompileThreshold=2", "-XX:CICompilerCount=1")
-    arguments = ("1", "0", PROGRAMS / "Pulse.java")
+    arguments = ("1000", "0", PROGRAMS / "Pulse.java")
     with running(jdk, "Service", *arguments, folder=tmp_path, flags=flags, ready=None) as java:
         deadline, queues = time.monotonic() + TIMEOUT, []
         while not any(queue.length > 5 and queue.compiling for queue in queues):
