@@ -1,14 +1,15 @@
 // A method's control-flow graph, with the profile's counts on its blocks and edges.
 
 const [CHARACTER, LINE, HEAD, PADDING] = [6.7, 15, 23, 9]; // pixels, for the graph's font
-const [SHOWN_OPERATIONS, LINE_LENGTH, PORT_GAP] = [9, 46, 64];
+const [SHOWN_OPERATIONS, LINE_LENGTH, PORT_GAP] = [9, 46, 68];
 
 /** `marks` maps a bci to what happened there, such as the reason of a trap. */
 function flowGraph(graph, marks) {
   const nodes = graph.blocks.map((block) => blockNode(block, marks));
   const edges = graphEdges(graph, new Map(nodes.map((node) => [node.start, node])));
-  for (const [node, exits] of groupBy(edges, (edge) => edge.from)) {
-    node.width = Math.max(node.width, exits.length * PORT_GAP);
+  const upperEnd = ({ from, to }) => (from.start < to.start ? from : to);
+  for (const [node, below] of groupBy(edges, upperEnd)) {
+    node.width = Math.max(node.width, below.length * PORT_GAP);
   }
   const { width, height } = layOut(nodes, edges);
   assignPorts(edges.filter((edge) => edge.lanes));

@@ -172,7 +172,11 @@ const compilationName = ({ id, osrBci }) =>
 
 function inlineTree(inlined) {
   if (!inlined?.length)
-    return note(inlined ? "Its debug information names no inlined method." : "Its inline tree cannot be read.");
+    return note(
+      inlined
+        ? "Its debug information names no inlined method."
+        : "Its inline tree cannot be read.",
+    );
   const callee = ([depth, bci, id]) =>
     h(
       "div.callee",

@@ -1,7 +1,7 @@
 // The code cache as a treemap: packages, then a package's classes, with a tile for each nmethod.
 
 const GROUP_HEAD = 18; // pixels
-const SMALLEST_TILE = 200; // square pixels; smaller nmethods share a tile
+const SMALLEST_TILE = 100; // square pixels; smaller nmethods share a tile
 
 const packageOf = ({ holder }) =>
   holder.slice(0, Math.max(holder.lastIndexOf("."), 0)) || "(no package)";
@@ -17,7 +17,7 @@ const KINDS = {
 };
 
 function treemap() {
-  const [area, path] = [h("div.treemap"), h("div.path")];
+  const [path, area, legend] = [h("div.path"), h("div.treemap"), h("div.legend")];
   let chosen = null; // the package that fills the map
 
   function draw(name) {
@@ -29,16 +29,24 @@ function treemap() {
       area,
       boxes.map((box) => drawGroup(box, name === null && draw)),
     );
+    fill(legend, weighed(shown, codeKind).map(legendEntry));
     const back = h("button", { onclick: () => draw(null) }, "← All packages");
-    fill(path, name === null ? note("Click a package to enlarge it.") : [back, h("code", name)]);
+    fill(
+      path,
+      name === null
+        ? note(
+            "Compiled code by package; click one to enlarge it. A striped tile is many small methods.",
+          )
+        : [back, h("code", name)],
+    );
   }
 
   new ResizeObserver(() => draw(chosen)).observe(area);
-  const legend = weighed(nmethods, codeKind).map(({ name, bytes }) =>
-    h("span", h(`i.${name}`), KINDS[name] ?? name, " ", h("span.faint", size(bytes))),
-  );
-  return [h("div.controls", path, h("div.legend", legend)), area];
+  return [path, area, legend];
 }
+
+const legendEntry = ({ name, bytes }) =>
+  h("span", h(`i.${name}`), KINDS[name] ?? name, " ", h("span.faint", size(bytes)));
 
 /** Groups of nmethods, largest first. */
 function weighed(codes, nameOf) {
@@ -57,7 +65,7 @@ const placed = ({ x, y, width, height }) => ({
 /** With `enlarge`, a click anywhere in the group calls it. Without, each tile is a link. */
 function drawGroup(box, enlarge) {
   const { name, members, bytes } = box.item;
-  const head = box.width > 50 && box.height > 2 * GROUP_HEAD ? GROUP_HEAD : 0;
+  const head = box.width > 70 && box.height > 2 * GROUP_HEAD ? GROUP_HEAD : 0;
   const [width, height] = [box.width, box.height - head];
   const least = (SMALLEST_TILE * bytes) / (width * height);
   const tiles = [
@@ -79,7 +87,10 @@ function drawGroup(box, enlarge) {
 function drawTile(box, isLink) {
   const { item } = box;
   const style = placed(box);
-  if (item.members) return h(`span.tile.${item.name}`, { style });
+  if (item.members) {
+    const title = `${plural(item.members.length, "small nmethod")}: ${size(item.bytes)}`;
+    return h(`span.tile.several.${item.name}`, { style, title });
+  }
   const { method } = item;
   const text = box.width > 44 && box.height > 16 && method.name;
   const title = visible(`${method.label}: tier ${item.tier}, ${size(item.bytes)}`);
