@@ -1,8 +1,10 @@
 """What can go wrong. An error ends a query and carries its remedy; a warning rides beside one."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+
+_MAX_LISTED = 20
 
 
 class SaError(Exception):
@@ -69,6 +71,14 @@ def notice(message: str) -> None:
 
 def incomplete(message: str) -> None:
     warnings.warn(message, Incomplete, stacklevel=2)
+
+
+def incomplete_each(problems: Sequence[str], rest: str) -> None:
+    """Report the first few of many losses, and count the rest: "12 more {rest}"."""
+    for problem in problems[:_MAX_LISTED]:
+        incomplete(problem)
+    if len(problems) > _MAX_LISTED:
+        incomplete(f"{len(problems) - _MAX_LISTED:,} more {rest}")
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from sa.analysis.operands import Operands, SymbolTexts
 from sa.analysis.records import paired_records
 from sa.analysis.sites import SeenType, Site, SiteDecoder
 from sa.analysis.traps import Trap, method_traps, reasons
-from sa.errors import Damaged, incomplete
+from sa.errors import Damaged, incomplete_each
 from sa.hotspot.layouts.profiles import HANDLER_ENTERED_FLAG
 from sa.hotspot.vm import HotSpot
 from sa.oops.bytecodes import Instruction, instruction_at
@@ -18,7 +18,6 @@ from sa.oops.method_data import Kind, MethodData
 from sa.oops.search import MethodName, read_methods
 from sa.runtime.counts import CountReader, MethodCounts, counter_bits
 
-_MAX_WARNINGS = 20
 _WITHOUT_MEMBER = (Kind.BRANCH, Kind.JUMP)
 
 
@@ -96,10 +95,7 @@ def heat(counts: MethodCounts) -> int:
 
 def warn_of_losses(methods: Iterable[MethodProfile]) -> None:
     problems = [f"in the profile of {each}, {what}" for each in methods for what in each.lost]
-    for problem in problems[:_MAX_WARNINGS]:
-        incomplete(problem)
-    if len(problems) > _MAX_WARNINGS:
-        incomplete(f"{len(problems) - _MAX_WARNINGS} more profile records are missing")
+    incomplete_each(problems, "profile records are missing")
 
 
 class ProfileReader:

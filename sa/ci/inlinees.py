@@ -6,7 +6,6 @@ inlined, and its profile says to what.
 """
 
 import re
-import struct
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 
@@ -14,6 +13,7 @@ from sa.ci.bodies import Body, Call, shape_of
 from sa.ci.linker import Linker
 from sa.ci.replay_data import C2_TIER, Inlinee
 from sa.code.blob import NMethod
+from sa.code.calls import call_scopes
 from sa.code.scopes import DebugInfo, InlineNode
 from sa.errors import bounded
 from sa.oops.method import ACC_ABSTRACT, ACC_NATIVE, Method
@@ -22,7 +22,6 @@ _MAX_INFERRED_DEPTH = 12  # below the last inlinee that has a scope
 _SMALL = 35  # bytes of bytecode
 _MAX_GUESSES = 1
 _MAX_INLINEES = 20_000
-_HANDLER = struct.Struct("<3i")  # a table starts with one of these: its length, and the call's pc
 # The compiler knows these methods by an intrinsic id, and yet parses their bytecodes.
 _PARSED_INTRINSICS = re.compile(
     r"java/lang/(invoke/|StringBu|\w+\.(<init>|valueOf|toString|[a-z]+Value)$)"
@@ -66,18 +65,11 @@ class _Recovery:
         ]
 
     def _call_sites(self, debug: DebugInfo) -> Iterator[tuple[InlineNode, int]]:
-        """Where C2's code calls out and comes back. A trap has a scope too, but no handlers."""
-        nmethod = debug.nmethod
-        table = nmethod.read_section(nmethod.handler_section)
-        at = 0
-        while at + _HANDLER.size <= len(table):
-            handlers, offset, _ = _HANDLER.unpack_from(table, at)
-            at += (1 + bounded(handlers, len(table), "a call's number of handlers")) * _HANDLER.size
-            if desc := debug.pc_desc_at(nmethod.code_begin + offset):
-                node, chain = self._root, debug.scope(desc.scope_offset).chain()
-                for caller, callee in pairwise(reversed(chain)):
-                    node = node.child(caller.bci, callee.method_address)
-                yield node, chain[0].bci
+        for scope in call_scopes(debug):
+            node = self._root
+            for caller, callee in pairwise(reversed(scope.chain())):
+                node = node.child(caller.bci, callee.method_address)
+            yield node, scope.bci
 
     def _complete(self, node: InlineNode, callers: tuple[Method, ...], guesses: int = 0) -> None:
         """`guesses` counts the calls with several candidates since the last certain inlinee."""

@@ -11,7 +11,7 @@ from sa.oops.constant_pool import ConstantPool
 from sa.oops.klass import InstanceKlass, Klass
 from sa.oops.loaders import loaded_classes
 from sa.oops.method import ACC_ABSTRACT, Method
-from sa.oops.search import declared_methods
+from sa.oops.method_names import declared_methods
 from sa.oops.symbol import symbol_texts
 
 

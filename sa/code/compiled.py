@@ -7,12 +7,10 @@ from sa.code.blob import NMethod
 from sa.code.cache import HeapBlock, blob_at, nmethods
 from sa.code.prologue import Prologue, read_prologue
 from sa.code.scopes import DebugInfo, InlineNode
-from sa.errors import Damaged, NoMatch, incomplete
+from sa.errors import Damaged, NoMatch, incomplete_each
 from sa.hotspot.vm import HotSpot
 from sa.oops.method_names import method_names
 from sa.oops.search import MethodName, find_methods
-
-_MAX_WARNINGS = 20
 
 
 class InlinedMethod(NamedTuple):
@@ -100,10 +98,7 @@ def describe(vm: HotSpot, found: list[NMethod], *, inlined: bool = True) -> list
     if vm.target.is_live:
         described = reader.without_freed(described)
     problems = list(reader.problems.values())
-    for problem in problems[:_MAX_WARNINGS]:
-        incomplete(problem)
-    if len(problems) > _MAX_WARNINGS:
-        incomplete(f"{len(problems) - _MAX_WARNINGS} more nmethods are missing in whole or part")
+    incomplete_each(problems, "nmethods are missing in whole or part")
     return sorted(described, key=lambda each: each.id)
 
 

@@ -2,35 +2,63 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from operator import itemgetter
+from typing import NamedTuple
 
 from sa.errors import Damaged
 from sa.hotspot.vm import HotSpot
 from sa.oops.constant_pool import ConstantPool
 from sa.oops.klass import InstanceKlass, Klass
 from sa.oops.method import ConstMethod, Method
-from sa.oops.search import MethodName
 from sa.oops.symbol import symbol_texts
 from sa.target.memory import WORD, Row
+
+
+class MethodName(NamedTuple):
+    """A method by its names, which stay good after the VM has moved on."""
+
+    class_name: str  # as `Class.getName()` gives it
+    name: str
+    signature: str
+    address: int  # of its Method
+
+    def __str__(self) -> str:
+        return f"{self.class_name}.{self.name}{self.signature}"
+
+    @classmethod
+    def of(cls, method: Method) -> "MethodName":
+        return cls(method.class_name, method.name, method.signature, method.address)
 
 
 def method_names(vm: HotSpot, addresses: Iterable[int]) -> dict[int, MethodName]:
     """By address. A method whose names cannot be read is left out."""
     methods = sorted(set(addresses))
+    rows = name_rows(vm, methods)
+    class_names = _holder_names(vm, list({row[0] for row in rows}))
+    return {
+        address: MethodName(class_names[pool], name, signature, address)
+        for address, (pool, name, signature) in zip(methods, rows, strict=True)
+        if pool in class_names and name and signature and signature[0] == "("
+    }
+
+
+def declared_methods(klass: InstanceKlass) -> dict[tuple[str | None, str | None], int]:
+    """The addresses of a class's own methods, by name and signature."""
+    addresses = klass.method_addresses
+    return {row[1:]: at for row, at in zip(name_rows(klass.vm, addresses), addresses, strict=True)}
+
+
+def name_rows(vm: HotSpot, methods: Iterable[int]) -> list[tuple[int, str | None, str | None]]:
+    """Each method's constant pool, name and signature; 0 and None where they cannot be read."""
     consts = _first(Method.rows(vm, methods, Method.const))
     wanted = (ConstMethod.constants, ConstMethod.name_index, ConstMethod.signature_index)
     rows = [row or (0, 0, 0) for row in ConstMethod.rows(vm, consts, *wanted)]
-    class_names = _holder_names(vm, list({row[0] for row in rows}))
     header = ConstantPool.sizeof(vm)
-    slots = [pool and pool + header + 8 * index for pool, *indexes in rows for index in indexes]
+    slots = [pool and pool + header + 8 * name for pool, name, _ in rows]
+    slots += [pool and pool + header + 8 * signature for pool, _, signature in rows]
     symbols = _first(vm.target.unpack_each(WORD, slots))
     texts = list(map(symbol_texts(vm, symbols).get, symbols))
-    return {
-        address: MethodName(class_names[row[0]], name, signature, address)
-        for address, row, name, signature in zip(
-            methods, rows, texts[::2], texts[1::2], strict=True
-        )
-        if row[0] in class_names and name and signature and signature[0] == "("
-    }
+    return list(zip(map(itemgetter(0), rows), texts, texts[len(rows) :], strict=False))
 
 
 def _holder_names(vm: HotSpot, pools: list[int]) -> dict[int, str]:

@@ -4,35 +4,19 @@ from collections.abc import Callable, Iterator
 from itertools import compress
 from typing import Generic, NamedTuple, TypeVar
 
-from sa.errors import Damaged, incomplete
+from sa.errors import Damaged, incomplete_each
 from sa.hotspot.vm import HotSpot
-from sa.oops.constant_pool import ConstantPool
 from sa.oops.klass import InstanceKlass, Klass
 from sa.oops.loaders import loaded_classes, still_loaded
-from sa.oops.method import ConstMethod, Method
+from sa.oops.method import Method
+from sa.oops.method_names import MethodName, name_rows
 from sa.oops.symbol import symbol_texts
 from sa.patterns import Matcher, MethodPattern
-from sa.target.memory import WORD
+
+__all__ = ["MethodName", "find_methods", "map_methods", "read_methods"]
 
 T = TypeVar("T")
 _BATCH = 20_000  # methods; what is read for one batch is dropped before the next
-_MAX_WARNINGS = 20
-
-
-class MethodName(NamedTuple):
-    """A method by its names, which stay good after the VM has moved on."""
-
-    class_name: str  # as `Class.getName()` gives it
-    name: str
-    signature: str
-    address: int  # of its Method
-
-    def __str__(self) -> str:
-        return f"{self.class_name}.{self.name}{self.signature}"
-
-    @classmethod
-    def of(cls, method: Method) -> "MethodName":
-        return cls(method.class_name, method.name, method.signature, method.address)
 
 
 # Takes a batch of methods, and gives for each a result, None to leave it out, or the damage met.
@@ -82,41 +66,10 @@ def read_methods(
             walk.visit(again)
             walk.forget(suspect - still_loaded(vm, again))
     problems = [problem for each in walk.damage.values() for problem in each]
-    for problem in problems[:_MAX_WARNINGS]:
-        incomplete(problem)
-    if len(problems) > _MAX_WARNINGS:
-        incomplete(f"{len(problems) - _MAX_WARNINGS} more classes or methods are missing")
+    incomplete_each(problems, "classes or methods are missing")
     if wanted and not walk.matched:
         raise wanted.no_match(method[:3] for method in find_methods(vm))
     return [result for each in walk.results.values() for result in each]
-
-
-def declared_methods(klass: InstanceKlass) -> dict[tuple[str | None, str | None], int]:
-    """The addresses of a class's own methods, by name and signature."""
-    addresses = klass.method_addresses
-    return dict(zip(_names(klass.vm, [(klass, addresses)]), addresses, strict=True))
-
-
-def _names(
-    vm: HotSpot, classes: list[tuple[InstanceKlass, tuple[int, ...]]]
-) -> list[tuple[str | None, str | None]]:
-    """The name and signature of each method of each class, in order; None where unreadable."""
-    addresses = [address for _, methods in classes for address in methods]
-    pools = [
-        pool
-        for klass, methods in classes
-        for pool in [klass.raw(InstanceKlass.constants)] * len(methods)
-    ]
-    consts = [row[0] if row else 0 for row in Method.rows(vm, addresses, Method.const)]
-    wanted = (ConstMethod.constants, ConstMethod.name_index, ConstMethod.signature_index)
-    header = ConstantPool.sizeof(vm)
-    slots: list[int] = []
-    for pool, row in zip(pools, ConstMethod.rows(vm, consts, *wanted), strict=True):
-        first = pool + header
-        slots += (first + 8 * row[1], first + 8 * row[2]) if row and row[0] == pool else (0, 0)
-    symbols = [row[0] if row else 0 for row in vm.target.unpack_each(WORD, slots)]
-    texts = list(map(symbol_texts(vm, symbols).get, symbols))
-    return list(zip(texts[::2], texts[1::2], strict=True))
 
 
 class _Holder(NamedTuple):
@@ -174,14 +127,15 @@ class _Walk(Generic[T]):
         if self._sieve:
             keep = iter(self._sieve([address for each in holders for address in each.methods]))
             holders = [h._replace(methods=tuple(compress(h.methods, keep))) for h in holders]
-        names = iter(_names(self._vm, [(each.klass, each.methods) for each in holders]))
+        names = iter(name_rows(self._vm, [at for each in holders for at in each.methods]))
         methods: list[MethodName] = []
         owners: list[InstanceKlass] = []
         for klass, class_name, accepts, addresses in holders:
             self.results[klass.address] = []
             found = []
-            for address, (name, signature) in zip(addresses, names, strict=False):
-                if not name or not signature or signature[0] != "(":
+            its_pool = klass.raw(InstanceKlass.constants)
+            for address, (pool, name, signature) in zip(addresses, names, strict=False):
+                if pool != its_pool or not name or not signature or signature[0] != "(":
                     self._lose(klass, f"a method of {class_name}", "its name cannot be read")
                 elif accepts is None or accepts(name):
                     found.append(MethodName(class_name, name, signature, address))
