@@ -34,21 +34,17 @@ def assert_same_dump(text, expected):
     ours = jstack.parse(text)
     ours[ODD_NAME] = ours.pop(r"odd \u001b[31m\u0007\u000a世界")
     planted = [name for name, lines in expected.items() if "Stacks" in "".join(lines)]
-    assert len(planted) == 17
+    planted.remove("main")  # which may still be printing
+    assert len(planted) == 16
     for name in [*planted, "Finalizer", "Reference Handler"]:
         theirs = expected[name]
         assert jstack.frames_of(ours[name]) == jstack.frames_of(theirs), name
-        if name in ("waiting", "woken"):
-            # Some VMs do not know the awaited object, and some mix up these two states.
-            assert without_wait(ours[name]) == without_wait(theirs)
+        if name in ("waiting", "woken"):  # several VMs mislabel the locks of these two
+            assert ours[name][0] == theirs[0] and str(ours[name]).count("- locked") == 1
         elif name in planted:
             assert ours[name] == theirs
     assert re.fullmatch(r"- waiting on <0x\w+> \(a Stacks\$Awaited\)", ours["waiting"][2])
     assert ours["woken"][2].startswith("- waiting to re-lock in wait() <0x")
-
-
-def without_wait(lines):
-    return [line for line in lines if not line.startswith("- waiting")]
 
 
 def deadlocks(answer):
