@@ -52,7 +52,7 @@ def copy_continuation(virtual_thread: JavaObject) -> Continuation | None:
     continuation = virtual_thread.ref("cont") if virtual_thread.has("cont") else None
     if continuation is None:
         return None
-    base = [*continuation.klass.lineage()][-2]
+    base = [*continuation.klass.lineage()][-2:][0]  # the one just below Object
     chunks: list[Chunk] = []
     chunk = continuation.ref("tail")
     for _ in range(_MAX_CHUNKS):

@@ -107,7 +107,9 @@ class NativeFrames:
 
     def _stub(self, pc: int) -> NativeFrame:
         if (pc, True) not in self._named:
-            place = code_place(self._sites.vm, pc)
+            place = None
+            with suppress(Damaged):  # its address will do
+                place = code_place(self._sites.vm, pc)
             name, offset = (place.name, place.offset) if place else (None, None)
             if pc == self._sites.entry_return:
                 name, offset = "StubRoutines::call_stub", None

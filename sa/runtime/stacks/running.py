@@ -96,7 +96,7 @@ class _Search:
             yield from self._settled([], caller)
             return
         frame = self._walker.frame_at(
-            cpu.stack, Position(sites.interpreter[0], self._caught.sp, fp)
+            cpu.stack, Position(sites.interpreter.start, self._caught.sp, fp)
         )
         if fp == self._caught.fp and self._caught.pc in sites.interpreter:
             # The frame has the bytecode of the last call, and a register the present one.
@@ -132,13 +132,15 @@ class _Search:
             return sites.in_method(code, 0)
         # With -XX:+DebugNonSafepoints, the end of each stretch of code has a description.
         exact = debug.pc_desc_at(cpu.pc + (not cpu.after_call), or_next=True)
-        if exact and code.range[0] + exact.pc_offset not in code.oop_maps:
+        if exact and code.range.start + exact.pc_offset not in code.oop_maps:
             return sites.in_scopes(code, debug.scope(exact.scope_offset).chain(), exact)
         stops = [debug.pc_desc_at(path.cpu.pc) for path in found if path.end == End.STOP]
         descs = [desc for desc in stops if desc]
         chains = [debug.scope(desc.scope_offset).chain() for desc in descs]
         if not chains:
-            before = [each for each in debug.pc_descs if each.pc_offset <= cpu.pc - code.range[0]]
+            before = [
+                each for each in debug.pc_descs if each.pc_offset <= cpu.pc - code.range.start
+            ]
             outermost = debug.scope(before[-1].scope_offset).chain()[-1] if before else None
             return sites.in_method(code, max(outermost.bci, 0) if outermost else None)
         depth = _shared_depth(chains) if len(chains) == len(found) else 1

@@ -3,11 +3,13 @@
 import re
 from typing import NamedTuple
 
-from sa.oops.bytecodes import Instruction, instruction_at
+from sa.errors import bounded
+from sa.oops.bytecodes import NAMES, Instruction, instruction_at
 from sa.oops.method import Method
 from sa.patterns import parameter_types
 
 UNSET = "-"
+_MAX_CELLS = 1 << 27
 _STORE = re.compile(r"([ilfda])store(?:_(\d))?")
 _KINDS = {"i": "I", "l": "J-", "f": "F", "d": "D-", "a": "L"}
 _OF_DESCRIPTOR = {"J": "J-", "D": "D-", "F": "F", "L": "L", "[": "L"}
@@ -35,6 +37,11 @@ def slot_kinds(method: Method) -> dict[int, str]:
 
     These are the slots that the collector keeps up to date. Any other may hold a stale reference.
     """
+    bounded(
+        method.const.max_locals * method.const.code_size,
+        _MAX_CELLS,
+        "a method's slots by bytecodes",
+    )
     parameters = (_OF_DESCRIPTOR.get(each[0], "I") for each in parameter_types(method.signature))
     at_entry = ("" if method.is_static else "L") + "".join(parameters)
     kinds = {0: at_entry.ljust(method.const.max_locals, UNSET)}
@@ -64,7 +71,7 @@ def slot_kinds(method: Method) -> dict[int, str]:
 def _after(instruction: Instruction, state: str) -> str:
     name, operands = instruction.name, instruction.operands
     if name == "wide":
-        name, operands = instruction._replace(opcode=operands[0]).name, operands[1:]
+        name, operands = NAMES[bounded(operands[0], len(NAMES) - 1, "an opcode")], operands[1:]
     if not (store := _STORE.fullmatch(name)):
         return state
     slot, kind = int(store[2]) if store[2] else int.from_bytes(operands), _KINDS[store[1]]
