@@ -35,7 +35,7 @@ def test_counters_equal_jcmd(java):
     ours = {each["name"]: each for each in sa_json("perf", java.pid)["counters"]}
     real = [name for name in theirs if not name.startswith("sun.perfdata.")]  # jcmd adds these
     constants = {name for name in real if ours[name]["variability"] == "constant"}
-    assert len(constants) > 50
+    assert {"sun.os.hrt.frequency", "sun.rt.javaCommand", "sun.gc.policy.name"} <= constants
     assert all(str(ours[name]["value"]) == theirs[name].strip('"') for name in constants)
     loaded = ours["java.cls.loadedClasses"]
     assert loaded["unit"] == "events" and loaded["value"] >= int(theirs["java.cls.loadedClasses"])
