@@ -7,6 +7,7 @@ from sa.errors import Damaged, bounded
 from sa.hotspot.containers import metadata_array
 from sa.oops.constant_pool import ConstantPool, MemberRef, Tag
 from sa.oops.symbol import Symbol, symbol_texts
+from sa.oops.utf8 import encode_modified_utf8
 
 _MAX_ENTRIES = 0xFFFF
 _ONE_INDEX = struct.Struct(">BH").pack
@@ -14,7 +15,8 @@ _TWO_INDEXES = struct.Struct(">BHH").pack
 _PAIR_TAGS = frozenset(
     map(int, (Tag.FIELDREF, Tag.METHODREF, Tag.INTERFACE_METHODREF, Tag.NAME_AND_TYPE))
 ) | {Tag.DYNAMIC.value, Tag.INVOKE_DYNAMIC.value}
-_EMPTY_TEXT = _ONE_INDEX(Tag.UTF8, 0)
+_UTF8 = Tag.UTF8.value  # a plain int is quicker in the loops
+_EMPTY_TEXT = _ONE_INDEX(_UTF8, 0)
 
 
 def u2(*values: int) -> bytes:
@@ -32,8 +34,7 @@ class PoolWriter:
         self.tags = pool.file_tags
         vm = pool.vm
         slots = vm.target.array(pool.address + pool.sizeof(vm), "Q", len(self.tags))
-        utf8 = Tag.UTF8.value
-        text_indexes = [index for index, tag in enumerate(self.tags) if tag == utf8]
+        text_indexes = [index for index, tag in enumerate(self.tags) if tag == _UTF8]
         by_symbol = symbol_texts(vm, [slots[index] for index in text_indexes])
         # Slots that the VM reserved and did not use become empty texts.
         self._entries = [b"", *[_EMPTY_TEXT] * (len(slots) - 1)]
@@ -101,12 +102,12 @@ class PoolWriter:
         return bounded(len(self._entries), _MAX_ENTRIES, "the size of the constant pool") - 1
 
     def _convert(self, slots: Sequence[int], by_symbol: dict[int, str]) -> None:
-        entries, utf8 = self._entries, Tag.UTF8.value
+        entries = self._entries
         for index, tag in enumerate(self.tags):
             if tag in _PAIR_TAGS:
                 slot = slots[index]
                 entries[index] = _TWO_INDEXES(tag, slot & 0xFFFF, slot >> 16 & 0xFFFF)
-            elif tag and tag != utf8:
+            elif tag and tag != _UTF8:
                 entries[index] = self._rare_entry(index, tag, slots[index], by_symbol)
 
     def _rare_entry(self, index: int, tag: int, slot: int, by_symbol: dict[int, str]) -> bytes:
@@ -139,10 +140,5 @@ class PoolWriter:
 
 
 def _text_entry(text: str) -> bytes:
-    if text.isascii():
-        data = text.encode()
-    else:  # modified UTF-8 encodes each half of a surrogate pair by itself
-        units = memoryview(text.encode("utf-16-le", "surrogatepass")).cast("H")
-        data = "".join(map(chr, units)).encode("utf-8", "surrogatepass")
-    data = data.replace(b"\0", b"\xc0\x80")
-    return _ONE_INDEX(1, len(data)) + data
+    data = encode_modified_utf8(text)
+    return _ONE_INDEX(_UTF8, len(data)) + data
