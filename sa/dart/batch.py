@@ -35,8 +35,7 @@ def read_batch(memory: Memory, starts: Integers, sizes: Integers | int) -> Batch
     stops = np.append(firsts[1:], len(starts))
     lows, highs = starts[firsts], reach[stops - 1]
     bounded(int(np.sum(highs - lows)), MAX_BYTES, "the size of the VM's metadata")
-    runs = zip(firsts.tolist(), stops.tolist(), lows.tolist(), highs.tolist(), strict=True)
-    pending = list(runs)
+    pending = np.column_stack([firsts, stops, lows, highs]).tolist()
     parts, size = [], 0
     while pending:
         first, stop, low, high = pending.pop()

@@ -1,12 +1,14 @@
 """Every function of an isolate group, with its name and counters."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from functools import partial
 from itertools import chain, repeat
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from sa.dart.batch import Integers
 from sa.dart.groups import IsolateGroup
 from sa.dart.heap import Heap
 from sa.dart.positions import Source, sources
@@ -25,6 +27,9 @@ from sa.dart.records import (
 
 _TOP_LEVEL = "::"
 _MAX_NESTING = 100
+_BEYOND_ANY_KEY = (1 << 63) - 1
+
+_Objects = NDArray[np.object_]
 
 
 class DartFunction(NamedTuple):
@@ -72,18 +77,15 @@ class _Owner(NamedTuple):
 class _Columns(NamedTuple):
     """Functions field by field. Each name but the first is that of a field of `Function`."""
 
-    pointer: list[int]
-    name: list[int]
-    owner: list[int]
-    data: list[int]
-    code: list[int]
-    token_position: list[int]
-    kind_tag: list[int]
-    usage_counter: list[int]
-    deoptimization_counter: list[int]
-
-
-_NO_OWNER = _Owner("", "", Source(None))
+    pointer: Integers
+    name: Integers
+    owner: Integers
+    data: Integers
+    code: Integers
+    token_position: Integers
+    kind_tag: Integers
+    usage_counter: Integers
+    deoptimization_counter: Integers
 
 
 class FunctionTable:
@@ -92,99 +94,102 @@ class FunctionTable:
     def __init__(self, heap: Heap, group: IsolateGroup, kinds: list[str]) -> None:
         """`kinds` has the names of the kinds of function, by number."""
         self._heap = heap
-        raw = _all_functions(heap)
-        self._owners = _owners(heap, set(raw.owner))
-        owners = [self._owners.get(owner, _NO_OWNER) for owner in raw.owner]
-        mask, known = heap.vm.types.constant("Function::kKindMask"), dict(enumerate(kinds))
-        kind_names = [known.get(tag & mask) for tag in raw.kind_tag]
-        names = _names(heap, raw, kind_names)
-        states = heap.follow(Code, raw.code, Code.state_bits)
-        state = np.array([states.get(code, -1) for code in raw.code], np.int64)
-        is_optimized = state & ~heap.vm.types.constant("Code::kAllButOptimized") != 0
-        is_forced = state & ~heap.vm.types.constant("Code::kAllButForced") != 0
+        raw, constant = _all_functions(heap), heap.vm.types.constant
+        self._owners = owners = _owners(heap, set(raw.owner.tolist()))
+        kind = _look_up(dict(enumerate(kinds)), raw.kind_tag & constant("Function::kKindMask"))
+        name = _names(heap, raw, kind)
+        library = _look_up({at: owner.library for at, owner in owners.items()}, raw.owner)
+        state = _look_up(heap.follow(Code, raw.code, Code.state_bits), raw.code, -1).astype(int)
+        is_optimized = state & ~constant("Code::kAllButOptimized") != 0
+        is_forced = state & ~constant("Code::kAllButForced") != 0
+
+        is_sound = (state >= 0) & name.astype(bool) & kind.astype(bool) & library.astype(bool)
+        heap.lost += len(is_sound) - int(is_sound.sum())
+        # Optimizing resets the usage counter. Intrinsics are optimized however cold they are.
+        got_hot = is_optimized & ~is_forced | (raw.deoptimization_counter > 0)
+        order = np.lexsort((-raw.usage_counter, ~got_hot))
+        order = order[is_sound[order]]
+
+        owned = [owners[at] for at in raw.owner[order].tolist()]
+        files = [owner.source for owner in owned]
         rows = zip(
-            [owner.library for owner in owners],
-            [owner.class_name for owner in owners],
-            names,
-            kind_names,
-            [owner.source.url for owner in owners],
-            map(Source.line_of, [owner.source for owner in owners], raw.token_position),
-            raw.usage_counter,
-            raw.deoptimization_counter,
-            is_optimized.tolist(),
+            library[order].tolist(),
+            [owner.class_name for owner in owned],
+            name[order].tolist(),
+            kind[order].tolist(),
+            [file.url for file in files],
+            map(Source.line_of, files, raw.token_position[order].tolist()),
+            raw.usage_counter[order].tolist(),
+            raw.deoptimization_counter[order].tolist(),
+            is_optimized[order].tolist(),
             repeat(group),
         )
         self.functions = list(map(partial(tuple.__new__, DartFunction), rows))
-        self._pointers = raw.pointer
-
-        is_sound = state >= 0
-        for column in (names, kind_names, [owner.library for owner in owners]):
-            is_sound &= np.fromiter(map(bool, column), bool)
-        heap.lost += len(is_sound) - int(is_sound.sum())
-        # Optimizing resets the usage counter. Intrinsics are optimized however cold they are.
-        got_hot = is_optimized & ~is_forced | (np.array(raw.deoptimization_counter) > 0)
-        order = np.lexsort((-np.array(raw.usage_counter, np.int64), ~got_hot))
-        self.narrow(order[is_sound[order]].tolist())
+        self._pointers = raw.pointer[order]
 
     def narrow(self, indexes: list[int]) -> None:
         self.functions = [self.functions[index] for index in indexes]
-        self._pointers = [self._pointers[index] for index in indexes]
+        self._pointers = self._pointers[indexes]
 
     def with_pointers(self) -> list[Found]:
         fields = Function.owner, Function.ic_data_array, Function.unoptimized_code, Function.code
         rows = self._heap.load(Function, self._pointers, *fields)
         return [
             Found(function, at, self._owners[row[0]].source, *row[1:])
-            for function, at in zip(self.functions, self._pointers, strict=True)
+            for function, at in zip(self.functions, self._pointers.tolist(), strict=True)
             if (row := rows.get(at)) and row[0] in self._owners
         ]
 
 
-def _elements(heap: Heap, arrays: Iterable[int]) -> Iterable[int]:
-    return chain.from_iterable(heap.arrays(arrays).values())
-
-
-def listed_functions(heap: Heap) -> list[int]:
+def listed_functions(heap: Heap) -> Integers:
     """Members, initializers of variables, dispatchers that the VM made, and closures."""
     classes = filter(None, chain(*heap.class_table()))
-    rows = heap.load(Class, classes, Class.functions, Class.fields, Class.dispatchers).values()
-    variables = _elements(heap, (fields for _, fields, _ in rows))
-    closures = ObjectStore(heap.vm, heap.group.object_store).closure_functions
-    return [
-        *_elements(heap, (functions for functions, _, _ in rows)),
-        *heap.follow(Variable, variables, Variable.initializer).values(),
-        *heap.only(Function, _elements(heap, (dispatchers for _, _, dispatchers in rows))),
-        *_elements(heap, heap.follow(GrowableArray, [closures], GrowableArray.data).values()),
-    ]
+    fields = Class.functions, Class.fields, Class.dispatchers
+    _, members, variables, dispatchers = heap.columns(Class, classes, *fields)
+    _, initializers = heap.columns(Variable, heap.elements(variables), Variable.initializer)
+    store = ObjectStore(heap.vm, heap.group.object_store)
+    _, closures = heap.columns(GrowableArray, [store.closure_functions], GrowableArray.data)
+    made = heap.only(Function, heap.elements(dispatchers))
+    return np.concatenate([heap.elements(members), initializers, made, heap.elements(closures)])
 
 
 def _all_functions(heap: Heap) -> _Columns:
     fields = [getattr(Function, name) for name in _Columns._fields[1:]]
     listed = _Columns(*heap.columns(Function, listed_functions(heap), *fields))
     # A function holds its tear-off as its data, or, if it is native, in an array there.
-    data = set(listed.data)
-    held = heap.only(Function, chain(data, _elements(heap, heap.only(Array, data))))
-    tear_offs = heap.columns(Function, set(held).difference(listed.pointer), *fields)
-    return _Columns(*map(list.__add__, listed, tear_offs))
+    in_arrays = heap.elements(heap.only(Array, listed.data))
+    held = heap.only(Function, np.concatenate([listed.data, in_arrays]))
+    tear_offs = heap.columns(Function, np.setdiff1d(held, listed.pointer, True), *fields)
+    return _Columns(*map(np.concatenate, zip(listed, tear_offs, strict=True)))
 
 
-def _names(heap: Heap, raw: _Columns, kinds: list[str | None]) -> list[str | None]:
+def _look_up(table: Mapping[int, object], keys: Integers, absent: object = None) -> _Objects:
+    """`table.get(key, absent)` for each key."""
+    known = np.fromiter(chain(table, [_BEYOND_ANY_KEY]), np.int64)
+    values = np.fromiter(chain(table.values(), [absent]), object)
+    order = np.argsort(known)
+    places = order[np.searchsorted(known[order], keys)]
+    return values[np.where(known[places] == keys, places, -1)]
+
+
+def _names(heap: Heap, raw: _Columns, kind: _Objects) -> _Objects:
     """A closure is named after the functions around it, as in a stack trace."""
-    own = dict(zip(raw.pointer, map(heap.names(raw.name).get, raw.name), strict=True))
-    closures, full = {}, dict(own)
-    for at, kind, data in zip(raw.pointer, kinds, raw.data, strict=True):
-        if kind == "ClosureFunction":
-            closures[at] = data
-        elif kind == "ImplicitClosureFunction" and own[at]:
-            full[at] = f"{own[at]}.<tear-off>"
-    parents = heap.follow(ClosureData, closures.values(), ClosureData.parent_function)
-    for closure in closures:
-        at = closure
+    own = _look_up(heap.names(raw.name), raw.name)
+    full, is_named = own.copy(), own.astype(bool)
+    full[is_named & (kind == "ImplicitClosureFunction")] += ".<tear-off>"
+    closures = np.flatnonzero(is_named & (kind == "ClosureFunction"))
+    data = raw.data[closures]
+    pointers = _look_up(heap.follow(ClosureData, data, ClosureData.parent_function), data, 0)
+    candidates = np.flatnonzero(is_named & np.isin(raw.pointer, pointers.astype(int)))
+    indexes = dict(zip(raw.pointer[candidates].tolist(), candidates.tolist(), strict=True))
+    parents = dict(zip(closures.tolist(), map(indexes.get, pointers), strict=True))
+    for closure, parent in parents.items():
         for _ in range(_MAX_NESTING):
-            if at not in closures or not own.get(at := parents.get(closures[at], 0)):
+            if parent is None:
                 break
-            full[closure] = full[closure] and f"{own[at]}.{full[closure]}"
-    return list(full.values())
+            full[closure] = f"{own[parent]}.{full[closure]}"
+            parent = parents.get(parent)
+    return full
 
 
 def _owners(heap: Heap, pointers: set[int]) -> dict[int, _Owner]:

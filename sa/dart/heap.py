@@ -64,36 +64,40 @@ class Heap:
         found, class_ids = self._read(Object, _without_integers(pointers))
         return dict(zip(found.tolist(), class_ids.tolist(), strict=True))
 
-    def only(self, kind: type[Object], pointers: Iterable[int]) -> list[int]:
+    def only(self, kind: type[Object], pointers: Iterable[int]) -> Integers:
         """Those that are of this kind, where a field may hold several kinds."""
         found, class_ids = self._read(Object, _without_integers(pointers))
-        return list(found[class_ids == self.class_id(kind)].tolist())
+        return found.compress(class_ids == self.class_id(kind))
 
     def columns(
         self, kind: type[Object], pointers: Iterable[int], *fields: Field[Any]
-    ) -> list[list[int]]:
+    ) -> list[Integers]:
         """The pointers of the sound objects, then the values of each field in the same order."""
         found, _, *values = self._checked(kind, pointers, [self.class_id(kind)], *fields)
-        return [column.tolist() for column in (found, *values)]
+        return [found, *values]
 
     def load(
         self, kind: type[Object], pointers: Iterable[int], *fields: Field[Any]
     ) -> dict[int, Row]:
         """Some fields of each object."""
-        found, *values = self.columns(kind, pointers, *fields)
+        found, *values = (column.tolist() for column in self.columns(kind, pointers, *fields))
         return dict(zip(found, zip(*values, strict=True), strict=True))
 
     def follow(
         self, kind: type[Object], pointers: Iterable[int], field: Field[Any]
     ) -> dict[int, int]:
         """One field of each object."""
-        return dict(zip(*self.columns(kind, pointers, field), strict=True))
+        found, values = self.columns(kind, pointers, field)
+        return dict(zip(found.tolist(), values.tolist(), strict=True))
 
     def arrays(self, pointers: Iterable[int]) -> dict[int, list[int]]:
-        array = self.class_id(Array)
-        widths = {array: 8, array + 1: 8}  # the immutable kind comes next
-        contents = self.contents(Array, pointers, widths)
+        contents = self.contents(Array, pointers, self._array_widths())
         return {pointer: memoryview(data).cast("q").tolist() for pointer, _, data in contents}
+
+    def elements(self, arrays: Iterable[int]) -> Integers:
+        """Those of all these arrays together."""
+        contents = self.contents(Array, arrays, self._array_widths())
+        return np.frombuffer(b"".join([data for _, _, data in contents]), np.int64)
 
     def string_widths(self) -> dict[int, int]:
         string = self.class_id(String)
@@ -135,10 +139,14 @@ class Heap:
         pieces = [data[a:b] for a, b in zip(starts.tolist(), ends.tolist(), strict=True)]
         return zip(found.tolist(), width.tolist(), pieces, strict=True)
 
+    def _array_widths(self) -> dict[int, int]:
+        array = self.class_id(Array)
+        return {array: 8, array + 1: 8}  # the immutable kind comes next
+
     def _checked(
         self, kind: type[Object], pointers: Iterable[int], class_ids: list[int], *fields: Field[Any]
     ) -> list[Integers]:
-        columns = self._read(kind, np.fromiter(pointers, np.int64), *fields)
+        columns = self._read(kind, _as_array(pointers), *fields)
         return self._keep(np.isin(columns[1], class_ids), *columns)
 
     def _read(self, kind: type[Object], pointers: Integers, *fields: Field[Any]) -> list[Integers]:
@@ -159,6 +167,10 @@ class Heap:
         return [column[is_sound] for column in columns]
 
 
+def _as_array(words: Iterable[int]) -> Integers:
+    return words if isinstance(words, np.ndarray) else np.fromiter(words, np.int64)
+
+
 def _without_integers(words: Iterable[int]) -> Integers:
-    values = np.fromiter(words, np.int64)
+    values = _as_array(words)
     return values.compress(values & HEAP_TAG == 1)

@@ -31,7 +31,9 @@ def is_mapped_snapshot(vm: Image, mapping: Mapping, content: mmap) -> bool:
             (names, heap.string_widths()),
             (bodies, [heap.class_id(Instructions)]),
         ):
-            offsets = {at + to_offset for at in pointers if mapping.start <= at < mapping.end}
+            offsets = {
+                at + to_offset for at in pointers.tolist() if mapping.start <= at < mapping.end
+            }
             if headers := {content[offset : offset + 4] for offset in offsets}:
                 return all(int.from_bytes(each, "little") >> shift in class_ids for each in headers)
     return False

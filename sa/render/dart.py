@@ -49,7 +49,7 @@ def info_text(vm: DartVm) -> Iterator[Line]:
 
 
 def methods_json(functions: list[DartFunction]) -> dict[str, Any]:
-    return {"methods": list(map(_function_keys, functions))}
+    return {"methods": list(map(_counter_keys, functions))}
 
 
 def methods_text(functions: list[DartFunction], limit: int) -> Iterator[Line]:
@@ -172,12 +172,14 @@ def listings_text(listings: list[Listing]) -> Iterator[Line]:
 
 
 def _function_keys(function: DartFunction) -> dict[str, Any]:
+    return _counter_keys(function) | {"kind": function.kind, "script": function.script}
+
+
+def _counter_keys(function: DartFunction) -> dict[str, Any]:
     return {
         "library": function.library,
         "class": function.class_name,
         "name": function.name,
-        "kind": function.kind,
-        "script": function.script,
         "line": function.line,
         "usage": function.usage,
         "deoptimizations": function.deoptimizations,
