@@ -1,5 +1,7 @@
 """How the VM was started."""
 
+import re
+
 from sa.errors import bounded
 from sa.hotspot.vm import HotSpot
 
@@ -28,10 +30,8 @@ def java_command(vm: HotSpot) -> str | None:
 
 def main_of(command: str) -> str:
     """The main class or jar alone. The VM joins arguments by spaces, which a path may hold too."""
-    first = command.partition(" ")[0]
-    ends = [at + 4 for kind in (".jar", ".war") if (at := f"{command} ".find(f"{kind} ")) >= 0]
-    is_path = first.startswith(("/", "./", "../"))
-    return command[: min(ends)] if is_path and ends else first
+    spaced_jar = re.match(r"\.{0,2}/\S*(?: [^-/\s=][^\s=]*)*?\.[jw]ar(?= |$)", command)
+    return spaced_jar[0] if spaced_jar else command.partition(" ")[0]
 
 
 def collector_name(vm: HotSpot) -> str:

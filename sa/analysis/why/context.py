@@ -13,7 +13,7 @@ from sa.hotspot.vm import HotSpot
 from sa.oops.bytecodes import instruction_at
 from sa.oops.klass import InstanceKlass, Klass, klass_at
 from sa.oops.method import ACC_ABSTRACT, Method
-from sa.oops.search import MethodName, declared_methods
+from sa.oops.method_names import MethodName, declared_methods
 from sa.patterns import MethodPattern
 from sa.runtime.counts import CountReader, MethodCounts
 from sa.runtime.events import recent_events
