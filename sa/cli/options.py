@@ -13,7 +13,7 @@ PATTERN_HELP = (
 Target = Annotated[
     str, Argument(metavar="TARGET", help="A process id, or the path of a core file.")
 ]
-Pattern = Annotated[str | None, Argument(metavar="[PATTERN]", help=PATTERN_HELP)]
+Pattern = Annotated[str | None, Argument(metavar="PATTERN", help=PATTERN_HELP)]
 Limit = Annotated[
     int | None, Option("--limit", "-n", min=0, help="Show this many rows; 0 shows all.")
 ]

@@ -18,7 +18,7 @@ _HISTOGRAM_HELP = "Count the heap's objects, which pauses a live VM while they a
 def report(
     vm: Jvm,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The file to write.")],
-    pattern: Annotated[str | None, Argument(metavar="[PATTERN]", help=_PATTERN_HELP)] = None,
+    pattern: Annotated[str | None, Argument(metavar="PATTERN", help=_PATTERN_HELP)] = None,
     secrets: Annotated[bool, Option("--secrets", help=_SECRETS_HELP)] = False,
     histogram: Annotated[bool, Option(help=_HISTOGRAM_HELP)] = True,
     force: options.Force = False,

@@ -115,6 +115,7 @@ class Child:
     def kernel_core(self):
         """End the process with a core from the kernel."""
         self.process.send_signal(signal.SIGABRT)
+        self.process.wait(TIMEOUT)
         self.finish()
         return kernel_core_in(self.folder)
 
