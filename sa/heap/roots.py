@@ -87,6 +87,10 @@ class Roots:
     def _add(self, kind: RootKind, addresses: Iterable[int], *where: int) -> None:
         self.roots += (Root(kind, address, *where) for address in addresses if address)
 
+    @property
+    def has_broken_stack(self) -> bool:
+        return any(thread.problem for thread in self.threads if thread.address)
+
     def select(self, with_weak: bool) -> list[Root]:
         return [root for root in self.roots if with_weak or root.kind != RootKind.WEAK]
 

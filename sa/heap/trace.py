@@ -1,4 +1,4 @@
-"""Following references from the roots, breadth first."""
+"""Following references from the roots, a level of objects at a time."""
 
 from array import array
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ from sa.progress import report_progress
 
 _NARROW = 16  # for fewer objects than this, as along a linked list, plain Python is faster
 _BATCH = 1 << 16
-_PAGE_FAULT = 256  # bytes of the image that a visit makes resident, on average
+_PAGE_FAULT = 64  # bytes of the image that a reference makes resident, on average
 _JOB = "Following references"
 ROOT = -1
 
@@ -34,9 +34,16 @@ class Trace:
     def run(self, roots: Iterable[int], goal: int | None = None) -> None:
         """Mark all that the roots lead to, or stop once the object at place `goal` is marked."""
         addresses = np.array(list(roots), np.uint64).view(np.int64)
-        level = self._mark(np.full(len(addresses), ROOT), addresses)
-        while len(level) and not (goal is not None and self.is_marked(goal)):
-            level = self._narrow(level.tolist()) if len(level) < _NARROW else self._wide(level)
+        pending = [self._mark(np.full(len(addresses), ROOT), addresses)]
+        while pending and not (goal is not None and self.is_marked(goal)):
+            level = pending.pop()
+            # Only shortest paths need whole levels. Going deep first keeps the rest small.
+            if len(level) > _BATCH and not self._keeps_parents:
+                pending += [level[_BATCH:], level[:_BATCH]]
+            elif len(level) >= _NARROW:
+                pending.append(self._wide(level))
+            elif len(level):
+                pending.append(self._narrow(level.tolist()))
         if self._visited >= _BATCH:
             report_progress(_JOB, 1, 1)
 
@@ -60,8 +67,9 @@ class Trace:
         found = [level[:0]]
         for first in range(0, len(level), _BATCH):
             batch = level[first : first + _BATCH]
-            found += (self._mark(*edges) for edges in self._graph.edges(batch))
-            self._image.touch(_PAGE_FAULT * len(batch))
+            for parents, addresses in self._graph.edges(batch):
+                found.append(self._mark(parents, addresses))
+                self._image.touch(_PAGE_FAULT * len(addresses))
             self._visited += len(batch)
             if self._visited >= _BATCH:  # no object is smaller than a word
                 report_progress(_JOB, self._visited, len(self._image.words) // 3 + self._visited)

@@ -103,6 +103,8 @@ class Heap:
         trace = Trace(graph, self.image, keep_parents=goal is not None)
         if goal is not None:
             trace.run((root.address for root in roots), goal)
+            if not trace.is_marked(goal):  # damage may hide the way
+                self._lost = len(graph.damaged) + trace.lost
             return trace
         # A wrong guess leads to dead objects, whose references may dangle without any damage.
         graph.guesses = guesses = [root.address for root in roots if self.roots.is_guess(root)]
@@ -161,11 +163,7 @@ def read_heap(
             with collect_notices() as notices, ExitStack() as pause:
                 pause.enter_context(pauses.at_rest())
                 heap = Heap(vm, scope, storages, with_parked=with_roots)
-                if (
-                    attempts_left
-                    and needs_roots
-                    and any(t.problem for t in heap.roots.threads if t.address)
-                ):
+                if attempts_left and needs_roots and heap.roots.has_broken_stack:
                     continue
                 in_pause(heap)
                 if not (heap.is_streamed or holds_pause):
