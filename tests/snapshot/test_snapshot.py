@@ -32,6 +32,8 @@ ENV = {
     "JAVA_TOOL_OPTIONS": f"-Dpassword={SECRETS['option']}",
 }
 HOT = "Secretive.literal"
+# The oldest JDK, and the newest with the collector that hides its objects best.
+SETUPS = [(vms.RELEASES[0],), (vms.RELEASES[-1], "-XX:+UnlockExperimentalVMOptions", "-XX:+UseZGC")]
 FLAGS = ("-Xbatch", "-XX:CompileCommand=exclude,Secretive::main")
 
 
@@ -69,9 +71,10 @@ def masked(answers):
     return json.loads(text)
 
 
-@pytest.fixture(scope="module")
-def pair(jdk, scratch):
-    with secretive(jdk, scratch()) as java:
+@pytest.fixture(scope="module", params=SETUPS, ids=lambda setup: f"jdk{setup[0]}")
+def pair(request, scratch):
+    release, *flags = request.param
+    with secretive(vms.jdk(release), scratch(), *flags) as java:
         core = java.kernel_core()
     run_sa("snapshot", core, "-o", java.folder / "snapshot")
     return Pair(core, java.folder / "snapshot")
@@ -128,7 +131,7 @@ def test_a_live_process(tmp_path):
 
 
 def test_a_crash_keeps_its_compilation(tmp_path):
-    crash = crash_in_compiler(vms.jdk(25), "c2", tmp_path)
+    crash = crash_in_compiler(vms.jdk(11), "c2", tmp_path)
     snapshot = tmp_path / "crash.zst"
     run_sa("snapshot", crash.core, "-o", snapshot)
     assert snapshot.read_bytes().startswith(b"\x28\xb5\x2f\xfd")
