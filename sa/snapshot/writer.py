@@ -107,10 +107,12 @@ def _status(arch: Arch, thread: NativeThread) -> bytes:
 
 
 def _files(target: Target) -> bytes:
-    """The programs and libraries alone. The names of other mapped files are not needed."""
-    parts = [part for module in target.modules for part in module.mappings]
-    ranges = (struct.pack("<QQQ", part.start, part.end, part.offset // PAGE) for part in parts)
-    paths = (os.fsencode(part.path) + b"\0" for part in parts)
+    """The programs, libraries and CDS archives. The names of other files are not needed."""
+    parts = {part for module in target.modules for part in module.mappings}
+    parts.update(part for part in target.mappings if part.path.endswith(".jsa"))
+    ordered = sorted(parts)
+    ranges = (struct.pack("<QQQ", part.start, part.end, part.offset // PAGE) for part in ordered)
+    paths = (os.fsencode(part.path) + b"\0" for part in ordered)
     return b"".join([struct.pack("<QQ", len(parts), PAGE), *ranges, *paths])
 
 

@@ -71,7 +71,7 @@ def masked(answers):
     return json.loads(text)
 
 
-@pytest.fixture(scope="module", params=SETUPS, ids=lambda setup: f"jdk{setup[0]}")
+@pytest.fixture(scope="module", params=SETUPS, ids=["oldest", "newest"])
 def pair(request, scratch):
     release, *flags = request.param
     with secretive(vms.jdk(release), scratch(), *flags) as java:
