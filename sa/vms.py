@@ -66,6 +66,8 @@ def processes() -> list[VmProcess]:
 def _kind_of_vm(pid: int, name: str) -> str | None:
     try:
         maps = Path(f"/proc/{pid}/maps").read_bytes()
+        if not maps and (tid := procfs.living_task(pid)):
+            maps = Path(f"/proc/{tid}/maps").read_bytes()
     except PermissionError:  # a Dart VM names its main thread after the script
         is_dart = name == "dartvm" or name.startswith("dart:")
         return "HotSpot" if name == "java" else "Dart" if is_dart else None
