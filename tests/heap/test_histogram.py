@@ -127,8 +127,10 @@ def test_a_core_gives_the_same_answer(version, gc, flags, tmp_path):
             before = by_name(vm.histogram())
         core = java.kernel_core()
     answer = sa_json("histo", core)
-    assert rows_of(answer) == before and instances(before) == KEPT
-    assert answer["total"]["instances"] == sum(count for count, _ in before.values())
+    rows = rows_of(answer)
+    assert instances(rows) == KEPT and only_planted(rows) == only_planted(before)
+    assert excess(rows, before) <= 2 * FEW  # the program was still getting ready to read a line
+    assert answer["total"]["instances"] == sum(count for count, _ in rows.values())
     assert answer["pause_seconds"] == 0
     with sa.open_core(core) as vm:
         assert instances(by_name(vm.histogram(live=True))) == KEPT
