@@ -142,7 +142,8 @@ class _Layout:
 
     def __init__(self, vm: HotSpot) -> None:
         anchor, constants = vm.types["JavaFrameAnchor"], vm.types.constants
-        offsets = (anchor[f"_last_Java_{name}"].offset for name in Anchor._fields)
+        sp = anchor["_last_Java_sp"]  # PPC64 has no frame pointer but this
+        offsets = ((anchor.get(f"_last_Java_{name}") or sp).offset for name in Anchor._fields)
         self.order_anchor = itemgetter(*(bounded(at // 8, 2, "an anchor's slot") for at in offsets))
         self.tid_offset = OSThread.offset_of(vm, OSThread.tid)
         self.states = {
