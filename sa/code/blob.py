@@ -4,7 +4,7 @@ from functools import cached_property
 
 from sa.errors import bounded
 from sa.hotspot.layouts.encodings import nmethod_states
-from sa.hotspot.vm import VmRecord
+from sa.hotspot.vm import HotSpot, VmRecord
 from sa.oops.method import Method
 from sa.types import Field, c_string, integer, nullable
 
@@ -45,6 +45,20 @@ class CodeBlob(VmRecord, ctype="CodeBlob"):
         """The instructions and their stubs."""
         limit = min(self.size, _MAX_SECTION)
         return bounded(self.code_end - self.code_begin, limit, "the size of a blob's code")
+
+    @classmethod
+    def code_sizes(cls, vm: HotSpot, addresses: list[int]) -> list[int | None]:
+        """The `code_size` of many blobs at once; None where it is unreadable or impossible."""
+        is_absolute = cls.has(vm, cls._code_begin)
+        bounds = (
+            (cls._code_begin, cls._code_end)
+            if is_absolute
+            else (cls._code_offset, cls._data_offset)
+        )
+        return [
+            row[1] - row[0] if row and 0 <= row[1] - row[0] <= row[2] else None
+            for row in cls.rows(vm, addresses, *bounds, cls.size)
+        ]
 
     def read_section(self, section: range) -> bytes:
         limit = min(self._largest_part, _MAX_SECTION)

@@ -37,8 +37,8 @@ def symbol_texts(vm: HotSpot, addresses: Iterable[int]) -> dict[int, str]:
     texts = {}
     for address, row in zip(wanted, vm.target.peek_each(layout, wanted), strict=True):
         try:
-            fits = row and row[0] <= _USUAL_LENGTH
-            data = row[1][: row[0]] if row and fits else Symbol(vm, address).utf8
+            is_whole = row and row[0] <= _USUAL_LENGTH
+            data = row[1][: row[0]] if row and is_whole else Symbol(vm, address).utf8
             texts[address] = data.decode() if data.isascii() else decode_modified_utf8(data)
         except Damaged:
             continue

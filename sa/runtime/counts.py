@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import NamedTuple
 
-from sa.code.blob import NMethod
+from sa.code.blob import NORMAL_ENTRY, NMethod
 from sa.code.cache import nmethods
 from sa.errors import Damaged, incomplete
 from sa.hotspot.vm import HotSpot
@@ -15,7 +15,11 @@ from sa.target.memory import Row
 from sa.types import per_vm
 
 UNCOUNTED_TIERS = (1, 4)
+_PROFILING_TIER = 3
 _THROWOUT_LIMIT = 65534  # where the VM stops counting
+
+Version = tuple[int, int, int]  # of compiled code: its tier, its size and its method
+_NO_CODE: Version = 0, 0, 0
 
 
 class MethodCounts(NamedTuple):
@@ -63,34 +67,37 @@ def keeps_calls_apart(vm: HotSpot) -> bool:
 
 
 class CompiledCode:
-    """What the code cache says about methods, by the address of each."""
+    """What the code cache says about methods. Every set holds addresses of methods."""
 
     def __init__(self, vm: HotSpot) -> None:
-        self.best: dict[int, tuple[int, int]] = {}  # tier and size of the code in use
-        self.compiled: set[int] = set()  # compiled or inlined at any tier
+        self.versions: dict[int, Version] = {}  # by the address of the nmethod
+        self.best_osr: dict[int, Version] = {}
+        self.unprofiled: set[int] = set()  # compiled or inlined at a tier that needs no profile
         self.uncounted: set[int] = set()  # the same, at a tier that counts nothing
-        self._uncounted_roots: set[int] = set()
-        for nmethod in nmethods(vm):
+        found = nmethods(vm)
+        addresses = [each.address for each in found]
+        rows = NMethod.rows(vm, addresses, NMethod.tier, NMethod.method, NMethod.entry_bci)
+        roots = set()
+        for nmethod, row, size in zip(found, rows, NMethod.code_sizes(vm, addresses), strict=True):
             try:
-                self._add(nmethod)
+                if row is None or size is None:
+                    raise Damaged("its header cannot be read")
+                tier, method, entry_bci = row
+                version = self.versions[nmethod.address] = tier, size, method
+                if entry_bci != NORMAL_ENTRY and nmethod.state == "in_use":
+                    self.best_osr[method] = max(self.best_osr.get(method, version), version)
+                if tier != _PROFILING_TIER:
+                    members = (method,) if nmethod.state == "dead" else (method, *nmethod.metadata)
+                    self.unprofiled.update(members)
+                    if tier in UNCOUNTED_TIERS:
+                        self.uncounted.update(members)
+                        roots.add(method)
             except Damaged as error:
                 if not vm.target.is_live:  # in a live VM, the code was freed meanwhile
                     incomplete(f"the nmethod at {nmethod.address:#x} is missing: {error.cause}")
-        silent = SilentInlinees(vm, self._uncounted_roots, self.uncounted)
+        silent = SilentInlinees(vm, roots, self.uncounted)
         self.uncounted |= silent.methods
         self.uncounted_names = silent.names  # virtual calls there, which may be inlined too
-
-    def _add(self, nmethod: NMethod) -> None:
-        method = nmethod.raw(NMethod.method)
-        if nmethod.state == "in_use" and nmethod.is_osr:
-            self.best[method] = max(
-                self.best.get(method, (0, 0)), (nmethod.tier, nmethod.code_size)
-            )
-        members = (method,) if nmethod.state == "dead" else (method, *nmethod.metadata)
-        self.compiled.update(members)
-        if nmethod.tier in UNCOUNTED_TIERS:
-            self.uncounted.update(members)
-            self._uncounted_roots.add(method)
 
 
 def method_counts(vm: HotSpot, pattern: str | None = None) -> list[MethodCounts]:
@@ -169,23 +176,32 @@ class CountReader:
             uncounted = uncounted or profile[1] or (profile[2] | profile[3]) & carry
         if (calls or self._is_c1_only) and not uncounted:
             uncounted = method[1:3] in self._code.uncounted_names
-        tier, size = self._code.best.get(address, (0, 0))
-        if code:
-            with suppress(Damaged):
-                entered = NMethod(self._vm, code)
-                if entered.raw(NMethod.method) == address and entered.tier >= tier:
-                    tier, size = entered.tier, entered.code_size
+        tier, size, _ = self._code.best_osr.get(address, _NO_CODE)
+        if code and (entered := self._version_at(code, address))[0] >= tier:
+            tier, size, _ = entered
         is_lower_bound = bool(
             (uncounted or tier in UNCOUNTED_TIERS or self._counts_nothing)
             and not access & ACC_ABSTRACT
         )
-        return MethodCounts(
-            *method,
-            calls,
-            loops,
-            throwouts if self._has_throwouts else None,
-            tier,
-            size,
-            is_lower_bound,
-            is_lower_bound or address in self._code.compiled or throwouts >= _THROWOUT_LIMIT,
+        # Tier 3 code profiles whatever it inlines, so a profile is the trace that it leaves.
+        was_compiled = bool(profile) or address in self._code.unprofiled
+        return MethodCounts._make(
+            (
+                *method,
+                calls,
+                loops,
+                throwouts if self._has_throwouts else None,
+                tier,
+                size,
+                is_lower_bound,
+                is_lower_bound or was_compiled or throwouts >= _THROWOUT_LIMIT,
+            )
         )
+
+    def _version_at(self, code: int, method: int) -> Version:
+        version = self._code.versions.get(code, _NO_CODE)
+        if version[2] != method:  # it was compiled after the code cache was read
+            with suppress(Damaged):
+                nmethod = NMethod(self._vm, code)
+                version = nmethod.tier, nmethod.code_size, nmethod.raw(NMethod.method)
+        return version if version[2] == method else _NO_CODE

@@ -139,15 +139,14 @@ class Record:
     def raw(self, field: Field[Any]) -> int:
         """A field as a plain number: for a pointer, the address that it holds."""
         binding = self.vm.memo.get(type(self)) or self._binding(self.vm)
-        if field not in binding.offsets:
-            raise self._lacks(field)
-        if field.in_place:
-            return self.address + binding.offsets[field]
+        index = binding.index.get(field)
+        if index is None:
+            return self.address + self.offset_of(self.vm, field)
         if self._values is None:
             layout = binding.layout
             data = self.vm.target.read(self.address + binding.start, layout.size)
             self._values = layout.unpack(data)
-        return self._values[binding.index[field]]  # type: ignore[no-any-return]
+        return self._values[index]  # type: ignore[no-any-return]
 
     @classmethod
     def find(cls, vm: Image, field: Field[Any]) -> CField | None:
@@ -160,7 +159,7 @@ class Record:
 
     @classmethod
     def has(cls, vm: Image, field: Field[Any]) -> bool:
-        return field in cls._binding(vm).offsets
+        return field in (vm.memo.get(cls) or cls._binding(vm)).offsets
 
     @classmethod
     def offset_of(cls, vm: Image, field: Field[Any]) -> int:
@@ -170,7 +169,10 @@ class Record:
 
     @classmethod
     def sizeof(cls, vm: Image) -> int:
-        return vm.types[next((name for name in cls.ctypes if name in vm.types), cls.ctypes[0])].size
+        for name in cls.ctypes:
+            if ctype := vm.types.get(name):
+                return ctype.size
+        return vm.types[cls.ctypes[0]].size
 
     @classmethod
     def rows(cls, vm: Image, addresses: Iterable[int], *fields: Field[Any]) -> list[Row | None]:
