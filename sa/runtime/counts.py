@@ -116,11 +116,9 @@ class CountReader:
         self._code = CompiledCode(vm)
         self._bits = counter_bits(vm)
         self._is_untiered = keeps_calls_apart(vm)
-        self._counts_nothing = not vm.flags.get("UseCompiler") and not vm.flags.get(
-            "CountCompiledCalls"
-        )
-        # C2 inlines only what has run; C1 inlines whatever is small.
-        self._is_c1_only = vm.flags.get("TieredStopAtLevel") == 1
+        # Without a compiler nothing counts. Tier 1 alone inlines whatever is small, run or not.
+        is_counting = vm.flags.get("UseCompiler") or vm.flags.get("CountCompiledCalls")
+        self._is_never_sure = not is_counting or vm.flags.get("TieredStopAtLevel") == 1
         self._has_throwouts = MethodCounters.has(vm, MethodCounters.throwout_count)
 
     def read(self, methods: list[MethodName]) -> list[MethodCounts | Damaged | None]:
@@ -174,13 +172,13 @@ class CountReader:
             calls += profile[2] >> shift
             loops += profile[3] >> shift
             uncounted = uncounted or profile[1] or (profile[2] | profile[3]) & carry
-        if (calls or self._is_c1_only) and not uncounted:
+        if calls and not uncounted:
             uncounted = method[1:3] in self._code.uncounted_names
         tier, size, _ = self._code.best_osr.get(address, _NO_CODE)
         if code and (entered := self._version_at(code, address))[0] >= tier:
             tier, size, _ = entered
         is_lower_bound = bool(
-            (uncounted or tier in UNCOUNTED_TIERS or self._counts_nothing)
+            (uncounted or tier in UNCOUNTED_TIERS or self._is_never_sure)
             and not access & ACC_ABSTRACT
         )
         # Tier 3 code profiles whatever it inlines, so a profile is the trace that it leaves.
