@@ -23,6 +23,7 @@ def test_its_replay_file_is_the_vms_own():
 
 def test_the_verbs_answer_from_it_alone(tmp_path):
     assert answer("info", CORE)["crash"]["compiling"]["name"] == "hot"
+    assert len(answer("flags", CORE)["flags"]) > 500
     (compilation,) = answer("ci", CORE)["compilations"]
     assert (compilation["class"], compilation["name"], compilation["tier"]) == ("Crash", "hot", 4)
     (main,) = answer("methods", CORE, "Crash.main")["methods"]
