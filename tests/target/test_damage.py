@@ -9,10 +9,12 @@ import random
 import resource
 import subprocess
 import traceback
+from collections import Counter
 from contextlib import contextmanager, nullcontext
 
 import pytest
 
+from sa.snapshot.recorder import Recorder
 from sa.target.core import Core
 from tests.harness import vms
 from tests.harness.answers import ask
@@ -22,6 +24,7 @@ FIRST = int(os.environ.get("SA_TEST_DAMAGE_FROM", "0"))
 CASES = range(FIRST, FIRST + int(os.environ.get("SA_TEST_DAMAGE", "60")))
 RELEASES = vms.RELEASES if len(CASES) > 100 else vms.RELEASES[-1:]
 CPU_SECONDS, MAX_KILOBYTES = 60, 1 << 20
+RAISED = 99
 QUICK = [
     ["info"],
     ["flags"],
@@ -60,9 +63,10 @@ def places_read(core, question, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(Core, "read", note_and_read)
+        patch.setattr(Core, "unpack_each", Recorder.unpack_each)  # which reads no neighbours
         outcome = ask(question[0], core, *question[1:])
     assert outcome.status in (0, 1) and "internal error" not in outcome.stderr, outcome.stderr
-    return sorted(places)
+    return places
 
 
 def damaged(chance, data):
@@ -80,8 +84,10 @@ def damaged(chance, data):
 def patched(core, chance, places):
     with open(core, "r+b") as file:
         saved = []
-        for _ in range(chance.choice([1, 3, 10, 30])):
-            offset = chance.randrange(*chance.choice(places if chance.random() < 0.97 else HEADERS))
+        for _ in range(chance.choice([1, 3, 10, 30, 100])):
+            offset = chance.randrange(
+                *chance.choice(places if chance.random() < 0.995 else HEADERS)
+            )
             data = os.pread(file.fileno(), 8192, offset)
             saved.append((offset, data))
             os.pwrite(file.fileno(), damaged(chance, data)[: len(data)], offset)
@@ -98,8 +104,8 @@ def truncated(core, chance):
     return nullcontext(copy)
 
 
-def fault_in(arguments):
-    """What went wrong in a run, if anything. It is a child, to be limited and measured."""
+def run_limited(arguments):
+    """The exit status, or a text that says what went wrong. A child can be limited and measured."""
     if not (pid := os.fork()):
         try:
             gc.disable()
@@ -109,29 +115,34 @@ def fault_in(arguments):
             if "internal error" in outcome.stderr:
                 os.environ["SA_DEBUG"] = "1"
                 ask(*arguments)
-            is_explained = outcome.status == 0 or outcome.stderr
-            os._exit(0 if outcome.status in (0, 1, 3) and is_explained else 2)
+            assert outcome.status == 0 or outcome.stderr, "there is no message"
+            os._exit(outcome.status)
         except BaseException:
             with open("fault", "w") as report:
                 traceback.print_exc(-3, report)
         finally:
-            os._exit(1)
+            os._exit(RAISED)
     _, status, usage = os.wait4(pid, 0)
-    if os.waitstatus_to_exitcode(status) == 1:
+    status = os.waitstatus_to_exitcode(status)
+    if status == RAISED:
         with open("fault") as report:
             return report.read()
-    if status or usage.ru_maxrss > MAX_KILOBYTES:
-        return f"wait status {status:#x}, {usage.ru_maxrss} KB"
-    return None
+    is_sound = status in (0, 1, 3) and usage.ru_maxrss <= MAX_KILOBYTES
+    return status if is_sound else f"exit status {status}, {usage.ru_maxrss} KB"
 
 
 @pytest.mark.parametrize("release", RELEASES)
 def test_damage_never_crashes_or_hangs(release, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     core = crash_in_compiler(vms.jdk(release), "c2", tmp_path).core
-    places = [places_read(core, question, monkeypatch) for question in QUICK]
-    questions = list(zip(QUICK, places, strict=True))
-    faults = []
+    # Every verb reads the type tables, and would seldom get past them if they had their share.
+    tables = places_read(core, ["types", "Method"], monkeypatch)
+    questions = [
+        (question, sorted(places_read(core, question, monkeypatch) - tables or tables))
+        for question in QUICK
+    ]
+    questions += [(question, sorted(tables)) for question in QUICK[::4]]
+    faults, statuses = [], Counter()
     for case in CASES[RELEASES.index(release) :: len(RELEASES)]:
         chance = random.Random(case)
         (verb, *rest), spans = chance.choice(questions)
@@ -140,7 +151,12 @@ def test_damage_never_crashes_or_hangs(release, tmp_path, monkeypatch):
         form = ["--json"] * chance.randrange(2)
         is_cut_short = chance.random() < 0.04
         with truncated(core, chance) if is_cut_short else patched(core, chance, spans) as path:
-            if fault := fault_in([verb, path, *rest, *form]):
-                faults.append(f"case {case}, {verb} {rest}: {fault}")
-                print(faults[-1], flush=True)
+            result = run_limited([verb, path, *rest, *form])
+        if isinstance(result, str):
+            faults.append(f"case {case}, {verb} {rest}: {result}")
+            print(faults[-1], flush=True)
+        else:
+            statuses[result] += 1
+    print(f"exit statuses: {dict(statuses)}")
     assert not faults, f"{len(faults)} faults"
+    assert statuses[1] + statuses[3] > statuses.total() // 10, "the damage went unnoticed"
