@@ -79,5 +79,5 @@ class Constants:
             self._add(name := module and module.ref("name"))
             self._public.add(name)
         elif klass.internal_name.startswith(_INVOKE) and "$$Lambda" not in klass.internal_name:
-            for name in klass.instance_fields:
-                self._add(value[name])
+            for field in klass.instance_fields:
+                self._add(value[field])

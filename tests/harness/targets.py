@@ -53,7 +53,8 @@ def check_every_layer(*target):
     check_counts(*target)
     check_profile_and_replay(*target)
     main = next(each for each in answer("threads", *target)["threads"] if each["name"] == "main")
-    assert (main["frames"][-1]["class"], main["frames"][-1]["line"]) == ("Counts", 33)
+    outermost = main["frames"][-1]  # it prints READY on line 32, and sleeps on the next
+    assert outermost["class"] == "Counts" and outermost["line"] in (32, 33)
     instances = {row["name"]: row["instances"] for row in answer("histo", *target)["classes"]}
     assert [count for name, count in instances.items() if name.startswith("Counts$$Lambda")] == [1]
 

@@ -215,7 +215,7 @@ def test_a_gcore_file_that_has_lost_its_notes(cores, tmp_path):
         os.truncate(core, size)
         check_counts(core)
         outcome = ask("threads", core)
-        assert "Counts.main(Counts.java:33)" in outcome.stdout and "truncated" in outcome.stderr
+        assert "Counts.main(Counts.java:" in outcome.stdout and "truncated" in outcome.stderr
 
 
 def test_more_than_65535_segments(cores, tmp_path):

@@ -120,7 +120,7 @@ def test_the_same_user_needs_no_privilege(tmp_path):
     java, *arguments = counts_command(vms.jdk(21))
     with started([*as_nobody(), java, "-XX:-UsePerfData", *arguments], tmp_path) as child:
         done = run_under(as_nobody(), "threads", child.pid)
-        assert done.returncode == 0 and "Counts.main(Counts.java:33)" in done.stdout, done
+        assert done.returncode == 0 and "Counts.main(Counts.java:" in done.stdout, done
 
 
 def test_another_user(tmp_path):
