@@ -11,7 +11,7 @@ from sa.ci.names import (
     site_locations,
     word,
 )
-from sa.ci.overpasses import pool_varies_between_runs
+from sa.ci.overpasses import FreshStart, pool_varies_between_runs
 from sa.ci.replay_data import C2_TIER, ClassEntry, Inlinee, MethodEntry, ProfileEntry, ReplayData
 from sa.errors import incomplete
 from sa.hotspot.layouts.ci import replay_dialect
@@ -46,6 +46,12 @@ class ReplayFile:
             self._locate([klass for klass in named if klass.is_hidden])
         hosts = [location.host for location in self._locations.values()]
         self.classes = list(dict.fromkeys([*named, *hosts]))
+        self._fresh_tags: dict[InstanceKlass, bytes] = {}
+        if data.is_reconstruction and self._dialect.version:
+            listed = [entry.klass for entry in data.entries if isinstance(entry, ClassEntry)]
+            varying = list(filter(pool_varies_between_runs, listed))
+            fresh = FreshStart([data.method.holder, *varying] if varying else [])
+            self._fresh_tags = {klass: fresh.tags(klass) for klass in varying}
         self.text = "".join(f"{line}\n" for line in self._lines())
 
     def linking_lines(self) -> list[str]:
@@ -93,12 +99,7 @@ class ReplayFile:
                 yield f"JvmtiExport {flag} {vm.static(f'JvmtiExport::_{flag}')}"
         if self._dialect.root_class_first:
             yield self._load_line(data.method.holder)
-        if data.is_reconstruction and self._dialect.version:
-            # While memory is fresh, names get their addresses in the order of the original run.
-            varying = sorted(
-                filter(pool_varies_between_runs, self.classes), key=lambda k: k.address
-            )
-            yield from map(self._load_line, varying)
+        yield from map(self._load_line, self._fresh_tags)
         for site in self._sites:
             yield f"instanceKlass {site.text} # {word(klass_at(vm, site.klass).internal_name)}"
         for entry in data.entries:
@@ -136,7 +137,7 @@ class ReplayFile:
                 yield self._load_line(subclass)
         is_linked = entry.init_state >= constant("InstanceKlass::linked")
         is_initialized = entry.init_state == constant("InstanceKlass::fully_initialized")
-        tags = klass.constants.tags
+        tags = self._fresh_tags.get(klass) or klass.constants.tags
         numbers = _numbers((int(is_linked), int(is_initialized), len(tags), *tags[1:]))
         yield self._unless_nameless(klass, f"ciInstanceKlass {self._class(klass)} {numbers}")
         for field in klass.fields if is_initialized else ():
