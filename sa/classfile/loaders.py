@@ -61,6 +61,8 @@ class Loaders:
             raise Damaged(f"the object at {address:#x} is not a class loader")
         # ClassLoader's own fields, since a subclass may have a `name` too.
         fields = instance_klass_at(vm, vm.well_known_class("ClassLoader")).instance_fields
+        if "loader_data" not in fields:
+            raise Damaged("ClassLoader has no field loader_data")
         name = "name" in fields and read_value(vm, address + fields["name"].offset, "L")
         return Loader(
             _BUILT_IN.get(klass.name, "other"),

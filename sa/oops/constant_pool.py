@@ -102,7 +102,7 @@ class ConstantPoolCache(VmRecord, ctype="ConstantPoolCache"):
     def pool_indexes(self, kind: str) -> tuple[int, ...]:
         """The `pool_index` of every entry of one kind."""
         cls, first, count = self.table(kind)
-        stride = cls.sizeof(self.vm) // 2
+        stride = max(cls.sizeof(self.vm) // 2, 1)
         field = CacheEntry.indices if issubclass(cls, CacheEntry) else cls.pool_index
         halves = self.vm.target.array(
             first, "H", bounded(count, 1 << 20, "a cache's size") * stride

@@ -79,7 +79,7 @@ class Recorder(Target):
         return text
 
     def unpack_each(self, layout: struct.Struct, addresses: Iterable[int]) -> list[Row | None]:
-        found = (self._read_or_empty(at, layout.size) if at else b"" for at in addresses)
+        found = (self.surroundings(at, layout.size) if at else b"" for at in addresses)
         return [layout.unpack(data) if data else None for data in found]
 
     def peek_each(self, layout: struct.Struct, addresses: Iterable[int]) -> list[Row | None]:

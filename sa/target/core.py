@@ -76,6 +76,9 @@ class Core(Target):
             return memoryview(self._bytes)[offset : offset + size]
         return super().view(address, size)
 
+    def surroundings(self, address: int, size: int) -> bytes | memoryview:
+        return self.view(address, size) if size <= self._locate(address)[1] else b""
+
     def reach(self, address: int) -> int:
         held, in_page = self._locate(address)[1], super().reach(address)
         return held if 0 < held < in_page else in_page

@@ -9,8 +9,9 @@ from sa.errors import Damaged, Unreadable
 
 PAGE = 4096
 MAX_READ = 1 << 30
-_BATCH_BLOCK = 4 * PAGE
-_BATCH_BLOCKS_KEPT = 2048
+_BLOCK_BITS = 14
+_BLOCK_MASK = (1 << _BLOCK_BITS) - 1
+_BLOCKS_KEPT = 2048
 _SHORT_STRING = struct.Struct("64s")
 WORD = struct.Struct("<Q")
 
@@ -96,33 +97,43 @@ class Memory(ABC):
 
         Neighbours share one read, which makes this several times faster than a loop of `read`.
         """
-        unpack, size = layout.unpack_from, layout.size
-        blocks: dict[int, bytes] = {}
-        rows: list[Row | None] = []
-        for address in addresses:
-            if not address:
-                rows.append(None)
-                continue
-            offset = address % _BATCH_BLOCK
-            block = blocks.get(address - offset)
-            if block is None:
-                if len(blocks) == _BATCH_BLOCKS_KEPT:
-                    blocks.clear()
-                block = self._read_or_empty(address - offset, _BATCH_BLOCK)
-                blocks[address - offset] = block
-            if offset + size <= len(block):
-                rows.append(unpack(block, offset))
-            else:
-                alone = self._read_or_empty(address, size)
-                rows.append(unpack(alone) if alone else None)
-        return rows
+        unpack, blocks = layout.unpack_from, _Blocks(self, layout.size)
+
+        def alone(address: int) -> Row | None:
+            try:
+                return unpack(self.read(address, layout.size))
+            except Unreadable:
+                return None
+
+        return [
+            unpack(block, address & _BLOCK_MASK)
+            if (block := blocks[address >> _BLOCK_BITS])
+            else (alone(address) if address else None)
+            for address in addresses
+        ]
 
     def peek_each(self, layout: struct.Struct, addresses: Iterable[int]) -> list[Row | None]:
         """`unpack_each` for a guessed length. Where a row is None, read just what is needed."""
         return self.unpack_each(layout, addresses)
 
-    def _read_or_empty(self, address: int, size: int) -> bytes:
+    def surroundings(self, address: int, size: int) -> bytes | memoryview:
+        """Bytes that are read only in the hope of needing them; empty unless they are at hand."""
         try:
             return self.read(address, size)
         except Unreadable:
             return b""
+
+
+class _Blocks(dict[int, bytes | memoryview]):
+    """Aligned blocks by number, each with enough of the next that a row never straddles two."""
+
+    def __init__(self, memory: Memory, overlap: int) -> None:
+        self._memory = memory
+        self._size = _BLOCK_MASK + overlap
+
+    def __missing__(self, number: int) -> bytes | memoryview:
+        if len(self) == _BLOCKS_KEPT:
+            self.clear()
+        start = number << _BLOCK_BITS
+        block = self[number] = self._memory.surroundings(start, self._size) if start else b""
+        return block

@@ -2,8 +2,9 @@
 
 import mmap
 import os
+import struct
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 
@@ -11,10 +12,11 @@ from sa.errors import BadTarget, Damaged, TargetGone, Unreadable
 from sa.target import elf, procfs
 from sa.target.arch import Arch, arch_of
 from sa.target.base import FileHints, NativeThread, Target
-from sa.target.memory import MAX_READ, Mapping, Span
+from sa.target.memory import MAX_READ, Mapping, Row, Span
 from sa.target.permission import explain_refusal
 
 _BULK = 1 << 16  # from this size on, process_vm_readv repays its set-up
+_MANY = 8  # from this many rows on, the same
 _SEE_PS = "`sa ps` lists the VMs that run here."
 
 
@@ -76,6 +78,23 @@ class Process(Target):
         # /proc also serves where a sandbox forbids the faster call, and tells why a read fails.
         if self._fd < 0 or not copy_from_process(self._task, address, buffer):
             buffer[:] = self.read(address, len(buffer))
+
+    def unpack_each(self, layout: struct.Struct, addresses: Iterable[int]) -> list[Row | None]:
+        addresses = list(addresses)
+        if len(addresses) < _MANY or self._fd < 0:
+            return super().unpack_each(layout, addresses)
+        from sa.target.bulk import gather_from_process
+
+        wanted = [address for address in addresses if 0 < address < 1 << 63]
+        if not wanted or not (gathered := gather_from_process(self._task, wanted, layout.size)):
+            return super().unpack_each(layout, addresses)
+        rows: list[Row | None] = list(layout.iter_unpack(gathered[0]))
+        for index in gathered[1]:
+            rows[index] = None
+        if len(wanted) == len(addresses):
+            return rows
+        found = iter(rows)
+        return [next(found) if 0 < address < 1 << 63 else None for address in addresses]
 
     @cached_property
     def mappings(self) -> list[Mapping]:
