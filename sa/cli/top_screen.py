@@ -57,6 +57,7 @@ class Screen:
     ) -> None:
         styles = _styles()
         while True:
+            _follow_size(window)
             self._draw(window, styles)
             window.timeout(round(self._sampler.time_left(interval) * 1000) + 1)
             with suppress(curses.error):  # no key came in time
@@ -154,6 +155,15 @@ def _keys(meanings: dict[str, str]) -> Row:
         for key, meaning in meanings.items()
         for piece in (Styled(key, "bold"), Styled(f" {meaning}   ", "dim"))
     ]
+
+
+def _follow_size(window: "curses.window") -> None:
+    """curses misses a resize that comes while it is handling another."""
+    with suppress(OSError, curses.error):
+        width, height = os.get_terminal_size()
+        if window.getmaxyx() != (height, width):
+            curses.resizeterm(height, width)
+            window.clear()
 
 
 def _styles() -> dict[str, int]:

@@ -84,7 +84,12 @@ def test_a_spinning_thread_shows_its_inlined_frames_and_its_lock(release, flag, 
         running(jdk, "Busy", "spin", folder=tmp_path, flags=("-Xbatch", *flag.split())) as java,
         sa.attach(java.pid) as vm,
     ):
-        threads = {thread.name: thread for thread in vm.threads()}
+        dumps = [{thread.name: thread for thread in vm.threads()} for _ in range(5)]
+    # At the loop's exit test the paths ahead part, and then the inlined callee is left out.
+    for each in dumps:
+        names = [frame.name for frame in each["spinner"].frames]
+        assert names[:2] == ["stir", "holdAndStir"] or names[:2] == ["holdAndStir", "lambda$spin$0"]
+    threads = max(dumps, key=lambda each: len(each["spinner"].frames))
     spinner = threads["spinner"]
     assert [frame.name for frame in spinner.frames[:2]] == ["stir", "holdAndStir"]
     assert spinner.frames[1].line == 30 and spinner.frames[-1].name == "run"
