@@ -16,6 +16,9 @@ from sa.patterns import parameter_types
 
 _ACC_PRIVATE = 0x2
 _MEMBER_TAGS = (Tag.FIELDREF, Tag.METHODREF, Tag.INTERFACE_METHODREF)
+_TRUSTED = re.compile(
+    r"java/lang/(invoke/|(Class|Record|Number|Boolean|Character)$)|.*FieldUpdater$"
+)
 _LINKERS = ("linkToStatic", "linkToSpecial", "linkToVirtual", "linkToInterface")
 
 
@@ -50,6 +53,7 @@ class Body:
         self.handle_targets: set[Method] = (
             set()
         )  # behind the method handles that are constants here
+        self.needs_initializers = False  # it reads a static that a replay file cannot describe
         self._walk = HandleWalk(into_forms=False)
         for instruction in instructions(method.bytecodes):
             if index := instruction.pool_index(self._pool):
@@ -88,7 +92,11 @@ class Body:
                     if not (field.is_reference and field.access_flags & ACC_FINAL):
                         return None
                     value = read_value(klass.vm, klass.mirror_address + field.offset, "L")
-                    return value if isinstance(value, JavaObject) else None
+                    if not isinstance(value, JavaObject):
+                        return None
+                    if klass.loader_data.loader_address and _is_folded_deeply(value):
+                        self.needs_initializers = True
+                    return value
         return None
 
     def _constant(self, value: JavaObject | None) -> None:
@@ -152,6 +160,12 @@ def _handle_shape(member: MemberRef) -> HandleShape | None:
         return HandleShape(count + 1, True)
     # A linker drops its last argument, which names the target.
     return HandleShape(count - 1, False) if member.name in _LINKERS else None
+
+
+def _is_folded_deeply(constant: JavaObject) -> bool:
+    """Whether the compiler looks inside it, so that a blank instance of its class will not do."""
+    klass = constant.klass
+    return klass.is_hidden or any(_TRUSTED.match(each.internal_name) for each in klass.lineage())
 
 
 def _is_final(method: Method) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from sa.ci.bodies import class_names_in
+from sa.ci.bodies import Body, class_names_in
 from sa.ci.launch_flags import compilation_flags
 from sa.ci.linker import Linker
 from sa.ci.overpasses import pool_varies_between_runs
@@ -26,14 +26,12 @@ _REPLAY_FLAGS = (
     "-XX:+UnlockDiagnosticVMOptions",
     "-XX:+UnlockExperimentalVMOptions",
     "-XX:+ReplayCompiles",
-    # Real static initializers give the compiler real constants; the file cannot hold them all.
-    "-XX:ReplaySuppressInitializers=0",
     # The verifier would ask for classes that the compilation does not need.
     "-XX:-BytecodeVerificationRemote",
 )
 _SCRIPT = f"""#!/bin/sh
 # Replays one compilation with the java in JAVA_HOME, or else on the PATH. Arguments go to the JVM,
-# such as -XX:+PrintInlining. This runs the static initializers of the classes in {JAR_FILE}.
+# such as -XX:+PrintInlining. It can run the static initializers of the classes in {JAR_FILE}.
 set -ef
 cd "$(dirname "$0")"
 [ ! -s {LINK_FILE} ] || echo "Linking method handles: the JVM may say 'expected hidden class'." >&2
@@ -53,8 +51,18 @@ def write_bundle(file: ReplayFile, folder: Path, force: bool) -> Bundle:
     if folder.is_dir():
         for name in (REPLAY_FILE, LINK_FILE, JAR_FILE, FLAGS_FILE, SCRIPT_FILE):
             check_output(folder / name, force)
-    paths, links = undisturbed(vm, lambda: (_jar_content(file), file.linking_lines()))
+    linker = Linker(vm)
+    paths, links, needs_initializers = undisturbed(
+        vm,
+        lambda: (
+            _jar_content(file, linker),
+            file.linking_lines(),
+            _needs_initializers(file, linker),
+        ),
+    )
     flags = [*_REPLAY_FLAGS, *compilation_flags(vm)]
+    if needs_initializers:
+        flags.append("-XX:ReplaySuppressInitializers=0")
     if links or any(map(pool_varies_between_runs, file.classes)):
         flags.append("-XX:+ReplayIgnoreInitErrors")
     try:
@@ -70,7 +78,8 @@ def write_bundle(file: ReplayFile, folder: Path, force: bool) -> Bundle:
         whole_file(folder / LINK_FILE, force) as link_file,
         whole_file(folder / JAR_FILE, force) as jar,
     ):
-        classes = list(write_jar(jar, class_files(paths)))
+        # The file lists each pool's length, and the replay does not verify.
+        classes = list(write_jar(jar, class_files(paths, infer_stack_maps=False)))
         replay.write(file.text.encode())
         link_file.write("".join(f"{line}\n" for line in links).encode())
         flags_file.write("".join(f"{flag}\n" for flag in flags).encode())
@@ -79,11 +88,16 @@ def write_bundle(file: ReplayFile, folder: Path, force: bool) -> Bundle:
     return Bundle(folder, classes, flags)
 
 
-def _jar_content(file: ReplayFile) -> dict[str, LoadedClass]:
+def _needs_initializers(file: ReplayFile, linker: Linker) -> bool:
+    """Otherwise the file's statics are better: away from production, an initializer may differ."""
+    methods = {file.data.method, *(each.method for each in file.data.inlinees)}
+    return any(Body(linker, method).needs_initializers for method in methods)
+
+
+def _jar_content(file: ReplayFile, linker: Linker) -> dict[str, LoadedClass]:
     """The application's classes that the file names, and the loaded ones that those name."""
     data = file.data
     vm = data.method.vm
-    linker = Linker(vm)
     described = {each.klass: each for each in find_classes(vm)}
     named = [
         klass

@@ -51,7 +51,7 @@ class Replay:
         return write_bundle(self.file, Path(folder).expanduser(), force)
 
     def run(self, bundle: Bundle | None = None) -> Outcome:
-        """Replay in a JVM, and compare. This runs the application's static initializers."""
+        """Replay in a JVM, and compare. This can run the application's static initializers."""
         from tempfile import TemporaryDirectory
 
         from sa.ci.rerun import rerun

@@ -39,11 +39,13 @@ def dump_classes(classes: list[LoadedClass], output: Path, force: bool) -> list[
     return [DumpedClass(paths[path], path, size) for path, size in sizes.items()]
 
 
-def class_files(paths: dict[str, LoadedClass]) -> Iterator[tuple[str, bytes]]:
+def class_files(
+    paths: dict[str, LoadedClass], infer_stack_maps: bool = True
+) -> Iterator[tuple[str, bytes]]:
     """Each path with its class file. Damage costs one class, and makes the answer incomplete."""
     for done, (path, each) in enumerate(paths.items(), 1):
         try:
-            yield path, class_file(each.klass)
+            yield path, class_file(each.klass, infer_stack_maps)
         except Damaged as error:
             is_there = still_loaded(each.klass.vm, [each.klass])
             why = error.cause if is_there else "it was unloaded or redefined meanwhile"

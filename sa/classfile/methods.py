@@ -22,14 +22,18 @@ _ANNOTATION_ATTRIBUTES = {
 
 
 class MethodWriter:
-    def __init__(self, klass: InstanceKlass, pool: PoolWriter, major_version: int) -> None:
+    def __init__(
+        self, klass: InstanceKlass, pool: PoolWriter, major_version: int, infer_stack_maps: bool
+    ) -> None:
         self._vm = klass.vm
         self._pool = pool
         self._restorer = Restorer(pool.source)
         methods = [Method(klass.vm, address) for address in klass.method_addresses]
         self._methods = [method for method in methods if not method.const.bits & OVERPASS]
-        self._may_lack_stack_maps = major_version >= _FIRST_TO_NEED_STACK_MAPS and not any(
-            method.const.stackmap for method in self._methods
+        self._may_lack_stack_maps = (
+            infer_stack_maps
+            and major_version >= _FIRST_TO_NEED_STACK_MAPS
+            and not any(method.const.stackmap for method in self._methods)
         )
 
     def table(self) -> bytes:

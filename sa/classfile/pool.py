@@ -29,9 +29,9 @@ def counted(items: Sequence[bytes]) -> bytes:
 
 
 class PoolWriter:
-    def __init__(self, pool: ConstantPool) -> None:
+    def __init__(self, pool: ConstantPool, length: int) -> None:
         self.source = pool
-        self.tags = pool.file_tags
+        self.tags = pool.file_tags[:length]
         vm = pool.vm
         slots = vm.target.array(pool.address + pool.sizeof(vm), "Q", len(self.tags))
         text_indexes = [index for index, tag in enumerate(self.tags) if tag == _UTF8]

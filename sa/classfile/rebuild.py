@@ -4,6 +4,7 @@ import struct
 from collections.abc import Sequence
 
 from sa.classfile.methods import MethodWriter
+from sa.classfile.overpasses import declared_pool_length
 from sa.classfile.pool import PoolWriter, counted, u2
 from sa.errors import Damaged
 from sa.hotspot.containers import metadata_array, metadata_bytes
@@ -36,23 +37,24 @@ class _Klass(_Origin, InstanceKlass):
     debug_extension = integer("_source_debug_extension")
 
 
-def class_file(klass: InstanceKlass) -> bytes:
+def class_file(klass: InstanceKlass, infer_stack_maps: bool = True) -> bytes:
     """A class file that defines this class again, with every attribute that the VM keeps.
 
+    Inferring the stack maps that the VM has dropped may add constants to the pool.
     The VM is not paused. If it links or redefines the class meanwhile, the class is read again.
     """
     for _ in range(_LIVE_ATTEMPTS - 1 if klass.vm.target.is_live else 0):
         try:
-            return _read_once(klass)
+            return _read_once(klass, infer_stack_maps)
         except Damaged:
             continue
-    return _read_once(klass)
+    return _read_once(klass, infer_stack_maps)
 
 
-def _read_once(klass: InstanceKlass) -> bytes:
+def _read_once(klass: InstanceKlass, infer_stack_maps: bool) -> bytes:
     before = _Klass(klass.vm, klass.address)
     try:
-        content = _ClassWriter(before).write()
+        content = _ClassWriter(before).write(infer_stack_maps)
     except struct.error as error:
         raise Damaged("it holds a number that is too large for a class file") from error
     after = _Klass(klass.vm, klass.address) if klass.vm.target.is_live else before
@@ -69,20 +71,20 @@ class _ClassWriter:
     def __init__(self, klass: _Klass) -> None:
         self._klass = klass
         self._vm = vm = klass.vm
-        self._pool = PoolWriter(klass.constants)
+        self._pool = PoolWriter(klass.constants, declared_pool_length(klass))
         is_in_class = klass.has(vm, _Klass.major_version)
         self._origin = klass if is_in_class else _Pool(vm, klass.constants.address)
         pointers = vm.target.array(klass.annotations, "Q", 4) if klass.annotations else ()
         self._annotations = Annotations(*pointers)
 
-    def write(self) -> bytes:
+    def write(self, infer_stack_maps: bool) -> bytes:
         klass, pool = self._klass, self._pool
         parent = pool.klass(klass.super.internal_name) if klass.super else 0
         body = [
             u2(klass.access_flags & _CLASS_FILE_FLAGS, pool.klass(klass.internal_name), parent),
             counted([u2(pool.klass(each.internal_name)) for each in klass.interfaces]),
             self._fields(),
-            MethodWriter(klass, pool, self._origin.major_version).table(),
+            MethodWriter(klass, pool, self._origin.major_version, infer_stack_maps).table(),
             self._attributes(),
         ]
         version = u2(self._origin.minor_version, self._origin.major_version)

@@ -12,7 +12,7 @@ from sa.render.text import Answer
 _BUNDLE = "Write the file to this folder, with the classes, flags and script that run it."
 _RUN = (
     "Replay in a JVM (that of --jdk, the target's own, or JAVA_HOME) and compare the result. "
-    "This runs the application's static initializers."
+    "This can run the application's static initializers."
 )
 
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import struct
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from sa.classfile.loaders import Loaders
 from sa.errors import (
     Damaged,
     NoMatch,
@@ -19,7 +20,8 @@ from sa.errors import (
     incomplete,
     salvage,
 )
-from sa.heap.regions import reserved_range
+from sa.heap.pause import Pauses
+from sa.heap.regions import heap_regions, reserved_range
 from sa.hotspot.tables import find_libjvm
 from sa.oops.klass import InstanceKlass, Klass
 from sa.oops.loaders import all_classes
@@ -39,6 +41,7 @@ if TYPE_CHECKING:
 _JOB = "Recording"
 # Less than the smallest block that malloc maps by itself, so such a gap is metadata too.
 _METADATA_GAP = 64 << 10
+_MAX_HEAP_COPY = 512 << 20
 
 
 class Snapshot(NamedTuple):
@@ -50,16 +53,38 @@ class Snapshot(NamedTuple):
 def take_snapshot(vm: Jvm, path: Path, force: bool) -> Snapshot:
     check_output(path, force)
     recorder = Recorder(vm.target)
+    rehearsed: set[tuple[int, int]] = set()
     if vm.target.is_live:
         # A rehearsal finds the pages that matter, so that the pause need only copy them.
         with collect_notices(), suppress(Damaged):
-            Recording(type(vm), recorder).keep_structures()
-    with recorder.anew():
+            rehearsal = Recording(type(vm), recorder)
+            rehearsal.keep_structures()
+            rehearsed = set(map(_identity, all_classes(rehearsal.vm)))
+    with Pauses(vm).at_rest() if vm.target.is_live else nullcontext():
+        recorder.begin_anew(_moving_objects(vm) if vm.target.is_live else ())
         recording = Recording(type(vm), recorder)
         recording.keep_the_moment()
+        if vm.target.is_live:
+            recording.keep_new_classes(rehearsed)
     recording.keep_structures()
     recording.keep_answers()
     return recording.write(path, force)
+
+
+def _identity(klass: Klass) -> tuple[int, int]:
+    return klass.address, klass.raw(Klass.symbol)
+
+
+def _moving_objects(vm: Jvm) -> Iterator[Span]:
+    """Collections go on after the pause, and move the loaders and statics that are read then.
+
+    So the heap is copied in the pause, young objects first. It is not kept unless it is read.
+    """
+    room = _MAX_HEAP_COPY
+    for region in sorted(heap_regions(vm), key=lambda each: each.kind not in ("eden", "survivor")):
+        if (size := min(region.top - region.start, room)) > 0:
+            room -= size
+            yield region.start, region.start + size
 
 
 class Recording:
@@ -100,6 +125,14 @@ class Recording:
         native.keep_stacks(self._recorder)
         with self.part("a benchmark counter"), suppress(Unsupported, NoMatch):
             vm.benchmark_counters()
+
+    def keep_new_classes(self, known: set[tuple[int, int]]) -> None:
+        """Those loaded since the rehearsal, which may be unloaded again right after the pause."""
+        with self.part("a class"):
+            new = [klass for klass in all_classes(self.vm) if _identity(klass) not in known]
+            self._keep_metadata(new)
+            loaders = Loaders(self.vm)
+            self._each(new, loaders.of)
 
     def keep_identity(self) -> None:
         vm = self.vm
@@ -162,7 +195,7 @@ class Recording:
             self._public.append((start, end))
             self._masked.append((end, end + 7 & -8))
 
-    def _keep_classes(self, classes: list[Klass]) -> None:
+    def _keep_metadata(self, classes: list[Klass]) -> None:
         spans: list[Span] = []
         self._each(classes, lambda klass: spans.extend(structures.metadata_spans(klass)))
         self._keep(merged(whole_pages(spans)))
@@ -171,6 +204,9 @@ class Recording:
             if mapping and not mapping.path and end <= mapping.end:
                 self._keep([(start, end)])
         self._keep_symbols(classes)
+
+    def _keep_classes(self, classes: list[Klass]) -> None:
+        self._keep_metadata(classes)
         constants, already = Constants(self.vm), merged(self._recorder.spans)
         self._each(
             classes, lambda k: constants.add_class(k) if isinstance(k, InstanceKlass) else None
@@ -178,7 +214,7 @@ class Recording:
         constants.add_code()
         self._masked += without(constants.read(), already)
 
-    def _each(self, classes: list[Klass], visit: Callable[[Klass], None]) -> None:
+    def _each(self, classes: list[Klass], visit: Callable[[Klass], object]) -> None:
         lost = []
         for done, klass in enumerate(classes, 1):
             try:

@@ -2,11 +2,11 @@
 
 import struct
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from sa.errors import Unreadable
-from sa.snapshot.spans import merged
+from sa.snapshot.spans import merged, whole_pages
 from sa.target.base import NativeThread, Target
 from sa.target.memory import MAX_READ, PAGE, Mapping, Row, Span
 from sa.target.module import Module
@@ -27,31 +27,28 @@ class Recorder(Target):
         self.spans: set[Span] = set()
         self.strings: set[Span] = set()  # the spans that were read as C strings
         self.symbols: dict[int, SymbolTable] = {}  # by the base of their module
-        self._pages: dict[int, bytes] = {}
+        self._pages: dict[int, bytes | memoryview] = {}
         self._threads = [] if source.is_live else source.threads()
 
-    @contextmanager
-    def anew(self) -> Iterator[None]:
-        """Pause the source, and start again from the pages that a rehearsal has shown to matter."""
-        runs = merged((page, page + PAGE) for page in self._pages)
+    def begin_anew(self, also: Iterable[Span]) -> None:
+        """With the source paused, copy these spans and the pages that a rehearsal has read."""
+        runs = merged([*((page, page + PAGE) for page in self._pages), *whole_pages(also)])
         self.spans, self.strings, self._pages = set(), set(), {}
-        with self.source.paused():
-            self.source.refresh()
-            self.__dict__.pop("modules", None)  # what they have read is to be read again
-            self._threads = self.source.threads()
-            for start, end in runs:
-                with suppress(Unreadable):
-                    data = self.source.view(start, end - start)
-                    for at in range(0, end - start, PAGE):
-                        self._pages[start + at] = bytes(data[at : at + PAGE])
-            yield
+        self.source.refresh()
+        self.__dict__.pop("modules", None)  # what they have read is to be read again
+        self._threads = self.source.threads()
+        for start, end in runs:
+            with suppress(Unreadable):
+                data = self.source.view(start, end - start)
+                for at in range(0, end - start, PAGE):
+                    self._pages[start + at] = data[at : at + PAGE]
 
     def unrecorded(self, address: int, size: int) -> bytes:
         if not self.source.is_live or not 0 <= size <= MAX_READ:
             return self.source.read(address, size)
         skip = address % PAGE
         if skip + size <= PAGE:
-            return self._page(address - skip)[skip : skip + size]
+            return bytes(self._page(address - skip)[skip : skip + size])
         pages = range(address - skip, address + size, PAGE)
         return b"".join(map(self._page, pages))[skip : skip + size]
 
@@ -109,7 +106,7 @@ class Recorder(Target):
     def close(self) -> None:
         self._pages.clear()
 
-    def _page(self, address: int) -> bytes:
+    def _page(self, address: int) -> bytes | memoryview:
         if address not in self._pages:
             self._pages[address] = self.source.read(address, PAGE)
         return self._pages[address]
