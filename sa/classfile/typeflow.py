@@ -75,14 +75,6 @@ def descriptor_of(class_name: str) -> str:
     return class_name if class_name.startswith("[") else f"L{class_name};"
 
 
-def _jump_targets(instruction: Instruction) -> list[int]:
-    if instruction.name.endswith("switch"):
-        default, cases = instruction.switch_targets()
-        return [default, *(target for _, target in cases)]
-    target = instruction.branch_target
-    return [] if target is None else [target]
-
-
 class TypeFlow:
     """`frames` has the types wherever the verifier wants them. `uses` has, for each reference
     that may be of several types, the types that the code goes on to need of it."""
@@ -92,7 +84,7 @@ class TypeFlow:
         self._method = method
         self._code = {each.bci: each for each in code}
         self._handlers = method.const.exception_table
-        self._targets = {each.bci: found for each in code if (found := _jump_targets(each))}
+        self._targets = {each.bci: found for each in code if (found := each.jump_targets)}
         self._joins = joins = {each.bci for each in self._handlers}.union(*self._targets.values())
         self._states: dict[int, Frame] = {}
         self._pending: set[int] = set()

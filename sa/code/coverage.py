@@ -61,14 +61,5 @@ def _reach(code: dict[int, Instruction], entries: list[int], only: dict[int, set
     while pending:
         if (bci := pending.pop()) not in reached and bci in code:
             reached.add(bci)
-            pending += only.get(bci) or _successors(code[bci])
+            pending += only.get(bci) or code[bci].successors
     return reached
-
-
-def _successors(bytecode: Instruction) -> list[int]:
-    if bytecode.name.endswith("switch"):
-        default, cases = bytecode.switch_targets()
-        return [default, *(target for _, target in cases)]
-    goes_on = not bytecode.name.endswith(("return", "athrow", "goto", "goto_w", "ret"))
-    targets = [bytecode.branch_target, bytecode.next_bci if goes_on else None]
-    return [target for target in targets if target is not None]

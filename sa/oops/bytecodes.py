@@ -62,6 +62,7 @@ _POOL_USERS = {"ldc", "ldc_w", "ldc2_w", "new", "anewarray", "checkcast", "insta
     "multianewarray",
     *_CACHE_KINDS,
 }
+_ENDINGS = ("return", "athrow", "goto", "goto_w", "switch", "ret")
 
 
 class Instruction(NamedTuple):
@@ -84,6 +85,21 @@ class Instruction(NamedTuple):
         if not self.name.startswith(("if", "goto", "jsr")):
             return None
         return self.bci + int.from_bytes(self.operands, "big", signed=True)
+
+    @property
+    def jump_targets(self) -> list[int]:
+        """Where a branch or a switch may go, other than on to the next bytecode."""
+        if self.name.endswith("switch"):
+            default, cases = self.switch_targets()
+            return [default, *(target for _, target in cases)]
+        target = self.branch_target
+        return [] if target is None else [target]
+
+    @property
+    def successors(self) -> list[int]:
+        """The bytecodes that may run next, without exception handlers."""
+        goes_on = not self.name.endswith(_ENDINGS)
+        return [self.next_bci, *self.jump_targets] if goes_on else self.jump_targets
 
     def switch_targets(self) -> tuple[int, list[tuple[int, int]]]:
         """A switch's default target, and its cases as (value, target)."""

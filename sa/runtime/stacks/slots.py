@@ -13,7 +13,6 @@ _MAX_CELLS = 1 << 27
 _STORE = re.compile(r"([ilfda])store(?:_(\d))?")
 _KINDS = {"i": "I", "l": "J-", "f": "F", "d": "D-", "a": "L"}
 _OF_DESCRIPTOR = {"J": "J-", "D": "D-", "F": "F", "L": "L", "[": "L"}
-_NO_SUCCESSOR = ("return", "athrow", "goto", "goto_w", "switch", "ret")
 
 
 class Variable(NamedTuple):
@@ -63,7 +62,7 @@ def slot_kinds(method: Method) -> dict[int, str]:
             if handler.start <= bci < handler.end:
                 flow(handler.bci, kinds[bci])
         after = _after(instruction, kinds[bci])
-        for target in _successors(instruction):
+        for target in instruction.successors:
             flow(target, after)
     return kinds
 
@@ -77,12 +76,3 @@ def _after(instruction: Instruction, state: str) -> str:
     slot, kind = int(store[2]) if store[2] else int.from_bytes(operands), _KINDS[store[1]]
     before = re.sub("[JD]$", UNSET, state[:slot])  # it loses its second half
     return (before + kind + state[slot + len(kind) :])[: len(state)]
-
-
-def _successors(instruction: Instruction) -> list[int]:
-    if instruction.name.endswith("switch"):
-        default, cases = instruction.switch_targets()
-        return [default, *(target for _, target in cases)]
-    following = [] if instruction.name.endswith(_NO_SUCCESSOR) else [instruction.next_bci]
-    target = instruction.branch_target
-    return following if target is None else [*following, target]
