@@ -127,8 +127,7 @@ class _Shared:
         self.describes_stretches = bool(vm.flags.get("DebugNonSafepoints"))
         self.thread_fields = {
             field.offset: field.name
-            for ctype in vm.types["JavaThread"].lineage()
-            for field in ctype.fields.values()
+            for field in vm.types["JavaThread"].all_fields()
             if field.address is None
         }
 

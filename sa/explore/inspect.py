@@ -85,8 +85,7 @@ class _Structs:
             return Opening(Node(name, field.type_name, problem=error.cause))
 
     def _members(self, ctype: CType, address: int) -> Iterator[Opening]:
-        fields = (field for each in ctype.lineage() for field in each.fields.values())
-        for field in sorted(fields, key=lambda each: each.offset):
+        for field in sorted(ctype.all_fields(), key=lambda each: each.offset):
             if field.address is None:
                 yield self.member(field.name, field, address + field.offset)
 
@@ -111,10 +110,10 @@ class _Structs:
             return self.at(name, embedded, address)
         with suppress(Unsupported):
             if bare:
-                value = vm.target.array(address, vm.types.format_of(field), 1)[0]
+                value = vm.scalar(field, address)
                 return Opening(Node(name, bare, None, bool(value) if bare == "bool" else value))
         return Opening(Node(name, bare or "?", address))  # the VM does not describe what is there
 
     def _struct(self, name: str) -> CType | None:
         ctype = self._vm.types.get(name)
-        return ctype if ctype and any(each.fields for each in ctype.lineage()) else None
+        return ctype if ctype and any(ctype.all_fields()) else None

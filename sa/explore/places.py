@@ -176,8 +176,7 @@ class Namer:
 
     @cached_property
     def _statics(self) -> dict[int, CField]:
-        fields = (field for ctype in self._vm.types for field in ctype.fields.values())
-        return {field.address: field for field in fields if field.address}
+        return self._vm.types.statics()
 
     @cached_property
     def _pointed_to(self) -> dict[int, CField]:

@@ -84,7 +84,7 @@ def linear_block(vm: HotSpot) -> range:
 def _member(vm: HotSpot, address: int, *names: str) -> int:
     field = vm.types.field(*names)
     at = address + field.offset if field.address is None else field.address
-    return int(vm.target.array(at, vm.types.format_of(field), 1)[0])
+    return int(vm.scalar(field, at))
 
 
 def _space(vm: HotSpot, ctype: str, address: int, kind: str) -> Region:

@@ -42,9 +42,8 @@ def keep_libraries(recorder: Recorder) -> None:
 
 
 def keep_statics(vm: HotSpot, recorder: Recorder) -> None:
-    for field in (field for ctype in vm.types for field in ctype.fields.values()):
-        if field.address:
-            recorder.keep(field.address, field.address + 8)
+    for address in vm.types.statics():
+        recorder.keep(address, address + 8)
 
 
 def keep_code_names(vm: HotSpot) -> None:

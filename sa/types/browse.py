@@ -34,8 +34,7 @@ def browse_types(vm: Image, name: str | None = None, at: int | None = None) -> T
     if at is not None:  # then a star comes from a pointer type, and is no wildcard
         typed = typed.rstrip("* ")
     if "*" not in typed and (ctype := types.get(typed)):
-        inherited = (field for each in ctype.lineage() for field in each.fields.values())
-        fields = [it for it in inherited if it.address is None or it.owner == ctype.name]
+        fields = [it for it in ctype.all_fields() if it.address is None or it.owner == ctype.name]
         constants = {k: v for k, v in types.constants.items() if k.startswith(f"{ctype.name}::")}
         return TypeListing([_entry(vm, ctype, fields, at)], dict(sorted(constants.items())))
     pattern = "*" + typed.lower().replace("[", "[[]") + "*"
@@ -67,6 +66,5 @@ def _value(vm: Image, field: CField, at: int | None) -> int | float | None:
     address = field.address or (None if at is None else at + field.offset)
     if address is not None:
         with suppress(Unsupported), salvage(f"the value of {field.owner}::{field.name}"):
-            value: int | float = vm.target.array(address, vm.types.format_of(field), 1)[0]
-            return value
+            return vm.scalar(field, address)
     return None

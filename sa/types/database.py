@@ -43,6 +43,10 @@ class CType:
     def get(self, name: str) -> CField | None:
         return next((each.fields[name] for each in self.lineage() if name in each.fields), None)
 
+    def all_fields(self) -> Iterator[CField]:
+        """Its own, then the inherited ones, static or not."""
+        return (field for each in self.lineage() for field in each.fields.values())
+
     def lineage(self) -> Iterator["CType"]:
         """This type, then its bases."""
         ctype: CType | None = self
@@ -76,6 +80,11 @@ class TypeDatabase:
 
     def get(self, name: str) -> CType | None:
         return self._types.get(name)
+
+    def statics(self) -> dict[int, CField]:
+        """The static fields of all types, by address."""
+        fields = (field for ctype in self for field in ctype.fields.values())
+        return {field.address: field for field in fields if field.address}
 
     def declare(self, name: str) -> CType:
         """The type of this name, made empty if it is new."""

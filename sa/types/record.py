@@ -40,8 +40,12 @@ class Image:
 
     def static(self, *names: str) -> int:
         """The present value of a static integer or pointer, such as "CodeCache::_heaps"."""
-        code = self.types.format_of(self.types.field(*names))
-        return int(self.target.array(self.static_address(*names), code, 1)[0])
+        return int(self.scalar(self.types.field(*names), self.static_address(*names)))
+
+    def scalar(self, field: CField, address: int) -> int | float:
+        """What is at an address, read with the width and sign of this field."""
+        value: int | float = self.target.array(address, self.types.format_of(field), 1)[0]
+        return value
 
 
 def per_vm(compute: Callable[[V], T]) -> Callable[[V], T]:
