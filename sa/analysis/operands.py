@@ -80,7 +80,7 @@ class Operands(ConstantPool):
     @cached_property
     def _slots(self) -> tuple[int, ...]:
         length = bounded(self.length, 1 << 17, "the length of a constant pool")
-        return self.vm.target.array(self.address + self.sizeof(self.vm), "Q", length)
+        return self.slots(length)
 
 
 def member_label(member: MemberRef) -> str:

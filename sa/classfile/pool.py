@@ -32,10 +32,9 @@ class PoolWriter:
     def __init__(self, pool: ConstantPool, length: int) -> None:
         self.source = pool
         self.tags = pool.file_tags[:length]
-        vm = pool.vm
-        slots = vm.target.array(pool.address + pool.sizeof(vm), "Q", len(self.tags))
+        slots = pool.slots(len(self.tags))
         text_indexes = [index for index, tag in enumerate(self.tags) if tag == _UTF8]
-        by_symbol = symbol_texts(vm, [slots[index] for index in text_indexes])
+        by_symbol = symbol_texts(pool.vm, [slots[index] for index in text_indexes])
         # Slots that the VM reserved and did not use become empty texts.
         self._entries = [b"", *[_EMPTY_TEXT] * (len(slots) - 1)]
         self.texts: dict[int, str] = {}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sa.errors import Damaged
 from sa.hotspot.vm import HotSpot
-from sa.oops.constant_pool import ConstantPool, ConstantPoolCache, Tag
+from sa.oops.constant_pool import ConstantPool, ConstantPoolCache
 from sa.oops.klass import ClassLoaderData, InstanceKlass, Klass, klass_at
 from sa.oops.loaders import all_classes
 from sa.oops.method import ConstMethod, Method, MethodCounters
@@ -112,13 +112,10 @@ class MetadataIndex:
 
     @cached_property
     def _symbols(self) -> set[int]:
-        vm, utf8 = self._vm, Tag.UTF8.value
         symbols = {klass.raw(Klass.symbol) for klass in self._classes}
         for klass in self._defined:
             with suppress(Damaged):
-                pool = klass.constants
-                slots = vm.target.array(pool.address + pool.sizeof(vm), "Q", len(pool.tags))
-                symbols.update(it for it, tag in zip(slots, pool.tags, strict=True) if tag == utf8)
+                symbols.update(klass.constants.symbol_addresses())
         return symbols
 
 

@@ -26,7 +26,6 @@ from sa.hotspot.vm import HotSpot
 from sa.oops.fields import JavaField
 from sa.oops.klass import InstanceKlass, instance_klass_at
 from sa.oops.loaders import loaded_classes
-from sa.oops.references import oop_or_handle
 from sa.oops.utf8 import encode_modified_utf8
 from sa.output import whole_file
 
@@ -93,9 +92,9 @@ def _describe(heap: Heap) -> Iterator[tuple[int, _Class]]:
             if not isinstance(klass, InstanceKlass):
                 yield kind, _Class([], 0)
             elif klass.has_reached("loaded"):
-                handle = klass.constants.resolved_references_handle
+                constants = klass.constants.resolved_references_address
                 fields = instance_klass_at(vm, klass.address).fields
-                yield kind, _Class(fields, oop_or_handle(vm, "OopHandle", handle))
+                yield kind, _Class(fields, constants)
 
 
 class _Dump:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from sa.errors import Damaged, bounded
 from sa.hotspot.containers import array_length, metadata_array, metadata_bytes
 from sa.hotspot.vm import VmRecord
+from sa.oops.references import oop_or_handle
 from sa.oops.symbol import Symbol
 from sa.types import Field, address_of, integer, nullable
 
@@ -150,6 +151,15 @@ class ConstantPool(VmRecord, ctype="ConstantPool"):
         bounded(index, self.length - 1, "a constant pool index")
         return self.vm.target.word(self.address + self.sizeof(self.vm) + 8 * index)
 
+    def slots(self, count: int) -> tuple[int, ...]:
+        """The raw words of the first entries, in one read."""
+        return self.vm.target.array(self.address + self.sizeof(self.vm), "Q", count)
+
+    def symbol_addresses(self) -> list[int]:
+        """Of its Utf8 entries."""
+        slots, utf8 = self.slots(len(self.tags)), Tag.UTF8.value
+        return [slot for slot, tag in zip(slots, self.tags, strict=True) if tag == utf8]
+
     def tag(self, index: int) -> int:
         return self.tags[bounded(index, len(self.tags) - 1, "a constant pool index")]
 
@@ -204,3 +214,8 @@ class ConstantPool(VmRecord, ctype="ConstantPool"):
         if self.has(self.vm, ConstantPool._resolved_references):
             return self._resolved_references
         return self.cache.resolved_references if self.cache else 0
+
+    @property
+    def resolved_references_address(self) -> int:
+        """Of the array that this handle leads to, or 0."""
+        return oop_or_handle(self.vm, "OopHandle", self.resolved_references_handle)

@@ -8,7 +8,6 @@ from sa.hotspot.vm import HotSpot
 from sa.oops.fields import ACC_FINAL
 from sa.oops.klass import ArrayKlass, InstanceKlass
 from sa.oops.objects import JavaObject, JavaValue, object_at, read_value
-from sa.oops.references import object_model
 from sa.target.memory import Span
 
 _INVOKE = "java/lang/invoke/"
@@ -33,8 +32,7 @@ class Constants:
                 self._add(value := read_value(vm, mirror + field.offset, field.signature))
                 if not klass.loader_data.loader_address:
                     self._public.add(value)
-        handle = klass.constants.resolved_references_handle
-        if array := object_at(vm, handle and object_model(vm).load_root(handle)):
+        if array := object_at(vm, klass.constants.resolved_references_address):
             for value in array.references():
                 self._add(value)
                 self._public.add(value)  # a literal, which the class file has anyway

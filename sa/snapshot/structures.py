@@ -8,7 +8,7 @@ from sa.code.cache import code_heaps, nmethods
 from sa.errors import Damaged, bounded
 from sa.hotspot.containers import array_length
 from sa.hotspot.vm import HotSpot
-from sa.oops.constant_pool import ConstantPool, ConstantPoolCache, Tag
+from sa.oops.constant_pool import ConstantPool, ConstantPoolCache
 from sa.oops.klass import InstanceKlass, Klass
 from sa.oops.method import Method
 from sa.oops.symbol import Symbol
@@ -44,9 +44,7 @@ def metadata_spans(klass: Klass) -> Iterator[Span]:
 def symbol_addresses(klass: Klass) -> Iterator[int]:
     yield klass.raw(Klass.symbol)
     if isinstance(klass, InstanceKlass):
-        pool = klass.constants
-        slots = klass.vm.target.array(pool.address + pool.sizeof(klass.vm), "Q", len(pool.tags))
-        yield from (slot for slot, tag in zip(slots, pool.tags, strict=True) if tag == Tag.UTF8)
+        yield from klass.constants.symbol_addresses()
 
 
 def symbol_spans(vm: HotSpot, addresses: set[int]) -> Iterator[Span]:
