@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from sa.errors import incomplete
-from sa.heap.regions import is_collecting
 from sa.hotspot.vm import HotSpot
+from sa.oops.moving import is_collecting
 from sa.progress import report_progress
 from sa.runtime.java_thread import java_threads
 from sa.target import procfs

@@ -40,11 +40,6 @@ def _heap(vm: HotSpot) -> _Heap:
     return _Heap(vm, vm.static("Universe::_collectedHeap"))
 
 
-def is_collecting(vm: HotSpot) -> bool:
-    """Whether the VM is inside a collection's pause, when objects are half moved."""
-    return bool(_heap(vm).is_collecting)
-
-
 def reserved_range(vm: HotSpot) -> range:
     """The addresses that are set aside for Java objects. They never change."""
     if collector_name(vm) == "ZGC":

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from sa.errors import Damaged, SaError
 from sa.hotspot.vm import HotSpot, VmRecord
@@ -18,6 +18,11 @@ class CollectedHeap(VmRecord, ctype="CollectedHeap"):
     is_collecting = integer("_is_stw_gc_active", "_is_gc_active")
 
 
+class CollectionState(NamedTuple):
+    collections: int
+    is_collecting: bool  # inside a collection's pause, when objects are half moved
+
+
 def undisturbed(vm: HotSpot, read: Callable[[], T]) -> T:
     """The result of a `read` that no collection overlapped. It pauses only if it keeps failing.
 
@@ -31,12 +36,12 @@ def undisturbed(vm: HotSpot, read: Callable[[], T]) -> T:
             result = read()
         except Damaged:
             continue
-        if collection_state(vm) == before and not before[1]:
+        if collection_state(vm) == before and not before.is_collecting:
             return result
     deadline = time.monotonic() + _DEADLINE
     while time.monotonic() < deadline:
         with vm.target.paused():
-            if not collection_state(vm)[1]:
+            if not is_collecting(vm):
                 return read()
         time.sleep(0.02)
     raise SaError(
@@ -45,6 +50,10 @@ def undisturbed(vm: HotSpot, read: Callable[[], T]) -> T:
     )
 
 
-def collection_state(vm: HotSpot) -> tuple[int, int]:
+def collection_state(vm: HotSpot) -> CollectionState:
     heap = CollectedHeap(vm, vm.static("Universe::_collectedHeap"))
-    return heap.collections, heap.is_collecting
+    return CollectionState(heap.collections, bool(heap.is_collecting))
+
+
+def is_collecting(vm: HotSpot) -> bool:
+    return collection_state(vm).is_collecting

@@ -5,7 +5,8 @@ import time
 import pytest
 
 import sa
-from sa.heap.regions import heap_regions, is_collecting
+from sa.heap.regions import heap_regions
+from sa.oops.moving import is_collecting
 from sa.oops.objects import static_value
 from tests.harness import foreign, vms
 from tests.harness.cli import run_sa, sa_json

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from sa.errors import Damaged, incomplete
 from sa.hotspot.vm import HotSpot
-from sa.oops.moving import collection_state
+from sa.oops.moving import collection_state, is_collecting
 from sa.runtime.stacks.capture import capture
 from sa.runtime.stacks.decoder import Decoder
 from sa.runtime.stacks.describe import Options
@@ -53,7 +53,7 @@ def _live_dump(vm: HotSpot, options: Options) -> list[ThreadStack]:
             threads = _dump(vm, options)
             if not sites.are_current():
                 sites.forget()
-            elif collection_state(vm) == before and not before[1]:
+            elif collection_state(vm) == before and not before.is_collecting:
                 return threads
     # It collects faster than a dump is decoded, so hold it throughout. Most is known by now.
     _await_collection(vm)
@@ -72,7 +72,7 @@ def _rehearse(vm: HotSpot) -> None:
 
 def _await_collection(vm: HotSpot) -> None:
     deadline = time.monotonic() + _COLLECTION_WAIT
-    while collection_state(vm)[1] and time.monotonic() < deadline:
+    while is_collecting(vm) and time.monotonic() < deadline:
         time.sleep(0.002)
 
 
