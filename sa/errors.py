@@ -73,12 +73,12 @@ def incomplete(message: str) -> None:
     warnings.warn(message, Incomplete, stacklevel=2)
 
 
-def incomplete_each(problems: Sequence[str], rest: str) -> None:
+def incomplete_each(problems: Sequence[str], rest: str, limit: int = _MAX_LISTED) -> None:
     """Report the first few of many losses, and count the rest: "12 more {rest}"."""
-    for problem in problems[:_MAX_LISTED]:
+    for problem in problems[:limit]:
         incomplete(problem)
-    if len(problems) > _MAX_LISTED:
-        incomplete(f"{len(problems) - _MAX_LISTED:,} more {rest}")
+    if len(problems) > limit:
+        incomplete(f"{len(problems) - limit:,} more {rest}")
 
 
 @contextmanager
@@ -99,6 +99,14 @@ def collect_notices() -> Iterator[list[Notice]]:
         warnings.simplefilter("always", Notice)
         warnings.showwarning = keep
         yield notices
+
+
+def is_complete(notices: Sequence[Notice]) -> bool:
+    return not any(isinstance(each, Incomplete) for each in notices)
+
+
+def distinct_messages(notices: Sequence[Notice]) -> list[str]:
+    return list(dict.fromkeys(map(str, notices)))
 
 
 @contextmanager

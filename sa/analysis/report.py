@@ -15,7 +15,13 @@ from sa.analysis.why.finding import Finding
 from sa.analysis.why.survey import findings
 from sa.code.compiled import CompiledMethod, compiled_methods
 from sa.code.occupancy import HeapOccupancy, heap_occupancy
-from sa.errors import Incomplete, SaError, collect_notices, incomplete
+from sa.errors import (
+    SaError,
+    collect_notices,
+    distinct_messages,
+    incomplete,
+    is_complete,
+)
 from sa.heap.histogram import Histogram, histogram
 from sa.hotspot.vm import HotSpot
 from sa.oops.search import find_methods
@@ -75,8 +81,8 @@ def gather_report(vm: HotSpot, pattern: str | None, secrets: bool, with_heap: bo
     report = Report(name, target.is_live, secrets, datetime.now(UTC))
     with collect_notices() as notices:
         _fill(report, vm, wanted, with_heap)
-    report.warnings = list(dict.fromkeys(map(str, notices)))
-    report.is_complete = not any(isinstance(notice, Incomplete) for notice in notices)
+    report.warnings = distinct_messages(notices)
+    report.is_complete = is_complete(notices)
     for notice in notices:  # the caller must hear of them too
         warnings.warn(notice, stacklevel=3)
     return report

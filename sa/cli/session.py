@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from sa.errors import Incomplete, Notice, SaError, collect_notices
+from sa.errors import Notice, SaError, collect_notices, distinct_messages, is_complete
 from sa.output import check_output, whole_file
 from sa.progress import watch_progress
 from sa.render.text import Answer, Styled, to_text
@@ -38,9 +38,9 @@ def respond(
                 file.write(content.encode())
         else:
             write_stdout(content)
-        for message in _messages(notices):
+        for message in distinct_messages(notices):
             _complain(Styled("warning: ", "yellow"), message)
-    raise typer.Exit(0 if _is_complete(notices) else PARTIAL)
+    raise typer.Exit(0 if is_complete(notices) else PARTIAL)
 
 
 def write_stdout(content: str) -> bool:
@@ -58,16 +58,11 @@ def write_stdout(content: str) -> bool:
 def _draw(answer: Answer, as_json: bool, colour: bool, notices: list[Notice]) -> str:
     if not as_json:
         return to_text(answer.text(), colour)
-    body = answer.json() | {"complete": _is_complete(notices), "warnings": _messages(notices)}
+    body = answer.json() | {
+        "complete": is_complete(notices),
+        "warnings": distinct_messages(notices),
+    }
     return json.dumps(body, check_circular=False) + "\n"
-
-
-def _is_complete(notices: list[Notice]) -> bool:
-    return not any(isinstance(notice, Incomplete) for notice in notices)
-
-
-def _messages(notices: list[Notice]) -> list[str]:
-    return list(dict.fromkeys(map(str, notices)))
 
 
 def _wants_colour(is_terminal: bool) -> bool:

@@ -13,7 +13,7 @@ from typer import Argument, BadParameter, Exit, Option
 import sa
 from sa.cli.session import NO_ANSWER
 from sa.cli.verb import verb_without
-from sa.errors import SaError
+from sa.errors import SaError, distinct_messages
 from sa.render.text import safe, to_text
 from sa.render.values import value_lines
 from sa.types import Image
@@ -117,5 +117,5 @@ class _Prompt(code.InteractiveConsole):
                 print(f"error: {safe(str(error))}", file=sys.stderr)
             except (Exception, KeyboardInterrupt) as error:
                 _print_traceback(error)
-        for message in dict.fromkeys(map(str, notices)):
+        for message in distinct_messages(notices):
             print(f"warning: {safe(message)}", file=sys.stderr)

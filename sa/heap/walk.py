@@ -7,7 +7,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
-from sa.errors import Damaged, collect_notices, incomplete
+from sa.errors import Damaged, collect_notices, incomplete_each
 from sa.heap.memory import Image, Stream
 from sa.heap.parse import Parser
 from sa.heap.pause import Pauses
@@ -178,10 +178,7 @@ def read_heap(
         del heap, result  # before the next copy is made
     for notice in notices:
         warnings.warn(notice, stacklevel=2)
-    for problem in problems[:_MAX_WARNINGS]:
-        incomplete(problem)
-    if len(problems) > _MAX_WARNINGS:
-        incomplete(f"{len(problems) - _MAX_WARNINGS:,} more parts of the heap are missing")
+    incomplete_each(problems, "parts of the heap are missing", _MAX_WARNINGS)
     return result, pauses.seconds
 
 
