@@ -69,7 +69,7 @@ class Parser:
             found, ends = self._with_free_chunks(words, count, found)
         else:
             ends = starts + found.sizes
-        chain = _Chain(found.starts, ends)
+        chain = Chain(found.starts, ends)
         limit = (stretch.end - address) // 8
         position = 0
         while position < count:
@@ -118,7 +118,7 @@ class Parser:
         self.gaps.append(range(start, end))
 
 
-class _Chain:
+class Chain:
     """Candidates come in runs, in which each ends where the next starts. Only runs cost a step."""
 
     def __init__(self, starts: Ints, ends: Ints) -> None:

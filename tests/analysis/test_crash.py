@@ -11,7 +11,6 @@ from tests.harness import vms
 from tests.harness.cli import run_sa, sa_json
 from tests.harness.crashes import crash, crash_in_compiler, function_offset
 from tests.harness.java import running
-from tests.runtime.test_jvmci_counters import stripped_copy
 
 FLAGS = ("-XX:+CrashOnOutOfMemoryError", "-XX:CompileCommand=exclude,Fatal::compiled")
 NOWHERE = 0x7654321000
@@ -96,7 +95,7 @@ def test_in_the_vm_thread(release, folder):
 
 @pytest.mark.parametrize("release", [8, 21, "stripped"])
 def test_an_error_that_the_vm_found_itself(release, folder):
-    jdk = stripped_copy(vms.jdk(17), folder) if release == "stripped" else vms.jdk(release)
+    jdk = vms.stripped_copy(vms.jdk(17), folder) if release == "stripped" else vms.jdk(release)
     ours, report = triage(crash(jdk, folder, "Fatal", "memory", flags=FLAGS))
     assert ours["signal"] is None and ours["next"].startswith("sa histo ")
     assert f"#  {ours['message']}\n" in report

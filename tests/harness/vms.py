@@ -52,6 +52,13 @@ def debian_jdk():
     return Jdk(17, DEBIAN_JDK) if (DEBIAN_JDK / "bin/javac").exists() else missing("openjdk-17-jdk")
 
 
+def stripped_copy(jdk, folder):
+    copy = Jdk(jdk.release, folder / "jdk")
+    shutil.copytree(jdk.home, copy.home, ignore=shutil.ignore_patterns("jmods", "src.zip"))
+    subprocess.run([tool("strip"), copy.libjvm], check=True)
+    return copy
+
+
 def dart_sdk(version):
     prefix = CACHE / "vms" / f"dart{version}"
     return prefix if (prefix / "bin" / "dart").exists() else missing(f"Dart {version}")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from sa.heap import graph
-from sa.heap.parse import _Chain
+from sa.heap.parse import Chain
 from sa.heap.shapes import Objects
 from sa.heap.stretches import Bitmap
 
@@ -20,7 +20,7 @@ def test_the_chain_steps_over_false_candidates(seed):
         end += true[end]
     false = {chance.randrange(end): chance.randrange(2, 40) for _ in range(chance.randrange(end))}
     starts, sizes = np.array(sorted((false | true).items())).T
-    chain = _Chain(starts, starts + sizes)
+    chain = Chain(starts, starts + sizes)
     assert chain.follow(0, end) == end
     assert chain.keep(Objects(0, starts, sizes, sizes)).starts.tolist() == list(true)
 

@@ -1,6 +1,4 @@
 import csv
-import shutil
-import subprocess
 
 import pytest
 
@@ -21,16 +19,9 @@ GRAAL = (
 )
 
 
-def stripped_copy(jdk, folder):
-    copy = vms.Jdk(jdk.release, folder / "jdk")
-    shutil.copytree(jdk.home, copy.home, ignore=shutil.ignore_patterns("jmods", "src.zip"))
-    subprocess.run([vms.tool("strip"), copy.libjvm], check=True)
-    return copy
-
-
 @pytest.mark.parametrize("how", ["live", "gcore", "stripped"])
 def test_counters_are_those_that_graal_writes_at_exit(how, tmp_path):
-    jdk = stripped_copy(vms.jdk(11), tmp_path) if how == "stripped" else vms.jdk(11)
+    jdk = vms.stripped_copy(vms.jdk(11), tmp_path) if how == "stripped" else vms.jdk(11)
     with running(jdk, "Allocations", folder=tmp_path, flags=GRAAL) as java:
         target = java.gcore() if how == "gcore" else java.pid
         answer = sa_json("counters", target)

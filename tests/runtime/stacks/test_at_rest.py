@@ -11,7 +11,6 @@ from sa.runtime.java_thread import java_threads
 from tests.harness import foreign, jstack, vms
 from tests.harness.cli import run_sa, sa_json
 from tests.harness.java import compiled, running
-from tests.runtime.test_jvmci_counters import stripped_copy
 
 DEADLOCKS = [["left", "right"], ["lock first", "monitor first"]]
 ODD_NAME = "odd \x1b[31m\x07\n世界"
@@ -157,7 +156,7 @@ def test_other_locking_modes_and_collectors(release, flags, tmp_path):
 
 
 def test_a_gcore_of_a_stripped_vm(tmp_path):
-    jdk = stripped_copy(vms.jdk(17), tmp_path)
+    jdk = vms.stripped_copy(vms.jdk(17), tmp_path)
     with jstack.stacks(jdk, tmp_path) as java:
         expected, core = jstack.parse(java.jcmd("Thread.print")), java.gcore()
     assert_same_dump(run_sa("threads", core).stdout, expected)
