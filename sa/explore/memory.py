@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from sa.code.blob import CodeBlob
 from sa.code.cache import code_heaps
 from sa.errors import SaError, Unreadable, incomplete, salvage
-from sa.explore.places import Namer, Place, places_of, present_mappings
+from sa.explore.places import Namer, Place, places_of
 from sa.hotspot.vm import HotSpot
 from sa.progress import report_progress
 from sa.target.memory import PAGE, Mapping
@@ -121,9 +121,10 @@ def _readable_part(vm: HotSpot, address: int, size: int, unit: int = 1) -> bytes
 
 def _writable_chunks(vm: HotSpot) -> Iterator[tuple[Mapping, int, bytes]]:
     """Each overlaps the next by seven bytes."""
+    vm.target.refresh(modules=False)
     spans = [
         (mapping, start, end)
-        for mapping in present_mappings(vm)
+        for mapping in vm.target.mappings
         if mapping.permissions.startswith("rw")
         for start, end in vm.target.held(mapping.start, mapping.end)
     ]

@@ -18,7 +18,7 @@ from sa.oops.moving import undisturbed
 from sa.oops.search import MethodName
 from sa.runtime.java_thread import JavaThread, java_threads
 from sa.target.demangle import demangle
-from sa.target.memory import WORD, Mapping
+from sa.target.memory import WORD
 from sa.target.module import Module
 from sa.types import CField
 
@@ -53,19 +53,13 @@ def places_of(vm: HotSpot, addresses: Iterable[int]) -> list[Place]:
     return [places[address] for address in addresses]
 
 
-def present_mappings(vm: HotSpot) -> list[Mapping]:
-    if vm.target.is_live:
-        vars(vm.target).pop("mappings", None)
-    return vm.target.mappings
-
-
 class Namer:
     """It keeps what it has learnt, so make a new one for each question."""
 
     def __init__(self, vm: HotSpot) -> None:
         self._vm = vm
         self.heap = reserved_range(vm)
-        present_mappings(vm)
+        vm.target.refresh(modules=False)
 
     def in_heap(self, addresses: list[int]) -> dict[int, Place]:
         places = {at: Place(at, "heap", "in the Java heap, in no object") for at in addresses}

@@ -71,11 +71,12 @@ class Target(Memory):
         """Hold every thread still inside the block. Blocks may nest."""
         return nullcontext()
 
-    def refresh(self) -> None:
-        """Forget the mappings and libraries, which a live process may have changed."""
+    def refresh(self, *, modules: bool = True) -> None:
+        """Forget the mappings, which a live process may have changed, and perhaps the libraries."""
         if self.is_live:
             self.__dict__.pop("mappings", None)
-            self.__dict__.pop("modules", None)
+            if modules:
+                self.__dict__.pop("modules", None)
 
     def mapping_at(self, address: int) -> Mapping | None:
         mappings = self.mappings

@@ -78,9 +78,7 @@ def _await_collection(vm: HotSpot) -> None:
 
 def _dump(vm: HotSpot, options: Options) -> list[ThreadStack]:
     target, sites = vm.target, shared_sites(vm)
-    if target.is_live:  # threads and libraries may have come since they were listed
-        for name in ("mappings", "modules") if options.native else ("mappings",):
-            vars(target).pop(name, None)
+    target.refresh(modules=options.native)  # threads and libraries may have come meanwhile
     parked = ParkedThreads(vm, options.find_instances) if options.parked_virtual else None
     with target.paused():
         copies = capture(vm, target.threads(), with_native=options.native)
