@@ -4,7 +4,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from sa.ci.compilation import Compilation
-from sa.render.text import Line, Styled, method_keys, method_label, number, table
+from sa.render.text import (
+    Line,
+    Styled,
+    inline_tree_keys,
+    inline_tree_lines,
+    method_keys,
+    method_label,
+    number,
+    table,
+)
 
 
 def as_json(compilations: list[Compilation]) -> dict[str, Any]:
@@ -23,8 +32,7 @@ def as_text(compilations: list[Compilation]) -> Iterator[Line]:
             f", tier {each.tier}{osr}, on {each.thread or 'a compiler thread'}",
             Styled(", crashed" if each.crashed else "", "red"),
         )
-        for depth, bci, method in each.inline_tree[1:]:
-            yield f"{'  ' * depth}@ {bci} {method_label(method)}"
+        yield from inline_tree_lines(each.inline_tree[1:])
         yield ""
         yield from table(
             (">INVOCATIONS", ">BACKEDGES", ">THROWOUTS", ">INSTRUCTIONS", "METHOD"),
@@ -49,10 +57,7 @@ def _compilation(each: Compilation) -> dict[str, Any]:
         **method_keys(each.method),
         "osr_bci": each.osr_bci,
         "crashed": each.crashed,
-        "inline_tree": [
-            {"depth": depth, "bci": bci, **method_keys(method)}
-            for depth, bci, method in each.inline_tree
-        ],
+        "inline_tree": inline_tree_keys(each.inline_tree),
         "methods": [
             {
                 **method_keys(seen.method),

@@ -9,6 +9,7 @@ from sa.code.prologue import Prologue
 from sa.render.text import (
     Line,
     Styled,
+    inline_tree_keys,
     method_keys,
     method_label,
     number,
@@ -40,11 +41,7 @@ def nmethod_keys(code: CompiledMethod) -> dict[str, Any]:
         "frame_size": code.frame_size,
         "sizes": code.sizes._asdict(),
         "prologue": code.prologue and _prologue_keys(code.prologue),
-        "inlined": code.inlined
-        and [
-            {"depth": depth, "bci": bci, **method_keys(method)}
-            for depth, bci, method in code.inlined
-        ],
+        "inlined": code.inlined and inline_tree_keys(code.inlined),
     }
 
 

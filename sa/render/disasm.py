@@ -6,10 +6,9 @@ from typing import Any
 from sa.analysis.disassembly import CodeLine, Disassembly, SourcePlace
 from sa.code.sites import Counter, CounterSite
 from sa.render.code import heading, nmethod_keys
-from sa.render.text import Line, Styled, method_keys, method_label, number
+from sa.render.text import NO_METHOD, Line, Styled, method_keys, method_label, number
 
 _TEXT_WIDTH = 44
-_NO_METHOD = dict.fromkeys(("class", "name", "signature"))
 
 
 def as_json(listings: Iterable[Disassembly], sites_only: bool) -> dict[str, Any]:
@@ -43,7 +42,7 @@ def _line_keys(line: CodeLine) -> dict[str, Any]:
 def _site_keys(site: CounterSite) -> dict[str, Any]:
     return {
         "kind": site.kind,
-        **(method_keys(site.method) if site.method else _NO_METHOD),
+        **(method_keys(site.method) if site.method else NO_METHOD),
         "bci": site.bci,
         "line": site.line,
         "bytecode": site.bytecode,

@@ -6,7 +6,7 @@ from typing import Any
 
 from sa.analysis.why.finding import Finding
 from sa.render.profiles import counts_text
-from sa.render.text import Line, Styled, method_keys, method_label, shown_of, table
+from sa.render.text import NO_METHOD, Line, Styled, method_keys, method_label, shown_of, table
 from sa.runtime.counts import MethodCounts
 
 _FINDINGS_SHOWN = 20
@@ -15,12 +15,11 @@ _WIDTH = 100
 
 
 def as_json(findings: list[Finding]) -> dict[str, Any]:
-    no_method = dict.fromkeys(("class", "name", "signature"))
     return {
         "findings": [
             {
                 "kind": each.kind,
-                **(method_keys(each.method) if each.method else no_method),
+                **(method_keys(each.method) if each.method else NO_METHOD),
                 "file": each.source_file,
                 "line": each.line,
                 "bci": each.bci,

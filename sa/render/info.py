@@ -7,7 +7,17 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from sa.analysis.info import VmInfo
-from sa.render.text import Line, Styled, method_keys, method_label, number, pairs, size
+from sa.render.text import (
+    Line,
+    Styled,
+    inline_tree_keys,
+    inline_tree_lines,
+    method_keys,
+    method_label,
+    number,
+    pairs,
+    size,
+)
 from sa.render.threads import FrameLines, frame_json
 
 if TYPE_CHECKING:
@@ -46,10 +56,7 @@ def _compilation_json(compilation: Compilation) -> dict[str, Any]:
         "id": compilation.id,
         "tier": compilation.tier,
         "osr_bci": compilation.osr_bci,
-        "inline_tree": [
-            {"depth": depth, "bci": bci, **method_keys(method)}
-            for depth, bci, method in compilation.inline_tree
-        ],
+        "inline_tree": inline_tree_keys(compilation.inline_tree),
     }
 
 
@@ -81,8 +88,7 @@ def _crash(crash: Crash, target: str) -> Iterator[Line]:
         osr = "" if compilation.osr_bci is None else f", OSR at bci {compilation.osr_bci}"
         what = f"(id {compilation.id}, tier {compilation.tier}{osr})"
         yield from ("", Styled(f"Compiling {method_label(compilation.method)} {what}", "bold"))
-        for depth, bci, method in compilation.inline_tree[1:]:
-            yield f"{'  ' * depth}@ {bci} {method_label(method)}"
+        yield from inline_tree_lines(compilation.inline_tree[1:])
     if crash.events:
         yield from ("", Styled("Last events, in seconds since the VM started:", "bold"))
         for event in crash.events[-_SHOWN_EVENTS:]:

@@ -10,6 +10,7 @@ from sa.patterns import parameter_types, source_type
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34, "cyan": 36}
 # Controls but the tab, line and paragraph separators, direction overrides, and lone surrogates.
 _UNSAFE = re.compile("[\0-\x08\n-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+NO_METHOD = dict.fromkeys(("class", "name", "signature"))  # in place of `method_keys`
 
 
 class Styled(str):
@@ -51,6 +52,14 @@ def method_label(method: Named) -> str:
     """Such as `java.lang.String.indexOf(String, int)`, which every PATTERN accepts back."""
     types = (source_type(each).rpartition(".")[2] for each in parameter_types(method.signature))
     return f"{method.class_name}.{method.name}({', '.join(types)})"
+
+
+def inline_tree_keys(tree: Iterable[tuple[int, int, Named]]) -> list[dict[str, Any]]:
+    return [{"depth": depth, "bci": bci, **method_keys(method)} for depth, bci, method in tree]
+
+
+def inline_tree_lines(tree: Iterable[tuple[int, int, Named]]) -> Iterator[Line]:
+    return (f"{'  ' * depth}@ {bci} {method_label(method)}" for depth, bci, method in tree)
 
 
 def safe(text: str) -> str:
