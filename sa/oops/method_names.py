@@ -25,6 +25,11 @@ class MethodName(NamedTuple):
     def __str__(self) -> str:
         return f"{self.class_name}.{self.name}{self.signature}"
 
+    @property
+    def short_name(self) -> str:
+        """Such as `HashMap.get`."""
+        return f"{self.class_name.rpartition('.')[2]}.{self.name}"
+
     @classmethod
     def of(cls, method: Method) -> "MethodName":
         return cls(method.class_name, method.name, method.signature, method.address)

@@ -223,8 +223,7 @@ def _queue_row(sample: Sample) -> Row:
     row.append("   ".join(f"{name}: {length:,} waiting" for name, length, _ in sample.queues))
     for name, _, compiling in reversed(sample.queues):
         for method in compiling:
-            short = f"{method.class_name.rpartition('.')[2]}.{method.name}"
-            row += [Styled(f"   {name} is on ", "dim"), short]
+            row += [Styled(f"   {name} is on ", "dim"), method.short_name]
     return row
 
 

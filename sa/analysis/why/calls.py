@@ -7,7 +7,7 @@ from sa.analysis.operands import member_label
 from sa.analysis.sites import Site
 from sa.analysis.why.compilation import is_huge
 from sa.analysis.why.context import Context
-from sa.analysis.why.finding import Finding, Subject, short_name
+from sa.analysis.why.finding import Finding, Subject
 from sa.analysis.why.real_calls import RealCall
 from sa.code.blob import NMethod
 from sa.oops.method import Method
@@ -46,7 +46,7 @@ def never_inlined(context: Context, subject: Subject) -> Iterator[Finding]:
     calls, size = subject.counts.invocation_count, subject.method.const.code_size
     obstacle = _fixed_obstacle(context, subject.name)
     if obstacle and calls >= subject.bar and not is_huge(context.vm, size):
-        message = f"{short_name(subject.name)} is hot, but C2 never inlines it: {obstacle.text}."
+        message = f"{subject.name.short_name} is hot, but C2 never inlines it: {obstacle.text}."
         yield subject.finding(
             "not_inlined", message, [subject.activity], obstacle.advice, is_minor=True
         )
@@ -108,7 +108,7 @@ def _not_inlined(
     is_usual = is_busy or is_foreign or is_huge(context.vm, method.const.code_size)
     return subject.finding(
         "not_inlined",
-        f"The hot callee {short_name(callee)} is not inlined: {obstacle.text}.",
+        f"The hot callee {callee.short_name} is not inlined: {obstacle.text}.",
         [f"{site.hits:,} profiled calls from here", *_proof(call)],
         obstacle.advice,
         site.bci,

@@ -5,7 +5,7 @@ from itertools import compress
 
 from sa.analysis.traps import COUNT_LIMIT, MEANINGS, Trap
 from sa.analysis.why.context import Context
-from sa.analysis.why.finding import HOT, Finding, Subject, plural, short_name
+from sa.analysis.why.finding import HOT, Finding, Subject, plural
 from sa.hotspot.layouts.profiles import HUGE_METHOD_LIMIT, status_bits
 from sa.hotspot.vm import HotSpot
 
@@ -30,14 +30,14 @@ def too_large(context: Context, subject: Subject) -> Iterator[Finding]:
     if not subject.counts.tier and is_huge(context.vm, size):
         yield subject.finding(
             "too_large",
-            f"{short_name(subject.name)} is too large to compile, so it is always interpreted.",
+            f"{subject.name.short_name} is too large to compile, so it is always interpreted.",
             [f"{size:,} bytes of bytecode; the limit is {HUGE_METHOD_LIMIT:,}", subject.activity],
             "Split it into smaller methods, or start the VM with -XX:-DontCompileHugeMethods.",
         )
 
 
 def barred(context: Context, subject: Subject) -> Iterator[Finding]:
-    counts, name = subject.counts, short_name(subject.name)
+    counts, name = subject.counts, subject.name.short_name
     bits, marks = status_bits(context.vm), status(subject)
     no_c1, no_c2 = marks & bits.not_c1, marks & bits.not_c2
     no_osr = marks & bits.not_c2_osr and counts.backedge_count >= _OSR_LOOPS
@@ -76,7 +76,7 @@ def _cause_of_bar(context: Context, subject: Subject, is_osr_only: bool) -> tupl
         if count > flags.number(cutoff) >= 0:
             return (
                 f"the VM gave up after {plural(count, 'recompilation')} ({cutoff})",
-                f"See what keeps failing with: sa deopts TARGET '{short_name(subject.name)}'",
+                f"See what keeps failing with: sa deopts TARGET '{subject.name.short_name}'",
             )
     for flag in ("CompileOnly", "CompileCommandFile", "CompilerDirectivesFile"):
         if value := flags.get(flag):
@@ -98,7 +98,7 @@ def _cause_of_bar(context: Context, subject: Subject, is_osr_only: bool) -> tupl
 
 
 def deoptimized(context: Context, subject: Subject) -> Iterator[Finding]:
-    profile, name = subject.profile, short_name(subject.name)
+    profile, name = subject.profile, subject.name.short_name
     least = _DECOMPILES if subject.bar == HOT else _JDK_DECOMPILES
     count = max(profile.decompiles, profile.recompiles)
     if count < 2:
@@ -146,7 +146,7 @@ def keeps_trapping(context: Context, subject: Subject) -> Iterator[Finding]:
         if tuple(method) == subject.name[:3] and count >= _FUTILE_TRAPS:
             yield subject.finding(
                 "deoptimized",
-                f"{short_name(subject.name)} falls back to the interpreter every time it gets "
+                f"{subject.name.short_name} falls back to the interpreter every time it gets "
                 "here, and the VM no longer recompiles it.",
                 [f"{count} of the VM's last events are this {reason} trap, with the action none"],
                 "Restart the VM, and warm it up with input that takes this path.",

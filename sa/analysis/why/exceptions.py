@@ -10,7 +10,7 @@ from sa.analysis.flow import flow_graph
 from sa.analysis.profiles import MethodProfile
 from sa.analysis.traps import COUNT_LIMIT
 from sa.analysis.why.context import Context
-from sa.analysis.why.finding import Finding, Subject, short_name
+from sa.analysis.why.finding import Finding, Subject
 from sa.oops.bytecodes import OPCODES
 from sa.oops.method import Handler, Method
 from sa.runtime.counts import MethodCounts, counter_bits
@@ -65,7 +65,7 @@ def _counted(context: Context, subject: Subject, catches: list[Handler]) -> Find
         evidence = [
             f"{hits:,} times while it was profiled, in which its busiest code ran {busiest:,} times"
         ]
-        message = f"{short_name(subject.name)} {what} very often."
+        message = f"{subject.name.short_name} {what} very often."
         return subject.finding("exception_heavy", message, evidence, _ADVICE, bci, hits)
     return None
 
@@ -85,7 +85,7 @@ def _implicit(subject: Subject, catches: list[Handler]) -> Finding | None:
         if escapes >= _LEAST_INTERPRETED or _handler_at(catches, trap.bci):
             return subject.finding(
                 "exception_heavy",
-                f"{short_name(subject.name)} raises {_IMPLICIT[trap.reason]} very often.",
+                f"{subject.name.short_name} raises {_IMPLICIT[trap.reason]} very often.",
                 [
                     f"at least {count} {trap.reason} traps; compiled code does not count them",
                     subject.activity,
@@ -113,7 +113,7 @@ def _caught_from_callee(
             if 2 * (site.hits or 0) >= counts.invocation_count and _throws_often(context, counts):
                 return subject.finding(
                     "exception_heavy",
-                    f"{short_name(subject.name)} calls {short_name(callee)}, which throws very "
+                    f"{subject.name.short_name} calls {callee.short_name}, which throws very "
                     f"often, in a try block that catches {_caught(subject, handler)}.",
                     [
                         f"{site.hits:,} profiled calls from here",
@@ -132,7 +132,7 @@ def _passed_on(context: Context, subject: Subject) -> Finding | None:
         return None
     return subject.finding(
         "exception_heavy",
-        f"Many calls of {short_name(subject.name)} ended in an exception.",
+        f"Many calls of {subject.name.short_name} ended in an exception.",
         [_throwouts_text(counts, "it"), subject.activity],
         _ADVICE,
         weight=counts.throwout_count,

@@ -83,9 +83,5 @@ class Subject:
         )
 
 
-def short_name(method: MethodName) -> str:
-    return f"{method.class_name.rpartition('.')[2]}.{method.name}"
-
-
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

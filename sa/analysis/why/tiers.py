@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sa.analysis.profiles import heat
-from sa.analysis.why.finding import Finding, Subject, plural, short_name
+from sa.analysis.why.finding import Finding, Subject, plural
 from sa.code.occupancy import HeapOccupancy, heap_occupancy
 from sa.hotspot.vm import HotSpot
 
@@ -74,10 +74,10 @@ def _stuck(subjects: list[Subject], cause: _Cause) -> Finding:
     first, *others = sorted(subjects, key=lambda each: (each.is_jdk, -heat(each.counts)))
     evidence = [first.activity]
     if others:
-        names = ", ".join(short_name(each.name) for each in others[:_OTHERS_SHOWN])
+        names = ", ".join(each.name.short_name for each in others[:_OTHERS_SHOWN])
         evidence.append(f"the same holds for {plural(len(others), 'more method')}: {names}")
     where = f"at tier {first.counts.tier}" if first.counts.tier else "in the interpreter"
-    message = f"{short_name(first.name)} is stuck {where}: {cause.text}."
+    message = f"{first.name.short_name} is stuck {where}: {cause.text}."
     found = first.finding("stuck", message, evidence, cause.advice)
     return found._replace(is_jdk=found.is_jdk and not cause.is_total)
 
