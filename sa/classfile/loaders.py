@@ -5,6 +5,7 @@ from typing import NamedTuple
 from sa.errors import Damaged
 from sa.hotspot.vm import HotSpot
 from sa.oops.klass import ClassLoaderData, Klass, instance_klass_at
+from sa.oops.loaders import boot_loader_data
 from sa.oops.moving import undisturbed
 from sa.oops.objects import JavaObject, read_value
 
@@ -40,7 +41,7 @@ class Loaders:
 
     def __init__(self, vm: HotSpot) -> None:
         self._vm = vm
-        boot = Klass(vm, vm.well_known_class("Object")).raw(Klass.loader_data)
+        boot = boot_loader_data(vm)
         self._boot = Loader("boot", boot, None, None)
         self._known = {boot: self._boot}
 

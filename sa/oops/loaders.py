@@ -13,9 +13,14 @@ from sa.types import Field, per_vm
 _ATTEMPTS = 20
 
 
+def boot_loader_data(vm: HotSpot) -> int:
+    """The address of the boot loader's ClassLoaderData."""
+    return Klass(vm, vm.well_known_class("Object")).raw(Klass.loader_data)
+
+
 def loader_data_addresses(vm: HotSpot) -> list[int]:
     """Every ClassLoaderData, newest first. The boot loader's is the last."""
-    boot = Klass(vm, vm.well_known_class("Object")).raw(Klass.loader_data)
+    boot = boot_loader_data(vm)
     found: list[int] = []
     for _ in range(_ATTEMPTS if vm.target.is_live else 1):
         found = []
@@ -94,7 +99,7 @@ def class_list_offset(vm: HotSpot) -> int:
     if ClassLoaderData.has(vm, ClassLoaderData.first_class):
         return ClassLoaderData.offset_of(vm, ClassLoaderData.first_class)
     # JDK 8 does not say. In the boot loader's data, it is the word that leads to a class of its.
-    boot = Klass(vm, vm.well_known_class("Object")).raw(Klass.loader_data)
+    boot = boot_loader_data(vm)
     words = vm.target.array(boot, "Q", min(ClassLoaderData.sizeof(vm) // 8, 64))
     for index, row in enumerate(Klass.rows(vm, words, Klass.loader_data)):
         if row == (boot,):

@@ -12,6 +12,7 @@ from sa.errors import Damaged, Unsupported, incomplete
 from sa.hotspot.vm import HotSpot
 from sa.oops.bytecodes import instruction_at
 from sa.oops.klass import InstanceKlass, Klass, klass_at
+from sa.oops.loaders import boot_loader_data
 from sa.oops.method import ACC_ABSTRACT, Method
 from sa.oops.method_names import MethodName, declared_methods
 from sa.patterns import MethodPattern
@@ -26,7 +27,7 @@ class Context:
     def __init__(self, vm: HotSpot) -> None:
         self.vm = vm
         self.counter = CountReader(vm)
-        self._boot_loader = Klass(vm, vm.well_known_class("Object")).raw(Klass.loader_data)
+        self._boot_loader = boot_loader_data(vm)
         self._declared: dict[int, dict[tuple[str | None, str | None], int]] = {}
 
     @cached_property
