@@ -219,5 +219,13 @@ class NMethod(CodeBlob, ctype="nmethod"):
     @cached_property
     def metadata(self) -> tuple[int, ...]:
         """The methods, classes and profiles that the code and its scopes name. Index 1 is first."""
-        data = self.read_section(self.metadata_section)
+        return self._words(self.metadata_section)
+
+    @property
+    def oops(self) -> tuple[int, ...]:
+        """The references to Java objects that the code and its scopes hold, as they are stored."""
+        return self._words(self.oops_section)
+
+    def _words(self, section: range) -> tuple[int, ...]:
+        data = self.read_section(section)
         return tuple(memoryview(data[: len(data) & ~7]).cast("Q"))

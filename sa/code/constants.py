@@ -64,9 +64,7 @@ class ConstantNames:
         if model.compressed_classes:
             forms |= {at - model.klass_base >> model.klass_shift: at for at in nmethod.metadata}
         if model.compressed_oops:
-            data = nmethod.read_section(nmethod.oops_section)
-            oops = memoryview(data[: len(data) & ~7]).cast("Q")
-            forms |= {at - model.oop_base >> model.oop_shift: at for at in oops}
+            forms |= {at - model.oop_base >> model.oop_shift: at for at in nmethod.oops}
         return {narrow: whole for narrow, whole in forms.items() if 0 < narrow < 1 << 32}
 
     def _code(self, address: int) -> str | None:

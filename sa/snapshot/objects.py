@@ -40,8 +40,7 @@ class Constants:
     def add_code(self) -> None:
         for nmethod in nmethods(self._vm):
             with suppress(Damaged):
-                data = nmethod.read_section(nmethod.oops_section)
-                for address in memoryview(data[: len(data) & ~7]).cast("Q"):
+                for address in nmethod.oops:
                     self._add(object_at(self._vm, address))
 
     def read(self) -> list[Span]:
