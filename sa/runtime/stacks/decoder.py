@@ -9,7 +9,7 @@ from sa.errors import Damaged
 from sa.hotspot.vm import HotSpot
 from sa.runtime.java_thread import JavaThread
 from sa.runtime.stacks.capture import ThreadCopy, Wait
-from sa.runtime.stacks.describe import Describer, Options, Walk, collect, walk_thread
+from sa.runtime.stacks.describe import Describer, Options
 from sa.runtime.stacks.locks import find_owners, show_wait, unknown_owner
 from sa.runtime.stacks.parked import ParkedCopy
 from sa.runtime.stacks.results import ENTERING, LOCKED, WAITING, Lock, ObjectRef, ThreadStack
@@ -20,6 +20,7 @@ from sa.runtime.stacks.thread_objects import (
     state_of,
     thread_fields,
 )
+from sa.runtime.stacks.thread_walk import Walk, collect, walk_thread
 from sa.runtime.stacks.values import Context, frame_values, lock_object
 from sa.runtime.stacks.walk import Walker
 
