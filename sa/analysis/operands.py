@@ -6,7 +6,8 @@ from sa.errors import Damaged, bounded
 from sa.hotspot.vm import HotSpot
 from sa.oops.bytecodes import OPCODES, Instruction
 from sa.oops.constant_pool import CLASS_TAGS, ConstantPool, MemberRef
-from sa.oops.symbol import Symbol, decode_modified_utf8
+from sa.oops.symbol import Symbol
+from sa.oops.utf8 import decode_modified_utf8
 
 _CALLS = range(OPCODES["invokevirtual"], OPCODES["invokeinterface"] + 1)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from sa.errors import Damaged
 from sa.hotspot.vm import HotSpot, VmRecord
+from sa.oops.utf8 import decode_modified_utf8
 from sa.types import address_of, integer
 
 _USUAL_LENGTH = 120
@@ -43,13 +44,3 @@ def symbol_texts(vm: HotSpot, addresses: Iterable[int]) -> dict[int, str]:
         except Damaged:
             continue
     return texts
-
-
-def decode_modified_utf8(data: bytes) -> str:
-    if data.isascii():
-        return data.decode()
-    try:
-        units = data.replace(b"\xc0\x80", b"\0").decode("utf-8", "surrogatepass")
-    except UnicodeDecodeError as error:
-        raise Damaged("a name is not valid UTF-8") from error
-    return units.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")

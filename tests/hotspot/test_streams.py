@@ -4,7 +4,7 @@ import pytest
 
 from sa.errors import Damaged
 from sa.hotspot.streams import CompressedStream
-from sa.oops.symbol import decode_modified_utf8
+from sa.oops.utf8 import decode_modified_utf8
 
 
 def unsigned5(value, excluded):
