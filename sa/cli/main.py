@@ -7,7 +7,6 @@ import signal
 import sys
 from contextlib import suppress
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated, NoReturn
 
 import typer
@@ -62,9 +61,8 @@ def build_app(first_argument: str | None = None) -> typer.Typer:
     )
     app.callback()(_sa)
     for name in [first_argument] if first_argument in panels else panels:
-        if find_spec(f"sa.cli.{name}"):
-            command = getattr(import_module(f"sa.cli.{name}"), name)
-            app.command(name, rich_help_panel=panels[name])(command)
+        command = getattr(import_module(f"sa.cli.{name}"), name)
+        app.command(name, rich_help_panel=panels[name])(command)
     return app
 
 

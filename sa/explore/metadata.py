@@ -26,10 +26,6 @@ class Struct(NamedTuple):
     owner: int  # the Method or the Klass that it belongs to
 
 
-class _SizedData(MethodData):
-    size = integer("_size")
-
-
 class _Tables(InstanceKlass):
     """They follow the struct. Their lengths are in words."""
 
@@ -91,7 +87,7 @@ class MetadataIndex:
         rows = Method.rows(vm, methods, Method.const, Method.counters, Method.data)
         consts, counters, profiles = zip(*(row or (0, 0, 0) for row in rows), strict=True)
         words = ConstMethod.rows(vm, consts, ConstMethod.size_in_words)
-        profile_sizes = _SizedData.rows(vm, profiles, _SizedData.size)
+        profile_sizes = MethodData.rows(vm, profiles, MethodData.size)
         columns = (
             (methods, [Method.sizeof(vm)] * len(methods)),
             (consts, [8 * row[0] if row else 0 for row in words]),

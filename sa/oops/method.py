@@ -64,7 +64,6 @@ class ConstMethod(VmRecord, ctype="ConstMethod"):
     code_size = integer("_code_size")
     name_index = integer("_name_index")
     signature_index = integer("_signature_index")
-    idnum = integer("_method_idnum")
     max_stack = integer("_max_stack")
     max_locals = integer("_max_locals")
     parameter_slots = integer("_size_of_parameters")

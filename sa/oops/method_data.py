@@ -196,7 +196,6 @@ class MethodData(VmRecord, ctype="MethodData"):
     overflow_recompiles = integer(
         "_compiler_counters._nof_overflow_recompiles", "_nof_overflow_recompiles"
     )
-    overflow_traps = integer("_compiler_counters._nof_overflow_traps", "_nof_overflow_traps")
     trap_histogram_address = address_of(
         "_compiler_counters._trap_hist._array[0]", "_trap_hist._array[0]"
     )

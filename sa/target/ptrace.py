@@ -14,13 +14,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from sa.errors import TargetGone
-from sa.target import procfs
+from sa.target import elf, procfs
 from sa.target.permission import explain_refusal
 
 STOP_DEADLINE = 2.0  # seconds; a thread in uninterruptible sleep may never stop
 _STRAGGLER_WAIT = 0.1  # seconds without any thread stopping
 _DETACH, _GETREGSET, _SEIZE, _INTERRUPT = 17, 0x4204, 0x4206, 0x4207
-_NT_PRSTATUS = 1
 _WALL = 0x40000000
 # WNOWAIT leaves a signal that a thread stopped for with that thread, even if the tracer is killed.
 _PEEK = os.WSTOPPED | os.WEXITED | os.WNOHANG | os.WNOWAIT | _WALL
@@ -144,6 +143,6 @@ def _state(tid: int) -> str:
 def _registers(tid: int) -> bytes | None:
     buffer = ctypes.create_string_buffer(512)
     vector = (ctypes.c_size_t * 2)(ctypes.addressof(buffer), len(buffer))
-    if libc.ptrace(_GETREGSET, tid, _NT_PRSTATUS, vector) != 0:
+    if libc.ptrace(_GETREGSET, tid, elf.NT_PRSTATUS, vector) != 0:
         return None
     return buffer.raw[: vector[1]]

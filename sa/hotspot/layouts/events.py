@@ -24,7 +24,6 @@ _MAX_LENGTH = 1 << 20  # the VM's own limit for LogEventsBufferEntries
 _MIN_STRIDE, _MAX_STRIDE = RECORD_HEAD.size + 256, 8192
 _MAX_RINGS = 64
 _MAX_DATA = 64 << 20
-_PF_W = 2
 
 
 class RingLayout(NamedTuple):
@@ -53,7 +52,7 @@ def _objects_of_libjvm(vm: HotSpot) -> list[int]:
     libjvm = vm.libjvm
     words: set[int] = set()
     for segment in libjvm.segments:
-        if segment.type == elf.PT_LOAD and segment.flags & _PF_W:
+        if segment.type == elf.PT_LOAD and segment.flags & elf.PF_W:
             size = bounded(segment.memsz - segment.filesz, _MAX_DATA, "the size of libjvm's .bss")
             start = libjvm.bias + segment.vaddr + segment.filesz & -8
             words.update(vm.target.array(start, "Q", size // 8))

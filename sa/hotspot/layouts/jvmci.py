@@ -15,7 +15,6 @@ from sa.target.memory import WORD
 from sa.types import TypeDatabase, per_vm
 
 _EXITED_SYMBOL = "_ZN10JavaThread26_jvmci_old_thread_countersE"
-_WRITABLE, _EXECUTABLE = 2, 1
 # A mov, movzx or lea from an address relative to the next instruction, or `cmp byte [there], 0`.
 _X86_STATIC_ACCESS = re.compile(
     rb"(?=(?:[\x8b\x8d\xb6][\x05\x0d\x15\x1d\x25\x2d\x35\x3d]|(\x80\x3d))(....)((?(1).)))", re.S
@@ -66,7 +65,7 @@ def probe_exited_counters(vm: HotSpot, sample: int) -> int | None:
     field = re.escape(struct.pack("<i", thread_counters_offset(vm)))
     flag = vm.flags.address_of("JVMCICountersExcludeCompiler")
     candidates: set[int] = set()
-    for start, text in _segments(vm, _EXECUTABLE, _EXECUTABLE):
+    for start, text in _segments(vm, elf.PF_X, elf.PF_X):
         for use in re.finditer(field, text):
             window = max(use.start() - _NEARBY, 0), use.end() + _NEARBY
             statics = {
@@ -95,7 +94,7 @@ def _points_to_twin(vm: HotSpot, slot: int, sample: int) -> bool:
 
 
 def _find(vm: HotSpot, wanted: bytes, *, writable: bool) -> Iterator[int]:
-    for start, content in _segments(vm, _WRITABLE, _WRITABLE * writable):
+    for start, content in _segments(vm, elf.PF_W, elf.PF_W * writable):
         yield from (start + hit.start() for hit in re.finditer(re.escape(wanted), content))
 
 
