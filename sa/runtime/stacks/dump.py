@@ -3,7 +3,7 @@
 import time
 from contextlib import suppress
 
-from sa.errors import Damaged, incomplete
+from sa.errors import Damaged, incomplete_each
 from sa.hotspot.vm import HotSpot
 from sa.oops.moving import collection_state, is_collecting
 from sa.runtime.stacks.capture import capture
@@ -17,7 +17,6 @@ from sa.types import per_vm
 
 _RUNNING_ATTEMPTS = 3
 _COLLECTION_WAIT = 0.3  # seconds for each attempt; a hung VM may never finish its collection
-_MAX_WARNINGS = 20
 
 
 def thread_dump(vm: HotSpot, options: Options) -> list[ThreadStack]:
@@ -36,11 +35,12 @@ def dump_of_one(vm: HotSpot, native: NativeThread) -> list[ThreadStack]:
 
 
 def _warn_of_gaps(threads: list[ThreadStack]) -> None:
-    broken = [thread for thread in threads if thread.problem]
-    for thread in broken[:_MAX_WARNINGS]:
-        incomplete(f'the stack of "{thread.label}" is incomplete: {thread.problem}')
-    if len(broken) > _MAX_WARNINGS:
-        incomplete(f"the stacks of {len(broken) - _MAX_WARNINGS} more threads are incomplete")
+    problems = [
+        f'the stack of "{thread.label}" is incomplete: {thread.problem}'
+        for thread in threads
+        if thread.problem
+    ]
+    incomplete_each(problems, "stacks are incomplete")
 
 
 def _live_dump(vm: HotSpot, options: Options) -> list[ThreadStack]:
