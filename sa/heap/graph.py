@@ -9,14 +9,14 @@ from sa.heap.memory import Image
 from sa.heap.pointers import Pointers
 from sa.heap.roots import Roots
 from sa.heap.shapes import Ints, Shapes, ints_at
+from sa.hotspot.layouts.frames import CHUNK_HAS_BITMAP
 from sa.hotspot.layouts.handles import reference_offsets
+from sa.hotspot.layouts.marks import FORWARDED
 from sa.oops.klass import ArrayKlass, Klass, instance_klass_at
-from sa.oops.references import FORWARDED
 from sa.types import integer
 
 _BATCH = 1 << 18  # references
 _SHORT_ARRAY = 32
-_HAS_BITMAP = 1 << 4  # among a StackChunk's flags
 _WEAK = ("java/lang/ref/WeakReference", "java/lang/ref/PhantomReference")
 _UNSEEN, _PLAIN, _ARRAY, _SPECIAL = range(4)
 
@@ -115,7 +115,7 @@ class Graph:
             bits = slots - header * per_word
             slots += owners * per_word
             flags = ints_at(words, owners, flags_at & ~3) >> 8 * (flags_at & 3)
-            has_bitmap = flags & _HAS_BITMAP != 0
+            has_bitmap = flags & CHUNK_HAS_BITMAP != 0
             is_exact = has_bitmap & (
                 words.take(bitmaps + (bits >> 6), mode="clip") >> (bits & 63) & 1 == 1
             )

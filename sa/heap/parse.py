@@ -12,10 +12,10 @@ from sa.errors import Damaged
 from sa.heap.memory import Words
 from sa.heap.shapes import Ints, Objects, Shapes
 from sa.heap.stretches import Bitmap, Stretch
+from sa.hotspot.layouts.marks import LOCK_BITS, UNLOCKED
 
 _WINDOW = 512 << 10  # bytes; with what is derived from it, it stays in the processor's cache
 _MARGIN = 512  # what gives an object's size lies within this many bytes of its start
-_LOCK_BITS, _UNLOCKED = 3, 1
 _CMS_FREE_MASK, _CMS_FREE, _CMS_SIZE_SHIFT, _CMS_MIN_WORDS = 0x87, 0x81, 8, 3
 
 
@@ -157,6 +157,6 @@ class Chain:
 def _next_plausible(words: Ints, starts: Ints, position: int, count: int) -> int:
     """Where to take up the chain again after damage."""
     for start in starts[starts.searchsorted(position, "right") :]:
-        if words[start] & _LOCK_BITS == _UNLOCKED:
+        if words[start] & LOCK_BITS == UNLOCKED:
             return int(start)
     return count

@@ -13,9 +13,10 @@ from sa.heap.memory import Image
 from sa.heap.regions import EVACUATING
 from sa.heap.shapes import Ints
 from sa.hotspot.launch import collector_name
+from sa.hotspot.layouts.marks import FORWARDED
 from sa.hotspot.layouts.zgc import Forwarding, zgc
 from sa.hotspot.vm import HotSpot
-from sa.oops.references import FORWARDED, object_model
+from sa.oops.references import object_model
 
 Stored = NDArray[np.uint32] | Ints
 

@@ -6,7 +6,8 @@ from functools import cached_property
 
 from sa.errors import Damaged
 from sa.hotspot.containers import metadata_array
-from sa.hotspot.layouts.encodings import anonymous_classes_named_by_hash
+from sa.hotspot.layouts.encodings import MISC_IS_ANONYMOUS, anonymous_classes_named_by_hash
+from sa.hotspot.layouts.marks import old_identity_hash
 from sa.hotspot.vm import HotSpot, VmRecord
 from sa.oops.constant_pool import ConstantPool
 from sa.oops.fields import JavaField, fields_from_array, fields_from_stream
@@ -18,7 +19,6 @@ MAX_CLASSES = 4_000_000
 ACC_INTERFACE = 0x200
 _MAX_DEPTH = 10_000
 _HIDDEN_NAME = re.compile(r"\+(?=0x[0-9a-f]+;?$)")
-_MISC_IS_ANONYMOUS = 1 << 3  # JDK 8 only, which does not export it
 
 
 class OopHolder(VmRecord):
@@ -152,7 +152,7 @@ class InstanceKlass(Klass, ctype="InstanceKlass"):
         if not anonymous_classes_named_by_hash(self.vm):
             return f"{name}/{self.address:#018x}"
         mark = self.vm.target.word(self.mirror_address) if self.mirror_address else 0
-        identity_hash = mark >> 8 & 0x7FFFFFFF if mark & 7 == 1 else 0
+        identity_hash = old_identity_hash(mark)
         return f"{name}/{identity_hash}" if identity_hash else name
 
     @property
@@ -161,7 +161,7 @@ class InstanceKlass(Klass, ctype="InstanceKlass"):
         if ClassLoaderData.has(self.vm, ClassLoaderData.is_anonymous):
             return bool(self.loader_data.is_anonymous)
         is_jdk8_layout = not ClassLoaderData.has(self.vm, ClassLoaderData.first_class)
-        return is_jdk8_layout and bool(self._misc_flags & _MISC_IS_ANONYMOUS)
+        return is_jdk8_layout and bool(self._misc_flags & MISC_IS_ANONYMOUS)
 
     @property
     def is_interface(self) -> bool:

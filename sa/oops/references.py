@@ -1,10 +1,9 @@
 """How references and class pointers are stored in the heap and in the VM's roots."""
 
 from sa.errors import bounded
+from sa.hotspot.layouts.marks import FORWARDED
 from sa.hotspot.vm import HotSpot
 from sa.types import per_vm
-
-FORWARDED = 3  # in the low bits of a mark word, whose other bits are then the new address
 
 
 class ObjectModel:

@@ -3,6 +3,8 @@
 from sa.hotspot.layouts import feature_release
 from sa.types import Image
 
+MISC_IS_ANONYMOUS = 1 << 3  # in InstanceKlass::_misc_flags of JDK 8, which does not export it
+
 
 def compressed_ints_avoid_zero(vm: Image) -> bool:
     return feature_release(vm) >= 20

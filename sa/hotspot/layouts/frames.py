@@ -50,3 +50,12 @@ def frame_layout(vm: Image) -> FrameLayout:
 def monitors_hold_weak_handles(vm: Image) -> bool:
     """Whether `ObjectMonitor::_object`, whose type the tables leave out, points to a slot."""
     return feature_release(vm) >= 16
+
+
+def upcall_data_fields(vm: Image, header_size: int) -> list[int]:
+    """Where an upcall stub may keep the offset of its frame data.
+
+    It is the last field of the blob's header, which only newer VMs describe.
+    """
+    described = vm.types.find("UpcallStub::_frame_data_offset")
+    return [described.offset] if described else [header_size - 8, header_size - 4]

@@ -5,15 +5,13 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from sa.errors import Damaged
+from sa.hotspot.layouts import marks
 from sa.runtime.stacks.capture import ObjectMonitor, ThreadCopy
 from sa.runtime.stacks.parked import InstanceSearch
 from sa.runtime.stacks.results import LOCKED, JavaFrame, Lock
 from sa.runtime.stacks.sites import INTERPRETED, Sites
 from sa.runtime.stacks.values import Context, FrameValues, frame_values, lock_object
 from sa.runtime.stacks.walk import Frame
-
-_LOCK_BITS, _STACK_LOCKED, _INFLATED = 3, 0, 2
-_BIAS_BITS, _BIASED, _BIAS_ALIGNMENT = 7, 5, 2048
 
 
 class Options(NamedTuple):
@@ -86,9 +84,9 @@ class Describer:
         if address in copy.lightweight_locks:
             return True
         mark = vm.target.word(address)
-        if mark & _LOCK_BITS == _INFLATED:
-            owner = ObjectMonitor(vm, mark - _INFLATED).owner
+        if mark & marks.LOCK_BITS == marks.INFLATED:
+            owner = ObjectMonitor(vm, mark - marks.INFLATED).owner
             return owner == thread.address or thread.stack_holds(owner)
-        if mark & _BIAS_BITS == _BIASED:
-            return mark & -_BIAS_ALIGNMENT == thread.address
-        return mark & _LOCK_BITS == _STACK_LOCKED and thread.stack_holds(mark)
+        if mark & marks.BIAS_BITS == marks.BIASED:
+            return mark & -marks.BIAS_ALIGNMENT == thread.address
+        return mark & marks.LOCK_BITS == marks.STACK_LOCKED and thread.stack_holds(mark)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sa.errors import Damaged
-from sa.hotspot.layouts.frames import UPCALL_THREAD_OFFSET
+from sa.hotspot.layouts.frames import UPCALL_THREAD_OFFSET, upcall_data_fields
 from sa.runtime.java_thread import Anchor
 from sa.runtime.stacks.sites import COMPILED, DEOPTIMIZED, ENTRY, STUB, Code, Site, Sites
 from sa.target.stack import USER_ADDRESS, Stack
@@ -123,10 +123,8 @@ class Walker:
         return anchored(Anchor.in_copy(self._sites.vm, stack, address), stack)
 
     def _upcall_data(self, frame: Frame, code: Code) -> int:
-        """Its offset is the last field of the blob's header, which only newer VMs describe."""
         vm, blob = self._sites.vm, code.blob
-        described = vm.types.find("UpcallStub::_frame_data_offset")
-        for at in [described.offset] if described else [blob.header_size - 8, blob.header_size - 4]:
+        for at in upcall_data_fields(vm, blob.header_size):
             data = frame.sp + vm.target.i32(blob.address + at)
             owner = data + UPCALL_THREAD_OFFSET
             if owner in frame.stack and frame.stack.bits(owner) == self._thread_address:
