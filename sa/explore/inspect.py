@@ -6,10 +6,11 @@ from contextlib import suppress
 from functools import partial
 
 from sa.errors import Damaged, NoMatch, Unsupported, notice
-from sa.heap.fields import JavaValues, Node, Opening, unfold
+from sa.heap.fields import JavaValues
 from sa.heap.naming import Slot, finder, is_address
 from sa.heap.pause import Pauses
 from sa.heap.regions import reserved_range
+from sa.heap.tree import Node, Opening, unfold
 from sa.hotspot.vm import HotSpot
 from sa.oops.objects import JavaObject
 from sa.oops.references import oop_or_handle

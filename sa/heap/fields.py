@@ -1,75 +1,20 @@
-"""Java objects as trees of named values, to a chosen depth."""
+"""Java objects as the nodes of a tree of values."""
 
 import math
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from ctypes import c_float
-from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
-from sa.errors import Damaged, incomplete
+from sa.errors import Damaged
+from sa.heap.tree import MAX_NODES, Node, Opening, Scalar
 from sa.hotspot.vm import HotSpot
 from sa.oops.fields import JavaField
 from sa.oops.klass import ArrayKlass, InstanceKlass, Klass
 from sa.oops.objects import JavaObject, read_value
 from sa.patterns import source_type
 
-MAX_NODES = 200_000
 _BOX_NAMES = ("Boolean", "Byte", "Character", "Short", "Integer", "Long", "Float", "Double")
 _BOXES = {f"java/lang/{name}": letter for name, letter in zip(_BOX_NAMES, "ZBCSIJFD", strict=True)}
-
-Scalar = bool | int | float | str | None
-
-
-@dataclass
-class Node:
-    """A field, an element, or the thing that was asked for. A null has address 0."""
-
-    name: str
-    type: str
-    address: int | None = None  # of the object or struct; None for a primitive
-    value: Scalar = None  # of a primitive; the text of a string; what a box, enum or class is
-    length: int | None = None  # of an array or a string, which may be shown in part
-    fields: "list[Node] | None" = None  # None if it was not opened
-    is_repeat: bool = False  # it is opened elsewhere in the tree
-    problem: str | None = None  # why it cannot be read
-
-    def __getitem__(self, name: str) -> "Node":
-        return {field.name: field for field in reversed(self.fields or [])}[name]
-
-
-class Opening(NamedTuple):
-    """A node, and the way to get its members if it has any."""
-
-    node: Node
-    members: "Callable[[], Iterable[Opening]] | None" = None
-
-
-def unfold(root: Opening, depth: int) -> Node:
-    """Breadth first, so that what is reached twice is opened at its shallowest place."""
-    queue, opened, count = deque([(root, depth)]), set[object](), 0
-    while queue:
-        (node, members), left = queue.popleft()
-        if node.problem:
-            incomplete(f"{node.name or 'the value'} cannot be read: {node.problem}")
-        if not (members and left):
-            continue
-        if (node.type, node.address) in opened:
-            node.is_repeat = True
-        elif count < MAX_NODES:
-            opened.add((node.type, node.address))
-            node.fields = []
-            try:
-                for member in members():
-                    node.fields.append(member.node)
-                    queue.append((member, left - 1))
-            except Damaged as error:
-                incomplete(f"some members of {node.name or node.type} are missing: {error.cause}")
-            count += len(node.fields)
-        else:
-            incomplete(f"the tree stops at its limit of {MAX_NODES:,} values")
-    return root.node
 
 
 class JavaValues:

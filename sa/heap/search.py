@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from sa.errors import incomplete
-from sa.heap.fields import MAX_NODES, JavaValues, Node, unfold
+from sa.heap.fields import JavaValues
 from sa.heap.memory import Stream
 from sa.heap.parse import Parser
 from sa.heap.regions import heap_regions, reserved_range
 from sa.heap.shapes import Ints, Shapes
 from sa.heap.stretches import stretches_of
+from sa.heap.tree import MAX_NODES, Node, unfold
 from sa.heap.walk import Heap, Scope, read_heap
 from sa.hotspot.launch import collector_name
 from sa.hotspot.layouts.zgc import zgc

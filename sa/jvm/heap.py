@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 from sa.jvm.basics import Basics
 
 if TYPE_CHECKING:
-    from sa.heap.fields import Node
     from sa.heap.histogram import Histogram
     from sa.heap.hprof import HeapDump
     from sa.heap.paths import Referrers, RootPath
     from sa.heap.search import Instances
+    from sa.heap.tree import Node
     from sa.oops.objects import JavaObject
 
 

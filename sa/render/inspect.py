@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from sa.render.text import Line, Styled, shown_of, table
 
 if TYPE_CHECKING:
-    from sa.heap.fields import Node
     from sa.heap.paths import GcRoot, Referrers, RootPath, Step
     from sa.heap.search import Instances
+    from sa.heap.tree import Node
 
 _LONG_TEXT = 200  # characters of a string that is not itself what was asked for
 _QUOTED = ("java.lang.String", "char*", "Symbol")
