@@ -84,11 +84,11 @@ class Bench:
         return self.running("Service", 30, threads, *sources, flags=["-Xmx256m"])
 
     def time(self, command):
-        """The median of up to 7 runs after a warm-up. A slow command runs fewer times."""
+        """The median of up to 5 runs after a warm-up. One that takes over 4 s runs just once."""
         key = repr(command)
         if key not in self._timed:
             runs = [self._run(command)]
-            repeats = min(7, int(12 / runs[0].seconds))
+            repeats = min(5, int(4 / runs[0].seconds))
             runs = [self._run(command) for _ in range(repeats)] or runs
             seconds = statistics.median(run.seconds for run in runs)
             self._timed[key] = Timing(seconds, max(run.megabytes for run in runs))

@@ -10,7 +10,6 @@ from sa.oops.constant_pool import CacheEntry, CallEntry, ConstantPool, MethodEnt
 from sa.oops.klass import Klass
 from sa.oops.method import Method
 from sa.oops.objects import JavaObject, object_at
-from sa.oops.references import object_model
 
 DYNAMIC_OPCODES = (OPCODES["invokedynamic"], INVOKEHANDLE)
 _CACHE_ENTRY_HAS_APPENDIX = 1 << 24
@@ -29,8 +28,7 @@ class References:
 
     def __init__(self, pool: ConstantPool) -> None:
         self._pool = pool
-        handle = pool.resolved_references_handle
-        self._array = object_at(pool.vm, handle and object_model(pool.vm).load_root(handle))
+        self._array = object_at(pool.vm, pool.resolved_references_address)
 
     @property
     def has_call_sites(self) -> bool:

@@ -4,7 +4,7 @@ The VM appends constants for the overpass methods that it gives some abstract ty
 follows the addresses of their names, so a replay may find other tags at the end of the pool than
 its file lists, and reject the line. By then it has read all that matters of that line.
 
-A JVM that has only just started puts names in a known order: the archived ones first, then the
+A JVM that has only just started mostly puts names in one order: the archived ones first, then the
 others as it meets them. So a reconstruction loads these classes first, and lists the tags for that.
 """
 
@@ -19,7 +19,7 @@ from sa.oops.method_names import declared_methods
 
 # For each overpass: its message as Utf8 and String, then its name and signature unless known. The
 # constants of the error's constructor follow the first message.
-_TAIL = re.compile(rb"\x01\x08\x01*\x0c\x0a\x01{0,2}(?:\x01\x08\x01{0,2}){2,}\Z")
+_TAIL = re.compile(rb"\x01\x08\x01*\x0c?\x0a\x01{0,2}(?:\x01\x08\x01{0,2}){2,}\Z")
 _MESSAGE = re.compile(r"Method [^.]+\.([^(]+)(\(.*) is abstract")
 _LONGEST_TAIL = 4000
 

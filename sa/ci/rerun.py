@@ -65,7 +65,7 @@ def rerun(data: ReplayData, original_size: int | None, bundle: Bundle, scratch: 
         raise SaError(f"the replay in {java} compiled nothing: {_reason(output)}", _WHAT_NEXT)
     first = links.count(b"\n")
     for line, problem in re.findall(r"Error while parsing line (\d+)[^:]*: (.*)", output):
-        if int(line) > first:
+        if int(line) > first and not problem.startswith("tag mismatch"):  # see overpasses.py
             notice(f"the JVM skipped line {int(line) - first} of the replay file: {problem}")
     if data.tier != C2_TIER:
         return Outcome(java, original_size, size, None, [])

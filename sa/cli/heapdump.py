@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -14,7 +13,7 @@ from sa.render.text import Answer
 @verb
 def heapdump(
     vm: Jvm,
-    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The file to write.")],
+    output: options.OutputFile,
     live: Live = False,
     gzip: Annotated[
         bool, Option("--gzip", help="Compress it, as is done for any name that ends in .gz.")

@@ -24,6 +24,7 @@ Output = Annotated[
     Path | None,
     Option("--output", "-o", metavar="FILE", help="Write to this file.", rich_help_panel=_COMMON),
 ]
+OutputFile = Annotated[Path, Option("--output", "-o", metavar="FILE", help="The file to write.")]
 Force = Annotated[
     bool, Option("--force", help="Replace the file if it exists.", rich_help_panel=_COMMON)
 ]

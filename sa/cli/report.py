@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -17,7 +16,7 @@ _HISTOGRAM_HELP = "Count the heap's objects, which pauses a live VM while they a
 @verb
 def report(
     vm: Jvm,
-    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The file to write.")],
+    output: options.OutputFile,
     pattern: Annotated[str | None, Argument(metavar="PATTERN", help=_PATTERN_HELP)] = None,
     secrets: Annotated[bool, Option("--secrets", help=_SECRETS_HELP)] = False,
     histogram: Annotated[bool, Option(help=_HISTOGRAM_HELP)] = True,

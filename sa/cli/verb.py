@@ -40,7 +40,7 @@ def verb(query: Query, left_out: tuple[str, ...] = ()) -> Callable[..., None]:
     """
     own = list(signature(query).parameters.values())[1:]
     own_names = [parameter.name for parameter in own]
-    writes_file = any(p.name == "output" and p.annotation == options.Output for p in own)
+    writes_file = any(p.name == "output" and p.annotation == options.OutputFile for p in own)
 
     def command(target: str, **given: Any) -> None:
         given |= {name: _COMMON[name][1] for name in left_out}

@@ -98,7 +98,8 @@ class Instruction(NamedTuple):
     @property
     def successors(self) -> list[int]:
         """The bytecodes that may run next, without exception handlers."""
-        goes_on = not self.name.endswith(_ENDINGS)
+        name = NAMES[self.operands[0]] if self.name == "wide" else self.name
+        goes_on = not name.endswith(_ENDINGS)
         return [self.next_bci, *self.jump_targets] if goes_on else self.jump_targets
 
     def switch_targets(self) -> tuple[int, list[tuple[int, int]]]:
@@ -152,7 +153,8 @@ def instruction_at(code: bytes, bci: int) -> Instruction:
 
 def _variable_length(code: bytes | bytearray, bci: int, name: str) -> int:
     if name == "wide":
-        return 6 if code[bci + 1 : bci + 2] == bytes([OPCODES["iinc"]]) else 4
+        widened = bounded(int.from_bytes(code[bci + 1 : bci + 2]), BREAKPOINT - 1, "a wide opcode")
+        return 6 if widened == OPCODES["iinc"] else 4
     table = bci + 4 & ~3
     _, first, second = struct.unpack(">3i", code[table : table + 12].ljust(12, b"\0"))
     if name == "tableswitch":

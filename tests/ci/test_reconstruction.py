@@ -52,8 +52,10 @@ def test_records_agree_with_the_vms_own(program, kind):
     assert inlinees(ours) == inlinees(theirs)
     assert {"silent", "constant"} <= {name for _, _, name, _ in inlinees(ours)}
     classes, their_classes = (records(each, "ciInstanceKlass") for each in (ours, theirs))
-    for name in ("Compiling$Square", "Compiling$Circle", "Compiling$Shape"):
+    for name in ("Compiling$Square", "Compiling$Circle", "Compiling$Named"):
         assert classes[name,] == their_classes[name,]
+    # The constants of its overpass methods are listed in the order that a replay will give them.
+    assert sorted(classes["Compiling$Shape",]) == sorted(their_classes["Compiling$Shape",])
     assert classes["Compiling",][:3] == their_classes["Compiling",][:3]
     for kind in ("ciMethod", "ciMethodData"):
         own = {key for key in records(theirs, kind) if key[0].startswith("Compiling")}
