@@ -1,6 +1,5 @@
 """What every run does around its answer: errors, warnings, progress, output and exit status."""
 
-import json
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -13,6 +12,7 @@ import typer
 from sa.errors import Notice, SaError, collect_notices, distinct_messages, is_complete
 from sa.output import check_output, whole_file
 from sa.progress import watch_progress
+from sa.render.json import to_json
 from sa.render.text import Answer, Styled, to_text
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ def _draw(answer: Answer, as_json: bool, colour: bool, notices: list[Notice]) ->
         "complete": is_complete(notices),
         "warnings": distinct_messages(notices),
     }
-    return json.dumps(body, check_circular=False) + "\n"
+    return to_json(body) + "\n"
 
 
 def _wants_colour(is_terminal: bool) -> bool:

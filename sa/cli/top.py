@@ -1,4 +1,3 @@
-import json as jsonlib
 import os
 import shutil
 import sys
@@ -16,6 +15,7 @@ from sa.errors import Incomplete, TargetGone, collect_notices, incomplete, notic
 from sa.jvm import Jvm
 from sa.render import top as render
 from sa.render.cells import clip
+from sa.render.json import to_json
 from sa.render.text import to_text
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def top(
     def as_json(sample: "Sample") -> str:
         methods = render.chosen(sample.methods, pattern or "", sort.value)[: limit or None]
         status = {"complete": not feed.problems, "warnings": feed.problems}
-        return jsonlib.dumps(render.as_json(sample, methods) | status, check_circular=False) + "\n"
+        return to_json(render.as_json(sample, methods) | status) + "\n"
 
     def frame() -> str:
         width, height = shutil.get_terminal_size(_BATCH_SIZE)

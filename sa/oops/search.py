@@ -132,13 +132,16 @@ class _Walk(Generic[T]):
         owners: list[InstanceKlass] = []
         for klass, class_name, accepts, addresses in holders:
             self.results[klass.address] = []
-            found = []
             its_pool = klass.raw(InstanceKlass.constants)
-            for address, (pool, name, signature) in zip(addresses, names, strict=False):
-                if pool != its_pool or not name or not signature or signature[0] != "(":
-                    self._lose(klass, f"a method of {class_name}", "its name cannot be read")
-                elif accepts is None or accepts(name):
-                    found.append(MethodName(class_name, name, signature, address))
+            found = [
+                MethodName._make((class_name, name, signature, address))
+                for address, (pool, name, signature) in zip(addresses, names, strict=False)
+                if pool == its_pool and name and signature and signature[0] == "("
+            ]
+            for _ in range(len(addresses) - len(found)):
+                self._lose(klass, f"a method of {class_name}", "its name cannot be read")
+            if accepts:
+                found = [method for method in found if accepts(method.name)]
             if self._pattern and found:
                 found = self._narrow(found, self._pattern)
             methods += found

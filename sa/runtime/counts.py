@@ -120,6 +120,8 @@ class CountReader:
         is_counting = vm.flags.get("UseCompiler") or vm.flags.get("CountCompiledCalls")
         self._is_never_sure = not is_counting or vm.flags.get("TieredStopAtLevel") == 1
         self._has_throwouts = MethodCounters.has(vm, MethodCounters.throwout_count)
+        self._never_run = (0, 0, 0 if self._has_throwouts else None, 0, 0, False, False)
+        self._unusual = self._code.uncounted | self._code.unprofiled
 
     def read(self, methods: list[MethodName]) -> list[MethodCounts | Damaged | None]:
         vm = self._vm
@@ -155,6 +157,15 @@ class CountReader:
             return Damaged("its counters cannot be read")
         _, _, access, intrinsic, code = row
         address = method.address
+        if not (
+            counters
+            or profile
+            or code
+            or intrinsic
+            or self._is_never_sure
+            or address in self._unusual
+        ):
+            return MethodCounts._make(method + self._never_run)  # as most methods are
         shift, carry = self._bits
         calls = loops = throwouts = 0
         # The VM runs some intrinsics, and the wrappers of native methods, without counting.
