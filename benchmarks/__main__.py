@@ -13,7 +13,7 @@ def row(bench, job):
     if job.peer:
         peer = bench.time(job.peer).seconds
         ratio = peer / ours.seconds
-        goal = f"{job.goal:g}x {'met' if ratio >= job.goal else 'missed'}" if job.goal else ""
+        goal = f"{job.goal:.3g}x {'met' if ratio >= job.goal else 'missed'}" if job.goal else ""
         cells[3:] = [job.peer.label, f"{peer:.2f}", f"{ratio:.{1 if ratio >= 1 else 2}f}x", goal]
     return f"| {' | '.join(cells)} |"
 

@@ -6,7 +6,6 @@ import shutil
 
 import pytest
 
-import sa
 from sa.cli.main import VERBS
 from tests.harness import vms
 from tests.harness.answers import ask
@@ -41,7 +40,7 @@ def test_examples_run(page, targets, tmp_path, monkeypatch):
             # `ps` meets the VMs of other tests as they start.
             assert outcome.status in ((0, 3) if words == ["ps"] else (0,)), (command, outcome)
     for block in blocks(page, "python"):
-        exec(compile(block, page.name, "exec"), {"sa": sa, "pid": pid, "path": core})
+        exec(compile(block, page.name, "exec"), {"pid": pid, "path": core})
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

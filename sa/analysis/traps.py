@@ -132,7 +132,8 @@ def method_traps(
         certain = mark.candidates
         if len(certain) > mark.least:
             certain = [name for name in certain if name not in elsewhere]
-        line = method.line_at(mark.bci)
+        # A JVMCI compiler books an inlinee's trap here too, with the inlinee's bci.
+        line = None if method.vm.flags.get("UseJVMCICompiler") else method.line_at(mark.bci)
         traps += [Trap(mark.bci, line, name, mark.is_recompiled) for name in certain]
         if len(certain) < mark.least:
             others = tuple(name for name in mark.candidates if name not in certain)

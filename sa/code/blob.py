@@ -1,12 +1,11 @@
 """Code blobs and nmethods. Their sections have moved several times; here each has one name."""
 
-from functools import cached_property
-
 from sa.errors import bounded
 from sa.hotspot.layouts.encodings import nmethod_states
 from sa.hotspot.vm import HotSpot, VmRecord
 from sa.oops.method import Method
 from sa.types import Field, c_string, integer, nullable
+from sa.types.cached import cached_property
 
 NMETHOD_NAMES = ("nmethod", "native nmethod")
 NORMAL_ENTRY = -1  # the entry bci of a compilation that is not OSR

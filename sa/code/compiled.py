@@ -45,6 +45,7 @@ class CompiledMethod(NamedTuple):
     sizes: Sizes
     prologue: Prologue | None  # None if it matches no known pattern
     inlined: list[InlinedMethod] | None  # callers first; None if not asked for, or unreadable
+    is_osr: bool  # JDK 8 forgets the `osr_bci` of code that it has replaced
 
     def __str__(self) -> str:
         return f"{self.class_name}.{self.name}{self.signature}"
@@ -183,7 +184,7 @@ class _Reader:
             nmethod.compile_id,
             nmethod.tier,
             nmethod.state,
-            nmethod.entry_bci if nmethod.is_osr else None,
+            nmethod.entry_bci if nmethod.entry_bci >= 0 else None,
             nmethod.address,
             begin,
             size,
@@ -191,6 +192,7 @@ class _Reader:
             Sizes(nmethod.size, constants, instructions, size - instructions, debug_info),
             prologue,
             inlined,
+            nmethod.is_osr,
         )
 
     def _lose(self, nmethod: NMethod, part: str, why: str) -> None:

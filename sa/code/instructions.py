@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from itertools import chain, pairwise
 
 from sa.code.blob import NMethod
@@ -11,6 +10,7 @@ from sa.code.machine import TRACKERS, Effect
 from sa.errors import bounded
 from sa.target.arch import X86_64
 from sa.target.disassembler import UNKNOWN, MachineInstruction, disassemble
+from sa.types.cached import cached_property
 
 # The jump that closes an entry, and what it leaves of a stack bang, a `sub rsp` or a `movabs`.
 _X86_CLOSED_ENTRY = re.compile(rb"\xe9....([\x80-\xff]\xff|\0\0(?=\x48\x89)|...\0\0(?=\x41))", re.S)

@@ -1,6 +1,5 @@
 """Oop maps: at each safepoint of a blob, where references and callers' registers are."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 from sa.code.blob import CodeBlob
@@ -8,6 +7,7 @@ from sa.errors import bounded
 from sa.hotspot.streams import compressed_stream
 from sa.hotspot.vm import HotSpot, VmRecord
 from sa.types import integer, per_vm
+from sa.types.cached import cached_property
 
 _MAX_MAPS = 1 << 20
 _MAX_SIZE = 64 << 20

@@ -4,7 +4,6 @@ import re
 import struct
 from bisect import bisect_left
 from collections.abc import Iterator
-from functools import cached_property
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from sa.hotspot.streams import CompressedStream, compressed_stream
 from sa.hotspot.vm import HotSpot
 from sa.target.memory import Row
 from sa.types import per_vm
+from sa.types.cached import cached_property
 
 _MAX_DEPTH = 500
 

@@ -1,7 +1,6 @@
 """A class's constant pool, and the cache that rewritten bytecodes index instead."""
 
 from enum import IntEnum
-from functools import cached_property
 from typing import NamedTuple
 
 from sa.errors import Damaged, bounded
@@ -10,6 +9,7 @@ from sa.hotspot.vm import VmRecord
 from sa.oops.references import oop_or_handle
 from sa.oops.symbol import Symbol
 from sa.types import Field, address_of, integer, nullable
+from sa.types.cached import cached_property
 
 
 class Tag(IntEnum):

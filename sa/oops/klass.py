@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from functools import cached_property
 
 from sa.errors import Damaged
 from sa.hotspot.containers import metadata_array
@@ -14,6 +13,7 @@ from sa.oops.fields import JavaField, fields_from_array, fields_from_stream
 from sa.oops.references import oop_or_handle
 from sa.oops.symbol import Symbol
 from sa.types import Field, integer, per_vm, pointer
+from sa.types.cached import cached_property
 
 MAX_CLASSES = 4_000_000
 ACC_INTERFACE = 0x200

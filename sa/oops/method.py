@@ -2,7 +2,6 @@
 
 import struct
 from bisect import bisect_right
-from functools import cached_property
 from typing import NamedTuple
 
 from sa.errors import Damaged, bounded
@@ -13,6 +12,7 @@ from sa.oops.constant_pool import ConstantPool
 from sa.oops.klass import InstanceKlass, instance_klass_at
 from sa.oops.method_data import MethodData
 from sa.types import integer, nullable, per_vm, pointer
+from sa.types.cached import cached_property
 
 ACC_STATIC, ACC_SYNCHRONIZED, ACC_NATIVE, ACC_ABSTRACT = 0x8, 0x20, 0x100, 0x400
 _MAX_WORDS = 1 << 20

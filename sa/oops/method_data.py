@@ -6,12 +6,12 @@ The compiler's copy, ciMethodData, has the same records, so the layout works on 
 from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from enum import IntEnum
-from functools import cached_property
 from typing import NamedTuple
 
 from sa.errors import Damaged, bounded
 from sa.hotspot.vm import HotSpot, VmRecord
 from sa.types import address_of, integer, per_vm
+from sa.types.cached import cached_property
 
 MAX_CELLS = 1 << 21
 TYPE_FLAGS = 3  # the low bits of an argument, return or parameter type

@@ -1,12 +1,12 @@
 """Java objects, read field by field."""
 
 import struct
-from functools import cached_property
 
 from sa.errors import Damaged, bounded
 from sa.hotspot.vm import HotSpot
 from sa.oops.klass import ArrayKlass, InstanceKlass, Klass, klass_at
 from sa.oops.references import object_model
+from sa.types.cached import cached_property
 
 # The `struct` format of each primitive type, by its descriptor.
 PRIMITIVE_FORMATS = {"Z": "?", "B": "b", "C": "H", "S": "h", "I": "i", "J": "q", "F": "f", "D": "d"}

@@ -33,6 +33,7 @@ def nmethod_keys(code: CompiledMethod) -> dict[str, Any]:
         **method_keys(code),
         "tier": code.tier,
         "state": code.state,
+        "osr": code.is_osr,
         "osr_bci": code.osr_bci,
         "address": code.address,
         "code_begin": code.code_begin,
@@ -65,7 +66,7 @@ def as_table(nmethods: list[CompiledMethod], limit: int) -> Iterator[Line]:
                 str(each.id),
                 str(each.tier),
                 _state(each),
-                "-" if each.osr_bci is None else str(each.osr_bci),
+                number(each.osr_bci) if each.is_osr else "-",
                 f"{each.code_begin:#x}",
                 number(each.code_size),
                 number(each.frame_size),
@@ -89,7 +90,7 @@ def as_details(nmethods: list[CompiledMethod], limit: int) -> Iterator[Line]:
 
 
 def heading(code: CompiledMethod) -> Iterator[Line]:
-    osr = "" if code.osr_bci is None else f", OSR at bci {code.osr_bci}"
+    osr = f", OSR at bci {number(code.osr_bci)}" if code.is_osr else ""
     what = f"  compile id {code.id}, tier {code.tier}{osr}, "
     yield Styled(method_label(code), "cyan"), what, _state(code)
     sizes = code.sizes

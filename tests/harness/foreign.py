@@ -81,13 +81,16 @@ def fetch():
     for arch in ARCHES:
         if _root(arch).exists():
             continue
-        if not shutil.which("apt-get"):
-            print("apt-get is not installed: tests of foreign cores will skip", file=sys.stderr)
+        if not (shutil.which("apt-get") and shutil.which("qemu-aarch64-static")):
+            print("without apt-get and qemu, tests of foreign cores will skip", file=sys.stderr)
             return
         print(f"fetching Debian's JVM for {arch}", file=sys.stderr)
         _root(arch).parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=_root(arch).parent) as scratch:
-            _unpack_packages(DEBIAN_NAMES[arch], Path(scratch)).rename(_root(arch))
+            try:
+                _unpack_packages(DEBIAN_NAMES[arch], Path(scratch)).rename(_root(arch))
+            except subprocess.CalledProcessError:  # its tests then skip, or in CI fail
+                print(f"this machine's archive has no JVM for {arch}", file=sys.stderr)
 
 
 def _unpack_packages(debian_name, scratch):
