@@ -72,7 +72,7 @@ def check_sites(vm, counts_switches=True):
         for branch in listing.uncounted:
             assert branch.reason, (code, branch)
             is_excused = "switch" in branch.bytecode and not counts_switches
-            uncounted += not is_excused and code.osr_bci is None
+            uncounted += not is_excused and not code.is_osr
     assert kinds["branch"] > 200 and kinds["jump"] > 50 and inlined > 200
     assert bool(kinds["switch"]) == counts_switches
     assert uncounted < kinds["branch"] / 100  # a reason is the exception, and no way out

@@ -115,7 +115,7 @@ def test_optimized_and_osr_code(jdk, tmp_path):
     flags = (*C2, "-XX:+PreserveFramePointer")
     with running(jdk, "Sites", 30_000, folder=tmp_path, flags=flags) as java:
         listings = sa_json("disasm", java.pid, "Sites", "--all")["nmethods"]
-    assert any(each["name"] == "loop" and each["osr_bci"] is not None for each in listings)
+    assert any(each["name"] == "loop" and each["osr"] for each in listings)
     assert all(each["prologue"]["stack_bytes"] == each["frame_size"] for each in listings)
     lines = [line for each in listings for line in each["instructions"]]
     assert not any(line["site"] for line in lines)
