@@ -45,6 +45,6 @@ def _own_records(data: MethodData, code: bytes, lost: list[str]) -> list[Paired]
     return [(record, profiled[record.bci]) for record in sound]
 
 
-def _kinds(instruction: Instruction) -> tuple[Kind, ...]:
+def _kinds(instruction: Instruction) -> tuple[int, ...]:
     opcode = instruction.opcode
     return _KINDS.get(instruction.operands[0] if opcode == _WIDE else opcode, ())

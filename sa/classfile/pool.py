@@ -12,11 +12,15 @@ from sa.oops.utf8 import encode_modified_utf8
 _MAX_ENTRIES = 0xFFFF
 _ONE_INDEX = struct.Struct(">BH").pack
 _TWO_INDEXES = struct.Struct(">BHH").pack
-_PAIR_TAGS = frozenset(
-    map(int, (Tag.FIELDREF, Tag.METHODREF, Tag.INTERFACE_METHODREF, Tag.NAME_AND_TYPE))
-) | {Tag.DYNAMIC.value, Tag.INVOKE_DYNAMIC.value}
-_UTF8 = Tag.UTF8.value  # a plain int is quicker in the loops
-_EMPTY_TEXT = _ONE_INDEX(_UTF8, 0)
+_PAIR_TAGS = {
+    Tag.FIELDREF,
+    Tag.METHODREF,
+    Tag.INTERFACE_METHODREF,
+    Tag.NAME_AND_TYPE,
+    Tag.DYNAMIC,
+    Tag.INVOKE_DYNAMIC,
+}
+_EMPTY_TEXT = _ONE_INDEX(Tag.UTF8, 0)
 
 
 def u2(*values: int) -> bytes:
@@ -33,7 +37,7 @@ class PoolWriter:
         self.source = pool
         self.tags = pool.file_tags[:length]
         slots = pool.slots(len(self.tags))
-        text_indexes = [index for index, tag in enumerate(self.tags) if tag == _UTF8]
+        text_indexes = [index for index, tag in enumerate(self.tags) if tag == Tag.UTF8]
         by_symbol = symbol_texts(pool.vm, [slots[index] for index in text_indexes])
         # Slots that the VM reserved and did not use become empty texts.
         self._entries = [b"", *[_EMPTY_TEXT] * (len(slots) - 1)]
@@ -106,7 +110,7 @@ class PoolWriter:
             if tag in _PAIR_TAGS:
                 slot = slots[index]
                 entries[index] = _TWO_INDEXES(tag, slot & 0xFFFF, slot >> 16 & 0xFFFF)
-            elif tag and tag != _UTF8:
+            elif tag and tag != Tag.UTF8:
                 entries[index] = self._rare_entry(index, tag, slots[index], by_symbol)
 
     def _rare_entry(self, index: int, tag: int, slot: int, by_symbol: dict[int, str]) -> bytes:
@@ -140,4 +144,4 @@ class PoolWriter:
 
 def _text_entry(text: str) -> bytes:
     data = encode_modified_utf8(text)
-    return _ONE_INDEX(_UTF8, len(data)) + data
+    return _ONE_INDEX(Tag.UTF8, len(data)) + data

@@ -68,7 +68,7 @@ class ProfileSites:
             Counter(names[cell][0], _signed(data.cells[cell]), names[cell][1]) for cell in cells
         ]
         other = "call" if bytecode.name.startswith("invoke") else "type"
-        kind = EDGE_KINDS.get(Kind(record.kind), other)
+        kind = EDGE_KINDS.get(record.kind, other)
         line = method.line_at(record.bci)
         return CounterSite(kind, name, record.bci, line, bytecode.name, counters)
 

@@ -1,6 +1,5 @@
 """A class's constant pool, and the cache that rewritten bytecodes index instead."""
 
-from enum import IntEnum
 from typing import NamedTuple
 
 from sa.errors import Damaged, bounded
@@ -12,8 +11,8 @@ from sa.types import Field, address_of, integer, nullable
 from sa.types.cached import cached_property
 
 
-class Tag(IntEnum):
-    """The class file's tags, then the VM's own."""
+class Tag:
+    """The class file's tags, then the VM's own. Plain numbers, for they are used in hot loops."""
 
     INVALID = 0
     UTF8 = 1
@@ -157,7 +156,7 @@ class ConstantPool(VmRecord, ctype="ConstantPool"):
 
     def symbol_addresses(self) -> list[int]:
         """Of its Utf8 entries."""
-        slots, utf8 = self.slots(len(self.tags)), Tag.UTF8.value
+        slots, utf8 = self.slots(len(self.tags)), Tag.UTF8
         return [slot for slot, tag in zip(slots, self.tags, strict=True) if tag == utf8]
 
     def tag(self, index: int) -> int:

@@ -1,7 +1,8 @@
 """Methods: their names, bytecodes, lines and counters."""
 
 import struct
-from bisect import bisect_right
+from bisect import bisect_left
+from operator import itemgetter
 from typing import NamedTuple
 
 from sa.errors import Damaged, bounded
@@ -194,11 +195,11 @@ class Method(VmRecord, ctype="Method"):
     def line_at(self, bci: int) -> int | None:
         """The source line of a bytecode, chosen as the VM does. The entry (-1) counts as 0."""
         table, bci = self._lines_by_bci, max(bci, 0)
-        index = bisect_right(table, bci, key=lambda entry: entry[0]) - 1
-        while index > 0 and table[index - 1][0] == bci:  # of several exact hits, the first wins
+        index = bisect_left(table, (bci,))  # of several exact hits, the first wins
+        if index == len(table) or table[index][0] != bci:
             index -= 1
         return table[index][1] if index >= 0 and bci < self.const.code_size else None
 
     @cached_property
     def _lines_by_bci(self) -> list[tuple[int, int]]:
-        return sorted(self.const.line_table, key=lambda entry: entry[0])
+        return sorted(self.const.line_table, key=itemgetter(0))

@@ -5,7 +5,6 @@ The compiler's copy, ciMethodData, has the same records, so the layout works on 
 
 from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
-from enum import IntEnum
 from typing import NamedTuple
 
 from sa.errors import Damaged, bounded
@@ -18,8 +17,11 @@ TYPE_FLAGS = 3  # the low bits of an argument, return or parameter type
 NULL_SEEN, TYPE_UNKNOWN = 1, 2
 
 
-class Kind(IntEnum):
-    """DataLayout's tags. They have not changed since JDK 8, which does not export them."""
+class Kind:
+    """DataLayout's tags. They have not changed since JDK 8, which does not export them.
+
+    They are plain numbers, because Python 3.11 is slow to fetch the members of an enum.
+    """
 
     NONE = 0
     BIT = 1
