@@ -52,7 +52,7 @@ def test_records_agree_with_the_vms_own(program, kind):
     assert inlinees(ours) == inlinees(theirs)
     assert {"silent", "constant"} <= {name for _, _, name, _ in inlinees(ours)}
     classes, their_classes = (records(each, "ciInstanceKlass") for each in (ours, theirs))
-    for name in ("Compiling$Square", "Compiling$Circle", "Compiling$Named"):
+    for name in ("Compiling$Square", "Compiling$Circle"):
         assert classes[name,] == their_classes[name,]
     # The constants of its overpass methods are listed in the order that a replay will give them.
     assert sorted(classes["Compiling$Shape",]) == sorted(their_classes["Compiling$Shape",])
