@@ -12,7 +12,10 @@ from sa.errors import Damaged
 from sa.hotspot.vm import HotSpot
 from sa.oops.constant_pool import CacheEntry, ConstantPool, MethodEntry
 from sa.oops.klass import InstanceKlass
+from sa.oops.loaders import loaded_classes
 from sa.oops.method import ACC_ABSTRACT, ConstMethod, Method
+from sa.oops.method_data import MethodData
+from sa.oops.method_names import name_rows
 from sa.oops.symbol import symbol_texts
 from sa.target.memory import WORD
 
@@ -21,6 +24,8 @@ from sa.target.memory import WORD
 _CALL = re.compile(rb"[\xb6-\xb9\xe3](?=(..))", re.DOTALL)
 _MAX_SIZE = 325  # bytes of bytecode; C2's usual limit for a hot callee
 _MAX_DEPTH = 16
+
+Name = tuple[str | None, str | None]  # and signature
 
 
 class SilentInlinees:
@@ -34,12 +39,43 @@ class SilentInlinees:
         # The archived classes' methods have a C++ vtable of their own.
         some = InstanceKlass(vm, vm.well_known_class("Object")).method_addresses[:1]
         self._vtables = set(self._words([*some, *roots]))
+        self.names: set[Name] = set()  # of the calls with no fixed target
+        self._classes = {klass.address: klass for klass in loaded_classes(vm)} if roots else {}
+        self._candidates: dict[Name, list[int]] = {}  # what receivers have run, by name
+        self._add_receivers(metadata)
         found, limit = self._methods_among(metadata | roots), 0xFFFF
         for _ in range(_MAX_DEPTH):
-            found = self._callees(found, limit) - self.methods - metadata
+            if not found:
+                break
+            self._add_receivers(self._profile_words(found))
+            callees = self._callees(found, limit)
+            self.names |= self._virtual_names()
+            for name in self.names & self._candidates.keys():
+                callees.update(self._candidates.pop(name))
+            found, limit = callees - self.methods - metadata, _MAX_SIZE
             self.methods |= found
-            limit = _MAX_SIZE
-        self.names = self._virtual_names()  # (name, signature) of the calls with no fixed target
+
+    def _profile_words(self, methods: set[int]) -> set[int]:
+        """Among them are the classes that these methods' calls have met."""
+        words: set[int] = set()
+        for row in Method.rows(self._vm, methods, Method.data):
+            if row and row[0]:
+                with suppress(Damaged):
+                    words.update(MethodData(self._vm, row[0]).cells)
+        return words
+
+    def _add_receivers(self, words: set[int]) -> None:
+        """Each class is taken once, with its superclasses."""
+        methods: list[int] = []
+        for address in words & self._classes.keys():
+            while klass := self._classes.pop(address, None):
+                with suppress(Damaged):
+                    methods += klass.method_addresses
+                address = klass.super_address
+        rows = Method.rows(self._vm, methods, Method.counters)
+        ran = [at for at, row in zip(methods, rows, strict=True) if row and row[0]]
+        for address, row in zip(ran, name_rows(self._vm, ran), strict=True):
+            self._candidates.setdefault(row[1:], []).append(address)
 
     def _words(self, addresses: Iterable[int]) -> list[int]:
         return [row[0] if row else 0 for row in self._vm.target.unpack_each(WORD, addresses)]
@@ -95,10 +131,11 @@ class SilentInlinees:
             self._pools[pool] = cache.table("method")[1:]
         return self._pools[pool]
 
-    def _virtual_names(self) -> set[tuple[str | None, str | None]]:
+    def _virtual_names(self) -> set[Name]:
         header = ConstantPool.sizeof(self._vm)
         slots = [pool + header for pool, _ in self._virtual_slots]
         indexes = [index for _, index in self._virtual_slots]
+        self._virtual_slots.clear()
 
         def follow(indexes: Iterable[int]) -> list[int]:
             return self._words(at + 8 * (i & 0xFFFF) for at, i in zip(slots, indexes, strict=True))

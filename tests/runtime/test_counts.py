@@ -83,3 +83,10 @@ def test_a_pasted_frame_picks_the_overload_on_its_line(counts):
         assert len(vm.methods("Counts.overloaded")) == 2
         (method,) = vm.methods("\tat app//Counts.overloaded(Counts.java:14)")
     assert method.signature == "(Ljava/lang/String;[J)V"
+
+
+def test_a_lambda_that_is_inlined_without_a_trace_is_a_lower_bound(jdk, tmp_path):
+    flags = ("-Xbatch", "-XX:CompileCommand=exclude,Compiling::main")
+    with running(jdk, "Compiling", folder=tmp_path, flags=flags) as java, sa.attach(java.pid) as vm:
+        (body,) = vm.methods("Compiling.lambda$static$0")
+    assert body.invocation_count < 50_000 and body.is_lower_bound
