@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from sa.hotspot.layouts import feature_release
 from sa.hotspot.layouts.zgc import zgc
 from sa.hotspot.vm import HotSpot
 from sa.types import per_vm
@@ -34,7 +35,7 @@ def _reserve(vm: HotSpot) -> int:
     )
     if vm.types.find(exported := "CollectedHeap::_lab_alignment_reserve"):
         filler = vm.static(exported)
-    elif "InstanceStackChunkKlass" in vm.types:  # these VMs can fill with a bare object
+    elif feature_release(vm) > 11:  # these VMs can fill with a bare object
         filler = 2 if vm.flags.number("ObjectAlignmentInBytes") == 8 else 0
     else:
         filler = 2 if vm.flags.get("UseCompressedClassPointers") else 3
