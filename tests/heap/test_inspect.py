@@ -5,11 +5,13 @@ from tests.harness.cli import refusal, run_sa, sa_json
 from tests.heap.planted import cases, planted, tell
 
 VARIANTS = cases((8, "CMS"), (11, "ZGC"), (17, "Shenandoah"), (21, "G1"), (25, "GenerationalZGC"))
+# An address holds only until the next collection. In a tight heap, ZGC starts ten a second.
+ROOMY = "-Xmx1g"
 
 
 @pytest.mark.parametrize("version, gc, flags", VARIANTS)
 def test_values_instances_and_paths(version, gc, flags, tmp_path):
-    with planted(version, gc, tmp_path, flags) as java, sa.attach(java.pid) as vm:
+    with planted(version, gc, tmp_path, [*flags, ROOMY]) as java, sa.attach(java.pid) as vm:
         statics = vm.inspect("Planted")
         assert (statics["ANSWER"].value, statics["GREETING"].value) == (42, "grüße\n世界")
         kept = vm.inspect("Planted.kept[7]", depth=2)
