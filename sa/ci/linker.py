@@ -8,11 +8,10 @@ from sa.errors import Damaged
 from sa.hotspot.containers import metadata_array
 from sa.hotspot.vm import HotSpot
 from sa.oops.constant_pool import ConstantPool
-from sa.oops.klass import InstanceKlass, Klass
+from sa.oops.klass import InstanceKlass, Klass, internal_names
 from sa.oops.loaders import loaded_classes
 from sa.oops.method import ACC_ABSTRACT, Method
 from sa.oops.method_names import declared_methods
-from sa.oops.symbol import symbol_texts
 
 
 class Linker:
@@ -21,10 +20,10 @@ class Linker:
     def __init__(self, vm: HotSpot) -> None:
         self.vm = vm
         self.classes = {klass.address: klass for klass in loaded_classes(vm)}
-        names = symbol_texts(vm, (klass.raw(Klass.symbol) for klass in self.classes.values()))
+        names = internal_names(vm, self.classes.values())
         self._by_name: dict[str | None, list[InstanceKlass]] = {}
         for klass in self.classes.values():
-            self._by_name.setdefault(names.get(klass.raw(Klass.symbol)), []).append(klass)
+            self._by_name.setdefault(names.get(klass.address), []).append(klass)
         self.method_at = cache(lambda address: Method(vm, address))
         self.pool_at = cache(lambda address: ConstantPool(vm, address))
         self.member = cache(ConstantPool.member)

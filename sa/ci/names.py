@@ -13,9 +13,8 @@ from sa.errors import bounded
 from sa.hotspot.vm import HotSpot
 from sa.oops.bytecodes import INVOKEHANDLE, Instruction, instructions
 from sa.oops.constant_pool import Tag
-from sa.oops.klass import MAX_CLASSES, InstanceKlass, Klass
+from sa.oops.klass import MAX_CLASSES, InstanceKlass, Klass, internal_names
 from sa.oops.method import Method
-from sa.oops.symbol import symbol_texts
 
 # The VM leaves quotes and backslashes as they are, and then cannot read them back.
 _NEEDS_ESCAPE = re.compile(r"[^ !#-\[\]-~]")
@@ -54,8 +53,8 @@ def hidden_class_locations(
     walk = HandleWalk(into_forms=hosts is None)
     classes = _hierarchy(vm) if wanted else []
     if hosts is not None:
-        names = symbol_texts(vm, (klass.raw(Klass.symbol) for klass in classes))
-        classes = [klass for klass in classes if names.get(klass.raw(Klass.symbol)) in hosts]
+        names = internal_names(vm, classes)
+        classes = [klass for klass in classes if names.get(klass.address) in hosts]
     for klass in classes:
         if len(locations) == len(wanted):
             break

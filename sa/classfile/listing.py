@@ -7,9 +7,8 @@ from typing import NamedTuple
 from sa.classfile.loaders import Loader, Loaders
 from sa.errors import Damaged, NoMatch, incomplete
 from sa.hotspot.vm import HotSpot
-from sa.oops.klass import InstanceKlass, Klass
+from sa.oops.klass import InstanceKlass, internal_names
 from sa.oops.loaders import loaded_classes, still_loaded
-from sa.oops.symbol import symbol_texts
 from sa.patterns import class_matcher, nearest
 
 _STATES = {
@@ -51,14 +50,14 @@ def find_classes(
 ) -> list[LoadedClass]:
     """By name. `loader` is a loader's kind, id or name, or the name of its class."""
     classes = loaded_classes(vm)
-    texts = symbol_texts(vm, [klass.raw(Klass.symbol) for klass in classes])
+    texts = internal_names(vm, classes)
     matches = class_matcher(_bare_name(pattern)) if pattern is not None else None
     states = {vm.types.constants.get(f"InstanceKlass::{key}"): _STATES[key] for key in _STATES}
     loaders = Loaders(vm)
     names, found, problems = [], [], {}
     for klass in classes:
         try:
-            name = klass.external_name(texts.get(klass.raw(Klass.symbol)) or klass.symbol.text)
+            name = klass.external_name(texts.get(klass.address) or klass.symbol.text)
         except Damaged as error:
             problems[klass] = f"the class at {klass.address:#x} is missing: {error.cause}"
             continue

@@ -10,10 +10,9 @@ from sa.classfile.pool import PoolWriter, counted, u2
 from sa.classfile.typeflow import THIS, TOP, Reference, Type, TypeFlow, descriptor_of
 from sa.hotspot.vm import HotSpot
 from sa.oops.bytecodes import OPCODES, instructions
-from sa.oops.klass import Klass
+from sa.oops.klass import Klass, internal_names
 from sa.oops.loaders import loaded_classes
 from sa.oops.method import Method
-from sa.oops.symbol import symbol_texts
 from sa.types import per_vm
 
 _OBJECT = "Ljava/lang/Object;"
@@ -99,8 +98,8 @@ def _elements(types: Reference) -> Reference | None:
 def _lineages(vm: HotSpot) -> dict[str, dict[int, tuple[str, ...]]]:
     """Each class with its superclasses, by descriptor and loader. An interface counts as Object."""
     classes = {klass.address: klass for klass in loaded_classes(vm)}
-    texts = symbol_texts(vm, [klass.raw(Klass.symbol) for klass in classes.values()])
-    names = {at: descriptor_of(texts.get(it.raw(Klass.symbol), "")) for at, it in classes.items()}
+    texts = internal_names(vm, classes.values())
+    names = {at: descriptor_of(texts.get(at, "")) for at in classes}
     lineages: dict[str, dict[int, tuple[str, ...]]] = {}
     for address, klass in classes.items():
         chain: list[int] = []

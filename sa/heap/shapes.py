@@ -13,10 +13,16 @@ from numpy.typing import NDArray
 
 from sa.errors import Damaged, bounded, salvage
 from sa.hotspot.vm import HotSpot
-from sa.oops.klass import ArrayKlass, InstanceKlass, Klass, instance_klass_at, klass_at
+from sa.oops.klass import (
+    ArrayKlass,
+    InstanceKlass,
+    Klass,
+    instance_klass_at,
+    internal_names,
+    klass_at,
+)
 from sa.oops.loaders import all_classes
 from sa.oops.references import object_model
-from sa.oops.symbol import symbol_texts
 
 Ints = NDArray[np.int64]
 _LOW_HALF = 0xFFFFFFFF
@@ -53,14 +59,14 @@ class Shapes:
         self.kind_of: dict[int, int] = {}  # by the address of the Klass
         self.mirror = self.stack_chunk = -1
         found = all_classes(vm)
-        texts = symbol_texts(vm, [klass.raw(Klass.symbol) for klass in found])
+        texts = internal_names(vm, found)
         self.room = room = len(found) + 1 + _MAX_STRANGERS  # every kind is below this
         self._fixed_bytes = np.zeros(room, np.int64)
         self._element_bytes = np.zeros(room, np.int64)
         self._strangers: dict[int, int] = {}
         for klass in found:
             with salvage(f"the class at {klass.address:#x}"):
-                name = texts.get(klass.raw(Klass.symbol)) or klass.internal_name
+                name = texts.get(klass.address) or klass.internal_name
                 kind = self.kind_of[klass.address] = self._add(klass)
                 if not name.startswith(_FILLERS):
                     self.names[kind] = name

@@ -1,7 +1,7 @@
 """Classes, as the VM keeps them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from sa.errors import Damaged
 from sa.hotspot.containers import metadata_array
@@ -11,7 +11,7 @@ from sa.hotspot.vm import HotSpot, VmRecord
 from sa.oops.constant_pool import ConstantPool
 from sa.oops.fields import JavaField, fields_from_array, fields_from_stream
 from sa.oops.references import oop_or_handle
-from sa.oops.symbol import Symbol
+from sa.oops.symbol import Symbol, symbol_texts
 from sa.types import Field, integer, per_vm, pointer
 from sa.types.cached import cached_property
 
@@ -112,9 +112,6 @@ class Klass(OopHolder, ctype="Klass"):
 
 
 class ArrayKlass(Klass, ctype="ArrayKlass"):
-    dimension = integer("_dimension")
-    bottom_address = integer("ObjArrayKlass::_bottom_klass")  # only for arrays of references
-
     @property
     def header_size(self) -> int:
         return self.layout_helper >> 16 & 0xFF
@@ -136,7 +133,6 @@ class InstanceKlass(Klass, ctype="InstanceKlass"):
     constants = pointer(ConstantPool, "_constants")
     init_state = integer("_init_state")
     methods_array = integer("_methods")
-    osr_nmethods_head = integer("_osr_nmethods_head")
     breakpoints = integer("_breakpoints")
     _local_interfaces = integer("_local_interfaces")
     _field_stream = integer("_fieldinfo_stream")
@@ -233,6 +229,13 @@ def instance_klass_at(vm: HotSpot, address: int) -> InstanceKlass:
     if not isinstance(klass := klass_at(vm, address), InstanceKlass):
         raise Damaged(f"the class at {address:#x} is an array class")
     return klass
+
+
+def internal_names(vm: HotSpot, classes: Iterable[Klass]) -> dict[int, str]:
+    """The names of many classes at once, by address. Those that cannot be read are left out."""
+    symbols = {klass.address: klass.raw(Klass.symbol) for klass in classes}
+    texts = symbol_texts(vm, symbols.values())
+    return {address: texts[symbol] for address, symbol in symbols.items() if symbol in texts}
 
 
 def _has_same_name(klass: Klass) -> bool:

@@ -6,11 +6,10 @@ from typing import Generic, NamedTuple, TypeVar
 
 from sa.errors import Damaged, incomplete_each
 from sa.hotspot.vm import HotSpot
-from sa.oops.klass import InstanceKlass, Klass
+from sa.oops.klass import InstanceKlass, Klass, internal_names
 from sa.oops.loaders import loaded_classes, still_loaded
 from sa.oops.method import Method
 from sa.oops.method_names import MethodName, name_rows
-from sa.oops.symbol import symbol_texts
 from sa.patterns import Matcher, MethodPattern
 
 __all__ = ["MethodName", "find_methods", "map_methods", "read_methods"]
@@ -113,10 +112,10 @@ class _Walk(Generic[T]):
         self.damage.setdefault(klass.address, []).append(f"{what} is missing: {why}")
 
     def _holders(self, classes: list[InstanceKlass]) -> Iterator[_Holder]:
-        names = symbol_texts(self._vm, [klass.raw(Klass.symbol) for klass in classes])
+        names = internal_names(self._vm, classes)
         for klass in classes:
             try:
-                name = klass.external_name(names.get(klass.raw(Klass.symbol)) or klass.symbol.text)
+                name = klass.external_name(names.get(klass.address) or klass.symbol.text)
                 accepts = self._pattern.for_class(name) if self._pattern else None
                 if accepts or not self._pattern:
                     yield _Holder(klass, name, accepts, klass.method_addresses)

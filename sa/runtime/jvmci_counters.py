@@ -8,11 +8,10 @@ from sa.errors import Damaged, NoMatch, Unsupported, bounded, incomplete, notice
 from sa.hotspot.layouts.jvmci import exited_counters_slot, thread_counters_offset
 from sa.hotspot.vm import HotSpot
 from sa.oops.java_maps import map_entries
-from sa.oops.klass import Klass
+from sa.oops.klass import internal_names
 from sa.oops.loaders import loaded_classes
 from sa.oops.moving import undisturbed
 from sa.oops.objects import JavaObject, static_value
-from sa.oops.symbol import symbol_texts
 from sa.runtime.java_thread import JavaThread, java_threads
 from sa.target.memory import Row
 
@@ -120,7 +119,7 @@ def _steady_sample(vm: HotSpot, count: int) -> _Sample:
 def _describe(thread: JavaThread, values: Row | Damaged) -> ThreadCounters:
     vm, name, tid, is_compiler = thread.vm, None, None, False
     with salvage(f"the name of the thread at {thread.address:#x}"):
-        tid = thread.os_thread.tid if thread.os_thread else None
+        tid = thread.tid
         name = undisturbed(vm, lambda: JavaThread(vm, thread.address).name)
         if _COMPILER_THREAD.fullmatch(name or ""):  # anyone can take the name, but not the vtable
             is_compiler = vm.target.word(thread.address) != vm.target.word(
@@ -141,9 +140,9 @@ def _names(vm: HotSpot) -> dict[int, tuple[str, str]]:
 
 def _read_names(vm: HotSpot) -> dict[int, tuple[str, str]]:
     classes = loaded_classes(vm)
-    texts = symbol_texts(vm, [klass.raw(Klass.symbol) for klass in classes])
+    texts = internal_names(vm, classes)
     for klass in classes:
-        if texts.get(klass.raw(Klass.symbol), "").endswith(_GRAAL_CLASS) and klass.is_initialized:
+        if texts.get(klass.address, "").endswith(_GRAAL_CLASS) and klass.is_initialized:
             break
     else:
         notice("the counters have no names, since no Graal runs in the Java heap (libgraal?)")
