@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sa.ci.call_sites import DYNAMIC_OPCODES, HandleWalk, References
 from sa.ci.linker import Linker
 from sa.oops.bytecodes import Instruction, instructions
-from sa.oops.constant_pool import CLASS_TAGS, MemberRef, Tag
+from sa.oops.constant_pool import CLASS_TAGS, MEMBER_TAGS, MemberRef, Tag
 from sa.oops.fields import ACC_FINAL
 from sa.oops.klass import InstanceKlass
 from sa.oops.method import Method
@@ -15,7 +15,6 @@ from sa.oops.objects import JavaObject, read_value
 from sa.patterns import parameter_types
 
 _ACC_PRIVATE = 0x2
-_MEMBER_TAGS = (Tag.FIELDREF, Tag.METHODREF, Tag.INTERFACE_METHODREF)
 _TRUSTED = re.compile(
     r"java/lang/(invoke/|(Class|Record|Number|Boolean|Character)$)|.*FieldUpdater$"
 )
@@ -67,7 +66,7 @@ class Body:
         tag = pool.tag(index)
         if tag in CLASS_TAGS:
             self._need(pool.class_name(index))
-        elif tag in _MEMBER_TAGS or tag == Tag.INVOKE_DYNAMIC:
+        elif tag in MEMBER_TAGS or tag == Tag.INVOKE_DYNAMIC:
             member = self._linker.member(pool, index)
             owner = self._need(member.class_name)
             for name in class_names_in(member.signature):

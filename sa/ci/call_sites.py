@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sa.errors import bounded
-from sa.hotspot.containers import metadata_array
 from sa.oops.bytecodes import INVOKEHANDLE, OPCODES, Instruction
 from sa.oops.constant_pool import CacheEntry, CallEntry, ConstantPool, MethodEntry
 from sa.oops.klass import Klass
@@ -61,10 +60,9 @@ class References:
         """Of an invokedynamic."""
         pool = self._pool
         number = pool.index_pair(call.pool_index(pool) or 0)[0]
-        operands = metadata_array(pool.vm, pool.operands, "H")
-        low = bounded(2 * number, len(operands) - 2, "a bootstrap method's number")
-        start = operands[low] | operands[low + 1] << 16
-        return self.constant(operands[bounded(start, len(operands) - 1, "a bootstrap method")])
+        methods = pool.bootstrap_methods
+        handle, *_ = methods[bounded(number, len(methods) - 1, "a bootstrap method's number")]
+        return self.constant(handle)
 
     def _at(self, index: int) -> JavaObject | None:
         value = self._array.element(index) if self._array else None

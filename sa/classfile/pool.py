@@ -4,7 +4,6 @@ import struct
 from collections.abc import Sequence
 
 from sa.errors import Damaged, bounded
-from sa.hotspot.containers import metadata_array
 from sa.oops.constant_pool import ConstantPool, MemberRef, Tag
 from sa.oops.symbol import Symbol, symbol_texts
 from sa.oops.utf8 import encode_modified_utf8
@@ -80,21 +79,7 @@ class PoolWriter:
         return counted([self.attribute(name, data) for name, data in contents.items() if data])
 
     def bootstrap_methods(self) -> bytes:
-        pool, vm = self.source, self.source.vm
-        if pool.has(vm, ConstantPool.operands):
-            words = metadata_array(vm, pool.operands, "H")
-            # The array starts with a 32-bit offset for each entry.
-            first = words[0] | words[1] << 16 if len(words) > 1 else 0
-            starts = [words[at] | words[at + 1] << 16 for at in range(0, len(words[:first]) - 1, 2)]
-        else:
-            offsets, entries = vm.target.array(pool.bootstrap_entries, "Q", 2)
-            starts, words = list(metadata_array(vm, offsets, "I")), metadata_array(vm, entries, "H")
-        bounded(len(starts), _MAX_ENTRIES, "the number of bootstrap methods")
-        methods = []
-        for start, end in zip(starts, [*starts[1:], len(words)], strict=False):
-            if not start + 2 <= end <= len(words) or start + 2 + words[start + 1] > end:
-                raise Damaged("the table of bootstrap methods is out of order")
-            methods.append(u2(*words[start : start + 2 + words[start + 1]]))
+        methods = [u2(*each) for each in self.source.bootstrap_methods]
         return counted(methods) if methods else b""
 
     def __bytes__(self) -> bytes:

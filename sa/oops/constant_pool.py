@@ -38,7 +38,7 @@ class Tag:
 
 
 CLASS_TAGS = (Tag.CLASS, Tag.UNRESOLVED_CLASS, Tag.UNRESOLVED_CLASS_IN_ERROR)
-_MEMBER_TAGS = (Tag.FIELDREF, Tag.METHODREF, Tag.INTERFACE_METHODREF)
+MEMBER_TAGS = (Tag.FIELDREF, Tag.METHODREF, Tag.INTERFACE_METHODREF)
 # What the VM's own tags stand for.
 _FILE_TAGS = bytes.maketrans(
     bytes(
@@ -197,8 +197,28 @@ class ConstantPool(VmRecord, ctype="ConstantPool"):
         """A field, a method or a dynamic call site."""
         holder, name_and_type = self.index_pair(index)
         name, signature = self.index_pair(name_and_type)
-        class_name = self.class_name(holder) if self.tag(index) in _MEMBER_TAGS else ""
+        class_name = self.class_name(holder) if self.tag(index) in MEMBER_TAGS else ""
         return MemberRef(class_name, self.text(name), self.text(signature))
+
+    @cached_property
+    def bootstrap_methods(self) -> list[tuple[int, ...]]:
+        """Each as in a class file: its method handle, the number of its arguments, and those."""
+        vm = self.vm
+        if self.has(vm, ConstantPool.operands):
+            words = metadata_array(vm, self.operands, "H")
+            # The array starts with a 32-bit offset for each entry.
+            first = words[0] | words[1] << 16 if len(words) > 1 else 0
+            starts = [words[at] | words[at + 1] << 16 for at in range(0, len(words[:first]) - 1, 2)]
+        else:
+            offsets, entries = vm.target.array(self.bootstrap_entries, "Q", 2)
+            starts, words = list(metadata_array(vm, offsets, "I")), metadata_array(vm, entries, "H")
+        bounded(len(starts), 0xFFFF, "the number of bootstrap methods")
+        methods = []
+        for start, end in zip(starts, [*starts[1:], len(words)], strict=False):
+            if not start + 2 <= end <= len(words) or start + 2 + words[start + 1] > end:
+                raise Damaged("the table of bootstrap methods is out of order")
+            methods.append(words[start : start + 2 + words[start + 1]])
+        return methods
 
     @cached_property
     def reference_map(self) -> tuple[int, ...]:
