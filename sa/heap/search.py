@@ -64,9 +64,10 @@ def object_holding(vm: HotSpot, address: int) -> JavaObject | None:
         if not stretches:
             return None
         for found in Parser(Shapes(vm), Stream(vm.target)).objects(stretches[-1]):
-            holds = (found.addresses <= address) & (address < found.addresses + 8 * found.sizes)
+            starts = found.addresses
+            holds = (starts <= address) & (address < starts + 8 * found.sizes)
             if holds.any() and found.kinds[holds][0]:
-                return JavaObject(vm, int(found.addresses[holds][0]))
-            if found.addresses[-1] > address:
+                return JavaObject(vm, int(starts[holds][0]))
+            if starts[-1] > address:
                 break
     return None

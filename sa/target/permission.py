@@ -13,9 +13,9 @@ def explain_refusal(pid: int, action: str) -> BadTarget:
     yama = 0
     with suppress(OSError):
         yama = int(procfs.read_text("/proc/sys/kernel/yama/ptrace_scope"))
-    # The kernel hands the /proc files of a process that is not dumpable to root.
-    dumpable = os.stat(f"/proc/{pid}/mem").st_uid == int(procfs.status(pid)["Uid"].split()[1])
     theirs = procfs.status(pid)
+    # The kernel hands the /proc files of a process that is not dumpable to root.
+    dumpable = os.stat(f"/proc/{pid}/mem").st_uid == int(theirs["Uid"].split()[1])
     with suppress(OSError):  # the kernel names the tracer's thread, and the user knows its process
         theirs["TracerPid"] = procfs.status(theirs["TracerPid"])["Tgid"]
     cause, remedy = diagnose(theirs, procfs.status("self"), yama, dumpable, action)

@@ -26,9 +26,12 @@ _JDK_PACKAGES = ("java.", "jdk.", "sun.", "com.sun.tools.", "com.sun.source.", "
 class Context:
     def __init__(self, vm: HotSpot) -> None:
         self.vm = vm
-        self.counter = CountReader(vm)
         self._boot_loader = boot_loader_data(vm)
         self._declared: dict[int, dict[tuple[str | None, str | None], int]] = {}
+
+    @cached_property
+    def counter(self) -> CountReader:
+        return CountReader(self.vm)
 
     @cached_property
     def calls(self) -> OptimizedCalls:

@@ -67,6 +67,7 @@ class Dialect(NamedTuple):
     reads_null_statics: bool  # if not, the VM writes "null" and then takes it for a class name
 
 
+@per_vm
 def replay_dialect(vm: Image) -> Dialect:
     release = feature_release(vm)
     update = vm.static("Abstract_VM_Version::_vm_security_version") if release > 8 else 0
