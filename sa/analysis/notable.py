@@ -5,13 +5,13 @@ from itertools import islice
 from typing import NamedTuple
 
 from sa.analysis.flow import FlowGraph, flow_graph
-from sa.analysis.profiles import MethodProfile, ProfileReader, heat, warn_of_losses
+from sa.analysis.profiles import MethodProfile, ProfileReader, warn_of_losses
 from sa.analysis.why.context import Context
 from sa.errors import Damaged, incomplete
 from sa.hotspot.vm import HotSpot
 from sa.oops.method_names import method_names
 from sa.oops.search import MethodName
-from sa.runtime.counts import MethodCounts
+from sa.runtime.counts import MethodCounts, heat
 
 _PER_REASON = 200
 

@@ -16,7 +16,7 @@ from sa.oops.constant_pool import MemberRef
 from sa.oops.method import ConstMethod, Method
 from sa.oops.method_data import Kind, MethodData
 from sa.oops.search import MethodName, read_methods
-from sa.runtime.counts import CountReader, MethodCounts, counter_bits
+from sa.runtime.counts import CountReader, MethodCounts, counter_bits, heat
 
 _WITHOUT_MEMBER = (Kind.BRANCH, Kind.JUMP)
 
@@ -87,10 +87,6 @@ def read_profiles(
     profiles = read_methods(vm, pattern, read, lambda found: choose(profile_addresses(found)))
     warn_of_losses(profiles)
     return profiles
-
-
-def heat(counts: MethodCounts) -> int:
-    return counts.invocation_count + counts.backedge_count
 
 
 def warn_of_losses(methods: Iterable[MethodProfile]) -> None:

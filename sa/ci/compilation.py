@@ -23,6 +23,7 @@ from sa.hotspot.layouts.ci import add_ci_fields, replay_dialect
 from sa.hotspot.vm import HotSpot
 from sa.oops.klass import InstanceKlass
 from sa.oops.method import Method
+from sa.oops.method_names import InlinedMethod
 from sa.oops.moving import undisturbed
 from sa.oops.search import MethodName
 from sa.runtime.counts import counter_bits
@@ -40,12 +41,6 @@ class SeenMethod(NamedTuple):
     backedge_count: int
     throwout_count: int
     instructions_size: int | None  # of its own C2 code; None if the compiler has not asked
-
-
-class InlinedMethod(NamedTuple):
-    depth: int
-    bci: int  # in its caller
-    method: MethodName
 
 
 @dataclass(frozen=True)
@@ -85,7 +80,7 @@ class Compilation:
 
 def compilations(vm: HotSpot) -> list[Compilation]:
     add_ci_fields(vm)
-    replay_dialect(vm), vm.flags
+    _ = replay_dialect(vm), vm.flags  # learnt now, so that the pause need not
     copies = []
     with vm.target.paused():
         crashed = crashed_thread(vm)

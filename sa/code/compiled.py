@@ -9,14 +9,8 @@ from sa.code.prologue import Prologue, read_prologue
 from sa.code.scopes import DebugInfo, InlineNode
 from sa.errors import Damaged, NoMatch, incomplete_each
 from sa.hotspot.vm import HotSpot
-from sa.oops.method_names import method_names
+from sa.oops.method_names import InlinedMethod, method_names
 from sa.oops.search import MethodName, find_methods
-
-
-class InlinedMethod(NamedTuple):
-    depth: int  # 1 for a callee of the compiled method itself
-    bci: int  # of the call, in the nearest entry before this one that is less deep
-    method: MethodName
 
 
 class Sizes(NamedTuple):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import signal
 from contextlib import AbstractContextManager
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, NamedTuple, Self, final
+from typing import TYPE_CHECKING, NamedTuple, final
 
 from sa.dart import groups, layout
 from sa.dart.binary import Binary, NotUnderstood
@@ -47,17 +47,8 @@ class DartVm(Image):
         self._check_types()
         target.data_file_proof = partial(is_mapped_snapshot, self)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.close()
-
     def __repr__(self) -> str:
         return f"<DartVm {self.version}, {self.target.name}>"
-
-    def close(self) -> None:
-        self.target.close()
 
     def paused(self) -> AbstractContextManager[None]:
         """Hold a live VM still between collections, so that several queries see one state."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from sa.hotspot import launch
 from sa.hotspot.vm import HotSpot
@@ -14,17 +14,8 @@ if TYPE_CHECKING:
 
 
 class Basics(HotSpot):
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.close()
-
     def __repr__(self) -> str:
         return f"<Jvm {self.version}, {self.target.name}>"
-
-    def close(self) -> None:
-        self.target.close()
 
     def paused(self) -> AbstractContextManager[None]:
         """Hold a live VM still inside the block, so that several queries see one state.

@@ -1,6 +1,5 @@
 """Fields of many records as numpy columns, fast enough to read them all every second."""
 
-import ctypes
 from contextlib import suppress
 from typing import Any
 
@@ -10,17 +9,14 @@ from numpy.typing import NDArray
 from sa.errors import Unreadable
 from sa.hotspot.vm import HotSpot
 from sa.target.base import Target
+from sa.target.bulk import MAX_PIECES, read_vectors
 from sa.types import Field, Record
 
 Column = NDArray[np.int64]
 Cell = tuple[int, str]  # an offset, and the `struct` format of what is there
 
 _GAP = 512  # to copy this much costs about as much as one more piece
-_IOV_MAX = 1024
 _USER_SPACE = 1 << 56
-_read_process = ctypes.CDLL(None).process_vm_readv
-_read_process.argtypes = [ctypes.c_int, *[ctypes.c_size_t] * 5]
-_read_process.restype = ctypes.c_ssize_t
 
 
 def columns(
@@ -80,10 +76,10 @@ def _copy_pieces(pid: int, pieces: Column, buffer: NDArray[np.uint8], offsets: C
     """Copy rows of (address, length), a thousand to a system call. Gives those that failed."""
     failed, done, ends = [], 0, offsets + pieces[:, 1]
     while done < len(pieces):
-        batch = pieces[done : done + _IOV_MAX]
+        batch = pieces[done : done + MAX_PIECES]
         start = int(offsets[done])
         local = np.array([buffer.ctypes.data + start, len(buffer) - start])
-        copied = _read_process(pid, local.ctypes.data, 1, batch.ctypes.data, len(batch), 0)
+        copied = read_vectors(pid, local.ctypes.data, 1, batch.ctypes.data, len(batch), 0)
         reached = int(np.searchsorted(ends, start + max(copied, 0), "right"))
         if reached < done + len(batch):
             failed.append(reached)

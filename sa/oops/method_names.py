@@ -35,6 +35,12 @@ class MethodName(NamedTuple):
         return cls(method.class_name, method.name, method.signature, method.address)
 
 
+class InlinedMethod(NamedTuple):
+    depth: int  # 1 for a callee of the compiled method itself
+    bci: int  # of the call, in the nearest entry before this one that is less deep
+    method: MethodName
+
+
 def method_names(vm: HotSpot, addresses: Iterable[int]) -> dict[int, MethodName]:
     """By address. A method whose names cannot be read is left out."""
     methods = sorted(set(addresses))

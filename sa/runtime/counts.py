@@ -41,6 +41,10 @@ class MethodCounts(NamedTuple):
         return f"{self.class_name}.{self.name}{self.signature}"
 
 
+def heat(counts: MethodCounts) -> int:
+    return counts.invocation_count + counts.backedge_count
+
+
 class CounterBits(NamedTuple):
     """The flags below the count in an InvocationCounter."""
 
@@ -104,7 +108,7 @@ def method_counts(vm: HotSpot, pattern: str | None = None) -> list[MethodCounts]
     """Hottest first: by calls plus loop iterations."""
     reader = CountReader(vm)
     counts = read_methods(vm, pattern, reader.read)
-    counts.sort(key=lambda each: each.invocation_count + each.backedge_count, reverse=True)
+    counts.sort(key=heat, reverse=True)
     return counts
 
 

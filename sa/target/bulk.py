@@ -4,12 +4,12 @@ import ctypes
 import errno
 from array import array
 
-_MAX_PIECES = 1024  # IOV_MAX
+MAX_PIECES = 1024  # IOV_MAX
 _Vector = ctypes.c_size_t * 2
-_readv = ctypes.CDLL(None, use_errno=True).process_vm_readv
+read_vectors = ctypes.CDLL(None, use_errno=True).process_vm_readv
 _POINTER, _LONG = ctypes.c_void_p, ctypes.c_ulong
-_readv.argtypes = (ctypes.c_int, _POINTER, _LONG, _POINTER, _LONG, _LONG)
-_readv.restype = ctypes.c_ssize_t
+read_vectors.argtypes = (ctypes.c_int, _POINTER, _LONG, _POINTER, _LONG, _LONG)
+read_vectors.restype = ctypes.c_ssize_t
 
 
 def copy_from_process(pid: int, address: int, buffer: memoryview) -> bool:
@@ -18,7 +18,7 @@ def copy_from_process(pid: int, address: int, buffer: memoryview) -> bool:
     if not size or not 0 <= address < 1 << 64:
         return False
     local = _Vector(ctypes.addressof(ctypes.c_char.from_buffer(buffer)), size)
-    return bool(_readv(pid, local, 1, _Vector(address, size), 1, 0) == size)
+    return bool(read_vectors(pid, local, 1, _Vector(address, size), 1, 0) == size)
 
 
 def gather_from_process(
@@ -35,9 +35,9 @@ def gather_from_process(
     here, there = ctypes.addressof(ctypes.c_char.from_buffer(data)), pieces.buffer_info()[0]
     failed, done = [], 0
     while done < count:
-        batch = min(count - done, _MAX_PIECES)
+        batch = min(count - done, MAX_PIECES)
         local = _Vector(here + done * size, batch * size)
-        copied = _readv(pid, local, 1, there + 16 * done, batch, 0)
+        copied = read_vectors(pid, local, 1, there + 16 * done, batch, 0)
         if copied < 0 and ctypes.get_errno() != errno.EFAULT:
             return None
         done += (whole := max(copied, 0) // size)

@@ -32,6 +32,15 @@ class Image:
         self.types = types
         self.memo: dict[object, Any] = {}
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.target.close()
+
     def static_address(self, *names: str) -> int:
         field = self.types.field(*names)
         if field.address is None:

@@ -3,10 +3,11 @@
 from functools import cached_property
 from typing import NamedTuple
 
-from sa.analysis.profiles import MethodProfile, heat
+from sa.analysis.profiles import MethodProfile
 from sa.hotspot.vm import HotSpot
 from sa.oops.method import Method
 from sa.oops.search import MethodName
+from sa.runtime.counts import heat
 
 # Most serious first.
 KINDS = (

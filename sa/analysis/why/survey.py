@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sa.analysis.profiles import MethodProfile, ProfileReader, heat, warn_of_losses
+from sa.analysis.profiles import MethodProfile, ProfileReader, warn_of_losses
 from sa.analysis.why import calls, compilation, exceptions
 from sa.analysis.why.context import Context
 from sa.analysis.why.finding import HOT, KINDS, Finding, Subject
@@ -12,7 +12,7 @@ from sa.hotspot.layouts.profiles import status_bits
 from sa.hotspot.vm import HotSpot
 from sa.oops.method import Method
 from sa.oops.search import MethodName, read_methods
-from sa.runtime.counts import MethodCounts
+from sa.runtime.counts import UNCOUNTED_TIERS, MethodCounts, heat
 
 # Every program shares the JDK's profiles, so some of its sites are megamorphic in all of them.
 _JDK_HOT = 10 * HOT
@@ -71,7 +71,7 @@ class _Survey:
 
     def _attempt(self, counts: MethodCounts) -> _Examined | Damaged | None:
         # At these tiers nothing is counted, so a hot method may have a low count.
-        if heat(counts) < HOT and counts.tier not in (1, 4):
+        if heat(counts) < HOT and counts.tier not in UNCOUNTED_TIERS:
             return None
         try:
             return self._examine(counts)

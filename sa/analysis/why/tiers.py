@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sa.analysis.profiles import heat
 from sa.analysis.why.finding import Finding, Subject, plural
 from sa.code.occupancy import HeapOccupancy, heap_occupancy
 from sa.hotspot.vm import HotSpot
+from sa.runtime.counts import heat
 
 _NEARLY_FULL = 0.95
 # Ten times the VM's own thresholds for tier 4.
