@@ -22,6 +22,15 @@ def check_output(path: Path, force: bool) -> None:
         raise _exists(path)
 
 
+def make_folder(path: Path) -> None:
+    """A private one, unless it is there already."""
+    try:
+        path.mkdir(0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        cause = f"cannot make the folder {path}: {error.strerror}"
+        raise SaError(cause, "Choose another path.") from error
+
+
 @contextmanager
 def whole_file(path: str | os.PathLike[str], force: bool = False) -> Iterator[BinaryIO]:
     """Yield a file of mode 0600 that takes the name `path` only if the block succeeds."""

@@ -115,10 +115,14 @@ def _simple(class_name: str) -> str:
     return class_name.rpartition(".")[2]
 
 
+def unquoted(text: str, wrappers: str = "") -> str:
+    """Drop what copying brings along: invisible marks, and quotes or `wrappers` around it."""
+    return re.sub("[\ufeff\u200b-\u200f]", "", _normal(text)).strip(" \t\r\n'\"`‘’“”" + wrappers)
+
+
 def tidy(text: str) -> str:
-    """Drop what copying brings along: quotes, invisible marks, a compiler log's trimmings."""
-    text = re.sub("[\ufeff\u200b-\u200f]", "", _normal(text)).strip(" \t\r\n'\"`‘’“”")
-    return re.sub(r"(\s+@\s+\d+)?\s+\(\d+ bytes\).*|\s+(?=\()", "", text)
+    """A pasted name, without a compiler log's trimmings."""
+    return re.sub(r"(\s+@\s+\d+)?\s+\(\d+ bytes\).*|\s+(?=\()", "", unquoted(text))
 
 
 def _without_origin(name: str) -> str:

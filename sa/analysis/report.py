@@ -23,6 +23,7 @@ from sa.errors import (
     is_complete,
 )
 from sa.heap.histogram import Histogram, histogram
+from sa.hotspot.tiers import C2_TIER
 from sa.hotspot.vm import HotSpot
 from sa.oops.search import find_methods
 from sa.progress import report_progress
@@ -126,5 +127,5 @@ def _suspects(report: Report) -> Iterator[list[int]]:
     if report.deopts:
         yield [each.address for each in report.deopts.methods]
     if report.nmethods:  # their counts stopped when C2 took over, so they may not look hot
-        optimized = (each for each in report.nmethods if each.tier == 4)
+        optimized = (each for each in report.nmethods if each.tier == C2_TIER)
         yield [each.method_address for each in sorted(optimized, key=lambda each: -each.code_size)]

@@ -6,15 +6,14 @@ from typing import NamedTuple
 
 from sa.ci.call_sites import DYNAMIC_OPCODES, HandleWalk, References
 from sa.ci.linker import Linker
+from sa.oops.access import ACC_FINAL, ACC_PRIVATE
 from sa.oops.bytecodes import Instruction, instructions
 from sa.oops.constant_pool import CLASS_TAGS, MEMBER_TAGS, MemberRef, Tag
-from sa.oops.fields import ACC_FINAL
 from sa.oops.klass import InstanceKlass
 from sa.oops.method import Method
 from sa.oops.objects import JavaObject, read_value
 from sa.patterns import parameter_types
 
-_ACC_PRIVATE = 0x2
 _TRUSTED = re.compile(
     r"java/lang/(invoke/|(Class|Record|Number|Boolean|Character)$)|.*FieldUpdater$"
 )
@@ -168,5 +167,5 @@ def _is_folded_deeply(constant: JavaObject) -> bool:
 
 
 def _is_final(method: Method) -> bool:
-    flags = method.access_flags & (ACC_FINAL | _ACC_PRIVATE)
+    flags = method.access_flags & (ACC_FINAL | ACC_PRIVATE)
     return bool(flags or method.holder.access_flags & ACC_FINAL)

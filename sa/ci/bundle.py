@@ -12,12 +12,12 @@ from sa.ci.writer import ReplayFile
 from sa.classfile.dump import class_files, write_jar
 from sa.classfile.listing import LoadedClass, find_classes
 from sa.classfile.paths import class_path, class_paths
-from sa.errors import SaError, incomplete
+from sa.errors import incomplete
 from sa.oops.constant_pool import CLASS_TAGS, Tag
 from sa.oops.klass import InstanceKlass
 from sa.oops.moving import undisturbed
 from sa.oops.objects import JavaObject
-from sa.output import check_output, whole_file
+from sa.output import check_output, make_folder, whole_file
 
 REPLAY_FILE, LINK_FILE, JAR_FILE = "replay.log", "link.txt", "classes.jar"
 FLAGS_FILE, SCRIPT_FILE = "flags.txt", "run.sh"
@@ -65,11 +65,7 @@ def write_bundle(file: ReplayFile, folder: Path, force: bool) -> Bundle:
         flags.append("-XX:ReplaySuppressInitializers=0")
     if links or any(map(pool_varies_between_runs, file.classes)):
         flags.append("-XX:+ReplayIgnoreInitErrors")
-    try:
-        folder.mkdir(0o700, parents=True, exist_ok=True)
-    except OSError as error:
-        cause = f"cannot make the folder {folder}: {error.strerror}"
-        raise SaError(cause, "Choose another path.") from error
+    make_folder(folder)
     # Nested, so that no file takes its name before all of them are written.
     with (
         whole_file(folder / SCRIPT_FILE, force) as script,

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from sa.ci import records
 from sa.ci.replay_data import (
-    C2_TIER,
     EMPTY,
     MATURE,
     ClassEntry,
@@ -20,6 +19,7 @@ from sa.ci.replay_data import (
 from sa.errors import Damaged, Unreadable, bounded, salvage
 from sa.hotspot.layouts import refuse
 from sa.hotspot.layouts.ci import add_ci_fields, replay_dialect
+from sa.hotspot.tiers import C2_TIER
 from sa.hotspot.vm import HotSpot
 from sa.oops.klass import InstanceKlass
 from sa.oops.method import Method

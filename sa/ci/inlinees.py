@@ -11,12 +11,14 @@ from itertools import pairwise
 
 from sa.ci.bodies import Body, Call, shape_of
 from sa.ci.linker import Linker
-from sa.ci.replay_data import C2_TIER, Inlinee
+from sa.ci.replay_data import Inlinee
 from sa.code.blob import NMethod
 from sa.code.calls import call_scopes
 from sa.code.scopes import DebugInfo, InlineNode
 from sa.errors import bounded
-from sa.oops.method import ACC_ABSTRACT, ACC_NATIVE, Method
+from sa.hotspot.tiers import C2_TIER
+from sa.oops.access import ACC_ABSTRACT, ACC_NATIVE
+from sa.oops.method import Method
 
 _MAX_INFERRED_DEPTH = 12  # below the last inlinee that has a scope
 _SMALL = 35  # bytes of bytecode

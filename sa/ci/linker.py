@@ -7,10 +7,11 @@ from functools import cache, cached_property
 from sa.errors import Damaged
 from sa.hotspot.containers import metadata_array
 from sa.hotspot.vm import HotSpot
+from sa.oops.access import ACC_ABSTRACT
 from sa.oops.constant_pool import ConstantPool
 from sa.oops.klass import InstanceKlass, Klass, internal_names
 from sa.oops.loaders import loaded_classes
-from sa.oops.method import ACC_ABSTRACT, Method
+from sa.oops.method import Method
 from sa.oops.method_names import declared_methods
 
 

@@ -12,9 +12,10 @@ import re
 from itertools import groupby
 
 from sa.hotspot.vm import HotSpot
+from sa.oops.access import ACC_ABSTRACT
 from sa.oops.constant_pool import ConstantPool, Tag
 from sa.oops.klass import InstanceKlass, Klass
-from sa.oops.method import ACC_ABSTRACT, Method
+from sa.oops.method import Method
 from sa.oops.method_names import declared_methods
 
 # For each overpass: its message as Utf8 and String, then its name and signature unless known. The

@@ -21,6 +21,7 @@ from sa.ci.replay_data import (
 from sa.code.blob import NORMAL_ENTRY, NMethod
 from sa.errors import Damaged, Unsupported
 from sa.hotspot.layouts.ci import replay_dialect
+from sa.hotspot.tiers import C2_TIER
 from sa.hotspot.vm import HotSpot
 from sa.oops.klass import InstanceKlass
 from sa.oops.method import Method
@@ -98,7 +99,7 @@ def _root_method(nmethod: NMethod) -> Method:
             f"{method} is native, and its code is a wrapper that no compiler made",
             "Choose a method that has bytecodes.",
         )
-    if nmethod.tier == 4 and nmethod.vm.flags.get("UseJVMCICompiler"):
+    if nmethod.tier == C2_TIER and nmethod.vm.flags.get("UseJVMCICompiler"):
         raise Unsupported(
             f"{method} was compiled by a JVMCI compiler such as Graal, which has no replay files",
             "Choose code from C1 or C2; `sa code` lists it.",

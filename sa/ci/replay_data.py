@@ -9,7 +9,6 @@ from sa.oops.klass import InstanceKlass, Klass, klass_at
 from sa.oops.method import Method
 from sa.oops.method_data import TYPE_FLAGS, TYPE_UNKNOWN, Kind, MethodData, profile_layout
 
-C2_TIER = 4
 EMPTY, IMMATURE, MATURE = range(3)
 
 

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from sa.ci.bundle import JAR_FILE, LINK_FILE, REPLAY_FILE, Bundle
 from sa.ci.names import word
-from sa.ci.replay_data import C2_TIER, Inlinee, ReplayData
+from sa.ci.replay_data import Inlinee, ReplayData
 from sa.errors import SaError, notice
+from sa.hotspot.tiers import C2_TIER
 from sa.hotspot.vm import HotSpot
 from sa.oops.search import MethodName
 

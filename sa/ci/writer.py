@@ -12,10 +12,12 @@ from sa.ci.names import (
     word,
 )
 from sa.ci.overpasses import FreshStart, pool_varies_between_runs
-from sa.ci.replay_data import C2_TIER, ClassEntry, Inlinee, MethodEntry, ProfileEntry, ReplayData
+from sa.ci.replay_data import ClassEntry, Inlinee, MethodEntry, ProfileEntry, ReplayData
 from sa.errors import incomplete
 from sa.hotspot.layouts.ci import replay_dialect
-from sa.oops.fields import ACC_FINAL, JavaField
+from sa.hotspot.tiers import C2_TIER
+from sa.oops.access import ACC_FINAL
+from sa.oops.fields import JavaField
 from sa.oops.klass import ArrayKlass, InstanceKlass, Klass, klass_at
 from sa.oops.method import Method
 from sa.oops.method_data import TYPE_FLAGS

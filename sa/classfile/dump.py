@@ -10,7 +10,7 @@ from sa.classfile.paths import class_paths
 from sa.classfile.rebuild import class_file
 from sa.errors import Damaged, SaError, incomplete
 from sa.oops.loaders import still_loaded
-from sa.output import check_output, whole_file
+from sa.output import check_output, make_folder, whole_file
 from sa.progress import report_progress
 
 
@@ -69,20 +69,16 @@ def write_jar(file: BinaryIO, entries: Iterable[tuple[str, bytes]]) -> dict[str,
 def _write_folder(root: Path, paths: dict[str, LoadedClass], force: bool) -> dict[str, int]:
     """Every path is checked before the first file is written."""
     folders = sorted({folder for path in paths for folder in _folders_of(path)})
-    try:
-        for folder in folders:
-            if (root / folder).is_symlink():
-                raise SaError(
-                    f"{root / folder} is a link, and may lead out of {root}", "Use another folder."
-                )
-        for path in paths:
-            if os.path.lexists(f"{root}/{path}"):
-                check_output(root / path, force)
-        for folder in ("", *folders):
-            (root / folder).mkdir(0o700, parents=True, exist_ok=True)
-    except OSError as error:
-        cause = f"cannot make the folder {error.filename}: {error.strerror}"
-        raise SaError(cause, "Choose another path.") from error
+    for folder in folders:
+        if os.path.islink(root / folder):
+            raise SaError(
+                f"{root / folder} is a link, and may lead out of {root}", "Use another folder."
+            )
+    for path in paths:
+        if os.path.lexists(f"{root}/{path}"):
+            check_output(root / path, force)
+    for folder in ("", *folders):
+        make_folder(root / folder)
     sizes = {}
     for path, content in class_files(paths):
         with whole_file(root.absolute() / path, force) as file:

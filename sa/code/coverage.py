@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 from sa.code.blob import NMethod
 from sa.code.sites import EDGE_KINDS, CounterSite, edges_of
+from sa.hotspot.tiers import PROFILING_TIER
 from sa.oops.bytecodes import Instruction, instructions
-
-PROFILING_TIER = 3
 
 
 class UncountedBranch(NamedTuple):

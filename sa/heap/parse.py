@@ -12,11 +12,11 @@ from sa.errors import Damaged
 from sa.heap.memory import Words
 from sa.heap.shapes import Ints, Objects, Shapes
 from sa.heap.stretches import Bitmap, Stretch
+from sa.hotspot.layouts import cms
 from sa.hotspot.layouts.marks import LOCK_BITS, UNLOCKED
 
 _WINDOW = 512 << 10  # bytes; with what is derived from it, it stays in the processor's cache
 _MARGIN = 512  # what gives an object's size lies within this many bytes of its start
-_CMS_FREE_MASK, _CMS_FREE, _CMS_SIZE_SHIFT, _CMS_MIN_WORDS = 0x87, 0x81, 8, 3
 
 
 class Parser:
@@ -93,12 +93,12 @@ class Parser:
         """Add CMS's free chunks as kind 0. There, nothing is smaller than a free chunk."""
         model = self._shapes.model
         if model.compressed_oops:
-            free = np.flatnonzero(words[:count] & _CMS_FREE_MASK == _CMS_FREE)
-            sizes = words[free] >> _CMS_SIZE_SHIFT
+            free = np.flatnonzero(words[:count] & cms.FREE_MASK == cms.FREE)
+            sizes = words[free] >> cms.SIZE_SHIFT
         else:
             free = np.flatnonzero(words[1 : count + 1] & 1)
             sizes = words[free]
-        fits = (sizes >= _CMS_MIN_WORDS) & (sizes < 1 << 40)
+        fits = (sizes >= cms.MIN_CHUNK_WORDS) & (sizes < 1 << 40)
         free, sizes = free[fits], sizes[fits]
         both = Objects(
             found.origin,
@@ -107,7 +107,7 @@ class Parser:
             np.concatenate([sizes, found.sizes]),
         )
         found = both.select(np.unique(both.starts, return_index=True)[1])
-        least = -(-8 * _CMS_MIN_WORDS // model.alignment) * model.alignment // 8
+        least = -(-8 * cms.MIN_CHUNK_WORDS // model.alignment) * model.alignment // 8
         return found, found.starts + np.maximum(found.sizes, least)
 
     def _lose(self, stretch: Stretch, start: int, end: int) -> None:

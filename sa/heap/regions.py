@@ -5,15 +5,13 @@ from typing import NamedTuple
 
 from sa.errors import Damaged, Unsupported, bounded, incomplete, notice, salvage
 from sa.hotspot.launch import collector_name
-from sa.hotspot.layouts.g1 import find_mark_bitmap, region_type_offset
+from sa.hotspot.layouts.g1 import CONTINUED, find_mark_bitmap, region_kind, region_type_offset
 from sa.hotspot.layouts.zgc import zgc
 from sa.hotspot.vm import HotSpot, VmRecord
 from sa.oops.moving import CollectedHeap
 from sa.types import address_of, integer
 
 _MAX_REGIONS = 1 << 22
-_G1_YOUNG, _G1_HUMONGOUS = 2, 4  # bits of a region's type; bit 0 tells two kinds of each apart
-_CONTINUED = "continued"
 
 
 class Region(NamedTuple):
@@ -55,11 +53,11 @@ def heap_regions(vm: HotSpot) -> list[Region]:
     for region in sorted(_READERS[collector_name(vm)](vm, _heap(vm).address)):
         last = regions[-1] if regions else Region(0, 0, 0, "")
         is_sound = reserved.start <= region.start <= region.top <= region.end <= reserved.stop
-        if region.kind == _CONTINUED and region.end <= last.end:  # JDK 8 stretches the first
+        if region.kind == CONTINUED and region.end <= last.end:  # JDK 8 stretches the first
             regions[-1] = last._replace(parts=last.parts + 1)
         elif not is_sound or region.start < last.end or (region.start | region.top) % 8:
             incomplete(f"{region} is missing: its bounds are damaged")
-        elif region.kind != _CONTINUED:
+        elif region.kind != CONTINUED:
             regions.append(region)
         elif last.kind == "humongous" and last.end == region.start:
             regions[-1] = last._replace(top=region.top, end=region.end, parts=last.parts + 1)
@@ -165,21 +163,13 @@ def _g1(vm: HotSpot, heap: int) -> Iterator[Region]:
         type_offset = region_type_offset(vm, extents[max(known)], max(known))
     bytes_per_mark_byte = 8 * vm.flags.number("ObjectAlignmentInBytes")
     for region in known.values():
-        kind = _g1_kind(vm.target.u32(region.address + type_offset))
+        kind = region_kind(vm.target.u32(region.address + type_offset))
         found = Region(region.bottom, region.top, region.end, kind)
         if bitmap and kind == "old":
             limit = min(vm.target.word(region.address + bitmap.limit_offset), region.top)
             marks = bitmap.address + (region.bottom - reserved.start) // bytes_per_mark_byte
             found = found._replace(marked_below=limit, marks=marks)
         yield found
-
-
-def _g1_kind(tag: int) -> str:
-    if tag & _G1_YOUNG:
-        return "survivor" if tag & 1 else "eden"
-    if tag & _G1_HUMONGOUS:
-        return _CONTINUED if tag & 1 else "humongous"
-    return "old" if tag else "free"
 
 
 class _ShenandoahRegion(VmRecord, ctype="ShenandoahHeapRegion"):
@@ -195,7 +185,7 @@ _SHENANDOAH_KINDS = {
     "trash": "free",
     "humongous_start": "humongous",
     "pinned_humongous_start": "humongous",
-    "humongous_cont": _CONTINUED,
+    "humongous_cont": CONTINUED,
     "cset": EVACUATING,
     "pinned_cset": EVACUATING,
     "empty_uncommitted": "",

@@ -18,10 +18,10 @@ from sa.hotspot.layouts.handles import (
     suspended_handles,
     universe_words,
 )
+from sa.hotspot.layouts.loaders import class_list_offset
 from sa.hotspot.layouts.marks import FORWARDED
 from sa.hotspot.vm import HotSpot
 from sa.oops.klass import ClassLoaderData, InstanceKlass, Klass
-from sa.oops.loaders import class_list_offset
 from sa.oops.objects import JavaObject
 from sa.runtime.java_thread import JavaThread, java_threads
 from sa.runtime.stacks.describe import Options

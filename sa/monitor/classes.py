@@ -7,10 +7,11 @@ import numpy as np
 
 from sa.errors import Damaged
 from sa.hotspot.containers import metadata_array
+from sa.hotspot.layouts.loaders import class_list_offset
 from sa.hotspot.vm import HotSpot
 from sa.monitor.columns import Column, columns, columns_at
 from sa.oops.klass import MAX_CLASSES, ClassLoaderData, InstanceKlass, Klass
-from sa.oops.loaders import class_list_offset, loader_data_addresses
+from sa.oops.loaders import loader_data_addresses
 
 
 class MethodSet:

@@ -10,10 +10,10 @@ from sa.code.blob import NMETHOD_NAMES, NMethod
 from sa.code.cache import CodeHeap, HeapBlock, code_heaps
 from sa.errors import Damaged
 from sa.hotspot.layouts.code import heap_details
+from sa.hotspot.tiers import UNCOUNTED_TIERS
 from sa.hotspot.vm import HotSpot
 from sa.monitor.columns import Column, cells, columns_at, positions
 from sa.monitor.samples import CodeUse
-from sa.runtime.counts import UNCOUNTED_TIERS
 
 
 class Code(NamedTuple):

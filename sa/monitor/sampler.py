@@ -7,6 +7,7 @@ import numpy as np
 
 from sa.code.blob import NMethod
 from sa.errors import BadTarget, notice
+from sa.hotspot.tiers import UNCOUNTED_TIERS
 from sa.hotspot.vm import HotSpot
 from sa.monitor.classes import MethodSet
 from sa.monitor.code import CodeWatch
@@ -17,7 +18,6 @@ from sa.monitor.samples import MethodRate, NewCode, Sample
 from sa.monitor.threads import ThreadWatch
 from sa.oops.method_names import method_names
 from sa.oops.search import MethodName
-from sa.runtime.counts import UNCOUNTED_TIERS
 from sa.target.process import Process
 
 

@@ -7,10 +7,10 @@ from sa.errors import bounded
 from sa.hotspot.containers import metadata_array, metadata_bytes
 from sa.hotspot.streams import compressed_stream
 from sa.hotspot.vm import HotSpot
+from sa.oops.access import ACC_STATIC
 from sa.oops.constant_pool import ConstantPool
 from sa.oops.symbol import Symbol
 
-ACC_STATIC, ACC_FINAL = 0x8, 0x10
 _CLASS_FILE_FLAGS = 0x50DF
 _OLD_HAS_GENERIC_SIGNATURE = 0x800
 

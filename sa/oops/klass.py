@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 
 from sa.errors import Damaged
 from sa.hotspot.containers import metadata_array
-from sa.hotspot.layouts.encodings import MISC_IS_ANONYMOUS, anonymous_classes_named_by_hash
+from sa.hotspot.layouts.encodings import anonymous_class_bit, anonymous_classes_named_by_hash
 from sa.hotspot.layouts.marks import old_identity_hash
 from sa.hotspot.vm import HotSpot, VmRecord
+from sa.oops.access import ACC_INTERFACE
 from sa.oops.constant_pool import ConstantPool
 from sa.oops.fields import JavaField, fields_from_array, fields_from_stream
 from sa.oops.references import oop_or_handle
@@ -16,7 +17,6 @@ from sa.types import Field, integer, per_vm, pointer
 from sa.types.cached import cached_property
 
 MAX_CLASSES = 4_000_000
-ACC_INTERFACE = 0x200
 _MAX_DEPTH = 10_000
 _HIDDEN_NAME = re.compile(r"\+(?=0x[0-9a-f]+;?$)")
 
@@ -33,7 +33,6 @@ class OopHolder(VmRecord):
 
 class ClassLoaderData(OopHolder, ctype="ClassLoaderData"):
     next = integer("_next")
-    first_class = integer("_klasses")
     is_anonymous = integer("_is_anonymous", "_is_unsafe_anonymous")
     _class_loader = integer("_class_loader")
     _has_mirror_holder = integer("_has_class_mirror_holder")
@@ -156,8 +155,8 @@ class InstanceKlass(Klass, ctype="InstanceKlass"):
         """Made by `defineAnonymousClass`, as lambdas were before there were hidden classes."""
         if ClassLoaderData.has(self.vm, ClassLoaderData.is_anonymous):
             return bool(self.loader_data.is_anonymous)
-        is_jdk8_layout = not ClassLoaderData.has(self.vm, ClassLoaderData.first_class)
-        return is_jdk8_layout and bool(self._misc_flags & MISC_IS_ANONYMOUS)
+        bit = anonymous_class_bit(self.vm)
+        return bool(bit and self._misc_flags & bit)
 
     @property
     def is_interface(self) -> bool:

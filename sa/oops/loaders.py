@@ -4,11 +4,11 @@ from contextlib import suppress
 from typing import Any
 
 from sa.errors import Damaged, incomplete
-from sa.hotspot.layouts import refuse
+from sa.hotspot.layouts.loaders import class_list_offset
 from sa.hotspot.vm import HotSpot
 from sa.oops.klass import MAX_CLASSES, ArrayKlass, ClassLoaderData, InstanceKlass, Klass
 from sa.target.memory import WORD
-from sa.types import Field, per_vm
+from sa.types import Field
 
 _ATTEMPTS = 20
 
@@ -92,16 +92,3 @@ def _is_sound(vm: HotSpot, loader: int) -> bool:
         return all(klass.raw(Klass.loader_data) == loader for klass in chain)
     except Damaged:
         return False
-
-
-@per_vm
-def class_list_offset(vm: HotSpot) -> int:
-    if ClassLoaderData.has(vm, ClassLoaderData.first_class):
-        return ClassLoaderData.offset_of(vm, ClassLoaderData.first_class)
-    # JDK 8 does not say. In the boot loader's data, it is the word that leads to a class of its.
-    boot = boot_loader_data(vm)
-    words = vm.target.array(boot, "Q", min(ClassLoaderData.sizeof(vm) // 8, 64))
-    for index, row in enumerate(Klass.rows(vm, words, Klass.loader_data)):
-        if row == (boot,):
-            return 8 * index
-    raise refuse("the list of classes", "no field of the boot loader's data points to a class")

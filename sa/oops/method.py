@@ -8,6 +8,7 @@ from typing import NamedTuple
 from sa.errors import Damaged, bounded
 from sa.hotspot.streams import compressed_stream
 from sa.hotspot.vm import HotSpot, VmRecord
+from sa.oops.access import ACC_NATIVE, ACC_STATIC
 from sa.oops.bytecodes import BREAKPOINT
 from sa.oops.constant_pool import ConstantPool
 from sa.oops.klass import InstanceKlass, instance_klass_at
@@ -15,7 +16,6 @@ from sa.oops.method_data import MethodData
 from sa.types import integer, nullable, per_vm, pointer
 from sa.types.cached import cached_property
 
-ACC_STATIC, ACC_SYNCHRONIZED, ACC_NATIVE, ACC_ABSTRACT = 0x8, 0x20, 0x100, 0x400
 _MAX_WORDS = 1 << 20
 ANNOTATIONS = (
     "method_annotations",

@@ -6,16 +6,17 @@ from typing import NamedTuple
 from sa.code.blob import NORMAL_ENTRY, NMethod
 from sa.code.cache import nmethods
 from sa.errors import Damaged, incomplete
+from sa.hotspot.layouts.encodings import OLD_COUNT_SHIFT
+from sa.hotspot.tiers import PROFILING_TIER, UNCOUNTED_TIERS
 from sa.hotspot.vm import HotSpot
-from sa.oops.method import ACC_ABSTRACT, ACC_NATIVE, Method, MethodCounters
+from sa.oops.access import ACC_ABSTRACT, ACC_NATIVE
+from sa.oops.method import Method, MethodCounters
 from sa.oops.method_data import MethodData
 from sa.oops.search import MethodName, read_methods
 from sa.runtime.inlined import SilentInlinees
 from sa.target.memory import Row
 from sa.types import per_vm
 
-UNCOUNTED_TIERS = (1, 4)
-_PROFILING_TIER = 3
 _THROWOUT_LIMIT = 65534  # where the VM stops counting
 
 Version = tuple[int, int, int]  # of compiled code: its tier, its size and its method
@@ -54,7 +55,7 @@ class CounterBits(NamedTuple):
 
 @per_vm
 def counter_bits(vm: HotSpot) -> CounterBits:
-    shift = vm.types.constants.get("InvocationCounter::count_shift", 3)  # JDK 8 does not say
+    shift = vm.types.constants.get("InvocationCounter::count_shift", OLD_COUNT_SHIFT)
     if not 0 < shift < 8:
         raise Damaged(f"the VM's table gives counters {shift} flag bits")
     return CounterBits(shift, 1 << shift - 1)
@@ -90,7 +91,7 @@ class CompiledCode:
                 version = self.versions[nmethod.address] = tier, size, method
                 if entry_bci != NORMAL_ENTRY and nmethod.state == "in_use":
                     self.best_osr[method] = max(self.best_osr.get(method, version), version)
-                if tier != _PROFILING_TIER:
+                if tier != PROFILING_TIER:
                     members = (method,) if nmethod.state == "dead" else (method, *nmethod.metadata)
                     self.unprofiled.update(members)
                     if tier in UNCOUNTED_TIERS:

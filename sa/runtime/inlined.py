@@ -10,10 +10,11 @@ from contextlib import suppress
 
 from sa.errors import Damaged
 from sa.hotspot.vm import HotSpot
+from sa.oops.access import ACC_ABSTRACT
 from sa.oops.constant_pool import CacheEntry, ConstantPool, MethodEntry
 from sa.oops.klass import InstanceKlass
 from sa.oops.loaders import loaded_classes
-from sa.oops.method import ACC_ABSTRACT, ConstMethod, Method
+from sa.oops.method import ConstMethod, Method
 from sa.oops.method_data import MethodData
 from sa.oops.method_names import name_rows
 from sa.oops.symbol import symbol_texts

@@ -5,7 +5,7 @@ from contextlib import suppress
 from sa.code.cache import nmethods
 from sa.errors import Damaged
 from sa.hotspot.vm import HotSpot
-from sa.oops.fields import ACC_FINAL
+from sa.oops.access import ACC_FINAL
 from sa.oops.klass import ArrayKlass, InstanceKlass
 from sa.oops.objects import JavaObject, JavaValue, object_at, read_value
 from sa.target.memory import Span

@@ -1,9 +1,9 @@
 """Addresses the way people paste them: from a crash log, a thread dump, gdb or JSON."""
 
 import re
-import unicodedata
 
 from sa.errors import NoMatch
+from sa.patterns import unquoted
 from sa.types.record import Image
 
 _OFFSET = r"(?:\s*([+-])\s*(0x[0-9a-f]+|\d{1,18}))?"
@@ -27,8 +27,7 @@ def parse_address(vm: Image, typed: int | str) -> int:
 
 
 def _tidy(text: str) -> str:
-    text = re.sub("[\ufeff\u200b-\u200f]", "", unicodedata.normalize("NFKC", text[:_MAX_LENGTH]))
-    text = text.strip(" \t\r\n'\"`‘’“”<>[](){},;:.")
+    text = unquoted(text[:_MAX_LENGTH], "<>[](){},;:.")
     is_grouped = re.fullmatch(r"(0x|\d)[0-9a-f]*([_`'][0-9a-f]+)+", text, re.I)
     return re.sub("[_`']", "", text) if is_grouped else text
 

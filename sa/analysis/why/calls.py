@@ -10,6 +10,7 @@ from sa.analysis.why.context import Context
 from sa.analysis.why.finding import Finding, Subject
 from sa.analysis.why.real_calls import RealCall
 from sa.code.blob import NMethod
+from sa.hotspot.tiers import C2_TIER
 from sa.oops.method import Method
 from sa.oops.search import MethodName
 
@@ -152,7 +153,7 @@ def _obstacle(context: Context, call: RealCall, callee: MethodName) -> _Obstacle
     if address := Method(vm, callee.address).code_address:
         code, limit = NMethod(vm, address), vm.flags.number("InlineSmallCode")
         size = code.stub_begin - code.verified_entry
-        if code.tier == 4 and code.compile_id < call.compile_id and size > limit:
+        if code.tier == C2_TIER and code.compile_id < call.compile_id and size > limit:
             text = f"it was already compiled to {size:,} bytes, and InlineSmallCode is {limit:,}"
             return _Obstacle(text, _SPLIT, True)
     return None

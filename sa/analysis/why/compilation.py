@@ -7,6 +7,7 @@ from sa.analysis.traps import COUNT_LIMIT, MEANINGS, Trap
 from sa.analysis.why.context import Context
 from sa.analysis.why.finding import HOT, Finding, Subject, plural
 from sa.hotspot.layouts.profiles import HUGE_METHOD_LIMIT, status_bits
+from sa.hotspot.tiers import C2_TIER
 from sa.hotspot.vm import HotSpot
 
 # A sound method is recompiled once or twice as its rare paths are first taken.
@@ -41,7 +42,7 @@ def barred(context: Context, subject: Subject) -> Iterator[Finding]:
     bits, marks = status_bits(context.vm), status(subject)
     no_c1, no_c2 = marks & bits.not_c1, marks & bits.not_c2
     no_osr = marks & bits.not_c2_osr and counts.backedge_count >= _OSR_LOOPS
-    if counts.tier == 4 or subject.method.is_native:
+    if counts.tier == C2_TIER or subject.method.is_native:
         return
     if not (no_c2 or no_osr or (no_c1 and not counts.tier)):
         return

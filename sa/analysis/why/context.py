@@ -10,10 +10,11 @@ from sa.analysis.why.finding import Subject
 from sa.analysis.why.real_calls import OptimizedCalls
 from sa.errors import Damaged, Unsupported, incomplete
 from sa.hotspot.vm import HotSpot
+from sa.oops.access import ACC_ABSTRACT
 from sa.oops.bytecodes import instruction_at
 from sa.oops.klass import InstanceKlass, Klass, klass_at
 from sa.oops.loaders import boot_loader_data
-from sa.oops.method import ACC_ABSTRACT, Method
+from sa.oops.method import Method
 from sa.oops.method_names import MethodName, declared_methods
 from sa.patterns import MethodPattern
 from sa.runtime.counts import CountReader, MethodCounts

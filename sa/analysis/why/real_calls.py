@@ -8,6 +8,7 @@ from sa.code.cache import nmethods
 from sa.code.calls import call_scopes
 from sa.code.scopes import DebugInfo
 from sa.errors import Damaged, incomplete
+from sa.hotspot.tiers import C2_TIER
 from sa.hotspot.vm import HotSpot
 
 
@@ -26,7 +27,7 @@ class OptimizedCalls:
         # Other compilers list only the calls that have a handler.
         for nmethod in [] if vm.flags.get("UseJVMCICompiler") else nmethods(vm):
             with suppress(Damaged):  # reading the counts has reported it
-                if nmethod.tier == 4 and nmethod.state == "in_use":
+                if nmethod.tier == C2_TIER and nmethod.state == "in_use":
                     for method in {nmethod.raw(NMethod.method), *nmethod.metadata}:
                         self._users.setdefault(method, []).append(nmethod.address)
 

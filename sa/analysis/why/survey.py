@@ -9,10 +9,11 @@ from sa.analysis.why.finding import HOT, KINDS, Finding, Subject
 from sa.analysis.why.tiers import Waiting, vm_findings
 from sa.errors import Damaged
 from sa.hotspot.layouts.profiles import status_bits
+from sa.hotspot.tiers import UNCOUNTED_TIERS
 from sa.hotspot.vm import HotSpot
 from sa.oops.method import Method
 from sa.oops.search import MethodName, read_methods
-from sa.runtime.counts import UNCOUNTED_TIERS, MethodCounts, heat
+from sa.runtime.counts import MethodCounts, heat
 
 # Every program shares the JDK's profiles, so some of its sites are megamorphic in all of them.
 _JDK_HOT = 10 * HOT

@@ -3,11 +3,16 @@
 from sa.hotspot.layouts import feature_release
 from sa.types import Image
 
-MISC_IS_ANONYMOUS = 1 << 3  # in InstanceKlass::_misc_flags of JDK 8, which does not export it
+OLD_COUNT_SHIFT = 3  # InvocationCounter::count_shift in JDK 8, which does not export it
 
 
 def compressed_ints_avoid_zero(vm: Image) -> bool:
     return feature_release(vm) >= 20
+
+
+def anonymous_class_bit(vm: Image) -> int:
+    """In InstanceKlass::_misc_flags. Later VMs say it in the data of its loader."""
+    return 1 << 3 if feature_release(vm) == 8 else 0
 
 
 def anonymous_classes_named_by_hash(vm: Image) -> bool:

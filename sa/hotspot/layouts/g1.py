@@ -1,4 +1,4 @@
-"""What G1 does not export: which objects its last marking found dead, and JDK 8's region types.
+"""What G1 does not export: which objects its last marking found dead, and its regions' types.
 
 A dead object may belong to a class that is gone, so its size can be unknown. Each region therefore
 has a limit below which only the objects in the mark bitmap count.
@@ -14,6 +14,8 @@ from sa.target.memory import Row
 
 _MARKER_WORDS = 80  # the bitmaps are among the first members of G1ConcurrentMark
 _SAMPLE = 64
+_YOUNG, _HUMONGOUS = 2, 4  # bits of a region's type; bit 0 tells two kinds of each apart
+CONTINUED = "continued"  # the kind of a humongous object's later regions
 
 
 class MarkBitmap(NamedTuple):
@@ -32,6 +34,14 @@ def find_mark_bitmap(vm: HotSpot, heap: int, reserved: range, regions: list[rang
         if len(bitmaps) == 2:
             return _previous_marking(marker, members, bitmaps, _region_bounds(vm, regions))
     raise refuse("G1's record of dead objects", "its mark bitmap was not found")
+
+
+def region_kind(tag: int) -> str:
+    if tag & _YOUNG:
+        return "survivor" if tag & 1 else "eden"
+    if tag & _HUMONGOUS:
+        return CONTINUED if tag & 1 else "humongous"
+    return "old" if tag else "free"
 
 
 def region_type_offset(vm: HotSpot, region: range, index: int) -> int:

@@ -12,8 +12,9 @@ from sa.code.scopes import DebugInfo, PcDesc, Scope
 from sa.errors import Damaged
 from sa.hotspot.layouts.frames import frame_layout
 from sa.hotspot.vm import HotSpot
+from sa.oops.access import ACC_SYNCHRONIZED
 from sa.oops.klass import Klass
-from sa.oops.method import ACC_SYNCHRONIZED, Method
+from sa.oops.method import Method
 from sa.oops.method_names import method_names
 from sa.oops.moving import collection_state
 from sa.oops.objects import JavaObject
