@@ -110,6 +110,8 @@ class NMethod(CodeBlob, ctype="nmethod"):
         """One of "not_installed", "in_use", "not_entrant" (running calls finish) or "dead"."""
         if self._state < 0:
             return "not_installed"
+        if self._is_purged:
+            return "dead"
         states = nmethod_states(self.vm)
         return states[bounded(self._state, len(states) - 1, "an nmethod's state")]
 
@@ -159,6 +161,22 @@ class NMethod(CodeBlob, ctype="nmethod"):
     def _is_split(self) -> bool:
         """Whether the debug information lies outside the code cache."""
         return self.has(self.vm, NMethod._immutable_data)
+
+    @property
+    def _is_purged(self) -> bool:
+        """The collector frees the debug information first, and leaves its pointer at the end."""
+        return (
+            self._is_split
+            and self._scopes_data_offset > 0
+            and self._immutable_data == self.address + self.size
+        )
+
+    @classmethod
+    def unchanged(cls, vm: HotSpot, nmethods: list["NMethod"]) -> list[bool]:
+        """For each, whether it is still the same compilation and has its debug information."""
+        fields = [each for each in (cls.compile_id, cls._immutable_data) if cls.has(vm, each)]
+        rows = cls.rows(vm, [each.address for each in nmethods], *fields)
+        return [row == tuple(map(n.raw, fields)) for n, row in zip(nmethods, rows, strict=True)]
 
     @cached_property
     def _largest_part(self) -> int:

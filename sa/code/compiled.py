@@ -1,5 +1,6 @@
 """The list of compiled methods, as plain values that stay good after the VM has moved on."""
 
+import time
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -11,6 +12,9 @@ from sa.errors import Damaged, NoMatch, incomplete_each
 from sa.hotspot.vm import HotSpot
 from sa.oops.method_names import InlinedMethod, method_names
 from sa.oops.search import MethodName, find_methods
+
+_LIVE_ATTEMPTS = 3
+_SETTLING = 0.01  # seconds, for code that is being installed or freed
 
 
 class Sizes(NamedTuple):
@@ -91,7 +95,14 @@ def describe(vm: HotSpot, found: list[NMethod], *, inlined: bool = True) -> list
     reader = _Reader(vm, inlined)
     described = reader.read(found)
     if vm.target.is_live:
-        described = reader.without_freed(described)
+        described = reader.without_freed(found, described)
+        for _ in range(_LIVE_ATTEMPTS):
+            if again := reader.problems:
+                time.sleep(_SETTLING)
+                reader.problems = {}
+                described = [each for each in described if each.address not in again]
+                found = [each for address in again if (each := _nmethod_at(vm, address))]
+                described += reader.without_freed(found, reader.read(found))
     problems = list(reader.problems.values())
     incomplete_each(problems, "nmethods are missing in whole or part")
     return sorted(described, key=lambda each: each.id)
@@ -130,20 +141,21 @@ class _Reader:
                 self._lose(nmethod, "", error.cause)
         return described
 
-    def without_freed(self, described: list[CompiledMethod]) -> list[CompiledMethod]:
-        """Look again: keep what is still there, and reread what was caught half made."""
+    def without_freed(
+        self, found: list[NMethod], described: list[CompiledMethod]
+    ) -> list[CompiledMethod]:
+        """Look again, and keep what is still there."""
         vm, header = self._vm, HeapBlock.sizeof(self._vm)
-        sound = [each for each in described if each.address not in self.problems]
-        blocks = HeapBlock.rows(vm, [each.address - header for each in sound], HeapBlock.used)
-        ids = NMethod.rows(vm, [each.address for each in sound], NMethod.compile_id)
-        kept = [
-            each
-            for each, used, now in zip(sound, blocks, ids, strict=True)
-            if used and used[0] and now == (each.id,)
-        ]
-        again = [nmethod for address in self.problems if (nmethod := _nmethod_at(vm, address))]
-        self.problems.clear()
-        return kept + self.read(again)
+        by_address = {each.address: each for each in found}
+        blocks = HeapBlock.rows(vm, [each.address - header for each in described], HeapBlock.used)
+        same = NMethod.unchanged(vm, [by_address[each.address] for each in described])
+        kept = []
+        for each, used, is_same in zip(described, blocks, same, strict=True):
+            if is_same and used and used[0]:
+                kept.append(each)
+            else:
+                self.problems.pop(each.address, None)
+        return kept
 
     def _tree(self, nmethod: NMethod) -> list[tuple[int, InlineNode]] | None:
         try:

@@ -188,3 +188,16 @@ def test_damage_costs_one_record(java):
     (listing,) = sa_json("disasm", core, "Sites.dense", "--sites", status=3)["nmethods"]
     assert [line["site"]["kind"] for line in listing["instructions"]] == ["method"]
     sa_json("disasm", core, "Sites.loop")
+
+
+def test_code_that_the_collector_has_purged_but_not_yet_freed_is_dead(tmp_path):
+    with running(vms.jdk(25), "Sites", ROUNDS, folder=tmp_path, flags=TIER_3) as java:
+        core = java.kernel_core()
+    with sa.open_core(core) as vm:
+        code = {each.name: each for each in vm.nmethods("Sites")}
+        purged = code["branch"]
+        pointer_at = purged.address + vm.types["nmethod"]["_immutable_data"].offset
+    # This is what nmethod::purge leaves behind.
+    overwrite(core, {pointer_at: (purged.address + purged.sizes.blob).to_bytes(8, "little")})
+    rows = sa_json("code", core, "Sites")["nmethods"]
+    assert {row["name"] for row in rows} == code.keys() - {"branch"}
