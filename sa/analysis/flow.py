@@ -1,18 +1,23 @@
 """A method's control-flow graph, weighted by its profile."""
 
-from itertools import pairwise
+import re
+from itertools import chain, pairwise
 from typing import NamedTuple
 
-from sa.analysis.operands import Operands, SymbolTexts, member_label
+from sa.analysis.operands import Operands, member_label
 from sa.analysis.profiles import MethodProfile
 from sa.analysis.sites import Site
 from sa.errors import Damaged
 from sa.hotspot.vm import HotSpot
 from sa.oops.bytecodes import NAMES, OPCODES, Instruction, instructions
 from sa.oops.method import Handler, Method
+from sa.oops.symbol import SymbolTexts
 
 _SWITCHES = ("tableswitch", "lookupswitch")
 _SIGNED = ("bipush", "sipush")
+_WIDE = OPCODES["wide"]
+_ENDING = re.compile("if.*|goto.*|jsr.*|ret|athrow|.*return|.*switch")
+_ENDS = {opcode for name, opcode in OPCODES.items() if _ENDING.fullmatch(name)}
 
 
 class Operation(NamedTuple):
@@ -42,32 +47,47 @@ class FlowGraph(NamedTuple):
     edges: list[Edge]
 
 
+class CountedBlock(NamedTuple):
+    body: list[Instruction]
+    hits: int | None
+    exits: list[Edge]  # but for exceptions
+
+
+def counted_blocks(method: Method, profile: MethodProfile) -> list[CountedBlock]:
+    handlers = method.const.exception_table
+    sites = {s.bci: s for s in profile.sites if s.kind != "handler" and not s.is_lower_bound}
+    bodies = _split(list(instructions(method.bytecodes)), handlers)
+    exits = [_counted_exits(body, sites.get(body[-1].bci)) for body in bodies]
+    # The hits of the edges into each block. A handler's are not counted.
+    inflow: dict[int, list[int | None]] = {each.bci: [None] for each in handlers}
+    inflow.setdefault(0, []).append(profile.profiled_calls)
+    for edge in chain.from_iterable(exits):
+        inflow.setdefault(edge.target, []).append(edge.hits)
+    blocks = []
+    for body, edges in zip(bodies, exits, strict=True):
+        start, last = body[0].bci, body[-1]
+        hits = _block_hits(body, sites, inflow.get(start, [None]))
+        if not _ends_block(last):
+            edges.append(Edge(start, last.next_bci, "fallthrough", "", hits, None))
+            inflow.setdefault(last.next_bci, []).append(hits)
+        blocks.append(CountedBlock(body, hits, edges))
+    return blocks
+
+
 def flow_graph(vm: HotSpot, profile: MethodProfile) -> FlowGraph:
     method = Method(vm, profile.address)
     pool = Operands(vm, method.constants.address, SymbolTexts(vm))
     handlers = method.const.exception_table
-    sites = {s.bci: s for s in profile.sites if s.kind != "handler" and not s.is_lower_bound}
-    bodies = _split(list(instructions(method.bytecodes)), handlers)
     blocks: list[Block] = []
     edges: list[Edge] = []
-    # The hits of the edges into each block. A handler's are not counted.
-    inflow: dict[int, list[int | None]] = {each.bci: [None] for each in handlers}
-    inflow.setdefault(0, []).append(profile.profiled_calls)
-    for body in bodies:
-        for edge in _counted_exits(body, sites.get(body[-1].bci)):
-            inflow.setdefault(edge.target, []).append(edge.hits)
-    for body in bodies:
-        start, last = body[0].bci, body[-1]
-        hits = _block_hits(body, sites, inflow.get(start, [None]))
+    for body, hits, exits in counted_blocks(method, profile):
+        start = body[0].bci
         operations = (
             Operation(each.bci, method.line_at(each.bci), each.name, _operand(pool, each))
             for each in body
         )
         blocks.append(Block(start, tuple(operations), hits))
-        edges += _counted_exits(body, sites.get(last.bci))
-        if not _ends_block(last):
-            edges.append(Edge(start, last.next_bci, "fallthrough", "", hits, None))
-            inflow.setdefault(last.next_bci, []).append(hits)
+        edges += exits
         for handler in handlers:
             if handler.start <= start < handler.end:
                 index = handler.class_index
@@ -82,17 +102,15 @@ def _split(code: list[Instruction], handlers: list[Handler]) -> list[list[Instru
     leaders = {0, *(bci for each in handlers for bci in (each.start, each.end, each.bci))}
     for instruction in filter(_ends_block, code):
         leaders.add(instruction.next_bci)
-        leaders.update(edge.target for edge in _counted_exits([instruction], None))
+        leaders.update(instruction.jump_targets)
     starts = [index for index, each in enumerate(code) if each.bci in leaders]
     return [code[start:end] for start, end in pairwise([*starts, len(code)])]
 
 
 def _ends_block(instruction: Instruction) -> bool:
-    name = instruction.name
-    if name == "wide":
+    if instruction.opcode == _WIDE:
         return len(instruction.operands) == 3 and instruction.operands[0] == OPCODES["ret"]
-    is_exit = name.endswith("return") or name in ("athrow", "ret")
-    return is_exit or name in _SWITCHES or instruction.branch_target is not None
+    return instruction.opcode in _ENDS
 
 
 def _counted_exits(body: list[Instruction], site: Site | None) -> list[Edge]:

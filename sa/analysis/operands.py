@@ -1,30 +1,13 @@
 """The classes, fields and methods that bytecodes name, read quickly for many methods."""
 
-from functools import cached_property
-
 from sa.errors import Damaged, bounded
 from sa.hotspot.vm import HotSpot
 from sa.oops.bytecodes import OPCODES, Instruction
 from sa.oops.constant_pool import CLASS_TAGS, ConstantPool, MemberRef
-from sa.oops.symbol import Symbol
-from sa.oops.utf8 import decode_modified_utf8
+from sa.oops.symbol import SymbolTexts
+from sa.types.cached import cached_property
 
 _CALLS = range(OPCODES["invokevirtual"], OPCODES["invokeinterface"] + 1)
-
-
-class SymbolTexts(dict[int, str]):
-    """The texts of symbols by address, each read when it is first asked for."""
-
-    def __init__(self, vm: HotSpot) -> None:
-        self._target = vm.target
-        self._length_at = Symbol.offset_of(vm, Symbol.length)
-        self._body_at = Symbol.offset_of(vm, Symbol.body)
-
-    def __missing__(self, address: int) -> str:
-        length = self._target.u16(address + self._length_at)
-        data = self._target.read(address + self._body_at, length) if length else b""
-        text = self[address] = decode_modified_utf8(data)
-        return text
 
 
 class Operands(ConstantPool):
@@ -86,4 +69,5 @@ class Operands(ConstantPool):
 
 def member_label(member: MemberRef) -> str:
     """Such as `HashMap.get` or `String`: without the package."""
-    return ".".join(filter(None, (member.class_name.rpartition("/")[2].rstrip(";"), member.name)))
+    holder, name = member.class_name.rpartition("/")[2].rstrip(";"), member.name
+    return f"{holder}.{name}" if holder and name else holder or name

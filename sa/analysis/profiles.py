@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from itertools import compress
 from typing import NamedTuple
 
-from sa.analysis.operands import Operands, SymbolTexts
+from sa.analysis.operands import Operands
 from sa.analysis.records import paired_records
 from sa.analysis.sites import SeenType, Site, SiteDecoder
 from sa.analysis.traps import Trap, method_traps, reasons
@@ -16,6 +16,7 @@ from sa.oops.constant_pool import MemberRef
 from sa.oops.method import ConstMethod, Method
 from sa.oops.method_data import Kind, MethodData
 from sa.oops.search import MethodName, read_methods
+from sa.oops.symbol import SymbolTexts
 from sa.runtime.counts import CountReader, MethodCounts, counter_bits, heat
 
 _WITHOUT_MEMBER = (Kind.BRANCH, Kind.JUMP)

@@ -27,7 +27,7 @@ from sa.hotspot.tiers import C2_TIER
 from sa.hotspot.vm import HotSpot
 from sa.oops.search import find_methods
 from sa.progress import report_progress
-from sa.runtime.counts import MethodCounts, method_counts
+from sa.runtime.counts import MethodCounts, method_counts, one_look_at_the_code
 from sa.runtime.properties import system_properties
 from sa.runtime.stacks.describe import Options
 from sa.runtime.stacks.dump import thread_dump
@@ -80,7 +80,7 @@ def gather_report(vm: HotSpot, pattern: str | None, secrets: bool, with_heap: bo
     target = vm.target
     name = str(target.pid) if target.is_live else Path(target.name).name
     report = Report(name, target.is_live, secrets, datetime.now(UTC))
-    with collect_notices() as notices:
+    with collect_notices() as notices, one_look_at_the_code(vm):
         _fill(report, vm, wanted, with_heap)
     report.warnings = distinct_messages(notices)
     report.is_complete = is_complete(notices)

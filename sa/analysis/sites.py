@@ -130,16 +130,16 @@ class SiteDecoder:
     ) -> Site:
         count = _count(cells[record.start + 1])
         receivers = self._receivers(cells, record, lost)
-        hits = count + sum([receiver.hits for receiver in receivers])
+        hits = count
+        for receiver in receivers:
+            hits += receiver.hits
         if record.kind == Kind.CALL_TYPE:
             site = Site(record.bci, line, "call", name, member, hits)
         else:
             # While a row is free, the counter holds calls that needed no dispatch.
             other = count if receivers and len(receivers) == len(record.receivers) else 0
-            site = Site(
-                record.bci, line, "virtual_call", name, member, hits,
-                receivers=receivers, other=other,
-            )  # fmt: skip
+            head = record.bci, line, "virtual_call", name, member, hits
+            site = Site(*head, None, None, None, (), receivers, other)
         if record.kind == Kind.VIRTUAL_CALL:
             return site
         result = self._seen(None, cells[record.result]) if record.result else None

@@ -86,7 +86,7 @@ class Reasons:
 
     def counts(self, data: MethodData) -> dict[str, int]:
         """The method's traps by reason. The interpreter adds the exceptions that it raises."""
-        histogram = self._vm.target.read(data.trap_histogram_address, self.histogram_size)
+        histogram = data.bytes_at(data.trap_histogram_address, self.histogram_size)
         counts: dict[str, int] = {}
         if any(histogram):
             for start in (0, self._osr_offset) if self._osr_offset else (0,):
@@ -126,6 +126,8 @@ def method_traps(
 ) -> list[Trap]:
     """In order of bci. The reasons that have no place come last."""
     marks = _marks(data, pairs, counts, lost)
+    if not (marks or counts):
+        return []
     traps = []
     for mark in marks:
         elsewhere = {name for other in marks if other is not mark for name in other.candidates}

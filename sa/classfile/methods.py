@@ -28,7 +28,7 @@ class MethodWriter:
         self._vm = klass.vm
         self._pool = pool
         self._restorer = Restorer(pool.source)
-        methods = [Method(klass.vm, address) for address in klass.method_addresses]
+        methods = Method.with_consts(klass.vm, klass.method_addresses)
         self._methods = [method for method in methods if not method.const.bits & OVERPASS]
         self._may_lack_stack_maps = (
             infer_stack_maps

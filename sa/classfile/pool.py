@@ -1,7 +1,8 @@
 """A constant pool in class-file form. Entries keep their indexes, and new ones go at the end."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 from sa.errors import Damaged, bounded
 from sa.oops.constant_pool import ConstantPool, MemberRef, Tag
@@ -23,7 +24,12 @@ _EMPTY_TEXT = _ONE_INDEX(Tag.UTF8, 0)
 
 
 def u2(*values: int) -> bytes:
-    return struct.pack(f">{len(values)}H", *values)
+    return _packer(len(values))(*values)
+
+
+@lru_cache(256)
+def _packer(count: int) -> Callable[..., bytes]:
+    return struct.Struct(f">{count}H").pack
 
 
 def counted(items: Sequence[bytes]) -> bytes:

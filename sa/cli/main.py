@@ -77,13 +77,16 @@ def main() -> NoReturn:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _exit_on_signal)
-    status = 0
     try:
         build_app(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="sa")
     except SystemExit as end:
         if not isinstance(end.code, int | None):
             raise
-        status = end.code or 0
+        _leave(end.code or 0)  # here, while the exception still holds the answer
+    _leave(0)
+
+
+def _leave(status: int) -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError):
             stream.flush()

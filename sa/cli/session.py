@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from sa.errors import Notice, SaError, collect_notices, distinct_messages, is_complete
+from sa.errors import SaError, collect_notices, distinct_messages, is_complete
 from sa.output import check_output, whole_file
 from sa.progress import watch_progress
-from sa.render.json import to_json
+from sa.render.json import json_line
 from sa.render.text import Answer, Styled, to_text
 
 if TYPE_CHECKING:
@@ -32,10 +32,14 @@ def respond(
             opened.enter_context(_progress_bars())
             answer = ask(opened)
             colour = not output and _wants_colour(sys.stdout.isatty())
-            content = _draw(answer, as_json, colour, notices) if answer else ""
+            # It is kept to the end, since freeing it takes as long as writing it.
+            body = answer.json() if answer and as_json else None
+            text = to_text(answer.text(), colour) if answer and body is None else ""
+        status = {"complete": is_complete(notices), "warnings": distinct_messages(notices)}
+        content = text if body is None else json_line(body | status)
         if output:
             with whole_file(output, force) as file:
-                file.write(content.encode())
+                file.write(content.encode() if isinstance(content, str) else content)
         else:
             write_stdout(content)
         for message in distinct_messages(notices):
@@ -43,26 +47,18 @@ def respond(
     raise typer.Exit(0 if is_complete(notices) else PARTIAL)
 
 
-def write_stdout(content: str) -> bool:
+def write_stdout(content: str | bytes) -> bool:
     """Write and flush. False means that the reader has gone, as `head` does."""
+    if isinstance(content, str):
+        content = content.encode(sys.stdout.encoding, "backslashreplace")
     try:
-        sys.stdout.buffer.write(content.encode(sys.stdout.encoding, "backslashreplace"))
+        sys.stdout.buffer.write(content)
         sys.stdout.buffer.flush()
     except BrokenPipeError:
         return False
     except OSError as error:
         raise SaError(f"cannot write the output: {error.strerror}", "Free some space.") from error
     return True
-
-
-def _draw(answer: Answer, as_json: bool, colour: bool, notices: list[Notice]) -> str:
-    if not as_json:
-        return to_text(answer.text(), colour)
-    body = answer.json() | {
-        "complete": is_complete(notices),
-        "warnings": distinct_messages(notices),
-    }
-    return to_json(body) + "\n"
 
 
 def _wants_colour(is_terminal: bool) -> bool:

@@ -15,7 +15,7 @@ from sa.errors import Incomplete, TargetGone, collect_notices, incomplete, notic
 from sa.jvm import Jvm
 from sa.render import top as render
 from sa.render.cells import clip
-from sa.render.json import to_json
+from sa.render.json import json_line
 from sa.render.text import to_text
 
 if TYPE_CHECKING:
@@ -60,10 +60,10 @@ def top(
     board = render.Dashboard(title, pattern or "", sort.value)
     feed = _Feed(sampler, count)
 
-    def as_json(sample: "Sample") -> str:
+    def as_json(sample: "Sample") -> bytes:
         methods = render.chosen(sample.methods, pattern or "", sort.value)[: limit or None]
         status = {"complete": not feed.problems, "warnings": feed.problems}
-        return to_json(render.as_json(sample, methods) | status) + "\n"
+        return json_line(render.as_json(sample, methods) | status)
 
     def frame() -> str:
         width, height = shutil.get_terminal_size(_BATCH_SIZE)

@@ -1,25 +1,28 @@
 """HotSpot's arrays."""
 
+import struct
+
 from sa.errors import bounded
 from sa.hotspot.vm import HotSpot, VmRecord
 from sa.target.memory import Row
 from sa.types import integer
 
 MAX_ARRAY = 1 << 24
+_LENGTH = struct.Struct("<i")
 
 
 def metadata_array(vm: HotSpot, address: int, code: str = "Q", limit: int = MAX_ARRAY) -> Row:
     """The elements of an `Array<T>`, by their `struct` format. A null array is empty."""
     if not address:
         return ()
-    start = address + (8 if code == "Q" else 4)
-    return vm.target.array(start, code, array_length(vm, address, limit))
+    width = struct.calcsize(code)
+    data = vm.target.counted(address, _LENGTH, max(width, 4), width, limit)
+    return struct.unpack(f"<{len(data) // width}{code}", data)
 
 
 def metadata_bytes(vm: HotSpot, address: int) -> bytes:
     """The content of an `Array<u1>`. A null array is empty."""
-    length = array_length(vm, address) if address else 0
-    return vm.target.read(address + 4, length) if length else b""
+    return vm.target.counted(address, _LENGTH, 4, 1, MAX_ARRAY) if address else b""
 
 
 def array_length(vm: HotSpot, address: int, limit: int = MAX_ARRAY) -> int:

@@ -26,9 +26,12 @@ class CompressedStream:
         return self._data[self.position - 1]
 
     def unsigned(self) -> int:
+        byte = self.byte()
+        if self._excluded <= byte < _CONTINUES:  # as most are
+            return byte - self._excluded
         value = 0
         for index in range(_MAX_BYTES):
-            byte = self.byte()
+            byte = self.byte() if index else byte
             if byte < self._excluded:
                 raise Damaged("a compressed stream holds a zero byte")
             value += byte - self._excluded << 6 * index

@@ -62,6 +62,7 @@ _POOL_USERS = {"ldc", "ldc_w", "ldc2_w", "new", "anewarray", "checkcast", "insta
     "multianewarray",
     *_CACHE_KINDS,
 }
+_BRANCHES = {opcode for name, opcode in OPCODES.items() if name.startswith(("if", "goto", "jsr"))}
 _ENDINGS = ("return", "athrow", "goto", "goto_w", "switch", "ret")
 
 
@@ -82,7 +83,7 @@ class Instruction(NamedTuple):
     @property
     def branch_target(self) -> int | None:
         """Where an if, goto or jsr goes."""
-        if not self.name.startswith(("if", "goto", "jsr")):
+        if self.opcode not in _BRANCHES:
             return None
         return self.bci + int.from_bytes(self.operands, "big", signed=True)
 
@@ -148,7 +149,8 @@ def instruction_at(code: bytes, bci: int) -> Instruction:
     end = bci + (_LENGTHS[opcode] or _variable_length(code, bci, NAMES[opcode]))
     if not bci < end <= len(code):
         raise Damaged(f"the bytecode at bci {bci} runs past the end of its method")
-    return Instruction(bci, opcode, code[bci], code[bci + 1 : end])
+    # The class's own constructor would take as long as all the rest.
+    return tuple.__new__(Instruction, (bci, opcode, code[bci], code[bci + 1 : end]))
 
 
 def _variable_length(code: bytes | bytearray, bci: int, name: str) -> int:

@@ -1,12 +1,14 @@
 """A class's constant pool, and the cache that rewritten bytecodes index instead."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from sa.errors import Damaged, bounded
 from sa.hotspot.containers import array_length, metadata_array, metadata_bytes
 from sa.hotspot.vm import VmRecord
 from sa.oops.references import oop_or_handle
-from sa.oops.symbol import Symbol
+from sa.oops.symbol import Symbol, symbol_text, symbol_texts
+from sa.target.memory import WORD
 from sa.types import Field, address_of, integer, nullable
 from sa.types.cached import cached_property
 
@@ -164,7 +166,17 @@ class ConstantPool(VmRecord, ctype="ConstantPool"):
 
     def text(self, index: int) -> str:
         """A Utf8 entry."""
-        return Symbol(self.vm, self.slot(index)).text
+        return symbol_text(self.vm, self.slot(index))
+
+    def texts(self, indexes: Iterable[int]) -> dict[int, str]:
+        """Many Utf8 entries at once."""
+        wanted, first = set(indexes), self.address + self.sizeof(self.vm)
+        bounded(max(wanted, default=0), self.length - 1, "a constant pool index")
+        rows = self.vm.target.unpack_each(WORD, [first + 8 * index for index in wanted])
+        symbols = [row[0] if row else 0 for row in rows]
+        found = symbol_texts(self.vm, symbols)
+        pairs = zip(wanted, symbols, strict=True)
+        return {index: found.get(symbol) or self.text(index) for index, symbol in pairs}
 
     def index_pair(self, index: int) -> tuple[int, int]:
         """The two indexes of a member, name-and-type, method handle or dynamic entry."""

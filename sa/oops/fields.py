@@ -9,7 +9,7 @@ from sa.hotspot.streams import compressed_stream
 from sa.hotspot.vm import HotSpot
 from sa.oops.access import ACC_STATIC
 from sa.oops.constant_pool import ConstantPool
-from sa.oops.symbol import Symbol
+from sa.oops.symbol import symbol_text
 
 _CLASS_FILE_FLAGS = 0x50DF
 _OLD_HAS_GENERIC_SIGNATURE = 0x800
@@ -80,12 +80,15 @@ def _array(vm: HotSpot, slots: tuple[int, ...], java_count: int) -> Iterator[_Ra
         yield offset, access, number >= java_count, name, signature, value, generic
 
 
-def _named(vm: HotSpot, pool: ConstantPool, raws: Iterator[_Raw]) -> list[JavaField]:
+def _named(vm: HotSpot, pool: ConstantPool, found: Iterator[_Raw]) -> list[JavaField]:
+    raws = list(found)
+    known = pool.texts(index for raw in raws if not raw[2] for index in raw[3:5])
+
     def text(index: int, injected: bool) -> str:
         if not injected:
-            return pool.text(index)
+            return known[index]
         table = vm.static_address("Symbol::_vm_symbols[0]", "vmSymbols::_symbols[0]")
-        return Symbol(vm, vm.target.word(table + 8 * index)).text
+        return symbol_text(vm, vm.target.word(table + 8 * index))
 
     return [
         JavaField(

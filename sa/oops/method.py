@@ -2,8 +2,9 @@
 
 import struct
 from bisect import bisect_left
+from collections.abc import Iterable
 from operator import itemgetter
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from sa.errors import Damaged, bounded
 from sa.hotspot.streams import compressed_stream
@@ -59,6 +60,7 @@ class _Breakpoint(VmRecord, ctype="BreakpointInfo"):
 class ConstMethod(VmRecord, ctype="ConstMethod"):
     """The part of a method that comes from the class file. Bytecodes and tables follow it."""
 
+    usual_size = 512
     constants = pointer(ConstantPool, "_constants")
     size_in_words = integer("_constMethod_size")
     bits = integer("_flags", "_flags._flags")
@@ -80,7 +82,7 @@ class ConstMethod(VmRecord, ctype="ConstMethod"):
         size = 8 * bounded(self.size_in_words, _MAX_WORDS, "a method's size") - self.sizeof(self.vm)
         if size < self.code_size:
             raise Damaged(f"the method at {self.address:#x} is smaller than its bytecodes")
-        return self.vm.target.read(self.code_address, size) if size else b""
+        return self.bytes_at(self.code_address, size)
 
     def has_table(self, name: str) -> bool:
         """For "linenumber_table", "exception_table", "generic_signature" and so on."""
@@ -94,9 +96,12 @@ class ConstMethod(VmRecord, ctype="ConstMethod"):
         stream = compressed_stream(self.vm, self.body, self.code_size)
         table, bci, line = [], 0, 0
         while step := stream.byte():
-            is_escape = step == 0xFF
-            bci += stream.signed() if is_escape else step >> 3
-            line += stream.signed() if is_escape else step & 7
+            if step == 0xFF:
+                bci += stream.signed()
+                line += stream.signed()
+            else:
+                bci += step >> 3
+                line += step & 7
             table.append((bci, line))
         return table
 
@@ -149,6 +154,16 @@ class Method(VmRecord, ctype="Method"):
     def __repr__(self) -> str:
         return f"<Method {self} at {self.address:#x}>"
 
+    @classmethod
+    def with_consts(cls, vm: HotSpot, addresses: Iterable[int]) -> list[Self]:
+        """Many methods and their `const`, read together."""
+        methods = cls.read_together(vm, addresses)
+        sound = [each for each in methods if each._values and each.raw(cls.const)]
+        consts = ConstMethod.read_together(vm, [each.raw(cls.const) for each in sound])
+        for method, const in zip(sound, consts, strict=True):
+            method.const = const
+        return methods
+
     @property
     def constants(self) -> ConstantPool:
         return self.const.constants
@@ -194,12 +209,13 @@ class Method(VmRecord, ctype="Method"):
 
     def line_at(self, bci: int) -> int | None:
         """The source line of a bytecode, chosen as the VM does. The entry (-1) counts as 0."""
-        table, bci = self._lines_by_bci, max(bci, 0)
-        index = bisect_left(table, (bci,))  # of several exact hits, the first wins
-        if index == len(table) or table[index][0] != bci:
-            index -= 1
-        return table[index][1] if index >= 0 and bci < self.const.code_size else None
+        bcis, lines = self._lines_by_bci
+        index = bisect_left(bcis, bci := bci if bci > 0 else 0)  # the first exact hit wins
+        return lines[index + (bcis[index] == bci)] if bci < bcis[-1] else None
 
     @cached_property
-    def _lines_by_bci(self) -> list[tuple[int, int]]:
-        return sorted(self.const.line_table, key=itemgetter(0))
+    def _lines_by_bci(self) -> tuple[list[int], list[int | None]]:
+        """The bcis end with the end of the code, and the lines start with None."""
+        end = self.const.code_size
+        table = sorted([each for each in self.const.line_table if each[0] < end], key=itemgetter(0))
+        return [*map(itemgetter(0), table), end], [None, *map(itemgetter(1), table)]

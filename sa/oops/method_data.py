@@ -125,7 +125,8 @@ class ProfileLayout:
         while at < end:
             kind, bci = cells[at] & 0xFF, cells[at] >> 16 & 0xFFFF
             if kind in fixed:  # most are, and this loop is the hottest in reading profiles
-                record = ProfileRecord(kind, bci, at, at + 1 + fixed[kind], _NONE, _NONE, None)
+                row = kind, bci, at, at + 1 + fixed[kind], _NONE, _NONE, None
+                record = tuple.__new__(ProfileRecord, row)
             else:
                 record = self.record_at(cells, at, counters)
             if bci <= last_bci or record.end > end:
@@ -187,6 +188,7 @@ def profile_layout(vm: HotSpot) -> ProfileLayout:
 
 
 class MethodData(VmRecord, ctype="MethodData"):
+    usual_size = 2048
     method_address = integer("_method")
     size = integer("_size")
     data_size = integer("_data_size")  # in bytes, of the bytecodes' records alone
@@ -208,19 +210,19 @@ class MethodData(VmRecord, ctype="MethodData"):
         count = (self.address + self.size - self.data_address) // 8
         bounded(count, MAX_CELLS, "the size of a profile")
         bounded(self.data_size, 8 * count, "the size of a profile's records")
-        return self.vm.target.array(self.data_address, "Q", count)
+        return tuple(memoryview(self.bytes_at(self.data_address, 8 * count)).cast("Q"))
 
     @cached_property
     def records(self) -> list[ProfileRecord]:
         return profile_layout(self.vm).records(self.cells, self.data_size // 8)
 
-    @property
+    @cached_property
     def extra_records(self) -> list[ProfileRecord]:
         end = self.parameters_offset // 8 if self.parameters_offset >= 0 else len(self.cells)
         end = min(end, len(self.cells))
         return list(profile_layout(self.vm).extra_records(self.cells, self.data_size // 8, end))
 
-    @property
+    @cached_property
     def parameters(self) -> ProfileRecord | None:
         if self.parameters_offset < 0:
             return None

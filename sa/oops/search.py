@@ -133,7 +133,7 @@ class _Walk(Generic[T]):
             self.results[klass.address] = []
             its_pool = klass.raw(InstanceKlass.constants)
             found = [
-                MethodName._make((class_name, name, signature, address))
+                tuple.__new__(MethodName, (class_name, name, signature, address))
                 for address, (pool, name, signature) in zip(addresses, names, strict=False)
                 if pool == its_pool and name and signature and signature[0] == "("
             ]

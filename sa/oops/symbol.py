@@ -2,13 +2,15 @@
 
 import struct
 from collections.abc import Iterable
+from contextlib import suppress
 
 from sa.errors import Damaged
 from sa.hotspot.vm import HotSpot, VmRecord
 from sa.oops.utf8 import decode_modified_utf8
-from sa.types import address_of, integer
+from sa.types import address_of, integer, per_vm
 
 _USUAL_LENGTH = 120
+_LENGTH = struct.Struct("<H")
 
 
 class Symbol(VmRecord, ctype="Symbol"):
@@ -16,31 +18,48 @@ class Symbol(VmRecord, ctype="Symbol"):
     body = address_of("_body")
 
     @property
-    def utf8(self) -> bytes:
-        """The bytes, in the modified UTF-8 of class files."""
-        return self.vm.target.read(self.body, self.length) if self.length else b""
-
-    @property
     def text(self) -> str:
-        return decode_modified_utf8(self.utf8)
+        return symbol_text(self.vm, self.address)
 
     def __str__(self) -> str:
         return self.text
 
 
+class SymbolTexts(dict[int, str]):
+    """The texts of symbols by address, each read when it is first asked for."""
+
+    def __init__(self, vm: HotSpot) -> None:
+        self._vm = vm
+
+    def __missing__(self, address: int) -> str:
+        text = self[address] = symbol_text(self._vm, address)
+        return text
+
+
+def symbol_text(vm: HotSpot, address: int) -> str:
+    length_at, gap = _offsets(vm)
+    return decode_modified_utf8(vm.target.counted(address + length_at, _LENGTH, gap, 1, 0xFFFF))
+
+
 def symbol_texts(vm: HotSpot, addresses: Iterable[int]) -> dict[int, str]:
     """Many symbols at once, by address. Those that cannot be read are left out."""
-    length_at, body_at = Symbol.offset_of(vm, Symbol.length), Symbol.offset_of(vm, Symbol.body)
-    if not 0 <= length_at <= body_at - 2 < 64:
-        raise Damaged("the VM's table describes an impossible Symbol")
-    layout = struct.Struct(f"<{length_at}xH{body_at - length_at - 2}x{_USUAL_LENGTH}s")
+    length_at, gap = _offsets(vm)
+    layout = struct.Struct(f"<{length_at}xH{gap - 2}x{_USUAL_LENGTH}s")
     wanted = list(set(addresses) - {0})
     texts = {}
     for address, row in zip(wanted, vm.target.peek_each(layout, wanted), strict=True):
-        try:
-            is_whole = row and row[0] <= _USUAL_LENGTH
-            data = row[1][: row[0]] if row and is_whole else Symbol(vm, address).utf8
-            texts[address] = data.decode() if data.isascii() else decode_modified_utf8(data)
-        except Damaged:
-            continue
+        if row and row[0] <= _USUAL_LENGTH and (data := row[1][: row[0]]).isascii():
+            texts[address] = data.decode()
+        else:
+            with suppress(Damaged):
+                texts[address] = symbol_text(vm, address)
     return texts
+
+
+@per_vm
+def _offsets(vm: HotSpot) -> tuple[int, int]:
+    """Where the length is, and how far from there the text."""
+    length_at, body_at = Symbol.offset_of(vm, Symbol.length), Symbol.offset_of(vm, Symbol.body)
+    if not 0 <= length_at <= body_at - 2 < 64:
+        raise Damaged("the VM's table describes an impossible Symbol")
+    return length_at, body_at - length_at

@@ -3,13 +3,13 @@
 from contextlib import suppress
 
 
-def to_json(value: object) -> str:
+def json_line(value: object) -> bytes:
     import orjson
 
     # Ten times as fast as the standard library, but it cannot escape all that is not ASCII.
     with suppress(orjson.JSONEncodeError):
-        if (text := orjson.dumps(value)).isascii():
-            return text.decode()
+        if (text := orjson.dumps(value, option=orjson.OPT_APPEND_NEWLINE)).isascii():
+            return text
     import json
 
-    return json.dumps(value, separators=(",", ":"), check_circular=False)
+    return json.dumps(value, separators=(",", ":"), check_circular=False).encode() + b"\n"

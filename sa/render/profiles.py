@@ -78,10 +78,14 @@ def profile_lines(profile: MethodProfile) -> Iterator[Line]:
         traps.setdefault(trap.bci, []).append(trap)
     rows: list[tuple[str, ...]] = []
     for site in profile.sites:
-        first, *rest = [*_details(site), *map(_trap_text, traps.pop(site.bci, ()))] or [""]
+        details = _details(site)
+        if site.bci in traps:
+            details += map(_trap_text, traps.pop(site.bci))
         hits = "" if site.hits is None else number(site.hits, site.is_lower_bound)
+        first = details[0] if details else ""
         rows.append((str(site.bci), str(site.line or "-"), bytecode_text(site), hits, first))
-        rows += [("", "", "", "", detail) for detail in rest]
+        for detail in details[1:]:
+            rows.append(("", "", "", "", detail))
     yield from _columns(rows)
 
 
@@ -89,11 +93,11 @@ def _columns(rows: list[tuple[str, ...]]) -> Iterator[Line]:
     """Like `table`, but several times faster, for the 100,000 rows of a whole VM."""
     head = ("  BCI", "LINE", "BYTECODE", "COUNT", "PROFILE")
     bci, line, code, hits, _ = (max(map(len, column)) for column in zip(head, *rows, strict=True))
-    layout = f"{{:>{bci}}}  {{:>{line}}}  {{:<{code}}}  {{:>{hits}}}  "
-    yield Styled(layout.format(*head) + head[-1], "bold")
+    layout = f"%{bci}s  %{line}s  %-{code}s  %{hits}s  %s"
+    yield Styled(layout % head, "bold")
     for row in rows:
-        start = layout.format(*row)
-        yield (start, row[-1]) if isinstance(row[-1], Styled) else (start + row[-1]).rstrip()
+        is_plain = type(row[-1]) is str
+        yield (layout % row).rstrip() if is_plain else (layout % (*row[:-1], ""), row[-1])
 
 
 def counts_text(counts: MethodCounts) -> str:
@@ -119,26 +123,28 @@ def share(part: int, whole: int | None) -> str:
     return f"{part:,} ({percent}%)"
 
 
-def _details(site: Site) -> Iterator[str]:
+def _details(site: Site) -> list[str]:
     hits = site.hits
+    lines: list[str] = []
     if site.taken is not None and site.not_taken is not None and hits:
-        yield f"taken {share(site.taken, hits)}, not taken {share(site.not_taken, hits)}"
+        lines.append(f"taken {share(site.taken, hits)}, not taken {share(site.not_taken, hits)}")
     if site.cases:
-        yield from _case_lines(site)
+        lines += _case_lines(site)
     for receiver in site.receivers:
-        yield f"{receiver.class_name or '?'} {share(receiver.hits, hits)}"
+        lines.append(f"{receiver.class_name or '?'} {share(receiver.hits, hits)}")
     if site.other:
-        yield Styled(f"other classes {share(site.other, hits)}", "yellow")
+        lines.append(Styled(f"other classes {share(site.other, hits)}", "yellow"))
     if site.failures:
-        yield f"failed {site.failures:,}"
+        lines.append(f"failed {site.failures:,}")
     if site.null_seen:
-        yield "null seen"
+        lines.append("null seen")
     for each in site.arguments:
-        yield f"argument in slot {each.slot}: {_type_text(each)}"
+        lines.append(f"argument in slot {each.slot}: {_type_text(each)}")
     if site.result:
-        yield f"returned {_type_text(site.result)}"
+        lines.append(f"returned {_type_text(site.result)}")
     if site.is_entered is not None:
-        yield "exception handler, entered" if site.is_entered else "exception handler, not entered"
+        lines.append(f"exception handler, {'entered' if site.is_entered else 'not entered'}")
+    return lines
 
 
 def _case_lines(site: Site) -> Iterator[str]:

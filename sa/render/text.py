@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple, Protocol, Self
 from unicodedata import combining, east_asian_width
 
@@ -50,8 +51,12 @@ def method_keys(method: Named) -> dict[str, Any]:
 
 def method_label(method: Named) -> str:
     """Such as `java.lang.String.indexOf(String, int)`, which every PATTERN accepts back."""
-    types = (source_type(each).rpartition(".")[2] for each in parameter_types(method.signature))
-    return f"{method.class_name}.{method.name}({', '.join(types)})"
+    return f"{method.class_name}.{method.name}({_parameters(method.signature)})"
+
+
+@lru_cache(1 << 14)
+def _parameters(signature: str) -> str:
+    return ", ".join(source_type(each).rpartition(".")[2] for each in parameter_types(signature))
 
 
 def inline_tree_keys(tree: Iterable[tuple[int, int, Named]]) -> list[dict[str, Any]]:
@@ -72,9 +77,14 @@ def to_text(lines: Iterable[Line], colour: bool = False) -> str:
             return f"\x1b[{_CODES[piece.style]}m{safe(piece)}\x1b[0m"
         return safe(piece)
 
-    return "".join(
-        f"{draw(line) if isinstance(line, str) else ''.join(map(draw, line))}\n" for line in lines
-    )
+    drawn = [
+        safe(line) if type(line) is str else "".join(map(draw, _pieces(line))) for line in lines
+    ]
+    return "\n".join([*drawn, ""])
+
+
+def _pieces(line: Line) -> Sequence[str]:
+    return (line,) if isinstance(line, str) else line
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[Line]:
@@ -100,7 +110,7 @@ def pairs(rows: Iterable[tuple[str, str]]) -> Iterator[Line]:
 
 def number(value: int | None, at_least: bool = False) -> str:
     """A count; "?" where it is unknown, and with "≥" where it is a lower bound."""
-    return "?" if value is None else f"{'≥' if at_least else ''}{value:,}"
+    return "?" if value is None else f"≥{value:,}" if at_least else f"{value:,}"
 
 
 def size(count: int) -> str:

@@ -1,6 +1,8 @@
 """How often each method was called, looped and threw, and whether that is the whole truth."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
 from typing import NamedTuple
 
 from sa.code.blob import NORMAL_ENTRY, NMethod
@@ -105,6 +107,16 @@ class CompiledCode:
         self.uncounted_names = silent.names  # virtual calls there, which may be inlined too
 
 
+@contextmanager
+def one_look_at_the_code(vm: HotSpot) -> Iterator[None]:
+    """For several queries in a row, each of which would read the whole code cache."""
+    vm.memo[CompiledCode] = cache(CompiledCode)
+    try:
+        yield
+    finally:
+        del vm.memo[CompiledCode]
+
+
 def method_counts(vm: HotSpot, pattern: str | None = None) -> list[MethodCounts]:
     """Hottest first: by calls plus loop iterations."""
     reader = CountReader(vm)
@@ -118,7 +130,7 @@ class CountReader:
 
     def __init__(self, vm: HotSpot) -> None:
         self._vm = vm
-        self._code = CompiledCode(vm)
+        self._code: CompiledCode = vm.memo.get(CompiledCode, CompiledCode)(vm)
         self._bits = counter_bits(vm)
         self._is_untiered = keeps_calls_apart(vm)
         # Without a compiler nothing counts. Tier 1 alone inlines whatever is small, run or not.
@@ -170,7 +182,7 @@ class CountReader:
             or self._is_never_sure
             or address in self._unusual
         ):
-            return MethodCounts._make(method + self._never_run)  # as most methods are
+            return tuple.__new__(MethodCounts, method + self._never_run)  # as most methods are
         shift, carry = self._bits
         calls = loops = throwouts = 0
         # The VM runs some intrinsics, and the wrappers of native methods, without counting.

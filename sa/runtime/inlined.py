@@ -48,7 +48,7 @@ class SilentInlinees:
         for _ in range(_MAX_DEPTH):
             if not found:
                 break
-            self._add_receivers(self._profile_words(found))
+            self._add_receivers(self._met_classes(found))
             callees = self._callees(found, limit)
             self.names |= self._virtual_names()
             for name in self.names & self._candidates.keys():
@@ -56,14 +56,14 @@ class SilentInlinees:
             found, limit = callees - self.methods - metadata, _MAX_SIZE
             self.methods |= found
 
-    def _profile_words(self, methods: set[int]) -> set[int]:
-        """Among them are the classes that these methods' calls have met."""
-        words: set[int] = set()
+    def _met_classes(self, methods: set[int]) -> set[int]:
+        """Those, not yet taken, that the profiles of these methods name."""
+        met: set[int] = set()
         for row in Method.rows(self._vm, methods, Method.data):
             if row and row[0]:
                 with suppress(Damaged):
-                    words.update(MethodData(self._vm, row[0]).cells)
-        return words
+                    met |= self._classes.keys() & MethodData(self._vm, row[0]).cells
+        return met
 
     def _add_receivers(self, words: set[int]) -> None:
         """Each class is taken once, with its superclasses."""

@@ -76,6 +76,10 @@ class Core(Target):
             return memoryview(self._bytes)[offset : offset + size]
         return super().view(address, size)
 
+    def peek(self, address: int, size: int) -> bytes:
+        offset, held = self._locate(address)
+        return self._bytes[offset : offset + min(size, held)] if held > 0 else b""
+
     def surroundings(self, address: int, size: int) -> bytes | memoryview:
         return self.view(address, size) if size <= self._locate(address)[1] else b""
 

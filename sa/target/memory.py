@@ -5,13 +5,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from sa.errors import Damaged, Unreadable
+from sa.errors import Damaged, Unreadable, bounded
 
 PAGE = 4096
 MAX_READ = 1 << 30
 _BLOCK_BITS = 14
 _BLOCK_MASK = (1 << _BLOCK_BITS) - 1
 _BLOCKS_KEPT = 2048
+_USUAL_ARRAY = 512
 _SHORT_STRING = struct.Struct("64s")
 WORD = struct.Struct("<Q")
 
@@ -111,6 +112,24 @@ class Memory(ABC):
             else (alone(address) if address else None)
             for address in addresses
         ]
+
+    def peek(self, address: int, size: int) -> bytes:
+        """For a guessed length: as many of these bytes as one read gives, perhaps none."""
+        return b""
+
+    def counted(
+        self, address: int, count: struct.Struct, gap: int, width: int, limit: int
+    ) -> bytes:
+        """An array whose length is at `address`, and whose elements start `gap` bytes on."""
+        data = self.peek(address, _USUAL_ARRAY)
+        head = data if len(data) >= count.size else self.read(address, count.size)
+        (length,) = count.unpack_from(head)
+        if not 0 <= length <= limit:
+            bounded(length, limit, f"the length of the array at {address:#x}")
+        end = gap + length * width
+        if end <= len(data) or not length:
+            return data[gap:end]
+        return self.read(address + gap, length * width)
 
     def peek_each(self, layout: struct.Struct, addresses: Iterable[int]) -> list[Row | None]:
         """`unpack_each` for a guessed length. Where a row is None, read just what is needed."""

@@ -63,6 +63,12 @@ class Process(Target):
         # The kernel answers with nothing at all once the address space is gone.
         raise Unreadable(address, size, "it is not mapped") if data else TargetGone(self.pid)
 
+    def peek(self, address: int, size: int) -> bytes:
+        try:
+            return os.pread(self._fd, size, address)
+        except (OSError, OverflowError):
+            return b""
+
     def view(self, address: int, size: int) -> memoryview:
         if not _BULK <= size <= MAX_READ:
             return super().view(address, size)

@@ -15,5 +15,5 @@ else:
         def __get__(self, instance: object, owner: type | None = None) -> object:
             if instance is None:
                 return self
-            value = instance.__dict__[self.attrname] = self.func(instance)
+            setattr(instance, self.attrname, value := self.func(instance))
             return value

@@ -9,7 +9,7 @@ with one unpack when the first is needed, and keeps them: make a new record to s
 """
 
 import struct
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import wraps
 from operator import itemgetter
 from typing import Any, ClassVar, Generic, Self, TypeVar, overload
@@ -97,9 +97,11 @@ class Field(Generic[T]):
     def __get__(self, record: "Record | None", owner: type) -> "Self | T":
         if record is None:
             return self
-        raw = record.raw(self)
-        value: Any = self._convert(record, raw) if self._convert else raw
-        record.__dict__[self._attribute] = value
+        index = record._index.get(self)
+        value: Any = record.raw(self) if index is None else record._values[index]
+        if self._convert:
+            value = self._convert(record, value)
+        setattr(record, self._attribute, value)
         return value  # type: ignore[no-any-return]
 
 
@@ -122,7 +124,8 @@ class _Binding:
                 raise Damaged(f"the VM's table puts a field of {cls.ctypes[0]} at offset {offset}")
             layout += f"{offset - end}x{code}"
             end = offset + struct.calcsize(code)
-        self.layout = struct.Struct(layout)
+        self.end, self.layout = end, struct.Struct(layout)
+        self.size = next((each.size for each in map(vm.types.get, cls.ctypes) if each), None)
         self.index = {field: order.index(place) for field, place in places.items()}
 
 
@@ -130,7 +133,10 @@ class Record:
     """A struct at an address. Two records are equal if they are the same struct in the same VM."""
 
     ctypes: ClassVar[tuple[str, ...]] = ()
-    _values: Row | None = None
+    usual_size: ClassVar[int] = 0  # with what follows the struct, if that is mostly wanted too
+    _values: Row = ()
+    _index: Mapping[Field[Any], int] = {}  # of each scalar in the values, once they are read
+    _peeked = b""
 
     def __init_subclass__(cls, ctype: str | tuple[str, ...] = ()) -> None:
         if ctype:
@@ -155,11 +161,23 @@ class Record:
         index = binding.index.get(field)
         if index is None:
             return self.address + self.offset_of(self.vm, field)
-        if self._values is None:
-            layout = binding.layout
-            data = self.vm.target.read(self.address + binding.start, layout.size)
-            self._values = layout.unpack(data)
+        if not self._values:
+            if self.usual_size:
+                self._peeked = self.vm.target.peek(self.address, self.usual_size)
+            if binding.end <= len(self._peeked):
+                self._values = binding.layout.unpack_from(self._peeked, binding.start)
+            else:
+                data = self.vm.target.read(self.address + binding.start, binding.layout.size)
+                self._values = binding.layout.unpack(data)
+            self._index = binding.index
         return self._values[index]  # type: ignore[no-any-return]
+
+    def bytes_at(self, address: int, size: int) -> bytes:
+        """In or after the struct. What `usual_size` covers is as old as the scalars."""
+        start = address - self.address
+        if 0 <= start <= start + size <= len(self._peeked):
+            return self._peeked[start : start + size]
+        return self.vm.target.read(address, size) if size else b""
 
     @classmethod
     def find(cls, vm: Image, field: Field[Any]) -> CField | None:
@@ -176,16 +194,26 @@ class Record:
 
     @classmethod
     def offset_of(cls, vm: Image, field: Field[Any]) -> int:
-        if not cls.has(vm, field):
+        offset: int | None = (vm.memo.get(cls) or cls._binding(vm)).offsets.get(field)
+        if offset is None:
             raise cls._lacks(field)
-        return cls._binding(vm).offsets[field]
+        return offset
 
     @classmethod
     def sizeof(cls, vm: Image) -> int:
-        for name in cls.ctypes:
-            if ctype := vm.types.get(name):
-                return ctype.size
-        return vm.types[cls.ctypes[0]].size
+        size = (vm.memo.get(cls) or cls._binding(vm)).size
+        return vm.types[cls.ctypes[0]].size if size is None else size
+
+    @classmethod
+    def read_together(cls, vm: Image, addresses: Iterable[int]) -> list[Self]:
+        """Records whose scalars are read now, in one go. One that cannot be fails when used."""
+        binding = vm.memo.get(cls) or cls._binding(vm)
+        records = [cls(vm, address) for address in addresses]
+        starts = [record.address + binding.start for record in records]
+        for record, row in zip(records, vm.target.unpack_each(binding.layout, starts), strict=True):
+            if row:
+                record._values, record._index = row, binding.index
+        return records
 
     @classmethod
     def rows(cls, vm: Image, addresses: Iterable[int], *fields: Field[Any]) -> list[Row | None]:

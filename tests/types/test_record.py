@@ -66,3 +66,38 @@ def test_a_list_that_loops_is_damage():
     vm = image(struct.pack("<4Q", BASE + 16, 1, BASE, 2), 8, 8)
     with pytest.raises(Damaged, match="loops"):
         list(Node.chain(vm, BASE, Node.next, 100))
+
+
+class Peeking(Bytes):
+    def peek(self, address, size):
+        return bytes(self.data[address - BASE :][:size]) if address >= BASE else b""
+
+
+class Tailed(Node):
+    usual_size = 40
+
+
+@pytest.mark.parametrize("memory", [Bytes, Peeking])
+def test_reading_ahead_changes_no_value(memory):
+    rng = random.Random(5)
+    for _ in range(300):
+        length, width = rng.choice([0, 1, 63, 64, 507, 508, 509, 3000]), rng.choice([1, 2, 8])
+        content = rng.randbytes(length * width)
+        data = struct.pack("<i", length) + content + bytes(rng.choice([0, 1, 600]))
+        assert memory(data).counted(BASE, struct.Struct("<i"), 4, width, 3000) == content
+        with pytest.raises(Unreadable):
+            memory(data[: 3 + len(content)]).counted(BASE, struct.Struct("<i"), 4, width, 3000)
+        with pytest.raises(Damaged, match="outside the limit"):
+            memory(data).counted(BASE, struct.Struct("<i"), 4, width, length - 1)
+        data, offset = rng.randbytes(100), rng.randrange(8, 64)
+        vm = image(data, offset, 1, is_unsigned=True)
+        vm.target = memory(data)
+        node, start, size = Tailed(vm, BASE), rng.randrange(50), rng.randrange(50)
+        assert (node.value, node.bytes_at(BASE + start, size)) == (
+            data[offset],
+            data[start:][:size],
+        )
+        sound, lost = Node.read_together(vm, [BASE, BASE + 99])
+        assert sound.value == data[offset]
+        with pytest.raises(Unreadable):
+            _ = lost.value

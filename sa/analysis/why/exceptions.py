@@ -6,12 +6,12 @@ and those in a handler, are counted until tier 4.
 
 from collections.abc import Iterator
 
-from sa.analysis.flow import flow_graph
+from sa.analysis.flow import counted_blocks
 from sa.analysis.profiles import MethodProfile
 from sa.analysis.traps import COUNT_LIMIT
 from sa.analysis.why.context import Context
 from sa.analysis.why.finding import Finding, Subject
-from sa.oops.bytecodes import OPCODES
+from sa.oops.bytecodes import OPCODES, Instruction
 from sa.oops.method import Handler, Method
 from sa.runtime.counts import MethodCounts, counter_bits
 
@@ -37,7 +37,7 @@ def exception_heavy(context: Context, subject: Subject) -> Iterator[Finding]:
     """At most one finding, from the best evidence."""
     catches = [each for each in subject.method.const.exception_table if each.class_index]
     finding = (
-        _counted(context, subject, catches)
+        _counted(subject, catches)
         or _implicit(subject, catches)
         or _caught_from_callee(context, subject, catches)
         or _passed_on(context, subject)
@@ -46,19 +46,18 @@ def exception_heavy(context: Context, subject: Subject) -> Iterator[Finding]:
         yield finding
 
 
-def _counted(context: Context, subject: Subject, catches: list[Handler]) -> Finding | None:
+def _counted(subject: Subject, catches: list[Handler]) -> Finding | None:
     if not catches and OPCODES["athrow"] not in subject.method.bytecodes:
         return None
-    blocks = flow_graph(context.vm, subject.profile).blocks
+    blocks = counted_blocks(subject.method, subject.profile)
     busiest = max((block.hits or 0 for block in blocks), default=0)
     handlers = {handler.bci: handler for handler in catches}
-    for _, operations, hits in sorted(blocks, key=lambda block: -(block.hits or 0)):
+    for body, hits, _ in sorted(blocks, key=lambda block: -(block.hits or 0)):
         if not hits or hits < min(max(_LEAST_THROWS, _LEAST_SHARE * busiest), _ALWAYS):
             break
-        if operations[-1].name == "athrow":
-            made = [each.operand for each in operations if each.name == "new"]
-            what, bci = f"throws {made[0] if made else 'an exception'}", operations[-1].bci
-        elif handler := handlers.get(operations[0].bci):
+        if body[-1].name == "athrow":
+            what, bci = f"throws {_made_in(subject, body)}", body[-1].bci
+        elif handler := handlers.get(body[0].bci):
             what, bci = f"catches {_caught(subject, handler)}", handler.bci
         else:
             continue
@@ -166,5 +165,14 @@ def _handler_at(catches: list[Handler], bci: int) -> Handler | None:
     return next((each for each in catches if each.start <= bci < each.end), None)
 
 
+def _made_in(subject: Subject, body: list[Instruction]) -> str:
+    made = next((each for each in body if each.name == "new"), None)
+    return _simple_name(subject, int.from_bytes(made.operands)) if made else "an exception"
+
+
 def _caught(subject: Subject, handler: Handler) -> str:
-    return subject.method.constants.class_name(handler.class_index).rpartition("/")[2]
+    return _simple_name(subject, handler.class_index)
+
+
+def _simple_name(subject: Subject, class_index: int) -> str:
+    return subject.method.constants.class_name(class_index).rpartition("/")[2]

@@ -1,6 +1,5 @@
 """A finding, and the method under examination that gives rise to one."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 from sa.analysis.profiles import MethodProfile
@@ -8,6 +7,7 @@ from sa.hotspot.vm import HotSpot
 from sa.oops.method import Method
 from sa.oops.search import MethodName
 from sa.runtime.counts import heat
+from sa.types.cached import cached_property
 
 # Most serious first.
 KINDS = (

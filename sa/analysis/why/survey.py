@@ -9,7 +9,7 @@ from sa.analysis.why.finding import HOT, KINDS, Finding, Subject
 from sa.analysis.why.tiers import Waiting, vm_findings
 from sa.errors import Damaged
 from sa.hotspot.layouts.profiles import status_bits
-from sa.hotspot.tiers import UNCOUNTED_TIERS
+from sa.hotspot.tiers import C2_TIER, UNCOUNTED_TIERS
 from sa.hotspot.vm import HotSpot
 from sa.oops.method import Method
 from sa.oops.search import MethodName, read_methods
@@ -91,7 +91,7 @@ class _Survey:
         subject = Subject(context.vm, profile, is_jdk, bar)
         found = [finding for check in _CHECKS for finding in check(context, subject)]
         waiting = None
-        if counts.tier < 4 and not any(each.kind in _OWN_REASONS_TO_WAIT for each in found):
+        if counts.tier < C2_TIER and not any(each.kind in _OWN_REASONS_TO_WAIT for each in found):
             is_queued = compilation.status(subject) & status_bits(context.vm).queued
             waiting = Waiting(subject, bool(is_queued))
         return _Examined(found, waiting, profile if profile.lost else None)
