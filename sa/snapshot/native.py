@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from sa.code.cache import code_heaps
+from sa.code.cache import code_heaps, nmethods
 from sa.code.names import code_place
 from sa.errors import Damaged
 from sa.hotspot.vm import HotSpot
@@ -49,8 +49,9 @@ def keep_statics(vm: HotSpot, recorder: Recorder) -> None:
 def keep_code_names(vm: HotSpot) -> None:
     """Of blobs, stubs, the interpreter's parts and the functions of libjvm, which code calls."""
     _ = vm.libjvm.symbols
+    compiled = {each.address for each in nmethods(vm)}
     for heap in code_heaps(vm):
-        for address in heap.blob_addresses():
+        for address in heap.blob_names().keys() - compiled:
             with suppress(Damaged):
                 place = code_place(vm, address)
                 if place and place.kind == "blob" and place.name.startswith(_NAMED_PARTS):

@@ -27,6 +27,7 @@ from sa.oops.klass import InstanceKlass, Klass
 from sa.oops.loaders import all_classes
 from sa.output import check_output, whole_file
 from sa.progress import report_progress
+from sa.runtime.counts import one_look_at_the_code
 from sa.snapshot import native, secrets, structures
 from sa.snapshot.objects import Constants
 from sa.snapshot.recorder import Recorder
@@ -58,7 +59,7 @@ def take_snapshot(vm: Jvm, path: Path, force: bool) -> Snapshot:
         # A rehearsal finds the pages that matter, so that the pause need only copy them.
         with collect_notices(), suppress(Damaged):
             rehearsal = Recording(type(vm), recorder)
-            rehearsal.keep_structures()
+            rehearsal.keep_structures(with_names=False)
             rehearsed = set(map(_identity, all_classes(rehearsal.vm)))
     with Pauses(vm).at_rest() if vm.target.is_live else nullcontext():
         recorder.begin_anew(_moving_objects(vm) if vm.target.is_live else ())
@@ -143,7 +144,8 @@ class Recording:
         self._keep_events()
         native.keep_libraries(self._recorder)
 
-    def keep_structures(self) -> None:
+    def keep_structures(self, with_names: bool = True) -> None:
+        """The names of stubs and blobs never change, so a rehearsal can do without them."""
         vm = self.vm
         self.keep_identity()
         with self.part("a class"):
@@ -151,21 +153,24 @@ class Recording:
         with self.part("compiled code"):
             self._keep(structures.code_spans(vm))
             vm.code_heaps()
-            native.keep_code_names(vm)
+            if with_names:
+                native.keep_code_names(vm)
         native.keep_statics(vm, self._recorder)
 
     def keep_answers(self) -> None:
         """Whatever else the queries read."""
         vm = self.vm
-        for query in (
+        queries = (
             vm.classes,
             vm.profiles,
             vm.deopts,
             vm.findings,
             partial(vm.nmethods, inlined=False),
-        ):
-            with self.part("part of what the JIT knows"):
-                query()
+        )
+        with one_look_at_the_code(vm):
+            for query in queries:
+                with self.part("part of what the JIT knows"):
+                    query()
 
     def write(self, path: Path, force: bool) -> Snapshot:
         pieces = self._cleaned().pieces
@@ -190,15 +195,16 @@ class Recording:
     def _keep_symbols(self, classes: list[Klass]) -> None:
         addresses: set[int] = set()
         self._each(classes, lambda klass: addresses.update(structures.symbol_addresses(klass)))
-        for start, end in structures.symbol_spans(self.vm, addresses):
-            self._recorder.keep(start, end + 7 & -8)  # with the padding, neighbours share an extent
-            self._public.append((start, end))
-            self._masked.append((end, end + 7 & -8))
+        spans = list(structures.symbol_spans(self.vm, addresses))
+        # With the padding, neighbours share an extent.
+        self._keep((start, end + 7 & -8) for start, end in spans)
+        self._masked += [(end, end + 7 & -8) for _, end in spans if end % 8]
 
     def _keep_metadata(self, classes: list[Klass]) -> None:
         spans: list[Span] = []
         self._each(classes, lambda klass: spans.extend(structures.metadata_spans(klass)))
-        self._keep(merged(whole_pages(spans)))
+        spans = merged(spans)
+        self._keep(whole_pages(spans))
         for start, end in merged(spans, _METADATA_GAP):
             mapping = self._recorder.mapping_at(start)
             if mapping and not mapping.path and end <= mapping.end:
@@ -228,7 +234,7 @@ class Recording:
 
     def _keep(self, spans: Iterable[Span]) -> None:
         for start, end in merged(spans):
-            self._recorder.keep(start, end)
+            self._recorder.keep_public(start, end)
             self._public.append((start, end))
 
     @contextmanager

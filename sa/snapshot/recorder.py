@@ -28,12 +28,13 @@ class Recorder(Target):
         self.strings: set[Span] = set()  # the spans that were read as C strings
         self.symbols: dict[int, SymbolTable] = {}  # by the base of their module
         self._pages: dict[int, bytes | memoryview] = {}
+        self._public: dict[int, bytes] = {}  # whole pages, in which no read need be remembered
         self._threads = [] if source.is_live else source.threads()
 
     def begin_anew(self, also: Iterable[Span]) -> None:
         """With the source paused, copy these spans and the pages that a rehearsal has read."""
         runs = merged([*((page, page + PAGE) for page in self._pages), *whole_pages(also)])
-        self.spans, self.strings, self._pages = set(), set(), {}
+        self.spans, self.strings, self._pages, self._public = set(), set(), {}, {}
         self.source.refresh()
         self.__dict__.pop("modules", None)  # what they have read is to be read again
         self._threads = self.source.threads()
@@ -61,7 +62,25 @@ class Recorder(Target):
             with suppress(Unreadable):
                 self.read(first, last - first)
 
+    def keep_public(self, start: int, end: int) -> None:
+        """Like `keep`, for memory that goes into the snapshot as it is."""
+        first = start + PAGE - 1 & -PAGE
+        try:
+            data = self.read(start, end - start)
+        except Unreadable:
+            return self.keep(start, end)
+        for page in range(first, end - PAGE + 1, PAGE):
+            self._public[page] = data[page - start : page - start + PAGE]
+            if page in self._pages:
+                self._pages[page] = self._public[page]
+
+    def peek(self, address: int, size: int) -> bytes:
+        skip = address % PAGE
+        return self._public.get(address - skip, b"")[skip : skip + size]
+
     def read(self, address: int, size: int) -> bytes:
+        if size > 0 and len(data := self.peek(address, size)) == size:
+            return data
         data = self.unrecorded(address, size)
         self.spans.add((address, address + size))
         return data
@@ -76,8 +95,18 @@ class Recorder(Target):
         return text
 
     def unpack_each(self, layout: struct.Struct, addresses: Iterable[int]) -> list[Row | None]:
-        found = (self.surroundings(at, layout.size) if at else b"" for at in addresses)
-        return [layout.unpack(data) if data else None for data in found]
+        unpack, page_at, last = layout.unpack_from, self._public.get, PAGE - layout.size
+
+        def recorded(address: int) -> Row | None:
+            data = self.surroundings(address, layout.size) if address else b""
+            return unpack(data) if data else None
+
+        return [
+            unpack(page, skip)
+            if (skip := address % PAGE) <= last and (page := page_at(address - skip))
+            else recorded(address)
+            for address in addresses
+        ]
 
     def peek_each(self, layout: struct.Struct, addresses: Iterable[int]) -> list[Row | None]:
         return [None for _ in addresses]
@@ -105,6 +134,7 @@ class Recorder(Target):
 
     def close(self) -> None:
         self._pages.clear()
+        self._public.clear()
 
     def _page(self, address: int) -> bytes | memoryview:
         if address not in self._pages:

@@ -10,7 +10,8 @@ from sa.hotspot.containers import array_length
 from sa.hotspot.vm import HotSpot
 from sa.oops.constant_pool import ConstantPool, ConstantPoolCache
 from sa.oops.klass import InstanceKlass, Klass
-from sa.oops.method import Method
+from sa.oops.method import ConstMethod, Method, MethodCounters
+from sa.oops.method_data import MethodData
 from sa.oops.symbol import Symbol
 from sa.target.memory import Memory, Span
 from sa.types import Record
@@ -32,13 +33,24 @@ def metadata_spans(klass: Klass) -> Iterator[Span]:
         yield from _arrays(cache, "_reference_map")
         for kind in ("field", "method", "indy"):
             cache.pool_indexes(kind)
-    for method in (Method(vm, address) for address in klass.method_addresses):
-        yield _struct(method)
-        yield _sized(method.const.address, 8 * method.const.size_in_words)
-        if method.counters:
-            yield _struct(method.counters)
-        if method.data:
-            yield _sized(method.data.address, method.data.size)
+    yield from _method_spans(vm, klass.method_addresses)
+
+
+def _method_spans(vm: HotSpot, methods: tuple[int, ...]) -> Iterator[Span]:
+    rows = Method.rows(vm, methods, Method.const, Method.counters, Method.data)
+    found = [row for row in rows if row]
+    words = ConstMethod.rows(vm, [row[0] for row in found], ConstMethod.size_in_words)
+    method_size, counters_size = Method.sizeof(vm), MethodCounters.sizeof(vm)
+    yield from ((address, address + method_size) for address in methods)
+    for (const, counters, data), size in zip(found, words, strict=True):
+        if size:
+            yield _sized(const, 8 * size[0])
+        if counters:
+            yield counters, counters + counters_size
+        if data:
+            yield _sized(data, MethodData(vm, data).size)
+    if len(found) < len(methods) or None in words:
+        raise Damaged("a method cannot be read")
 
 
 def symbol_addresses(klass: Klass) -> Iterator[int]:
@@ -93,4 +105,6 @@ def _struct(record: Record) -> Span:
 
 
 def _sized(address: int, size: int) -> Span:
-    return address, address + bounded(size, _MAX_STRUCTURE, f"the size of the data at {address:#x}")
+    if not 0 <= size <= _MAX_STRUCTURE:
+        bounded(size, _MAX_STRUCTURE, f"the size of the data at {address:#x}")
+    return address, address + size

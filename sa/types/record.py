@@ -221,7 +221,8 @@ class Record:
 
         A row is None where the address is null or unreadable.
         """
-        binding = _Binding(cls, vm, fields)
+        if not (binding := vm.memo.get((cls, fields))):
+            binding = vm.memo[cls, fields] = _Binding(cls, vm, fields)
         for field in fields:
             if field not in binding.index:
                 raise cls._lacks(field)
