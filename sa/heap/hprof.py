@@ -14,13 +14,13 @@ from sa.errors import Damaged, salvage
 from sa.heap.hprof_records import (
     NO_TRACE,
     REFERENCE,
+    Batch,
     ObjectWriter,
     record_header,
     segment_header,
     value_type,
 )
 from sa.heap.roots import Root, RootKind
-from sa.heap.shapes import Ints
 from sa.heap.walk import Heap, Scope, read_heap
 from sa.hotspot.vm import HotSpot
 from sa.oops.fields import JavaField
@@ -118,10 +118,7 @@ class _Dump:
         )
         yield b"".join(loads)
         yield segment_header(len(dumps)) + dumps
-        writer = ObjectWriter(self._heap, self._fields)
-        for batch in self._batches():
-            self.objects += len(batch[0])
-            yield from writer.segments(*batch)
+        yield from ObjectWriter(self._heap, self._fields).segments(self._batches())
         yield _record(_END, b"")
 
     def _id(self, text: str) -> int:
@@ -222,8 +219,7 @@ class _Dump:
             ):
                 yield _root(root)
 
-    def _batches(self) -> Iterator[tuple[Ints, Ints, Ints]]:
-        """The places, addresses and kinds of the objects, some megabytes at a time."""
+    def _batches(self) -> Iterator[Batch]:
         heap = self._heap
         is_written = np.zeros(heap.shapes.room, np.bool_)
         is_written[self.kinds] = True
@@ -236,20 +232,16 @@ class _Dump:
             keep[mirrors] &= (
                 heap.image.words[places[mirrors] + heap.shapes.mirrored_class_word] == 0
             )
-            part = (places, found.addresses, found.kinds)
+            part = Batch(places, found.addresses, found.kinds)
             if keep.any():
-                parts.append(part if keep.all() else tuple(each[keep] for each in part))
+                parts.append(part if keep.all() else Batch(*(each[keep] for each in part)))
+                self.objects += len(parts[-1].kinds)
                 words += int(found.sizes.sum())
             if words >= _BATCH_WORDS:
-                yield _joined(parts)
+                yield Batch.joined(parts)
                 parts, words = [], 0
         if parts:
-            yield _joined(parts)
-
-
-def _joined(parts: list[tuple[Ints, ...]]) -> tuple[Ints, Ints, Ints]:
-    places, addresses, kinds = map(np.concatenate, zip(*parts, strict=True))
-    return places, addresses, kinds
+            yield Batch.joined(parts)
 
 
 def _root(root: Root) -> bytes:

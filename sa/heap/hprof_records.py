@@ -1,7 +1,7 @@
 """HPROF's records for instances and arrays, built for all the objects of one shape at once."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,8 +20,22 @@ _START = [("tag", "u1"), ("id", ">i8"), ("trace", ">u4")]
 _LONG_ARRAY = 0xFFFF  # elements; from here on an array is written on its own, piece by piece
 _PIECE = 1 << 18  # elements
 _MAX_RECORD = 0xFFFFFFFF
+_COMMON = 200  # objects of one shape in a batch
+_BATCHES_TOGETHER = 16
 
 Records = NDArray[Any]
+
+
+class Batch(NamedTuple):
+    """Some megabytes of objects."""
+
+    places: Ints
+    addresses: Ints
+    kinds: Ints
+
+    @classmethod
+    def joined(cls, parts: list["Batch"]) -> "Batch":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 class ValueType(NamedTuple):
@@ -58,16 +72,42 @@ class ObjectWriter:
         self._unit = heap.shapes.model.reference_size
         self._layouts: dict[int, np.dtype[Any]] = {}
 
-    def segments(self, places: Ints, addresses: Ints, kinds: Ints) -> Iterator[bytes | memoryview]:
-        """These objects as heap dump segments."""
+    def segments(self, batches: Iterable[Batch]) -> Iterator[bytes | memoryview]:
+        """These objects as heap dump segments.
+
+        A shape costs as much as a thousand objects, so the rare ones of some batches go together.
+        """
+        rare: list[Batch] = []
+        for batch in batches:
+            left: list[Ints] = []
+            yield from self._segments(batch, _COMMON, left)
+            indexes = np.concatenate(left)
+            rare.append(Batch(*(column[indexes] for column in batch)))
+            if len(rare) == _BATCHES_TOGETHER:
+                yield from self._rare_segments(rare)
+        yield from self._rare_segments(rare)
+
+    def _rare_segments(self, rare: list[Batch]) -> Iterator[bytes | memoryview]:
+        if any(len(each.kinds) for each in rare):
+            yield from self._segments(Batch.joined(rare), 1, [])
+            self._heap.image.release()
+        rare.clear()
+
+    def _segments(self, batch: Batch, least: int, left: list[Ints]) -> Iterator[bytes | memoryview]:
+        """`left` gets the indexes of the objects whose shape has fewer than `least`."""
         records: list[Records] = []
-        for kind, members in _groups(kinds):
-            klass, at, ids = self._heap.shapes.classes[kind], places[members], addresses[members]
+        groups, few = _groups(batch.kinds, least)
+        left.append(few)
+        for kind, members in groups:
+            klass = self._heap.shapes.classes[kind]
+            at, ids = batch.places[members], batch.addresses[members]
             if not isinstance(klass, ArrayKlass):
                 records.append(self._instances(kind, at, ids))
                 continue
             lengths = self._heap.shapes.lengths(self._words, at)
-            for length, alike in _groups(np.minimum(lengths, _LONG_ARRAY)):
+            sizes, few = _groups(np.minimum(lengths, _LONG_ARRAY), least)
+            left.append(members[few])
+            for length, alike in sizes:
                 if length < _LONG_ARRAY:
                     records.append(self._arrays(kind, klass, length, at[alike], ids[alike]))
                     continue
@@ -155,11 +195,14 @@ def _start(layout: np.dtype[Any], tag: int, ids: Ints) -> Records:
     return records
 
 
-def _groups(keys: Ints) -> Iterator[tuple[int, Ints]]:
-    """Each key with the indexes at which it stands."""
+def _groups(keys: Ints, least: int) -> tuple[list[tuple[int, Ints]], Ints]:
+    """Each key that occurs `least` times with the indexes at which it stands, and the others'."""
     narrow = keys.astype(np.uint16) if keys.max() <= 0xFFFF else keys  # these sort in linear time
     order = np.argsort(narrow, kind="stable")
     ordered = narrow.take(order)
-    cuts = np.flatnonzero(ordered[1:] != ordered[:-1]) + 1
-    for members in np.split(order, cuts):
-        yield int(keys[members[0]]), members
+    cuts = np.concatenate([[0], np.flatnonzero(ordered[1:] != ordered[:-1]) + 1, [len(keys)]])
+    counts = np.diff(cuts)
+    common = np.flatnonzero(counts >= least)
+    spans = zip(cuts[common].tolist(), cuts[common + 1].tolist(), strict=True)
+    groups = [(int(ordered[start]), order[start:end]) for start, end in spans]
+    return groups, order[np.repeat(counts < least, counts)]

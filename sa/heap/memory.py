@@ -84,9 +84,13 @@ class Image:
     def touch(self, size: int) -> None:
         """Count bytes that were read, and hand a file's pages back before they add up."""
         self._touched += size
-        if self._file is not None and self._touched > _MAX_RESIDENT:
+        if self._touched > _MAX_RESIDENT:
+            self.release()
+
+    def release(self) -> None:
+        if self._file is not None:
             self._file.madvise(mmap.MADV_DONTNEED)
-            self._touched = 0
+        self._touched = 0
 
     def _find_in_core(self, target: Target) -> list[int] | None:
         """The places of the regions, if each lies in one piece in one mapped file."""

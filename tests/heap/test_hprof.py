@@ -37,13 +37,21 @@ def read_with_visualvm(*files):
 
 
 @pytest.mark.parametrize("version, gc, flags", cases(*VARIANTS))
-def test_it_reads_like_the_vms_own_dump(version, gc, flags, tmp_path):
+def test_it_reads_like_the_vms_own_dump(version, gc, flags, tmp_path, monkeypatch):
+    monkeypatch.setattr("sa.heap.hprof._BATCH_WORDS", 1)  # as many batches as a large heap has
+    monkeypatch.setattr("sa.heap.hprof_records._BATCHES_TOGETHER", 3)
     with planted(version, gc, tmp_path, flags) as java, sa.attach(java.pid) as vm:
         tell(java, "litter")
         dump = vm.dump_heap(tmp_path / "ours.hprof")
         java.jcmd("GC.heap_dump", "-all", str(tmp_path / "theirs.hprof"))
-    ours, theirs = read_with_visualvm(dump.path, tmp_path / "theirs.hprof")
-    assert ours["static"] == theirs["static"]
+        core = java.kernel_core()
+    sa_json("heapdump", core, "-o", tmp_path / "core.hprof")
+    ours, theirs, of_core = read_with_visualvm(
+        dump.path, tmp_path / "theirs.hprof", tmp_path / "core.hprof"
+    )
+    assert ours["static"] == theirs["static"] == of_core["static"]
+    assert of_core["path"] == theirs["path"]
+    assert only_planted(of_core["count"]) == only_planted(theirs["count"])
     assert "j=-5000000000" in ours["static"]["kept"] and "shadowed=4999" in ours["static"]["kept"]
     assert ours["path"] == theirs["path"]
     assert ours["path"]["Needle"].count("Planted$Link") == 3000

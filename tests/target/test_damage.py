@@ -14,8 +14,8 @@ from contextlib import contextmanager, nullcontext
 
 import pytest
 
-from sa.snapshot.recorder import Recorder
 from sa.target.core import Core
+from sa.target.memory import Memory
 from tests.harness import vms
 from tests.harness.answers import ask
 from tests.harness.crashes import crash_in_compiler
@@ -63,7 +63,8 @@ def places_read(core, question, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(Core, "read", note_and_read)
-        patch.setattr(Core, "unpack_each", Recorder.unpack_each)  # which reads no neighbours
+        patch.setattr(Core, "peek", Memory.peek)  # these two would read neighbours too
+        patch.setattr(Core, "surroundings", lambda self, address, size: b"")
         outcome = ask(question[0], core, *question[1:])
     assert outcome.status in (0, 1) and "internal error" not in outcome.stderr, outcome.stderr
     return places
