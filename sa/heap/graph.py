@@ -1,17 +1,18 @@
 """What refers to what in an image of the heap. Objects are named by their place in the image."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
 from sa.errors import Damaged
+from sa.heap.chunks import Chunks
 from sa.heap.memory import Image
 from sa.heap.pointers import Pointers
 from sa.heap.roots import Roots
 from sa.heap.shapes import Ints, Shapes, ints_at
 from sa.hotspot.layouts.frames import CHUNK_HAS_BITMAP
 from sa.hotspot.layouts.handles import reference_offsets
-from sa.hotspot.layouts.marks import FORWARDED
 from sa.oops.klass import ArrayKlass, Klass, instance_klass_at
 from sa.types import integer
 
@@ -28,10 +29,7 @@ class _Reference(Klass, ctype="InstanceKlass"):
 
 
 class Graph:
-    """`damaged` collects the objects whose references could not be read.
-
-    If `guesses` is a list, what may or may not be a reference goes there and not among the edges.
-    """
+    """`damaged` collects the objects whose references could not be read."""
 
     def __init__(
         self, shapes: Shapes, image: Image, pointers: Pointers, roots: Roots, with_weak: bool
@@ -54,7 +52,6 @@ class Graph:
         self._all_slots = np.zeros(1024, np.int64)
         self._slot_count = 0
         self.damaged: list[int] = []
-        self.guesses: list[int] | None = None
 
     def edges(self, places: Ints) -> Iterator[Edges]:
         """The references of many objects, in batches of a bounded size."""
@@ -103,32 +100,29 @@ class Graph:
             return []
 
     def _stack_edges(self, chunks: Ints) -> Iterator[Edges]:
-        """The frames of parked virtual threads. A collection gives most a bitmap of references."""
+        """The frames of parked virtual threads. Some collectors give them a bitmap."""
         shapes, words, per_word = self._shapes, self._image.words, self._per_word
         kind = shapes.stack_chunk
         header = shapes.classes[kind].layout_helper // 8
         sp_at, size_at, flags_at = (shapes.field_offset(kind, x) for x in ("sp", "size", "flags"))
+        flags = ints_at(words, chunks, flags_at & ~3) >> 8 * (flags_at & 3)
+        has_bitmap = flags & CHUNK_HAS_BITMAP != 0
+        if not has_bitmap.all():
+            yield from self._chunks.edges(chunks[~has_bitmap], self.damaged)
+        if not len(chunks := chunks[has_bitmap]):
+            return
         tops = np.maximum(ints_at(words, chunks, sp_at) - 2, 0)  # with the saved frame pointer
         counts = np.clip(ints_at(words, chunks, size_at) - tops, 0, len(words))
         for owners, slots in _slots_of(chunks, (header + tops) * per_word, counts * per_word):
             bitmaps = owners + header + ints_at(words, owners, size_at)
             bits = slots - header * per_word
             slots += owners * per_word
-            flags = ints_at(words, owners, flags_at & ~3) >> 8 * (flags_at & 3)
-            has_bitmap = flags & CHUNK_HAS_BITMAP != 0
-            is_exact = has_bitmap & (
-                words.take(bitmaps + (bits >> 6), mode="clip") >> (bits & 63) & 1 == 1
-            )
-            yield owners[is_exact], self._addresses_in(slots[is_exact])
-            owners, slots = owners[~has_bitmap], slots[~has_bitmap]
-            for guesses in (self._addresses_in(slots), words.take(slots // per_word, mode="clip")):
-                places = self._image.places(guesses)
-                is_object = (places >= 0) & (shapes.known_kinds(words, np.maximum(places, 0)) != 0)
-                is_object &= words.take(places) & FORWARDED != FORWARDED
-                if self.guesses is None:
-                    yield owners[is_object], guesses[is_object]
-                else:
-                    self.guesses += guesses[is_object].tolist()
+            is_set = words.take(bitmaps + (bits >> 6), mode="clip") >> (bits & 63) & 1 == 1
+            yield owners[is_set], self._addresses_in(slots[is_set])
+
+    @cached_property
+    def _chunks(self) -> Chunks:
+        return Chunks(self._shapes, self._image, self._pointers)
 
     def _addresses_in(self, slots: Ints) -> Ints:
         return self._pointers.addresses(self._pointers.slots.take(slots, mode="clip"))

@@ -9,7 +9,6 @@ from sa.hotspot.vm import HotSpot
 from sa.oops.moving import is_collecting
 from sa.progress import report_progress
 from sa.runtime.java_thread import java_threads
-from sa.target import procfs
 
 _COLLECTION_DEADLINE = 30  # seconds
 _ALLOCATION_TRIES = 8
@@ -24,17 +23,11 @@ class Pauses:
         self._vm = vm
         self.seconds = 0.0
 
-    @property
-    def can_wait(self) -> bool:
-        """Whether another moment can be had: not in a core, nor in a process that is held."""
-        target = self._vm.target
-        return target.is_live and procfs.status(target.pid)["State"][0] not in "tT"
-
     @contextmanager
     def at_rest(self) -> Iterator[None]:
         """Hold the VM outside a collection and, if it can soon be had, between allocations."""
         vm = self._vm
-        deadline = time.monotonic() + (_COLLECTION_DEADLINE if self.can_wait else 0)
+        deadline = time.monotonic() + (_COLLECTION_DEADLINE if vm.target.is_running else 0)
         tries = 0
         while True:
             self._await_collection(deadline)

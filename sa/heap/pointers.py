@@ -44,12 +44,21 @@ class Pointers:
     def address(self, stored: int) -> int:
         return stored and self._base + (stored << self._shift)
 
+    def in_frames(self, stored: Ints, colours: Ints) -> Ints:
+        """For the full-width references in stack chunks, each with the word after its stack."""
+        return np.where(stored == self._base, 0, stored)  # compiled code's form of null
+
 
 class _Evacuating(Pointers):
     """Shenandoah leaves the new address in the mark word of the old copy."""
 
     def addresses(self, stored: Stored) -> Ints:
-        addresses = super().addresses(stored)
+        return self._forwarded(super().addresses(stored))
+
+    def in_frames(self, stored: Ints, colours: Ints) -> Ints:
+        return self._forwarded(super().in_frames(stored, colours))
+
+    def _forwarded(self, addresses: Ints) -> Ints:
         places = self._image.places(addresses)
         marks = self._image.words.take(places)
         is_moved = (places >= 0) & (marks & FORWARDED == FORWARDED) & (marks != FORWARDED)
@@ -123,6 +132,17 @@ class _Coloured(Pointers):
             addresses[alike] = heap.base + moved
             left &= ~alike
         return addresses
+
+    def in_frames(self, stored: Ints, colours: Ints) -> Ints:
+        """Until a collection has seen a chunk, its references have the colour that it notes."""
+        heap = self._zgc
+        if heap.has_plain_frames:
+            stored = stored.copy()
+            is_plain = (heap.base <= stored) & (stored < 2 * heap.base)
+            for colour in np.unique(colours[is_plain] & heap.colour_mask).tolist():
+                alike = is_plain & (colours & heap.colour_mask == colour)
+                stored[alike] = stored[alike] << self._colours[colour][0] | colour
+        return self.addresses(stored)
 
     def address(self, stored: int) -> int:
         if not stored >> 16:

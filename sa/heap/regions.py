@@ -9,6 +9,7 @@ from sa.hotspot.layouts.g1 import CONTINUED, find_mark_bitmap, region_kind, regi
 from sa.hotspot.layouts.zgc import zgc
 from sa.hotspot.vm import HotSpot, VmRecord
 from sa.oops.moving import CollectedHeap
+from sa.oops.shenandoah import shenandoah_regions
 from sa.types import address_of, integer
 
 _MAX_REGIONS = 1 << 22
@@ -172,13 +173,6 @@ def _g1(vm: HotSpot, heap: int) -> Iterator[Region]:
         yield found
 
 
-class _ShenandoahRegion(VmRecord, ctype="ShenandoahHeapRegion"):
-    bottom = integer("_bottom")
-    top = integer("_top")
-    end = integer("_end")
-    state = integer("_state")
-
-
 EVACUATING = "evacuating"
 _SHENANDOAH_KINDS = {
     "empty_committed": "free",
@@ -197,11 +191,8 @@ def _shenandoah(vm: HotSpot, heap: int) -> Iterator[Region]:
         vm.types.constant(f"ShenandoahHeapRegion::_{state}"): kind
         for state, kind in _SHENANDOAH_KINDS.items()
     }
-    count = bounded(_member(vm, heap, "ShenandoahHeap::_num_regions"), _MAX_REGIONS, "its size")
-    pointers = vm.target.array(_member(vm, heap, "ShenandoahHeap::_regions"), "Q", count)
-    for index, address in enumerate(pointers):
+    for index, region in enumerate(shenandoah_regions(vm)):
         with salvage(f"Shenandoah's region {index}"):
-            region = _ShenandoahRegion(vm, address)
             if kind := kinds.get(region.state, "regular"):
                 top = region.bottom if kind == "free" else region.top
                 yield Region(region.bottom, top, region.end, kind)

@@ -107,10 +107,9 @@ class Heap:
                 self._lost = len(graph.damaged) + trace.lost
             return trace
         # A wrong guess leads to dead objects, whose references may dangle without any damage.
-        graph.guesses = guesses = [root.address for root in roots if self.roots.is_guess(root)]
+        guesses = [root.address for root in roots if self.roots.is_guess(root)]
         trace.run(root.address for root in roots if not self.roots.is_guess(root))
         self._lost += len(graph.damaged) + trace.lost
-        graph.guesses = None
         trace.run(guesses)
         return trace
 
@@ -155,7 +154,7 @@ def read_heap(
         scope = Scope.REACHABLE
     needs_roots = with_roots or scope != Scope.ALL
     pauses = Pauses(vm)
-    attempts_left = _ATTEMPTS if pauses.can_wait else 1
+    attempts_left = _ATTEMPTS if vm.target.is_running else 1
     while True:
         attempts_left -= 1
         storages = _prepare_roots(vm) if needs_roots else None

@@ -50,6 +50,37 @@ def undisturbed(vm: HotSpot, read: Callable[[], T]) -> T:
     )
 
 
+def watch_objects(vm: HotSpot) -> Callable[[], bool]:
+    """A test of whether all addresses of objects that are read from now on are still good.
+
+    ZGC and Shenandoah move objects, and hand out their memory again, while the program runs.
+    """
+    before = collection_state(vm)
+    if vm.flags.get("UseZGC"):
+        concurrent = _watch_zgc(vm)
+    else:
+        concurrent = _watch_shenandoah(vm) if vm.flags.get("UseShenandoahGC") else lambda: True
+    return lambda: not before.is_collecting and collection_state(vm) == before and concurrent()
+
+
+def _watch_zgc(vm: HotSpot) -> Callable[[], bool]:
+    from sa.hotspot.layouts.zgc import zgc
+
+    before = zgc(vm).relocation
+    return lambda: zgc(vm).relocation == before
+
+
+def _watch_shenandoah(vm: HotSpot) -> Callable[[], bool]:
+    from sa.oops.shenandoah import shenandoah_regions
+
+    emptied = [vm.types.constant(f"ShenandoahHeapRegion::_{x}") for x in ("cset", "pinned_cset")]
+    before = shenandoah_regions(vm)
+    return lambda: all(
+        old.top <= new.top and (old.state not in emptied or new.state in emptied)
+        for old, new in zip(before, shenandoah_regions(vm), strict=False)
+    )
+
+
 def collection_state(vm: HotSpot) -> CollectionState:
     heap = CollectedHeap(vm, vm.static("Universe::_collectedHeap"))
     return CollectionState(heap.collections, bool(heap.is_collecting))

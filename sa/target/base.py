@@ -67,6 +67,11 @@ class Target(Memory):
     @abstractmethod
     def close(self) -> None: ...
 
+    @property
+    def is_running(self) -> bool:
+        """Whether another moment can be had: not in a core, nor in a process that is held."""
+        return False
+
     def paused(self) -> AbstractContextManager[None]:
         """Hold every thread still inside the block. Blocks may nest."""
         return nullcontext()

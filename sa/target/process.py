@@ -121,6 +121,13 @@ class Process(Target):
         except OSError as error:
             raise TargetGone(self.pid) from error
 
+    @property
+    def is_running(self) -> bool:
+        try:
+            return procfs.status(self._task)["State"][0] not in "tT"
+        except OSError as error:
+            raise TargetGone(self.pid) from error
+
     @contextmanager
     def paused(self) -> Iterator[None]:
         if self._stopped is not None:

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 
 import pytest
 
+from sa.errors import collect_notices, is_complete
 from tests.harness import vms
-from tests.harness.java import running
+from tests.harness.java import compiled, running
 
 # The flags of each collector, and the releases that have it.
 COLLECTORS = {
@@ -58,6 +59,24 @@ def planted(version, gc, folder, flags=()):
     all_flags = [*COMMON, *COLLECTORS[gc][0], *flags]
     with running(vms.jdk(version), "Planted", folder=folder, flags=all_flags) as java:
         yield java
+
+
+def restless(version, gc, folder):
+    flags = [*COMMON, *COLLECTORS[gc][0], "-XX:TieredStopAtLevel=4"]
+    flags.append("-XX:+ExplicitGCInvokesConcurrent")
+    classes = compiled("Restless", jdk=vms.jdk(21))
+    return running(vms.jdk(version), "Restless", folder=folder, flags=flags, classes=classes)
+
+
+def complete_answers(query, count):
+    """What a query gives, apart from the few times that it says that its answer is partial."""
+    answers = []
+    for _ in range(count):
+        with collect_notices() as notices:
+            answer = query()
+        answers += [answer] * is_complete(notices)
+    assert len(answers) >= 0.8 * count
+    return answers
 
 
 def tell(java, *commands):

@@ -17,15 +17,17 @@ from tests.heap.planted import (
     KEPT,
     by_name,
     cases,
+    complete_answers,
     excess,
     instances,
     only_planted,
     planted,
+    restless,
     tell,
     vm_histograms,
 )
 
-# SA_TEST_HEAP=all runs every collector of every JDK against a program that allocates flat out.
+# SA_TEST_HEAP=all runs every collector of every JDK on a core, and while the program allocates.
 THOROUGH = os.environ.get("SA_TEST_HEAP") == "all"
 WIDE_OOPS, WIDE_CLASSES = "-XX:-UseCompressedOops", "-XX:-UseCompressedClassPointers"
 COMPACT = "-XX:+UseCompactObjectHeaders"
@@ -119,11 +121,24 @@ def test_parked_virtual_threads_keep_their_objects(version, gc, flags, tmp_path)
     assert ours["jdk.internal.vm.StackChunk"] == theirs["jdk.internal.vm.StackChunk"]
 
 
-@pytest.mark.parametrize(
-    "version, gc, flags", cases((8, "CMS"), (17, "G1"), (21, "ZGC"), (25, "GenerationalZGC"))
-)
+RESTLESS = [(21, "G1"), (21, "ZGC"), (25, "GenerationalZGC"), (25, "Shenandoah")]
+
+
+@pytest.mark.parametrize("version, gc, flags", cases(*RESTLESS))
+def test_threads_that_switch_stacks_while_objects_move(version, gc, flags, tmp_path):
+    with restless(version, gc, tmp_path) as java, sa.attach(java.pid) as vm:
+        for answer in complete_answers(lambda: vm.histogram(live=True), 40 if THOROUGH else 5):
+            assert by_name(answer)["Restless$Token"][0] == 3 * 202
+
+
+CORES = [(8, "CMS"), (11, "Parallel"), (17, "G1"), (21, "ZGC"), (25, "GenerationalZGC")]
+if THOROUGH:
+    CORES = [(None, gc) for gc in COLLECTORS]
+
+
+@pytest.mark.parametrize("version, gc, flags", cases(*CORES))
 def test_a_core_gives_the_same_answer(version, gc, flags, tmp_path):
-    with planted(version, gc, tmp_path, ["-Xmx32m"]) as java:
+    with planted(version, gc, tmp_path) as java:
         with sa.attach(java.pid) as vm:
             before = by_name(vm.histogram())
         core = java.kernel_core()

@@ -81,10 +81,13 @@ class Zgc(ABC):
     maps: tuple[GranuleMap, ...]
     colour_mask: int
     base: int
+    _good_mask: str
+    has_plain_frames = False  # whose references have no colour
 
     def __init__(self, vm: HotSpot, prefix: str) -> None:
         self._vm = vm
         self._prefix = prefix
+        self._unmoved = 0
         self._heap = vm.static("Universe::_collectedHeap") + self._offset("CollectedHeap::_heap")
         self._has_maps = f"{prefix}Forwarding" in vm.types
         if self._has_maps:
@@ -104,6 +107,11 @@ class Zgc(ABC):
         shift, maps = self.colour(reference & self.colour_mask)
         address = reference >> shift
         return address and self.base + self._follow(address & self.offset_mask, maps)
+
+    @property
+    def relocation(self) -> tuple[int, int]:
+        """It changes when objects start to move, and when `resolve` meets one that is yet to."""
+        return self._global(self._good_mask), self._unmoved
 
     @property
     def address_range(self) -> tuple[int, int]:
@@ -136,7 +144,13 @@ class Zgc(ABC):
                     old, new = forwarding.decode(entry)
                     if old == offset:
                         return int(new)
+                self._unmoved += self._is_relocating(self._entry(table, offset))
         return offset
+
+    def _is_relocating(self, entry: int) -> bool:
+        """Whether the page of a forwarding table has not been released."""
+        users = self._vm.types.find(f"{self._prefix}Forwarding::_ref_count")
+        return not (users and entry) or bool(self._vm.target.u32(entry + users.offset))
 
     def _forwarding(self, entry: int) -> Forwarding | None:
         word = self._vm.target.word
@@ -206,6 +220,8 @@ class Zgc(ABC):
 class _SingleGeneration(Zgc):
     """The colour is in the high bits, and the heap is mapped once for each colour."""
 
+    _good_mask = "AddressGoodMask"
+
     def __init__(self, vm: HotSpot, prefix: str) -> None:
         super().__init__(vm, prefix)
         self.colour_mask = 0xF * (self.offset_mask + 1)
@@ -223,6 +239,8 @@ class _Generational(Zgc):
     """The colour is in the low 16 bits. References in stacks and in code have none."""
 
     colour_mask = _REMAPPED_BITS | _REMEMBERED_BITS
+    _good_mask = "PointerLoadGoodMask"
+    has_plain_frames = True
 
     def __init__(self, vm: HotSpot) -> None:
         super().__init__(vm, "Z")
@@ -256,8 +274,7 @@ class _Generational(Zgc):
         if page is None or address >= page.top:
             return False
         forwardings = filter(None, (self._entry(each, address - self.base) for each in self.maps))
-        users = self._offset("Forwarding::_ref_count")
-        is_released = not any(self._vm.target.u32(each + users) for each in forwardings)
+        is_released = not any(map(self._is_relocating, forwardings))
         return is_released and self._vm.target.word(address) & 3 == 1
 
     def _colour_of(self, thread: int) -> int:

@@ -16,6 +16,8 @@ from sa.target.stack import Stack
 from sa.types import per_vm
 
 ENTER = "enterSpecial"  # its frame parts a carrier's own frames from those that it carries
+YIELD = "doYield"
+CHUNK_BOUNDS = ("size", "sp", "bottom", "argsize")  # a VM has one of the last two
 _MAX_CHUNKS = 1 << 16
 _MAX_WORDS = 1 << 25
 _MAX_ARGUMENT_BYTES = 8 * 260
@@ -27,7 +29,7 @@ class Continuation(NamedTuple):
 
     def frames(self, walker: Walker) -> Iterator[Frame]:
         for chunk in self.chunks:
-            yield from walker.frames(chunk, walker.in_chunk(chunk, chunk.low, chunk.low + 16))
+            yield from chunk_frames(walker, chunk)
 
     def carrier_frames(
         self, sites: Sites, walker: Walker, stack: Stack, barrier_sp: int
@@ -63,17 +65,29 @@ def copy_continuation(virtual_thread: JavaObject) -> Continuation | None:
     raise Damaged(f"the stack chunks of the thread at {virtual_thread.address:#x} form a loop")
 
 
+def chunk_frames(walker: Walker, chunk: Chunk) -> Iterator[Frame]:
+    return walker.frames(chunk, walker.in_chunk(chunk, chunk.low, chunk.low + 16))
+
+
+def extent_of(bounds: dict[str, int]) -> range:
+    """Of a chunk's frames, from the saved frame pointer and pc below the newest; in bytes."""
+    if not ({"size", "sp"} < bounds.keys()):
+        raise Damaged("a continuation's frames lie in an object that is no stack chunk")
+    size = bounded(bounds["size"], _MAX_WORDS, "the size of a stack chunk")
+    bottom = bounds["bottom"] if "bottom" in bounds else size - bounds["argsize"]
+    sp = bounded(bounds["sp"], size, "the stack pointer of a chunk")
+    return range(8 * sp - 16, 8 * bottom) if sp < bottom else range(0)
+
+
 def _copy_chunk(chunk: JavaObject) -> list[Chunk]:
-    """From the saved frame pointer and pc below its newest frame. An empty chunk gives none."""
-    size = bounded(chunk.number("size"), _MAX_WORDS, "the size of a stack chunk")
-    bottom = chunk.number("bottom") if chunk.has("bottom") else size - chunk.number("argsize")
-    sp = bounded(chunk.number("sp"), size, "the stack pointer of a chunk")
-    if sp >= bottom:
+    """An empty chunk gives none."""
+    bounds = {name: chunk.number(name) for name in CHUNK_BOUNDS if chunk.has(name)}
+    if not (frames := extent_of(bounds)):
         return []
     start = chunk.address + (chunk.klass.layout_helper & ~7)
-    low = start + 8 * sp - 16
-    copy = Chunk(low, chunk.vm.target.read(low, start + 8 * size - low))
-    copy.end = start + 8 * bottom
+    low = start + frames.start
+    copy = Chunk(low, chunk.vm.target.read(low, 8 * bounds["size"] - frames.start))
+    copy.end = start + frames.stop
     has_bitmap = bool(chunk.number("flags") & CHUNK_HAS_BITMAP)
     copy.is_compressed = has_bitmap and object_model(chunk.vm).compressed_oops
     return [copy]

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from sa.errors import Damaged, incomplete_each
 from sa.hotspot.vm import HotSpot
-from sa.oops.moving import collection_state, is_collecting
+from sa.oops.moving import is_collecting, watch_objects
 from sa.runtime.stacks.capture import capture
 from sa.runtime.stacks.decoder import Decoder
 from sa.runtime.stacks.describe import Options
@@ -16,11 +16,16 @@ from sa.target.base import NativeThread
 from sa.types import per_vm
 
 _RUNNING_ATTEMPTS = 3
+_OTHER_MOMENTS, _BETWEEN_MOMENTS = 2, 0.03  # seconds, in which a thread can get further
 _COLLECTION_WAIT = 0.3  # seconds for each attempt; a hung VM may never finish its collection
 
 
 def thread_dump(vm: HotSpot, options: Options) -> list[ThreadStack]:
     threads = _live_dump(vm, options) if vm.target.is_live else _dump(vm, options)
+    for _ in range(_OTHER_MOMENTS):
+        if _was_bad_moment(threads) and vm.target.is_running:
+            time.sleep(_BETWEEN_MOMENTS)
+            threads = _live_dump(vm, options)
     _warn_of_gaps(threads)
     return threads
 
@@ -49,11 +54,11 @@ def _live_dump(vm: HotSpot, options: Options) -> list[ThreadStack]:
     for _ in range(_RUNNING_ATTEMPTS):
         _await_collection(vm)
         with suppress(Damaged):
-            before = collection_state(vm)
+            are_in_place = watch_objects(vm)
             threads = _dump(vm, options)
             if not sites.are_current():
                 sites.forget()
-            elif collection_state(vm) == before and not before.is_collecting:
+            elif are_in_place():
                 return threads
     # It collects faster than a dump is decoded, so hold it throughout. Most is known by now.
     _await_collection(vm)
@@ -61,6 +66,12 @@ def _live_dump(vm: HotSpot, options: Options) -> list[ThreadStack]:
         if not sites.are_current():
             sites.forget()
         return _dump(vm, options)
+
+
+def _was_bad_moment(threads: list[ThreadStack]) -> bool:
+    """Whether a thread was caught where it cannot be walked, as amid a change of stacks."""
+    switches = any(each.kind == "virtual" for each in threads)
+    return any(each.problem and (switches or each.vm_state == "in_Java") for each in threads)
 
 
 @per_vm

@@ -31,6 +31,16 @@ def declared_variables(method: Method, bci: int) -> dict[int, Variable]:
     }
 
 
+def argument_slots(method: Method, bci: int) -> int:
+    """How many slots the arguments of the call at a bytecode take; 0 if it is no call."""
+    call = instruction_at(method.bytecodes, bci)
+    if not call.name.startswith("invoke") or not (index := call.pool_index(method.constants)):
+        return 0
+    types = parameter_types(method.constants.member(index).signature)
+    has_receiver = call.name not in ("invokestatic", "invokedynamic")
+    return has_receiver + sum(2 if each in ("J", "D") else 1 for each in types)
+
+
 def slot_kinds(method: Method) -> dict[int, str]:
     """By bci, a letter for each slot: I, J, F, D or L if every path stores that, else `UNSET`.
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sa.errors import Damaged
 from sa.runtime.java_thread import JavaThread
 from sa.runtime.stacks.capture import ThreadCopy
-from sa.runtime.stacks.continuations import ENTER
+from sa.runtime.stacks.continuations import ENTER, YIELD
 from sa.runtime.stacks.sites import Sites
 from sa.runtime.stacks.walk import Frame, Position, ReturnBarrier, Walker, anchored
 from sa.target.stack import Cpu, Stack
@@ -36,6 +36,8 @@ def walk_thread(sites: Sites, thread: JavaThread, copy: ThreadCopy) -> tuple[Wal
     try:
         if stack is not None:
             frames, position = _start(sites, walker, thread, copy, stack)
+            if continuation and _is_switching(walker, thread, stack, frames, position):
+                raise Damaged("it was caught while its frames were moving to or from the heap")
             frames.extend(walker.frames(stack, position))
         elif thread.state == "in_Java":
             raise Damaged("it is running, and its registers are not known")
@@ -48,6 +50,22 @@ def walk_thread(sites: Sites, thread: JavaThread, copy: ThreadCopy) -> tuple[Wal
     except Damaged as error:
         return _split(Walk(frames, error.cause), copy, walker)
     return _split(Walk(frames), copy, walker)
+
+
+def _is_switching(
+    walker: Walker, thread: JavaThread, stack: Stack, frames: list[Frame], start: Position | None
+) -> bool:
+    """Then some frames of the virtual thread may be in both places, or in neither."""
+    if not thread.state.startswith("in_Java") or not (frames or start):
+        return False
+    try:
+        newest = frames[0] if frames else next(walker.frames(stack, start))
+    except ReturnBarrier:
+        return True
+    return any(
+        each.name in (ENTER, YIELD) and each.class_name.endswith(".Continuation")
+        for each in newest.site.frames[:1]
+    )
 
 
 def _split(walk: Walk, copy: ThreadCopy, walker: Walker) -> tuple[Walk, Walk | None]:
@@ -74,7 +92,9 @@ def _start(
     if registers is None or registers.sp not in stack:
         return [], noted
     if state.startswith("in_Java"):
-        is_unnoted = not noted or sites.is_generated(registers.pc)
+        # C1 leaves a note for some calls that are no safepoints, such as a contended unlock.
+        is_unnoted = not noted or bool(copy.continuation) or not walker.can_start(stack, noted)
+        is_unnoted |= sites.is_generated(registers.pc)
     else:  # the note is also clear for a moment in the VM, around a call of Java code from there
         has_called_java = sites.entry_return.to_bytes(8, "little") in stack.data
         is_unnoted = not noted and state.startswith("in_vm") and has_called_java

@@ -15,10 +15,11 @@ from sa.oops.objects import PRIMITIVE_FORMATS, JavaObject
 from sa.oops.references import object_model
 from sa.runtime.stacks.results import ELIMINATED, LOCKED, Local, Lock, ObjectRef
 from sa.runtime.stacks.sites import STUB, Code, Sites
-from sa.runtime.stacks.slots import UNSET, Variable, declared_variables
+from sa.runtime.stacks.slots import UNSET, Variable, argument_slots, declared_variables
 from sa.runtime.stacks.walk import Chunk, Frame
 
 _MAX_MONITORS = 1 << 16
+_MAX_OPERAND_BYTES = 1 << 20
 _MAX_TEXT = 1 << 16  # bytes; a longer string is shown by its address alone
 _LOWEST_OBJECT = 1 << 16  # below it lies the return address of a subroutine
 _DESCRIPTORS = {"lng": "J", "dbl": "D", "normal": "I", "int_in_long": "I", "float_in_dbl": "F"}
@@ -48,12 +49,27 @@ class Context(NamedTuple):
     frame: Frame
     callee: Frame | None
 
+    @property
+    def link(self) -> int:
+        """Where the callee has saved the frame pointer."""
+        callee = self.callee
+        return callee.fp if callee and not callee.site.code else self.frame.sp - 16
+
+
+class Places(NamedTuple):
+    """The addresses of the slots that a collector looks at."""
+
+    narrow: list[int]
+    wide: list[int]
+    operands: range  # each holds a reference or a number
+
 
 class FrameValues:
     """`depth` picks one of the frame's methods, the innermost being 0."""
 
     def __init__(self, context: Context) -> None:
         self._sites, self._thread_address, self._frame, self._callee = context
+        self._link = context.link
         self._vm = self._sites.vm
         self._model = object_model(self._vm)
 
@@ -62,6 +78,10 @@ class FrameValues:
         raise NotImplementedError
 
     def references(self, depth: int) -> Iterator[int]:
+        raise NotImplementedError
+
+    def places(self) -> Places:
+        """For a frame that is not running."""
         raise NotImplementedError
 
     def _slots(
@@ -107,43 +127,57 @@ class FrameValues:
 
 class InterpretedValues(FrameValues):
     def monitors(self, depth: int) -> Iterator[int | Lock]:
-        frame = self._frame
-        bottom = frame.fp + self._sites.layout.monitors
-        count = bounded((bottom - self._monitors_top) // 16, _MAX_MONITORS, "a monitor count")
-        owners = frame.stack.words(bottom - 16 * count, bottom)[1::2]
-        return filter(None, map(self._reference, owners))
+        return filter(None, map(self._reference, map(self._frame.stack.word, self._owners())))
 
     def references(self, depth: int) -> Iterator[int]:
-        yield from (raw for _, kind, raw in self._raw_slots() if kind == "L")
-        yield from (each for each in self.monitors(0) if isinstance(each, int))
+        stack, (_, wide, operands) = self._frame.stack, self.places()
+        yield from map(self._reference, map(stack.word, wide))
+        yield from self.candidates(stack.words(operands.start, operands.stop))
+
+    def places(self) -> Places:
+        wide = [*(at for _, kind, at in self._locals() if kind == "L"), *self._owners()]
         frame = self._frame
-        if not frame.site.frames[0].is_native:
-            top = frame.pointer(self._sites.layout.last_sp) or frame.sp
-            # The arguments of a call belong to the callee, and go stale here.
-            if self._callee and self._callee.site.frames:
-                callee = self._sites.method(self._callee.site.frames[-1].method_address)
-                top += 8 * callee.const.parameter_slots
-            yield from self.candidates(frame.stack.words(top, self._monitors_top))
+        if frame.site.frames[0].is_native:
+            return Places([], wide, range(0))
+        # The arguments of a call belong to the callee, and go stale here.
+        top = (frame.pointer(self._sites.layout.last_sp) or frame.sp) + 8 * self._argument_slots()
+        bounded(max(self._monitors_top - top, 0), _MAX_OPERAND_BYTES, "the size of a frame")
+        return Places([], wide, range(top, self._monitors_top, 8))
+
+    def _owners(self) -> range:
+        bottom = self._frame.fp + self._sites.layout.monitors
+        count = bounded((bottom - self._monitors_top) // 16, _MAX_MONITORS, "a monitor count")
+        return range(bottom - 16 * count + 8, bottom, 16)
+
+    def _argument_slots(self) -> int:
+        frame, callee = self._frame, self._callee
+        if callee and callee.site.frames:
+            return self._sites.method(callee.site.frames[-1].method_address).const.parameter_slots
+        if callee or not isinstance(frame.stack, Chunk):
+            return 0
+        java = frame.site.frames[0]  # its callee has been copied back to a stack
+        return argument_slots(self._sites.method(java.method_address), java.bci or 0)
 
     def _slots(
         self, depth: int, variables: dict[int, Variable]
     ) -> Iterator[tuple[int, str, int | ObjectRef]]:
-        for slot, kind, raw in self._raw_slots():
+        for slot, kind, at in self._locals():
+            raw = self._frame.stack.word(at)
             yield (
                 slot,
                 variables[slot].descriptor if kind == "I" and slot in variables else kind,
-                raw,
+                self._reference(raw) if kind == "L" else raw,
             )
 
-    def _raw_slots(self) -> Iterator[tuple[int, str, int]]:
+    def _locals(self) -> Iterator[tuple[int, str, int]]:
+        """The number, kind and address of each that is set."""
         frame = self._frame
         java = frame.site.frames[0]
         first = frame.pointer(self._sites.layout.locals)
         kinds = self._sites.slot_kinds(java.method_address).get(java.bci or 0, "")
         for slot, kind in enumerate(kinds):
             if kind != UNSET:
-                raw = frame.stack.word(first - 8 * (slot + (kind in "JD")))
-                yield slot, kind, self._reference(raw) if kind == "L" else raw
+                yield slot, kind, first - 8 * (slot + (kind in "JD"))
 
     @property
     def _monitors_top(self) -> int:
@@ -220,6 +254,19 @@ class CompiledValues(FrameValues):
                 if declared in PRIMITIVE_FORMATS or not declared:
                     yield slot, declared or _DESCRIPTORS[value.type], bits
 
+    def places(self) -> Places:
+        found = Places([], [], range(0))
+        for entry in self._mapped_references:
+            if (place := self._place(entry.register, entry.stack_offset)) is not None:
+                (found.wide if entry.kind == "oop" else found.narrow).append(place)
+        return found
+
+    def _place(self, register: int | None, stack_offset: int) -> int | None:
+        if register is None:
+            return self._frame.sp + stack_offset
+        is_fp = register == self._sites.layout.fp_number
+        return self._saved_registers.get(register, self._link if is_fp else None)
+
     def _native_lock(self) -> int:
         method = self._sites.method(self._frame.site.frames[0].method_address)
         if method.is_static:
@@ -247,11 +294,10 @@ class CompiledValues(FrameValues):
         frame = self._frame
         if not isinstance(value, Location):
             return value.bits if isinstance(value, Constant) else value.slot
-        if value.register is None:
-            return frame.stack.bits(frame.sp + value.stack_offset)
-        if value.register in self._saved_registers:
-            return frame.stack.bits(self._saved_registers[value.register])
-        return frame.fp if value.register == self._sites.layout.fp_number else None
+        place = self._place(value.register, value.stack_offset)
+        if place == self._link:  # the newest frame has it from the thread's anchor
+            return frame.fp
+        return None if place is None else frame.stack.bits(place)
 
     @cached_property
     def _saved_registers(self) -> dict[int, int]:

@@ -1,6 +1,7 @@
 """From one frame to the next. Each is checked before it is believed, so none is made up."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from sa.errors import Damaged
@@ -74,6 +75,14 @@ class Walker:
             floor = extent
             yield frame
             position = self._caller(frame)
+
+    def can_start(self, stack: Stack, position: Position) -> bool:
+        """Whether the frame there and its caller are sound."""
+        try:
+            list(islice(self.frames(stack, position), 2))
+        except Damaged as error:
+            return isinstance(error, ReturnBarrier)
+        return True
 
     def frame_at(self, stack: Stack, position: Position) -> Frame:
         pc, sp, fp = position
