@@ -101,11 +101,13 @@ def test_a_program_that_allocates_flat_out(version, gc, flags, tmp_path):
 def test_dead_objects_of_an_unloaded_class(version, gc, flags, tmp_path):
     concurrent = ["-XX:+ExplicitGCInvokesConcurrent", "-XX:MaxTenuringThreshold=1", "-Xmn4m"]
     with planted(version, gc, tmp_path, concurrent) as java, sa.attach(java.pid) as vm:
-        tell(java, "unload", "gc", "gc")
-        assert len(vm.classes("Planted$Doomed")) == 1
-        ours, (theirs,) = by_name(vm.histogram()), vm_histograms(java, "-all")
-    assert instances(ours) == KEPT and only_planted(ours) == only_planted(theirs)
-    assert excess(ours, theirs) <= FEW
+        tell(java, "unload", "gc")
+        for _ in range(2):  # older VMs have two bitmaps, which change places with each marking
+            tell(java, "gc")
+            assert len(vm.classes("Planted$Doomed")) == 1
+            ours, (theirs,) = by_name(vm.histogram()), vm_histograms(java, "-all")
+            assert instances(ours) == KEPT and only_planted(ours) == only_planted(theirs)
+            assert excess(ours, theirs) <= FEW
 
 
 @pytest.mark.parametrize("version, gc, flags", cases((21, "G1"), (25, "GenerationalZGC")))

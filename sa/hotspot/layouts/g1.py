@@ -69,10 +69,15 @@ def _previous_marking(
 ) -> MarkBitmap:
     """With two bitmaps, and two limits in each region, the finished marking's come first."""
     pairs = [first for first, second in pairwise(bounds) if second == first + 8]
-    for member in members[max(bitmaps) // 8 :]:
-        for offset, address in bitmaps.items():
-            if pairs and member - marker in (offset, offset - 8):  # it may have a vtable
-                return MarkBitmap(address, pairs[-1])
+    # A bitmap may start with a vtable. It also points to itself, so only the last pair counts.
+    by_start = {marker + at - skip: bits for at, bits in bitmaps.items() for skip in (0, 8)}
+    pointers = [
+        by_start[first]
+        for first, second in pairwise(members[max(bitmaps) // 8 :])
+        if {by_start.get(first), by_start.get(second)} == set(bitmaps.values())
+    ]
+    if pairs and pointers:
+        return MarkBitmap(pointers[-1], pairs[-1])
     raise refuse("G1's record of dead objects", "its last mark bitmap was not found")
 
 
