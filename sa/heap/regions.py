@@ -5,7 +5,13 @@ from typing import NamedTuple
 
 from sa.errors import Damaged, Unsupported, bounded, incomplete, notice, salvage
 from sa.hotspot.launch import collector_name
-from sa.hotspot.layouts.g1 import CONTINUED, find_mark_bitmap, region_kind, region_type_offset
+from sa.hotspot.layouts.g1 import (
+    CONTINUED,
+    find_mark_bitmap,
+    keeps_everything,
+    region_kind,
+    region_type_offset,
+)
 from sa.hotspot.layouts.zgc import zgc
 from sa.hotspot.vm import HotSpot, VmRecord
 from sa.oops.moving import CollectedHeap
@@ -164,9 +170,9 @@ def _g1(vm: HotSpot, heap: int) -> Iterator[Region]:
         type_offset = region_type_offset(vm, extents[max(known)], max(known))
     bytes_per_mark_byte = 8 * vm.flags.number("ObjectAlignmentInBytes")
     for region in known.values():
-        kind = region_kind(vm.target.u32(region.address + type_offset))
+        kind = region_kind(tag := vm.target.u32(region.address + type_offset))
         found = Region(region.bottom, region.top, region.end, kind)
-        if bitmap and kind == "old":
+        if bitmap and kind == "old" and not keeps_everything(vm, tag):
             limit = min(vm.target.word(region.address + bitmap.limit_offset), region.top)
             marks = bitmap.address + (region.bottom - reserved.start) // bytes_per_mark_byte
             found = found._replace(marked_below=limit, marks=marks)

@@ -7,7 +7,7 @@ has a limit below which only the objects in the mark bitmap count.
 from itertools import pairwise
 from typing import NamedTuple
 
-from sa.hotspot.layouts import refuse
+from sa.hotspot.layouts import feature_release, refuse
 from sa.hotspot.layouts.probing import words_at
 from sa.hotspot.vm import HotSpot
 from sa.target.memory import Row
@@ -15,6 +15,7 @@ from sa.target.memory import Row
 _MARKER_WORDS = 80  # the bitmaps are among the first members of G1ConcurrentMark
 _SAMPLE = 64
 _YOUNG, _HUMONGOUS = 2, 4  # bits of a region's type; bit 0 tells two kinds of each apart
+_FIRST_ARCHIVE = 24
 CONTINUED = "continued"  # the kind of a humongous object's later regions
 
 
@@ -42,6 +43,12 @@ def region_kind(tag: int) -> str:
     if tag & _HUMONGOUS:
         return CONTINUED if tag & 1 else "humongous"
     return "old" if tag else "free"
+
+
+def keeps_everything(vm: HotSpot, tag: int) -> bool:
+    """Whether a region has archived objects, all of which count whatever the marking says."""
+    is_archive, is_closed = tag >= _FIRST_ARCHIVE, bool(tag & 1)
+    return is_archive and (is_closed or feature_release(vm) < 16)
 
 
 def region_type_offset(vm: HotSpot, region: range, index: int) -> int:
