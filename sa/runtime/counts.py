@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from sa.code.blob import NORMAL_ENTRY, NMethod
@@ -77,6 +77,8 @@ class CompiledCode:
     """What the code cache says about methods. Every set holds addresses of methods."""
 
     def __init__(self, vm: HotSpot) -> None:
+        self._vm = vm
+        self._roots: set[int] = set()  # compiled at a tier that counts nothing
         self.versions: dict[int, Version] = {}  # by the address of the nmethod
         self.best_osr: dict[int, Version] = {}
         self.unprofiled: set[int] = set()  # compiled or inlined at a tier that needs no profile
@@ -84,7 +86,6 @@ class CompiledCode:
         found = nmethods(vm)
         addresses = [each.address for each in found]
         rows = NMethod.rows(vm, addresses, NMethod.tier, NMethod.method, NMethod.entry_bci)
-        roots = set()
         for nmethod, row, size in zip(found, rows, NMethod.code_sizes(vm, addresses), strict=True):
             try:
                 if row is None or size is None:
@@ -98,13 +99,15 @@ class CompiledCode:
                     self.unprofiled.update(members)
                     if tier in UNCOUNTED_TIERS:
                         self.uncounted.update(members)
-                        roots.add(method)
+                        self._roots.add(method)
             except Damaged as error:
                 if not vm.target.is_live:  # in a live VM, the code was freed meanwhile
                     incomplete(f"the nmethod at {nmethod.address:#x} is missing: {error.cause}")
-        silent = SilentInlinees(vm, roots, self.uncounted)
-        self.uncounted |= silent.methods
-        self.uncounted_names = silent.names  # virtual calls there, which may be inlined too
+
+    @cached_property
+    def silent(self) -> SilentInlinees:
+        """It takes longer than all the rest, and a hot method is known to be uncounted without."""
+        return SilentInlinees(self._vm, self._roots, self.uncounted)
 
 
 @contextmanager
@@ -138,7 +141,6 @@ class CountReader:
         self._is_never_sure = not is_counting or vm.flags.get("TieredStopAtLevel") == 1
         self._has_throwouts = MethodCounters.has(vm, MethodCounters.throwout_count)
         self._never_run = (0, 0, 0 if self._has_throwouts else None, 0, 0, False, False)
-        self._unusual = self._code.uncounted | self._code.unprofiled
 
     def read(self, methods: list[MethodName]) -> list[MethodCounts | Damaged | None]:
         vm = self._vm
@@ -173,20 +175,21 @@ class CountReader:
         if row is None or (row[0] and profile is None) or (row[1] and counters is None):
             return Damaged("its counters cannot be read")
         _, _, access, intrinsic, code = row
-        address = method.address
+        address, compiled = method.address, self._code
         if not (
             counters
             or profile
             or code
             or intrinsic
             or self._is_never_sure
-            or address in self._unusual
+            or address in compiled.unprofiled
+            or address in compiled.silent.methods
         ):
             return tuple.__new__(MethodCounts, method + self._never_run)  # as most methods are
         shift, carry = self._bits
         calls = loops = throwouts = 0
         # The VM runs some intrinsics, and the wrappers of native methods, without counting.
-        uncounted = intrinsic or address in self._code.uncounted or (code and access & ACC_NATIVE)
+        uncounted = intrinsic or address in compiled.uncounted or (code and access & ACC_NATIVE)
         if counters:
             calls, loops, throwouts = counters[0] >> shift, counters[1] >> shift, counters[2]
             uncounted = uncounted or (counters[0] | counters[1]) & carry
@@ -200,9 +203,10 @@ class CountReader:
             calls += profile[2] >> shift
             loops += profile[3] >> shift
             uncounted = uncounted or profile[1] or (profile[2] | profile[3]) & carry
-        if calls and not uncounted:
-            uncounted = method[1:3] in self._code.uncounted_names
-        tier, size, _ = self._code.best_osr.get(address, _NO_CODE)
+        if not uncounted:
+            silent = compiled.silent
+            uncounted = address in silent.methods or (calls and method[1:3] in silent.names)
+        tier, size, _ = compiled.best_osr.get(address, _NO_CODE)
         if code and (entered := self._version_at(code, address))[0] >= tier:
             tier, size, _ = entered
         is_lower_bound = bool(
@@ -210,7 +214,7 @@ class CountReader:
             and not access & ACC_ABSTRACT
         )
         # Tier 3 code profiles whatever it inlines, so a profile is the trace that it leaves.
-        was_compiled = bool(profile) or address in self._code.unprofiled
+        was_compiled = bool(profile) or address in compiled.unprofiled
         return MethodCounts._make(
             (
                 *method,
