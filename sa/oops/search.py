@@ -1,6 +1,8 @@
 """Finding methods by name, in bulk, in a VM that may unload classes meanwhile."""
 
+import gc
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import compress
 from typing import Generic, NamedTuple, TypeVar
 
@@ -44,6 +46,19 @@ def map_methods(
     return read_methods(vm, pattern, lambda batch: [attempt(method) for method in batch])
 
 
+@contextmanager
+def _without_cycle_collector() -> Iterator[None]:
+    """A walk makes objects by the hundred thousand, which it would scan again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_cycle_collector()
 def read_methods(
     vm: HotSpot, pattern: str | None, read: BatchReader[T], sieve: Sieve | None = None
 ) -> list[T]:

@@ -55,6 +55,7 @@ class SilentInlinees:
                 callees.update(self._candidates.pop(name))
             found, limit = callees - self.methods - metadata, _MAX_SIZE
             self.methods |= found
+        del self._classes, self._candidates, self._seen_entries  # they are large
 
     def _met_classes(self, methods: set[int]) -> set[int]:
         """Those, not yet taken, that the profiles of these methods name."""
