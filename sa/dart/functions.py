@@ -169,7 +169,8 @@ def _look_up(table: Mapping[int, object], keys: Integers, absent: object = None)
     values = np.fromiter(chain(table.values(), [absent]), object)
     order = np.argsort(known)
     places = order[np.searchsorted(known[order], keys)]
-    return values[np.where(known[places] == keys, places, -1)]
+    found: _Objects = values[np.where(known[places] == keys, places, -1)]
+    return found
 
 
 def _names(heap: Heap, raw: _Columns, kind: _Objects) -> _Objects:
