@@ -80,8 +80,11 @@ def read_methods(
             walk.visit(again)
             walk.forget(suspect - still_loaded(vm, again))
     problems = [problem for each in walk.damage.values() for problem in each]
-    incomplete_each(problems, "classes or methods are missing")
+    incomplete_each([each.cause for each in problems], "classes or methods are missing")
     if wanted and not walk.matched:
+        if problems:
+            cause = f"no method that can be read matches '{wanted.text}', and {problems[0].cause}"
+            raise Damaged(cause, problems[0].remedy)
         raise wanted.no_match(method[:3] for method in find_methods(vm))
     return [result for each in walk.results.values() for result in each]
 
@@ -104,7 +107,7 @@ class _Walk(Generic[T]):
         self._read = read
         self._sieve = sieve
         self.results: dict[int, list[T]] = {}
-        self.damage: dict[int, list[str]] = {}
+        self.damage: dict[int, list[Damaged]] = {}
         self.matched = False
 
     def forget(self, classes: set[int]) -> None:
@@ -123,8 +126,16 @@ class _Walk(Generic[T]):
                 batch, size = [], 0
         self._read_batch(batch)
 
-    def _lose(self, klass: Klass, what: str, why: str) -> None:
-        self.damage.setdefault(klass.address, []).append(f"{what} is missing: {why}")
+    def _lose(self, klass: Klass, what: str, why: Damaged) -> None:
+        loss = Damaged(f"{what} is missing: {why.cause}", why.remedy)
+        self.damage.setdefault(klass.address, []).append(loss)
+
+    def _why_nameless(self, method: int) -> Damaged:
+        try:
+            _ = Method(self._vm, method).name, Method(self._vm, method).signature
+        except Damaged as error:
+            return error
+        return Damaged("its name cannot be read")
 
     def _holders(self, classes: list[InstanceKlass]) -> Iterator[_Holder]:
         names = internal_names(self._vm, classes)
@@ -135,7 +146,7 @@ class _Walk(Generic[T]):
                 if accepts or not self._pattern:
                     yield _Holder(klass, name, accepts, klass.method_addresses)
             except Damaged as error:
-                self._lose(klass, f"the class at {klass.address:#x}", error.cause)
+                self._lose(klass, f"the class at {klass.address:#x}", error)
 
     def _read_batch(self, holders: list[_Holder]) -> None:
         if self._sieve:
@@ -152,8 +163,10 @@ class _Walk(Generic[T]):
                 for address, (pool, name, signature) in zip(addresses, names, strict=False)
                 if pool == its_pool and name and signature and signature[0] == "("
             ]
-            for _ in range(len(addresses) - len(found)):
-                self._lose(klass, f"a method of {class_name}", "its name cannot be read")
+            if len(found) < len(addresses):
+                why = self._why_nameless(min({*addresses} - {m.address for m in found}, default=0))
+                for _ in range(len(addresses) - len(found)):
+                    self._lose(klass, f"a method of {class_name}", why)
             if accepts:
                 found = [method for method in found if accepts(method.name)]
             if self._pattern and found:
@@ -163,7 +176,7 @@ class _Walk(Generic[T]):
         self.matched |= bool(methods)
         for klass, method, result in zip(owners, methods, self._read(methods), strict=True):
             if isinstance(result, Damaged):
-                self._lose(klass, str(method), result.cause)
+                self._lose(klass, str(method), result)
             elif result is not None:
                 self.results[klass.address].append(result)
 
