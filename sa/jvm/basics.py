@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from sa.hotspot.flags import Flag
     from sa.runtime.counts import MethodCounts
 
+_PATIENCE = 2.0  # seconds
+
 
 class Basics(HotSpot):
     def __repr__(self) -> str:
@@ -21,8 +23,11 @@ class Basics(HotSpot):
         """Hold a live VM still inside the block, so that several queries see one state.
 
         It does nothing on a core. The VM runs on when the block ends, or if this process dies.
+        It waits up to two seconds for a collection to end, since objects are half moved in one.
         """
-        return self.target.paused()
+        from sa.oops.moving import paused_between_collections
+
+        return paused_between_collections(self, _PATIENCE)
 
     @property
     def gc(self) -> str:

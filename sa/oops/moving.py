@@ -1,7 +1,8 @@
 """Reading Java objects from a live VM, whose collector may move them at any moment."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
 from sa.errors import Damaged, SaError
@@ -11,6 +12,7 @@ from sa.types import integer
 T = TypeVar("T")
 _RUNNING_ATTEMPTS = 2
 _DEADLINE = 30.0  # seconds to wait for a collection to end
+_POLL = 0.001
 
 
 class CollectedHeap(VmRecord, ctype="CollectedHeap"):
@@ -38,16 +40,27 @@ def undisturbed(vm: HotSpot, read: Callable[[], T]) -> T:
             continue
         if collection_state(vm) == before and not before.is_collecting:
             return result
-    deadline = time.monotonic() + _DEADLINE
-    while time.monotonic() < deadline:
-        with vm.target.paused():
-            if not is_collecting(vm):
-                return read()
-        time.sleep(0.02)
+    with paused_between_collections(vm, _DEADLINE):
+        if not is_collecting(vm):
+            return read()
     raise SaError(
-        f"{vm.target.name} has been collecting garbage for {_DEADLINE:.0f} seconds",
+        f"{vm.target.name} is in a garbage collection that does not end",
         "Try again when it has finished. If it is stopped, let it continue first.",
     )
+
+
+@contextmanager
+def paused_between_collections(vm: HotSpot, patience: float) -> Iterator[None]:
+    """Or inside one, if that lasts for more than these seconds or the VM is held already."""
+    deadline = time.monotonic() + (patience if vm.target.is_running else 0)
+    while True:
+        is_late = time.monotonic() >= deadline
+        if is_late or not is_collecting(vm):
+            with vm.target.paused():
+                if is_late or not is_collecting(vm):
+                    yield
+                    return
+        time.sleep(_POLL)
 
 
 def watch_objects(vm: HotSpot) -> Callable[[], bool]:

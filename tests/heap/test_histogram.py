@@ -228,3 +228,14 @@ def test_a_vm_that_is_held_inside_a_collection_gives_a_partial_answer(tmp_path):
         for target in (java.pid, java.gcore()):
             warnings = sa_json("histo", target, status=3)["warnings"]
             assert any("middle of a garbage collection" in each for each in warnings)
+
+
+def test_a_pause_waits_for_a_collection_to_end(tmp_path):
+    with planted(21, "Serial", tmp_path) as java, sa.attach(java.pid) as vm:
+        for _ in range(5):
+            java.send("\n".join(["gc"] * 10))
+            java.wait_for("DONE")
+            with vm.paused():
+                assert not is_collecting(vm)
+            for _ in range(9):
+                java.wait_for("DONE")
