@@ -1,6 +1,5 @@
 """A method's control-flow graph, weighted by its profile."""
 
-import re
 from itertools import chain, pairwise
 from typing import NamedTuple
 
@@ -9,15 +8,12 @@ from sa.analysis.profiles import MethodProfile
 from sa.analysis.sites import Site
 from sa.errors import Damaged
 from sa.hotspot.vm import HotSpot
-from sa.oops.bytecodes import NAMES, OPCODES, Instruction, instructions
+from sa.oops.bytecodes import NAMES, Instruction, instructions
 from sa.oops.method import Handler, Method
 from sa.oops.symbol import SymbolTexts
 
 _SWITCHES = ("tableswitch", "lookupswitch")
 _SIGNED = ("bipush", "sipush")
-_WIDE = OPCODES["wide"]
-_ENDING = re.compile("if.*|goto.*|jsr.*|ret|athrow|.*return|.*switch")
-_ENDS = {opcode for name, opcode in OPCODES.items() if _ENDING.fullmatch(name)}
 
 
 class Operation(NamedTuple):
@@ -67,7 +63,7 @@ def counted_blocks(method: Method, profile: MethodProfile) -> list[CountedBlock]
     for body, edges in zip(bodies, exits, strict=True):
         start, last = body[0].bci, body[-1]
         hits = _block_hits(body, sites, inflow.get(start, [None]))
-        if not _ends_block(last):
+        if not last.ends_block:
             edges.append(Edge(start, last.next_bci, "fallthrough", "", hits, None))
             inflow.setdefault(last.next_bci, []).append(hits)
         blocks.append(CountedBlock(body, hits, edges))
@@ -100,17 +96,11 @@ def flow_graph(vm: HotSpot, profile: MethodProfile) -> FlowGraph:
 
 def _split(code: list[Instruction], handlers: list[Handler]) -> list[list[Instruction]]:
     leaders = {0, *(bci for each in handlers for bci in (each.start, each.end, each.bci))}
-    for instruction in filter(_ends_block, code):
+    for instruction in (each for each in code if each.ends_block):
         leaders.add(instruction.next_bci)
         leaders.update(instruction.jump_targets)
     starts = [index for index, each in enumerate(code) if each.bci in leaders]
     return [code[start:end] for start, end in pairwise([*starts, len(code)])]
-
-
-def _ends_block(instruction: Instruction) -> bool:
-    if instruction.opcode == _WIDE:
-        return len(instruction.operands) == 3 and instruction.operands[0] == OPCODES["ret"]
-    return instruction.opcode in _ENDS
 
 
 def _counted_exits(body: list[Instruction], site: Site | None) -> list[Edge]:

@@ -138,8 +138,10 @@ class SiteDecoder:
         else:
             # While a row is free, the counter holds calls that needed no dispatch.
             other = count if receivers and len(receivers) == len(record.receivers) else 0
-            head = record.bci, line, "virtual_call", name, member, hits
-            site = Site(*head, None, None, None, (), receivers, other)
+            site = Site(
+                record.bci, line, "virtual_call", name, member, hits,
+                receivers=receivers, other=other,
+            )  # fmt: skip
         if record.kind == Kind.VIRTUAL_CALL:
             return site
         result = self._seen(None, cells[record.result]) if record.result else None

@@ -64,6 +64,7 @@ _POOL_USERS = {"ldc", "ldc_w", "ldc2_w", "new", "anewarray", "checkcast", "insta
 }
 _BRANCHES = {opcode for name, opcode in OPCODES.items() if name.startswith(("if", "goto", "jsr"))}
 _ENDINGS = ("return", "athrow", "goto", "goto_w", "switch", "ret")
+_BLOCK_ENDS = _BRANCHES | {opcode for name, opcode in OPCODES.items() if name.endswith(_ENDINGS)}
 
 
 class Instruction(NamedTuple):
@@ -95,6 +96,13 @@ class Instruction(NamedTuple):
             return [default, *(target for _, target in cases)]
         target = self.branch_target
         return [] if target is None else [target]
+
+    @property
+    def ends_block(self) -> bool:
+        """Whether anything but the next bytecode may run after it, apart from a handler."""
+        if self.name == "wide":
+            return len(self.operands) == 3 and self.operands[0] == OPCODES["ret"]
+        return self.opcode in _BLOCK_ENDS
 
     @property
     def successors(self) -> list[int]:

@@ -130,9 +130,10 @@ class _Walk(Generic[T]):
         loss = Damaged(f"{what} is missing: {why.cause}", why.remedy)
         self.damage.setdefault(klass.address, []).append(loss)
 
-    def _why_nameless(self, method: int) -> Damaged:
+    def _why_nameless(self, address: int) -> Damaged:
+        method = Method(self._vm, address)
         try:
-            _ = Method(self._vm, method).name, Method(self._vm, method).signature
+            _ = method.name, method.signature
         except Damaged as error:
             return error
         return Damaged("its name cannot be read")

@@ -7,6 +7,7 @@ from sa.analysis.operands import member_label
 from sa.analysis.profiles import MethodProfile
 from sa.analysis.sites import SeenType, Site
 from sa.analysis.traps import Trap
+from sa.hotspot.tiers import UNCOUNTED_TIERS
 from sa.render.text import Line, Styled, method_keys, method_label, number
 from sa.runtime.counts import MethodCounts
 
@@ -51,7 +52,7 @@ def as_text(profiles: list[MethodProfile], limit: int) -> Iterator[Line]:
     for profile in shown:
         yield from profile_lines(profile)
         yield ""
-    if any(profile.counts.tier in (1, 4) for profile in shown):
+    if any(profile.counts.tier in UNCOUNTED_TIERS for profile in shown):
         yield Styled("Tiers 1 and 4 count nothing: a profile stops growing there.", "dim")
     if len(shown) < len(profiled or profiles):
         yield Styled(f"These are the {len(shown):,} hottest methods; --limit 0 shows all.", "dim")

@@ -23,9 +23,10 @@ _COLLECTION_WAIT = 0.3  # seconds for each attempt; a hung VM may never finish i
 def thread_dump(vm: HotSpot, options: Options) -> list[ThreadStack]:
     threads = _live_dump(vm, options) if vm.target.is_live else _dump(vm, options)
     for _ in range(_OTHER_MOMENTS):
-        if _was_bad_moment(threads) and vm.target.is_running:
-            time.sleep(_BETWEEN_MOMENTS)
-            threads = _live_dump(vm, options)
+        if not (_was_bad_moment(threads) and vm.target.is_running):
+            break
+        time.sleep(_BETWEEN_MOMENTS)
+        threads = _live_dump(vm, options)
     _warn_of_gaps(threads)
     return threads
 
