@@ -2,11 +2,11 @@ from typing import Annotated
 
 from typer import Option
 
-from sa.analysis.info import vm_title
 from sa.cli.verb import verb
 from sa.jvm import Jvm
 from sa.render import threads as render
 from sa.render.text import Answer
+from sa.triage.info import vm_title
 
 
 @verb

@@ -19,8 +19,8 @@ from sa.render.json import json_line
 from sa.render.text import to_text
 
 if TYPE_CHECKING:
-    from sa.monitor.sampler import Sampler
-    from sa.monitor.samples import Sample
+    from sa.top.sampler import Sampler
+    from sa.top.samples import Sample
 
 _BATCH_SIZE = (120, 40)
 

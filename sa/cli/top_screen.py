@@ -7,13 +7,13 @@ from contextlib import suppress
 
 from sa.errors import SaError, collect_notices
 from sa.jvm import Jvm
-from sa.monitor.sampler import Sampler
-from sa.monitor.samples import Sample
 from sa.oops.search import MethodName
 from sa.render.cells import Row, clip
 from sa.render.profiles import profile_lines
 from sa.render.text import Styled
 from sa.render.top import ORDERS, Dashboard
+from sa.top.sampler import Sampler
+from sa.top.samples import Sample
 
 _ENTER = ("\n", "\r", curses.KEY_ENTER)
 _ESCAPE = "\x1b"

@@ -13,9 +13,9 @@ from sa.heap.memory import Image
 from sa.heap.pointers import Pointers
 from sa.heap.shapes import Ints, Shapes, ints_at
 from sa.oops.klass import instance_klass_at
-from sa.runtime.stacks.chunk_maps import ChunkMap, chunk_map
-from sa.runtime.stacks.continuations import CHUNK_BOUNDS
-from sa.runtime.stacks.sites import shared_sites
+from sa.stacks.chunk_maps import ChunkMap, chunk_map
+from sa.stacks.continuations import CHUNK_BOUNDS
+from sa.stacks.sites import shared_sites
 
 _BATCH = 1 << 18  # references
 

@@ -24,9 +24,9 @@ from sa.hotspot.vm import HotSpot
 from sa.oops.klass import ClassLoaderData, InstanceKlass, Klass
 from sa.oops.objects import JavaObject
 from sa.runtime.java_thread import JavaThread, java_threads
-from sa.runtime.stacks.describe import Options
-from sa.runtime.stacks.dump import thread_dump
-from sa.runtime.stacks.results import ThreadStack
+from sa.stacks.describe import Options
+from sa.stacks.dump import thread_dump
+from sa.stacks.results import ThreadStack
 from sa.types import integer
 
 _LOADERS_FOR_LIFE = ("jdk/internal/loader/ClassLoaders$", "sun/misc/Launcher$")

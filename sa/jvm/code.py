@@ -9,10 +9,10 @@ from sa.jvm.basics import Basics
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from sa.analysis.disassembly import Disassembly
     from sa.code.compiled import CompiledMethod
     from sa.code.names import CodePlace
     from sa.code.occupancy import HeapOccupancy
+    from sa.disassembly.listing import Disassembly
     from sa.runtime.jvmci_counters import BenchmarkCounters
 
 
@@ -59,7 +59,7 @@ class CodeQueries(Basics):
             for line in listing.lines:
                 print(hex(line.address), line.text, line.site.counters if line.site else "")
         """
-        from sa.analysis.disassembly import disassemble
+        from sa.disassembly.listing import disassemble
 
         return disassemble(self, pattern, compile_id, replaced)
 

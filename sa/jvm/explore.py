@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from sa.explore.bytecodes import BytecodeListing
     from sa.explore.memory import Area, Blob, Word
     from sa.explore.places import Place
-    from sa.monitor.sampler import Sampler
     from sa.oops.objects import JavaObject
     from sa.target.disassembler import MachineInstruction
+    from sa.top.sampler import Sampler
     from sa.types.browse import TypeListing
 
 
@@ -27,7 +27,7 @@ class ExploreQueries(Basics):
         for each in sampler.sample().methods[:10]:
             print(each.method, each.calls, each.loops)
         """
-        from sa.monitor.sampler import Sampler
+        from sa.top.sampler import Sampler
 
         return Sampler(self)
 

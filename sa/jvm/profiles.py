@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 from sa.jvm.basics import Basics
 
 if TYPE_CHECKING:
-    from sa.analysis.deopts import DeoptHistory
-    from sa.analysis.flow import FlowGraph
-    from sa.analysis.profiles import MethodProfile
-    from sa.analysis.why.finding import Finding
+    from sa.profiles.decode import MethodProfile
+    from sa.profiles.deopts import DeoptHistory
+    from sa.profiles.flow import FlowGraph
     from sa.runtime.events import Event
+    from sa.why.finding import Finding
 
 
 class ProfileQueries(Basics):
@@ -23,7 +23,7 @@ class ProfileQueries(Basics):
         for site in vm.profiles("HashMap.putVal")[0].sites:
             print(site.line, site.bytecode, site.hits, site.probability, site.receivers)
         """
-        from sa.analysis.profiles import method_profiles
+        from sa.profiles.decode import method_profiles
 
         return method_profiles(self, pattern, limit)
 
@@ -33,7 +33,7 @@ class ProfileQueries(Basics):
         graph = vm.flow_graph(vm.profiles("HashMap.putVal")[0])
         never_taken = [edge for edge in graph.edges if edge.hits == 0]
         """
-        from sa.analysis.flow import flow_graph
+        from sa.profiles.flow import flow_graph
 
         return flow_graph(self, profile)
 
@@ -43,7 +43,7 @@ class ProfileQueries(Basics):
         for method in vm.deopts().methods[:10]:
             print(method, method.decompiles, [(trap.line, trap.reason) for trap in method.traps])
         """
-        from sa.analysis.deopts import deopt_history
+        from sa.profiles.deopts import deopt_history
 
         return deopt_history(self, pattern)
 
@@ -53,7 +53,7 @@ class ProfileQueries(Basics):
         for finding in vm.findings():
             print(finding.kind, finding.method, finding.line, finding.message)
         """
-        from sa.analysis.why.survey import findings
+        from sa.why.survey import findings
 
         return findings(self, pattern)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from sa.jvm.basics import Basics
 
 if TYPE_CHECKING:
-    from sa.analysis.report import Report
+    from sa.report.gather import Report
 
 
 class ReportQueries(Basics):
@@ -24,6 +24,6 @@ class ReportQueries(Basics):
 
         write_html(vm.report(), "report.html")
         """
-        from sa.analysis.report import gather_report
+        from sa.report.gather import gather_report
 
         return gather_report(self, pattern, secrets, histogram)

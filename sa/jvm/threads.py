@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 from sa.jvm.basics import Basics
 
 if TYPE_CHECKING:
-    from sa.analysis.info import VmInfo
     from sa.hotspot.vm import HotSpot
     from sa.oops.objects import JavaObject
     from sa.runtime.perf import PerfCounter
-    from sa.runtime.stacks.results import ThreadStack
+    from sa.stacks.results import ThreadStack
+    from sa.triage.info import VmInfo
 
 
 class ThreadQueries(Basics):
@@ -31,8 +31,8 @@ class ThreadQueries(Basics):
         for thread in vm.threads():
             print(thread.name, thread.state, *thread.frames[:1])
         """
-        from sa.runtime.stacks.describe import Options
-        from sa.runtime.stacks.dump import thread_dump
+        from sa.stacks.describe import Options
+        from sa.stacks.dump import thread_dump
 
         return thread_dump(self, Options(native, locals, references, parked_virtual, _instances))
 
@@ -42,7 +42,7 @@ class ThreadQueries(Basics):
         for cycle in vm.deadlocks():
             print(" -> ".join(thread.label for thread in cycle))
         """
-        from sa.runtime.stacks.results import find_deadlocks
+        from sa.stacks.results import find_deadlocks
 
         return find_deadlocks(self.threads() if threads is None else threads)
 
@@ -52,7 +52,7 @@ class ThreadQueries(Basics):
         if crash := vm.info().crash:
             print(crash.signal, crash.compiling, *crash.frames[:5], sep="\\n")
         """
-        from sa.analysis.info import vm_info
+        from sa.triage.info import vm_info
 
         return vm_info(self)
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sa.analysis.deopts import DeoptEvent, DeoptHistory
-from sa.analysis.profiles import MethodProfile
-from sa.analysis.traps import COUNT_LIMIT, MEANINGS
+from sa.profiles.decode import MethodProfile
+from sa.profiles.deopts import DeoptEvent, DeoptHistory
+from sa.profiles.traps import COUNT_LIMIT, MEANINGS
 from sa.render.profiles import bytecode_text, trap_json, trap_name
 from sa.render.text import Line, Styled, method_keys, method_label, number, shown_of, table
 

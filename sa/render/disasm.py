@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from sa.analysis.disassembly import CodeLine, Disassembly, SourcePlace
 from sa.code.sites import Counter, CounterSite
+from sa.disassembly.listing import CodeLine, Disassembly, SourcePlace
 from sa.render.code import heading, nmethod_keys
 from sa.render.text import NO_METHOD, Line, Styled, method_keys, method_label, number
 

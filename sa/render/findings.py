@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from textwrap import wrap
 from typing import Any
 
-from sa.analysis.why.finding import Finding
 from sa.render.profiles import counts_text
 from sa.render.text import NO_METHOD, Line, Styled, method_keys, method_label, shown_of, table
 from sa.runtime.counts import MethodCounts
+from sa.why.finding import Finding
 
 _FINDINGS_SHOWN = 20
 _BRIEF_ROWS = 5

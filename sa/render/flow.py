@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sa.analysis.flow import Block, Edge, FlowGraph
-from sa.analysis.profiles import MethodProfile
+from sa.profiles.decode import MethodProfile
+from sa.profiles.flow import Block, Edge, FlowGraph
 from sa.render.profiles import counts_text, profile_json, share
 from sa.render.text import method_label, safe
 

@@ -6,7 +6,6 @@ import shlex
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from sa.analysis.info import VmInfo
 from sa.render.text import (
     Line,
     Styled,
@@ -19,10 +18,11 @@ from sa.render.text import (
     size,
 )
 from sa.render.threads import FrameLines, frame_json
+from sa.triage.info import VmInfo
 
 if TYPE_CHECKING:
-    from sa.analysis.crash import Crash
     from sa.ci.compilation import Compilation
+    from sa.triage.crash import Crash
 
 _SHOWN_FRAMES = 60
 _SHOWN_EVENTS = 10

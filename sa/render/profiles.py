@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sa.analysis.operands import member_label
-from sa.analysis.profiles import MethodProfile
-from sa.analysis.sites import SeenType, Site
-from sa.analysis.traps import Trap
 from sa.hotspot.tiers import UNCOUNTED_TIERS
+from sa.profiles.decode import MethodProfile
+from sa.profiles.operands import member_label
+from sa.profiles.sites import SeenType, Site
+from sa.profiles.traps import Trap
 from sa.render.text import Line, Styled, method_keys, method_label, number
 from sa.runtime.counts import MethodCounts
 

@@ -5,7 +5,7 @@ from math import isfinite
 from typing import Any
 
 from sa.render.text import Line, Styled, method_keys
-from sa.runtime.stacks.results import (
+from sa.stacks.results import (
     PARKING,
     JavaFrame,
     Local,

@@ -13,7 +13,7 @@ from sa.render.cells import Row, fit, fit_name, rate
 from sa.render.text import Styled, method_keys, size
 
 if TYPE_CHECKING:
-    from sa.monitor.samples import CodeUse, Deoptimization, MethodRate, NewCode, Sample
+    from sa.top.samples import CodeUse, Deoptimization, MethodRate, NewCode, Sample
 
 UNCOUNTED = "Tier 4 code is not counted, nor is tier 1: a quiet method may be the hottest."
 ORDERS: dict[str, Callable[[MethodRate], Any]] = {

@@ -5,8 +5,8 @@ import stat
 import pytest
 
 import sa
-from sa.analysis.redaction import redacted_option
 from sa.render.report import as_html
+from sa.secrets.description import redacted_option
 from tests.harness import vms
 from tests.harness.cli import refusal, run_sa, sa_json
 from tests.harness.java import running

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 import pytest
 from playwright.sync_api import expect
 
-from sa.analysis.report import Report
 from sa.render.report import write_html
+from sa.report.gather import Report
 from tests.harness import vms
 from tests.harness.browser import chromium, opened
 from tests.harness.cli import run_sa, sa_json

@@ -10,10 +10,10 @@ from pathlib import Path
 from string import Template
 from typing import Any, NamedTuple
 
-from sa.analysis.report import Report
 from sa.output import whole_file
 from sa.render.report.data import page_data
 from sa.render.text import Line, Styled, size
+from sa.report.gather import Report
 
 _STYLES = ("page", "lists", "drawings", "narrow")
 _SCRIPTS = ("dom", "table", "layout", "graph", "method", "treemap", "threads", "sections", "main")

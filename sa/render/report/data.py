@@ -8,28 +8,28 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
-from sa.analysis.crash import Crash
-from sa.analysis.deopts import DeoptEvent, DeoptHistory
-from sa.analysis.info import VmInfo
-from sa.analysis.notable import NotableMethod
-from sa.analysis.report import Report
-from sa.analysis.traps import COUNT_LIMIT, MEANINGS
-from sa.analysis.why.finding import Finding
 from sa.code.compiled import CompiledMethod
 from sa.heap.histogram import Histogram
 from sa.oops.search import MethodName
+from sa.profiles.deopts import DeoptEvent, DeoptHistory
+from sa.profiles.traps import COUNT_LIMIT, MEANINGS
 from sa.render.info import crash_cause, next_command
 from sa.render.profiles import bytecode_text, trap_name
 from sa.render.text import method_label, number, to_text
 from sa.render.threads import FrameLines
+from sa.report.gather import Report
+from sa.report.notable import NotableMethod
 from sa.runtime.counts import MethodCounts
-from sa.runtime.stacks.results import (
+from sa.stacks.results import (
     JavaFrame,
     NativeFrame,
     ThreadStack,
     find_deadlocks,
     group_threads,
 )
+from sa.triage.crash import Crash
+from sa.triage.info import VmInfo
+from sa.why.finding import Finding
 
 Json = dict[str, Any]
 Key = tuple[str, str, str, int]  # a method's class, name, signature and address

@@ -1,1 +1,0 @@
-"""What profiles, traps and compiled code say about a method."""

@@ -1,0 +1,1 @@
+"""Machine code, annotated with what the VM knows about it."""

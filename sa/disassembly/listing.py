@@ -1,0 +1,279 @@
+"""Compiled code as a listing, with what the VM knows about each instruction."""
+
+import struct
+from bisect import bisect_left
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, cached_property
+from typing import NamedTuple
+
+from sa.code.blob import NMethod
+from sa.code.cache import nmethods
+from sa.code.compiled import CompiledMethod, compiled_methods, describe, no_code
+from sa.code.constants import ConstantNames
+from sa.code.coverage import UncountedBranch, uncounted_branches
+from sa.code.instructions import MachineCode
+from sa.code.machine import THREAD, Effect, Value
+from sa.code.scopes import DebugInfo
+from sa.code.sites import Counter, CounterSite, ProfileSites
+from sa.errors import Damaged, NoMatch, incomplete, notice
+from sa.hotspot.layouts.jvmci import thread_counters_offset
+from sa.hotspot.vm import HotSpot
+from sa.oops.bytecodes import instruction_at
+from sa.oops.method import Method
+from sa.oops.search import MethodName
+from sa.profiles.operands import member_label
+from sa.profiles.traps import reasons
+from sa.progress import report_progress
+from sa.runtime.counts import counter_bits
+from sa.runtime.jvmci_counters import BenchmarkCounters, benchmark_counters
+
+_TRAP_BLOB = "UncommonTrapBlob"
+_TRAP_REQUESTS, _ACTION_BITS = 256, 3  # a request is the complement of a reason and an action
+_STUB_LENGTH = 16  # instructions
+_MAX_WARNINGS = 10  # for one nmethod
+_QUICK = 50  # nmethods that take too little time for a progress bar
+
+
+class SourcePlace(NamedTuple):
+    method: MethodName
+    bci: int  # -1 at the method's entry
+    line: int | None
+    invokes: str | None  # what the bytecode there calls, such as "List.size"
+
+
+class CodeLine(NamedTuple):
+    address: int
+    code: bytes
+    text: str
+    label: str | None  # "verified entry", "stubs" and so on
+    comment: str | None  # the name of a call target, constant or variable
+    scopes: list[SourcePlace]  # innermost first; the VM records them only at calls, polls and traps
+    site: CounterSite | None  # what it counts
+
+
+class Disassembly(NamedTuple):
+    nmethod: CompiledMethod
+    lines: list[CodeLine]
+    uncounted: list[UncountedBranch]  # of its own profile, if it is tier 3 code
+
+    @property
+    def sites(self) -> list[CounterSite]:
+        return [line.site for line in self.lines if line.site]
+
+
+def disassemble(
+    vm: HotSpot, pattern: str | None, compile_id: int | None, replaced: bool
+) -> Iterator[Disassembly]:
+    """The choice of code is made at once, and each listing when it is asked for."""
+    if compile_id is not None:
+        found = compiled_methods(vm, pattern) if pattern else _with_id(vm, compile_id)
+        if not (chosen := [each for each in found if each.id == compile_id]):
+            what = f"no code{f' of {pattern.strip()}' if pattern else ''}"
+            raise NoMatch(f"{what} has the compile id {compile_id}", "`sa code` lists the ids.")
+    elif not (chosen := compiled_methods(vm, pattern)):
+        raise no_code(vm, pattern)
+    elif not replaced:
+        in_use = {each.method_address for each in chosen if each.state == "in_use"}
+        chosen = [c for c in chosen if c.state == "in_use" or c.method_address not in in_use]
+    return _listings(vm, chosen)
+
+
+def _with_id(vm: HotSpot, compile_id: int) -> list[CompiledMethod]:
+    found = nmethods(vm)
+    rows = NMethod.rows(vm, [each.address for each in found], NMethod.compile_id)
+    return describe(
+        vm, [each for each, row in zip(found, rows, strict=True) if row == (compile_id,)]
+    )
+
+
+def _listings(vm: HotSpot, chosen: list[CompiledMethod]) -> Iterator[Disassembly]:
+    shared = _Shared(vm)
+    freed = 0
+    for done, compiled in enumerate(chosen, 1):
+        listing, losses = None, _Losses()
+        with losses.of("the code"):
+            listing = _Annotator(shared, NMethod(vm, compiled.address), losses).listing(compiled)
+        if len(chosen) > _QUICK:
+            report_progress("Disassembling", done, len(chosen))
+        if vm.target.is_live and not compiled.is_present(vm):
+            freed += 1
+            continue
+        for what, why in losses[:_MAX_WARNINGS]:
+            incomplete(f"{what} of compilation {compiled.id}, {compiled}, is missing: {why}")
+        if listing:
+            yield listing
+    if freed:
+        notice(f"the VM freed {freed} of the {len(chosen)} nmethods before they could be read")
+
+
+class _Losses(list[tuple[str, str]]):
+    """Damage is held back, since it means nothing if a live VM has freed the code meanwhile."""
+
+    @contextmanager
+    def of(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except Damaged as error:
+            self.append((what, error.cause))
+
+
+class _Shared:
+    """What all the listings of one run may need, read once."""
+
+    def __init__(self, vm: HotSpot) -> None:
+        self.vm = vm
+        # Then the compilers also describe the stretch of code before each recorded pc.
+        self.describes_stretches = bool(vm.flags.get("DebugNonSafepoints"))
+        self.thread_fields = {
+            field.offset: field.name
+            for field in vm.types["JavaThread"].all_fields()
+            if field.address is None
+        }
+
+    @cached_property
+    def counters_field(self) -> Value | None:
+        """The place in a thread that points to its benchmark counters, if it has any."""
+        if not self.vm.flags.get("JVMCICounterSize"):
+            return None
+        return Value(THREAD, frozenset([thread_counters_offset(self.vm)]))
+
+    @cached_property
+    def _counters(self) -> BenchmarkCounters:
+        return benchmark_counters(self.vm)
+
+    def counter(self, index: int) -> Counter:
+        name, value = f"counter {index}", 0 if self._counters.has_totals else None
+        if known := next((each for each in self._counters.counters if each.index == index), None):
+            name, value = f"{known.group}: {known.name}" if known.name else name, known.value
+        return Counter(name, value, benchmark_index=index)
+
+
+class _Annotator:
+    def __init__(self, shared: _Shared, nmethod: NMethod, losses: _Losses) -> None:
+        self._shared = shared
+        self._losses = losses
+        self._nmethod = nmethod
+        self._code = MachineCode(nmethod)
+        self._stub_begin = nmethod.code_begin + nmethod.instructions_size
+        self._stubs: list[Effect] = []
+        self._debug = DebugInfo(nmethod)
+        self._names = ConstantNames(nmethod)
+        self._profiles = ProfileSites(shared.vm, counter_bits(shared.vm).shift)
+        self._methods: dict[int, Method] = {}
+        self._place = cache(self._read_place)
+        self._trap_request: int | None = None
+        self._scope_offsets: dict[int, int] = {}  # by pc
+        with self._losses.of("the debug information"):
+            begin = nmethod.code_begin
+            self._scope_offsets = {
+                begin + d.pc_offset: d.scope_offset for d in self._debug.pc_descs
+            }
+
+    def listing(self, compiled: CompiledMethod) -> Disassembly:
+        effects = list(self._code.effects(list(self._scope_offsets)))
+        self._stubs = [each for each in effects if each.instruction.address >= self._stub_begin]
+        lines = list(map(self._line, effects))
+        listing = Disassembly(compiled, lines, [])
+        with self._losses.of("the list of uncounted branches"):
+            listing.uncounted.extend(uncounted_branches(self._nmethod, listing.sites))
+        return listing
+
+    def _line(self, effect: Effect) -> CodeLine:
+        instruction = effect.instruction
+        address = instruction.address
+        site, scopes = None, []
+        if effect.number:
+            self._profiles.saw(effect.number)
+            if (request := ~effect.number & 0xFFFFFFFF) < _TRAP_REQUESTS:
+                self._trap_request = request
+        if effect.is_bump and effect.memory:
+            with self._losses.of(f"the counter at {address:#x}"):
+                site = self._site(effect.memory)
+        # A call is described at its return address, and what may fault at its own.
+        pc = instruction.end if effect.is_call or self._shared.describes_stretches else address
+        if offset := self._scope_offsets.pop(pc, None):
+            with self._losses.of(f"the scope at {address:#x}"):
+                chain = self._debug.scope(offset).chain()
+                scopes = [self._place(scope.method_address, scope.bci) for scope in chain]
+        return CodeLine(
+            address,
+            self._code.bytes_at(address, instruction.size),
+            str(instruction),
+            self._code.labels.get(address),
+            None if site else self._comment(effect),
+            scopes,
+            site,
+        )
+
+    def _site(self, place: Value) -> CounterSite | None:
+        if place.base is None:
+            return self._profiles.site(sorted(place.offsets))
+        if not isinstance(place.base, Value) or place.base != self._shared.counters_field:
+            return None
+        counter = self._shared.counter(min(place.offsets) // 8)
+        return CounterSite("benchmark", None, None, None, None, [counter])
+
+    def _comment(self, effect: Effect) -> str | None:
+        if effect.is_call:
+            is_real = effect.target != effect.instruction.end  # and not a way to learn the pc
+            name = self._callee(effect.target) if effect.target and is_real else None
+            request, self._trap_request = self._trap_request, None
+            if name != _TRAP_BLOB or request is None:
+                return name
+            known, code = reasons(self._shared.vm).names, request >> _ACTION_BITS
+            return f"uncommon trap: {known[code]}" if code < len(known) else name
+        if target := effect.target:
+            return None if target in self._code.code else self._names.of_target(target)
+        if number := effect.number:
+            if method := self._profiles.profile_at(number):
+                return f"profile of {method}"
+            if name := self._names.of_number(number):
+                return name
+        if not (place := effect.memory) or len(place.offsets) > 1:
+            return None
+        (offset,) = place.offsets
+        if place.base == THREAD:
+            field = self._shared.thread_fields.get(offset)
+            return field and f"thread.{field}"
+        if place.base is None and offset in self._code.constants:
+            return _literal(effect, self._code.bytes_at(offset, 8))
+        return self._names.of_memory(offset) if place.base is None else None
+
+    def _callee(self, target: int) -> str | None:
+        """A far call goes through a trampoline, and one to an interpreted method through a stub
+        that loads the method. Both lie at the end of the caller."""
+        for _ in range(2):
+            if not self._stub_begin <= target < self._code.code.stop:
+                break
+            start = bisect_left(self._stubs, target, key=lambda each: each.instruction.address)
+            for effect in self._stubs[start : start + _STUB_LENGTH]:
+                if effect.number and (method := self._names.of_method(effect.number)):
+                    return f"{method}, through its stub"
+                if effect.target:
+                    target = effect.target
+                    break
+        is_local = target in self._code.code and target != self._nmethod.verified_entry
+        return None if is_local else self._names.of_target(target)
+
+    def _read_place(self, address: int, bci: int) -> SourcePlace:
+        method = self._methods.setdefault(address, Method(self._shared.vm, address))
+        invokes = None
+        if bci >= 0 and not method.is_native:
+            bytecode = instruction_at(method.bytecodes, bci)
+            if bytecode.name.startswith("invoke") and (
+                index := bytecode.pool_index(method.constants)
+            ):
+                invokes = member_label(method.constants.member(index))
+        return SourcePlace(MethodName.of(method), bci, method.line_at(bci), invokes)
+
+
+def _literal(effect: Effect, data: bytes) -> str:
+    """A floating-point constant by its value, as the instruction's name or register tells."""
+    instruction, data = effect.instruction, data.ljust(8, b"\0")
+    kind = instruction.operands[0] if instruction.mnemonic == "ldr" else ""
+    if instruction.mnemonic.endswith(("sd", "lpd", "lfd")) or kind == "d":
+        return f"constant {struct.unpack('<d', data)[0]!r}"
+    if instruction.mnemonic.endswith(("ss", "lfs")) or kind == "s":
+        return f"constant {struct.unpack_from('<f', data)[0]:.9g}"
+    return f"constant {int.from_bytes(data, 'little'):#x}"

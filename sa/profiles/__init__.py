@@ -1,0 +1,1 @@
+"""What profiles and traps say about a method."""

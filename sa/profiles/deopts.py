@@ -1,0 +1,138 @@
+"""Deoptimization history: the traps in profiles, joined with the VM's last events."""
+
+import re
+import struct
+from contextlib import suppress
+from typing import NamedTuple
+
+from sa.errors import Damaged, Unsupported, incomplete, notice
+from sa.hotspot.vm import HotSpot
+from sa.oops.method import Method
+from sa.oops.method_data import MethodData
+from sa.patterns import MethodPattern
+from sa.profiles.decode import MethodProfile, read_profiles
+from sa.profiles.traps import MANY, Trap, plain_reason, reasons
+from sa.runtime.events import Event, recent_events
+
+# The VM cuts a long entry off, so the end of the signature and the bci may be missing.
+_TRAP = re.compile(
+    r"Uncommon trap: reason=(?P<reason>\w+) action=(?P<action>\w+) pc=\w+ "
+    r"method=(?P<holder>[^(]+)\.(?P<name>[^.(]*)(?:(?P<signature>\(\S*) @ (?P<bci>-?\d+)\b)?"
+)
+_COMPILE = re.compile(
+    r"(?P<id>\d+)\s+[%s!bn ]*(?P<tier>\d)?\s+(?P<holder>\S+)::(?P<name>\S+)(?: @ (?P<bci>\d+))?"
+)
+
+
+class DeoptEvent(NamedTuple):
+    time: float  # seconds since the VM started
+    kind: str  # "trap", or "compile" for the start of a compilation
+    class_name: str
+    name: str
+    signature: str | None  # None where the VM's text lacks it
+    bci: int | None  # of the trap, or of an OSR entry
+    line: int | None
+    text: str  # as the VM logged it
+    reason: str | None = None
+    action: str | None = None  # what the trap asked for, such as "reinterpret"
+    tier: int | None = None  # of a compilation
+
+
+class DeoptHistory(NamedTuple):
+    methods: list[MethodProfile]  # those that trapped or lost code, most decompiles first
+    events: list[DeoptEvent] | None  # oldest first; None if the rings cannot be found
+
+
+def deopt_history(vm: HotSpot, pattern: str | None = None) -> DeoptHistory:
+    logged = _logged(vm)  # first, so that the profiles already hold every trap in it
+    methods = read_profiles(vm, pattern, lambda profiles: _have_history(vm, profiles))
+    methods.sort(key=lambda m: (m.decompiles, sum(n for _, n in m.trap_counts)), reverse=True)
+    if logged is None:
+        return DeoptHistory(methods, None)
+    by_name: dict[tuple[str, str], list[MethodProfile]] = {}
+    for method in methods:
+        by_name.setdefault((method.class_name, method.name), []).append(method)
+    wanted = MethodPattern(pattern or "*")
+    events = []
+    traps: dict[int, list[DeoptEvent]] = {}
+    for event in logged:
+        namesakes = by_name.get((event.class_name, event.name), [])
+        owners = [each for each in namesakes if event.signature in (None, each.signature)]
+        if len(owners) == 1 and event.bci is not None:
+            with suppress(Damaged):
+                event = event._replace(line=Method(vm, owners[0].address).line_at(event.bci))
+            if event.kind == "trap":
+                traps.setdefault(owners[0].address, []).append(event)
+        # A trap with the action "none" leaves no mark in a profile.
+        is_unmarked = event.kind == "trap" and wanted.matches(*event[2:4], event.signature or "")
+        if owners or is_unmarked:
+            events.append(event)
+    return DeoptHistory([_with_events(m, traps.get(m.address, [])) for m in methods], events)
+
+
+def _have_history(vm: HotSpot, profiles: list[int]) -> list[bool]:
+    histogram = struct.Struct(f"{reasons(vm).histogram_size}s")
+    offset = MethodData.offset_of(vm, MethodData.trap_histogram_address)
+    counts = vm.target.unpack_each(histogram, [at and at + offset for at in profiles])
+    decompiles = MethodData.rows(vm, profiles, MethodData.decompiles)
+    no_traps = (bytes(histogram.size),)
+    return [
+        bool(at) and (traps != no_traps or lost != (0,))
+        for at, traps, lost in zip(profiles, counts, decompiles, strict=True)
+    ]
+
+
+def _logged(vm: HotSpot) -> list[DeoptEvent] | None:
+    if not vm.flags.get("LogEvents"):
+        notice("there are no events, because the VM runs with -XX:-LogEvents")
+    try:
+        return [parsed for event in recent_events(vm) if (parsed := parse_event(event))]
+    except (Damaged, Unsupported) as error:
+        incomplete(f"the events are missing: {error.cause}")
+        return None
+
+
+def parse_event(event: Event) -> DeoptEvent | None:
+    """A trap or the start of a compilation. Anything else gives None."""
+    if trap := _TRAP.match(event.text):
+        return DeoptEvent(
+            event.time,
+            "trap",
+            trap["holder"],
+            trap["name"],
+            trap["signature"],
+            _number(trap["bci"]),
+            None,
+            event.text,
+            plain_reason(trap["reason"]),
+            trap["action"],
+        )
+    if start := _COMPILE.match(event.text):
+        holder, name, bci = start["holder"], start["name"], _number(start["bci"])
+        tier = _number(start["tier"])
+        return DeoptEvent(
+            event.time, "compile", holder, name, None, bci, None, event.text, tier=tier
+        )
+    return None
+
+
+def _number(digits: str | None) -> int | None:
+    return int(digits[:10]) if digits else None
+
+
+def _with_events(method: MethodProfile, events: list[DeoptEvent]) -> MethodProfile:
+    """An event knows the place and the exact reason, where a profile may keep only one of them."""
+    known = {(trap.bci, trap.reason) for trap in method.traps}
+    new = {(e.bci, e.reason): e.line for e in events if e.reason and (e.bci, e.reason) not in known}
+    if not new:
+        return method
+    mixed = {trap.bci: trap.is_recompiled for trap in method.traps if trap.reason == MANY}
+    traps = [Trap(bci, line, reason, mixed.get(bci)) for (bci, reason), line in new.items()]
+    placed = {reason for _, reason in new}
+    for trap in method.traps:
+        left = tuple(reason for reason in trap.candidates if (trap.bci, reason) not in new)
+        is_explained = bool(trap.candidates) and not left
+        if not is_explained and not (trap.bci is None and trap.reason in placed):
+            traps.append(trap._replace(candidates=left))
+    traps.sort(key=lambda trap: (trap.bci is None, trap.bci or 0))
+    return method._replace(traps=tuple(traps))

@@ -1,0 +1,1 @@
+"""What the report shows. `sa.render.report` draws it."""

@@ -1,0 +1,178 @@
+"""All that a thread dump copies while the VM is paused. The rest is read once it runs again."""
+
+from bisect import bisect_right
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from sa.errors import Damaged, bounded
+from sa.hotspot.layouts.frames import monitors_hold_weak_handles
+from sa.hotspot.vm import HotSpot, VmRecord
+from sa.oops.klass import InstanceKlass, klass_at
+from sa.oops.objects import JavaObject
+from sa.oops.references import object_model
+from sa.runtime.java_thread import Anchor, JavaThread, java_threads
+from sa.stacks.continuations import Continuation, copy_continuation
+from sa.stacks.results import ENTERING, PARKING, REENTERING, WAITING
+from sa.stacks.thread_objects import BLOCKED, PARKED, thread_fields
+from sa.target.arch import Registers
+from sa.target.base import NativeThread, Target
+from sa.target.stack import Stack
+from sa.types import integer, per_vm
+
+_RED_ZONE = 128  # below the stack pointer, where a function's last instructions still read
+_OWNER = "exclusiveOwnerThread"
+_MAX_STACK = 256 << 20
+_MAX_NATIVE_STACK = 1 << 20  # the mapping that holds it may go on far beyond it
+
+
+class ObjectMonitor(VmRecord, ctype="ObjectMonitor"):
+    owner = integer("_owner", code="Q")  # a thread, a place on its stack, or its id
+    _object = integer("_object", code="Q")
+
+    @property
+    def object_address(self) -> int:
+        model = object_model(self.vm)
+        if monitors_hold_weak_handles(self.vm):
+            return self._object and model.load_root(self._object)
+        return model.resolve(self._object)
+
+
+class Wait(NamedTuple):
+    action: str
+    object_address: int
+    owner: int = 0  # `ObjectMonitor.owner` or, when parking, the owner's java.lang.Thread
+
+
+@dataclass
+class ThreadCopy:
+    thread: JavaThread | None  # None for a thread that cannot run Java code
+    native: NativeThread | None = None
+    tid: int | None = None
+    anchor: Anchor | None = None
+    stack: Stack | None = None
+    object_address: int = 0
+    status: int | None = None  # Thread.threadStatus
+    wait: Wait | None = None
+    lightweight_locks: list[int] = field(default_factory=list)
+    virtual_thread: int = 0
+    continuation: Continuation | None = None
+    problem: str | None = None
+
+    @property
+    def registers(self) -> Registers | None:
+        return self.native and self.native.registers
+
+
+def capture(vm: HotSpot, natives: list[NativeThread], *, with_native: bool) -> list[ThreadCopy]:
+    """`with_native` also takes the native frames, and the threads that have no others."""
+    copies = [ThreadCopy(thread) for thread in java_threads(vm)]
+    strangers = _match(copies, natives)
+    for copy in copies:
+        if thread := copy.thread:
+            try:
+                _copy_stack(thread, copy, with_native)
+            except Damaged as error:
+                copy.problem = error.cause
+            try:
+                _copy_state(thread, copy)
+            except Damaged as error:
+                copy.problem = copy.problem or error.cause
+    if with_native:
+        copies += [_copy_native_thread(vm.target, native) for native in strangers]
+    return copies
+
+
+def _copy_native_thread(target: Target, native: NativeThread) -> ThreadCopy:
+    copy = ThreadCopy(None, native, native.tid)
+    try:
+        if native.registers:
+            sp = native.registers.sp
+            if not (mapping := target.mapping_at(sp)):
+                raise Damaged(f"its stack pointer {sp:#x} is in no mapping")
+            copy.stack = read_stack(
+                target, max(sp - _RED_ZONE, mapping.start), min(mapping.end, sp + _MAX_NATIVE_STACK)
+            )
+    except Damaged as error:
+        copy.problem = error.cause
+    return copy
+
+
+def read_stack(target: Target, low: int, high: int) -> Stack:
+    low &= ~7
+    return Stack(low, target.read(low, bounded(high - low, _MAX_STACK, "the depth of a stack")))
+
+
+def _match(copies: list[ThreadCopy], natives: list[NativeThread]) -> list[NativeThread]:
+    """Give each copy its registers, and return the threads that are left.
+
+    Stack pointers decide first, since a core may number its threads as the VM does not.
+    """
+    stacks = []
+    for copy in copies:
+        try:
+            if (thread := copy.thread) and thread.stack_base:
+                stacks.append((thread.stack_base - thread.stack_size, thread.stack_base, copy))
+                copy.tid = thread.tid
+        except Damaged as error:
+            copy.problem = error.cause
+    stacks.sort(key=lambda each: each[0])
+    lows = [low for low, _, _ in stacks]
+    left = {}
+    for native in natives:
+        sp = native.registers.sp if native.registers else 0
+        index = bisect_right(lows, sp) - 1
+        if index >= 0 and sp < stacks[index][1]:
+            stacks[index][2].native = native
+        else:
+            left[native.tid] = native
+    for copy in copies:
+        copy.native = copy.native or left.pop(copy.tid or 0, None)
+    return list(left.values())
+
+
+def _copy_stack(thread: JavaThread, copy: ThreadCopy, with_native: bool) -> None:
+    anchor = copy.anchor = thread.anchor
+    lows = [anchor.sp - 16] if anchor.sp else []
+    registers = copy.registers
+    is_away = thread.state.startswith(("in_native", "blocked", "new"))
+    if registers and thread.stack_holds(registers.sp) and (with_native or not is_away):
+        lows.append(max(registers.sp - _RED_ZONE, thread.stack_base - thread.stack_size))
+    if lows:
+        copy.stack = read_stack(thread.vm.target, min(lows), thread.stack_base)
+
+
+def _copy_state(thread: JavaThread, copy: ThreadCopy) -> None:
+    if not (own := thread.object_address):
+        return
+    vm = thread.vm
+    copy.object_address = own
+    status = copy.status = thread_fields(vm).status(own)
+    current = thread.mounted_address or own
+    if current != own:
+        copy.virtual_thread = current
+        copy.continuation = copy_continuation(JavaObject(vm, current))
+    if monitor := thread.pending_monitor or thread.waiting_monitor:
+        action = ENTERING if thread.pending_monitor else REENTERING if status & BLOCKED else WAITING
+        record = ObjectMonitor(vm, monitor)
+        copy.wait = Wait(action, record.object_address, record.owner)
+    elif status & PARKED:
+        copy.wait = parked_on(vm, current)
+    if thread.state == "in_Java":
+        copy.lightweight_locks = thread.lightweight_locks()
+
+
+def parked_on(vm: HotSpot, thread: int) -> Wait | None:
+    if not (blocker := thread_fields(vm).blocker(thread)):
+        return None
+    model, offsets = object_model(vm), _owner_offsets(vm)
+    if (klass := model.klass_of(blocker)) not in offsets:
+        found = klass_at(vm, klass)
+        fields = found.instance_fields if isinstance(found, InstanceKlass) else {}
+        offsets[klass] = fields[_OWNER].offset if _OWNER in fields else 0
+    return Wait(PARKING, blocker, offsets[klass] and model.load(blocker + offsets[klass]))
+
+
+@per_vm
+def _owner_offsets(vm: HotSpot) -> dict[int, int]:
+    """By class, where its objects name the thread that owns them, or 0."""
+    return {}

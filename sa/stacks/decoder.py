@@ -1,0 +1,155 @@
+"""From what the pause copied to the threads of a dump."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from sa.errors import Damaged
+from sa.hotspot.vm import HotSpot
+from sa.runtime.java_thread import JavaThread
+from sa.stacks.capture import ThreadCopy, Wait
+from sa.stacks.describe import Describer, Options
+from sa.stacks.locks import find_owners, show_wait, unknown_owner
+from sa.stacks.parked import ParkedCopy
+from sa.stacks.results import ENTERING, LOCKED, WAITING, Lock, ObjectRef, ThreadStack
+from sa.stacks.sites import shared_sites
+from sa.stacks.thread_objects import (
+    BLOCKED,
+    IN_OBJECT_WAIT,
+    state_of,
+    thread_fields,
+)
+from sa.stacks.thread_walk import Walk, collect, walk_thread
+from sa.stacks.values import Context, frame_values, lock_object
+from sa.stacks.walk import Walker
+
+if TYPE_CHECKING:
+    from sa.stacks.native import NativeFrames
+
+
+class Decoder:
+    def __init__(self, vm: HotSpot, options: Options) -> None:
+        self._vm = vm
+        self._options = options
+        self._sites = shared_sites(vm)
+        self._fields = thread_fields(vm)
+        self._waits: dict[ThreadStack, Wait] = {}
+        self._copies: dict[ThreadStack, ThreadCopy] = {}
+
+    def decode(
+        self, copies: list[ThreadCopy], parked: Iterable[ParkedCopy] = ()
+    ) -> list[ThreadStack]:
+        threads = []
+        for copy in copies:
+            threads += self._platform(copy.thread, copy) if copy.thread else [self._native(copy)]
+        threads += sorted(map(self._parked, parked), key=lambda thread: thread.id or 0)
+        find_owners(threads, self._waits, self._copies)
+        return threads
+
+    def _platform(self, record: JavaThread, copy: ThreadCopy) -> list[ThreadStack]:
+        thread = ThreadStack(None, "platform", tid=copy.tid, address=record.address)
+        thread.problem = copy.problem
+        self._identify(thread, copy.object_address, copy.status)
+        if copy.anchor is None:
+            return [thread]
+        thread.vm_state = record.state
+        own, carried = walk_thread(self._sites, record, copy)
+        current = thread
+        if carried:
+            current = thread.carries = ThreadStack(None, "virtual", carrier=thread)
+            self._identify(current, copy.virtual_thread, copy.status)
+            self._fill(current, carried, copy, is_newest=True)
+            thread.state, thread.state_detail = "WAITING", None  # as Thread.getState() has it
+        self._fill(thread, own, copy, is_newest=not carried)
+        self._copies[current] = copy
+        self._note_wait(current, copy.wait or _entering(current, copy.status))
+        return [thread, current] if carried else [thread]
+
+    def _native(self, copy: ThreadCopy) -> ThreadStack:
+        name, address = self._native_frames.thread_name(copy)
+        thread = ThreadStack(name, "native", tid=copy.tid, address=address, problem=copy.problem)
+        self._fill(thread, Walk([]), copy, is_newest=True)
+        return thread
+
+    def _parked(self, copy: ParkedCopy) -> ThreadStack:
+        thread = ThreadStack(None, "virtual", problem=copy.problem)
+        self._identify(thread, copy.address, copy.status)
+        walk = (
+            collect(copy.continuation.frames(Walker(self._sites)))
+            if copy.continuation
+            else Walk([])
+        )
+        self._fill(thread, walk, None, is_newest=False)
+        wait = copy.wait or _entering(thread, copy.status)
+        if copy.status and copy.status & IN_OBJECT_WAIT:
+            with suppress(Damaged):
+                wait = unknown_owner(WAITING, self._receiver(walk))
+        self._note_wait(thread, wait)
+        return thread
+
+    def _receiver(self, walk: Walk) -> int:
+        """Of the newest interpreted or compiled frame of Object.wait that still has it."""
+        for callee, frame in zip([None, *walk.frames], walk.frames, strict=False):
+            if frame.site.frames and frame.site.frames[0].class_name == "java.lang.Object":
+                for local in frame_values(Context(self._sites, 0, frame, callee)).locals(0):
+                    if local.slot == 0 and isinstance(local.value, ObjectRef):
+                        return local.value.address or 0
+        return 0
+
+    def _identify(self, thread: ThreadStack, address: int, status: int | None) -> None:
+        if status is not None:
+            thread.state, thread.state_detail = state_of(status)
+        if not address:  # it is still attaching
+            return
+        thread.object_address, fields = address, self._fields
+        try:
+            thread.name = fields.name(address)
+            thread.id = fields.id(address)
+            if thread.kind == "platform":
+                thread.is_daemon = fields.is_daemon(address)
+                thread.priority = fields.priority(address)
+        except Damaged as error:
+            # One that attaches through JNI runs its constructor on itself, and has no name yet.
+            if status:
+                thread.problem = thread.problem or error.cause
+
+    def _fill(
+        self, thread: ThreadStack, walk: Walk, copy: ThreadCopy | None, *, is_newest: bool
+    ) -> None:
+        describer = Describer(self._sites, self._options, copy)
+        described = describer.describe(walk.frames)
+        thread.frames = [frame for methods in described for frame in methods]
+        gaps: list[str] = []
+        if self._options.native:
+            newest = copy if is_newest else None
+            thread.mixed_frames = list(
+                self._native_frames.interleave(newest, walk.frames, described, gaps)
+            )
+        problems = [thread.problem, walk.problem, describer.problem, *gaps]
+        thread.problem = next(filter(None, problems), None)
+
+    def _note_wait(self, thread: ThreadStack, wait: Wait | None) -> None:
+        if not (wait and wait.object_address):
+            return
+        try:
+            target = lock_object(self._vm, wait.object_address)
+        except Damaged as error:
+            target = ObjectRef(wait.object_address, None)
+            thread.problem = thread.problem or f"the lock that it awaits is lost: {error.cause}"
+        self._waits[thread] = wait
+        show_wait(thread, Lock(wait.action, target))
+
+    @cached_property
+    def _native_frames(self) -> "NativeFrames":
+        from sa.stacks.native import NativeFrames  # it loads pyelftools
+
+        return NativeFrames(self._sites)
+
+
+def _entering(thread: ThreadStack, status: int | None) -> Wait | None:
+    """A blocked thread that names no monitor is after the newest one in its frames."""
+    newest = thread.frames[0].locks[:1] if thread.frames and status and status & BLOCKED else ()
+    if not newest or newest[0].action != LOCKED:
+        return None
+    return unknown_owner(ENTERING, newest[0].object.address or 0)

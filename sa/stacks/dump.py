@@ -1,0 +1,106 @@
+"""A thread dump: pause to copy, decode afterwards, and begin again if the VM moved things."""
+
+import time
+from contextlib import suppress
+
+from sa.errors import Damaged, incomplete_each
+from sa.hotspot.vm import HotSpot
+from sa.oops.moving import is_collecting, watch_objects
+from sa.stacks.capture import capture
+from sa.stacks.decoder import Decoder
+from sa.stacks.describe import Options
+from sa.stacks.parked import ParkedThreads
+from sa.stacks.results import ThreadStack
+from sa.stacks.sites import shared_sites
+from sa.target.base import NativeThread
+from sa.types import per_vm
+
+_RUNNING_ATTEMPTS = 3
+_OTHER_MOMENTS, _BETWEEN_MOMENTS = 2, 0.03  # seconds, in which a thread can get further
+_COLLECTION_WAIT = 0.3  # seconds for each attempt; a hung VM may never finish its collection
+
+
+def thread_dump(vm: HotSpot, options: Options) -> list[ThreadStack]:
+    threads = _live_dump(vm, options) if vm.target.is_live else _dump(vm, options)
+    for _ in range(_OTHER_MOMENTS):
+        if not (_was_bad_moment(threads) and vm.target.is_running):
+            break
+        time.sleep(_BETWEEN_MOMENTS)
+        threads = _live_dump(vm, options)
+    _warn_of_gaps(threads)
+    return threads
+
+
+def dump_of_one(vm: HotSpot, native: NativeThread) -> list[ThreadStack]:
+    """One thread of a paused VM with its native frames, then any virtual thread that it carries."""
+    copies = capture(vm, [native], with_native=True)
+    decoder = Decoder(vm, Options(native=True, parked_virtual=False))
+    threads = decoder.decode([copy for copy in copies if copy.native is native])
+    _warn_of_gaps(threads)
+    return threads
+
+
+def _warn_of_gaps(threads: list[ThreadStack]) -> None:
+    problems = [
+        f'the stack of "{thread.label}" is incomplete: {thread.problem}'
+        for thread in threads
+        if thread.problem
+    ]
+    incomplete_each(problems, "stacks are incomplete")
+
+
+def _live_dump(vm: HotSpot, options: Options) -> list[ThreadStack]:
+    _rehearse(vm)
+    sites = shared_sites(vm)
+    for _ in range(_RUNNING_ATTEMPTS):
+        _await_collection(vm)
+        with suppress(Damaged):
+            are_in_place = watch_objects(vm)
+            threads = _dump(vm, options)
+            if not sites.are_current():
+                sites.forget()
+            elif are_in_place():
+                return threads
+    # It collects faster than a dump is decoded, so hold it throughout. Most is known by now.
+    _await_collection(vm)
+    with vm.target.paused():
+        if not sites.are_current():
+            sites.forget()
+        return _dump(vm, options)
+
+
+def _was_bad_moment(threads: list[ThreadStack]) -> bool:
+    """Whether a thread was caught where it cannot be walked, as amid a change of stacks."""
+    switches = any(each.kind == "virtual" for each in threads)
+    return any(each.problem and (switches or each.vm_state == "in_Java") for each in threads)
+
+
+@per_vm
+def _rehearse(vm: HotSpot) -> None:
+    """Learn the layouts and classes that the copying needs, so that the pause need not."""
+    with suppress(Damaged):
+        capture(vm, [], with_native=False)
+
+
+def _await_collection(vm: HotSpot) -> None:
+    deadline = time.monotonic() + _COLLECTION_WAIT
+    while is_collecting(vm) and time.monotonic() < deadline:
+        time.sleep(0.002)
+
+
+def _dump(vm: HotSpot, options: Options) -> list[ThreadStack]:
+    target, sites = vm.target, shared_sites(vm)
+    target.refresh(modules=options.native)  # threads and libraries may have come meanwhile
+    parked = ParkedThreads(vm, options.find_instances) if options.parked_virtual else None
+    with target.paused():
+        copies = capture(vm, target.threads(), with_native=options.native)
+        others = parked.settle(copies) if parked else []
+        for copy in copies:
+            # No check of a return address covers the code that a thread is running.
+            if copy.registers and sites.is_generated(copy.registers.pc):
+                with suppress(Damaged):
+                    sites.code_at(copy.registers.pc)
+    threads = Decoder(vm, options).decode(copies, others)
+    if parked and parked.problem:
+        threads.append(ThreadStack("parked virtual threads", "virtual", problem=parked.problem))
+    return threads

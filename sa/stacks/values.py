@@ -1,0 +1,326 @@
+"""What a frame holds: its monitors, its locals, and every reference."""
+
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
+
+from sa.code.oop_maps import OopMapEntry
+from sa.code.scope_values import Constant, ConstantOop, Location, Replaced, ScopeValues, Value
+from sa.errors import Damaged, bounded
+from sa.hotspot.vm import HotSpot
+from sa.oops.klass import Klass
+from sa.oops.objects import PRIMITIVE_FORMATS, JavaObject
+from sa.oops.references import object_model
+from sa.stacks.results import ELIMINATED, LOCKED, Local, Lock, ObjectRef
+from sa.stacks.sites import STUB, Code, Sites
+from sa.stacks.slots import UNSET, Variable, argument_slots, declared_variables
+from sa.stacks.walk import Chunk, Frame
+
+_MAX_MONITORS = 1 << 16
+_MAX_OPERAND_BYTES = 1 << 20
+_MAX_TEXT = 1 << 16  # bytes; a longer string is shown by its address alone
+_LOWEST_OBJECT = 1 << 16  # below it lies the return address of a subroutine
+_DESCRIPTORS = {"lng": "J", "dbl": "D", "normal": "I", "int_in_long": "I", "float_in_dbl": "F"}
+_REFERENCES = ("oop", "narrowoop")
+
+
+def describe_object(vm: HotSpot, address: int) -> ObjectRef:
+    found = JavaObject(vm, address)
+    detail = None
+    if found.is_string and (chars := found.ref("value")) and chars.length <= _MAX_TEXT:
+        detail = found.text
+    elif found.klass.internal_name == "java/lang/Class" and (mirrored := found.mirrored_class):
+        detail = mirrored.name
+    return ObjectRef(address, found.klass.name, detail)
+
+
+def lock_object(vm: HotSpot, address: int) -> ObjectRef:
+    """Without the text of a String, which a dump shows only when it is asked for locals."""
+    if (found := JavaObject(vm, address)).is_string:
+        return ObjectRef(address, found.klass.name)
+    return describe_object(vm, address)
+
+
+class Context(NamedTuple):
+    sites: Sites
+    thread_address: int  # 0 for a parked virtual thread
+    frame: Frame
+    callee: Frame | None
+
+    @property
+    def link(self) -> int:
+        """Where the callee has saved the frame pointer."""
+        callee = self.callee
+        return callee.fp if callee and not callee.site.code else self.frame.sp - 16
+
+
+class Places(NamedTuple):
+    """The addresses of the slots that a collector looks at."""
+
+    narrow: list[int]
+    wide: list[int]
+    operands: range  # each holds a reference or a number
+
+
+class FrameValues:
+    """`depth` picks one of the frame's methods, the innermost being 0."""
+
+    def __init__(self, context: Context) -> None:
+        self._sites, self._thread_address, self._frame, self._callee = context
+        self._link = context.link
+        self._vm = self._sites.vm
+        self._model = object_model(self._vm)
+
+    def monitors(self, depth: int) -> Iterator[int | Lock]:
+        """The newest first: the address of a locked object, or else a lock that was left out."""
+        raise NotImplementedError
+
+    def references(self, depth: int) -> Iterator[int]:
+        raise NotImplementedError
+
+    def places(self) -> Places:
+        """For a frame that is not running."""
+        raise NotImplementedError
+
+    def _slots(
+        self, depth: int, variables: dict[int, Variable]
+    ) -> Iterator[tuple[int, str, int | ObjectRef]]:
+        """The number, descriptor and raw value of each local that has one."""
+        raise NotImplementedError
+
+    def locks(self, depth: int) -> list[Lock]:
+        return [
+            each if isinstance(each, Lock) else Lock(LOCKED, lock_object(self._vm, each))
+            for each in self.monitors(depth)
+        ]
+
+    def locals(self, depth: int) -> Iterator[Local]:
+        java = self._frame.site.frames[depth]
+        variables = declared_variables(self._sites.method(java.method_address), java.bci or 0)
+        for slot, descriptor, raw in self._slots(depth, variables):
+            name = variables[slot].name if slot in variables else None
+            if isinstance(raw, ObjectRef):
+                yield Local(slot, name, raw)
+            elif code := PRIMITIVE_FORMATS.get(descriptor):
+                (value,) = struct.unpack_from(code, raw.to_bytes(8, "little"))
+                yield Local(slot, name, chr(value) if descriptor == "C" else value)
+            else:
+                yield Local(slot, name, describe_object(self._vm, raw) if raw else None)
+
+    def _reference(self, bits: int, is_narrow: bool = False) -> int:
+        stack = self._frame.stack
+        if is_narrow or (isinstance(stack, Chunk) and stack.is_compressed):
+            return self._model.widen(bits & 0xFFFFFFFF)
+        # Compiled code may hold null as the base of the compressed references.
+        if bits < _LOWEST_OBJECT or bits == self._model.oop_base:
+            return 0
+        return self._model.resolve(bits, 0 if isinstance(stack, Chunk) else self._thread_address)
+
+    def candidates(self, words: list[int]) -> Iterator[int]:
+        """Where the VM does not say which words are references, those that may be."""
+        for word in words:
+            with suppress(Damaged):
+                yield self._reference(word)
+
+
+class InterpretedValues(FrameValues):
+    def monitors(self, depth: int) -> Iterator[int | Lock]:
+        return filter(None, map(self._reference, map(self._frame.stack.word, self._owners())))
+
+    def references(self, depth: int) -> Iterator[int]:
+        stack, (_, wide, operands) = self._frame.stack, self.places()
+        yield from map(self._reference, map(stack.word, wide))
+        yield from self.candidates(stack.words(operands.start, operands.stop))
+
+    def places(self) -> Places:
+        wide = [*(at for _, kind, at in self._locals() if kind == "L"), *self._owners()]
+        frame = self._frame
+        if frame.site.frames[0].is_native:
+            return Places([], wide, range(0))
+        # The arguments of a call belong to the callee, and go stale here.
+        top = (frame.pointer(self._sites.layout.last_sp) or frame.sp) + 8 * self._argument_slots()
+        bounded(max(self._monitors_top - top, 0), _MAX_OPERAND_BYTES, "the size of a frame")
+        return Places([], wide, range(top, self._monitors_top, 8))
+
+    def _owners(self) -> range:
+        bottom = self._frame.fp + self._sites.layout.monitors
+        count = bounded((bottom - self._monitors_top) // 16, _MAX_MONITORS, "a monitor count")
+        return range(bottom - 16 * count + 8, bottom, 16)
+
+    def _argument_slots(self) -> int:
+        frame, callee = self._frame, self._callee
+        if callee and callee.site.frames:
+            return self._sites.method(callee.site.frames[-1].method_address).const.parameter_slots
+        if callee or not isinstance(frame.stack, Chunk):
+            return 0
+        java = frame.site.frames[0]  # its callee has been copied back to a stack
+        return argument_slots(self._sites.method(java.method_address), java.bci or 0)
+
+    def _slots(
+        self, depth: int, variables: dict[int, Variable]
+    ) -> Iterator[tuple[int, str, int | ObjectRef]]:
+        for slot, kind, at in self._locals():
+            raw = self._frame.stack.word(at)
+            yield (
+                slot,
+                variables[slot].descriptor if kind == "I" and slot in variables else kind,
+                self._reference(raw) if kind == "L" else raw,
+            )
+
+    def _locals(self) -> Iterator[tuple[int, str, int]]:
+        """The number, kind and address of each that is set."""
+        frame = self._frame
+        java = frame.site.frames[0]
+        first = frame.pointer(self._sites.layout.locals)
+        kinds = self._sites.slot_kinds(java.method_address).get(java.bci or 0, "")
+        for slot, kind in enumerate(kinds):
+            if kind != UNSET:
+                yield slot, kind, first - 8 * (slot + (kind in "JD"))
+
+    @property
+    def _monitors_top(self) -> int:
+        return self._frame.pointer(self._sites.layout.monitors)
+
+
+class CompiledValues(FrameValues):
+    def __init__(self, context: Context, code: Code) -> None:
+        super().__init__(context)
+        self._code = code
+        self._scopes = self._frame.site.scopes
+
+    def monitors(self, depth: int) -> Iterator[int | Lock]:
+        if not self._scopes:
+            if self._frame.site.has_monitors:
+                yield self._native_lock()
+            return
+        for owner, is_eliminated in reversed(
+            self._values.monitors(self._scopes[depth].monitors_offset)
+        ):
+            if isinstance(owner, Replaced):
+                yield Lock(ELIMINATED, self._replaced(owner))
+            elif address := self._object(owner):
+                yield Lock(ELIMINATED, lock_object(self._vm, address)) if is_eliminated else address
+
+    def references(self, depth: int) -> Iterator[int]:
+        frame = self._frame
+        if frame.is_running:
+            words = (
+                frame.stack.words(frame.sp, frame.sp + self._code.frame_size) if not depth else []
+            )
+            yield from self.candidates(words)
+            if self._model.compressed_oops:
+                halves = (half for word in words for half in divmod(word, 1 << 32))
+                yield from (
+                    self._model.oop_base + (half << self._model.oop_shift) for half in halves
+                )
+            return
+        if depth == 0:
+            yield from map(self._mapped, self._mapped_references)
+        if self._scopes:
+            scope = self._scopes[depth]
+            pending = self._values.values(scope.locals_offset)
+            pending += self._values.values(scope.expressions_offset)
+            pending += [each.owner for each in self._values.monitors(scope.monitors_offset)]
+            seen = set()
+            while pending:
+                if not isinstance(value := pending.pop(), Replaced):
+                    yield self._object(value)
+                elif id(value) not in seen:
+                    seen.add(id(value))
+                    pending += value.fields
+
+    def _slots(
+        self, depth: int, variables: dict[int, Variable]
+    ) -> Iterator[tuple[int, str, int | ObjectRef]]:
+        if not self._scopes or self._frame.is_running:
+            return
+        values = self._values.values(self._scopes[depth].locals_offset)
+        # A long or a double is described by the second of its two slots.
+        is_wide = [isinstance(v, Location | Constant) and v.type in ("lng", "dbl") for v in values]
+        for index, value in enumerate(values):
+            slot = index - is_wide[index]
+            if value is None or is_wide[index + 1 : index + 2] == [True]:
+                continue
+            if isinstance(value, Replaced):
+                yield slot, "L", self._replaced(value)
+            elif (bits := self._bits(value)) is None:
+                continue
+            elif isinstance(value, ConstantOop) or value.type in _REFERENCES:
+                yield slot, "L", self._object(value)
+            else:
+                declared = variables[slot].descriptor if slot in variables else ""
+                if declared in PRIMITIVE_FORMATS or not declared:
+                    yield slot, declared or _DESCRIPTORS[value.type], bits
+
+    def places(self) -> Places:
+        found = Places([], [], range(0))
+        for entry in self._mapped_references:
+            if (place := self._place(entry.register, entry.stack_offset)) is not None:
+                (found.wide if entry.kind == "oop" else found.narrow).append(place)
+        return found
+
+    def _place(self, register: int | None, stack_offset: int) -> int | None:
+        if register is None:
+            return self._frame.sp + stack_offset
+        is_fp = register == self._sites.layout.fp_number
+        return self._saved_registers.get(register, self._link if is_fp else None)
+
+    def _native_lock(self) -> int:
+        method = self._sites.method(self._frame.site.frames[0].method_address)
+        if method.is_static:
+            return Klass(self._vm, method.holder.address).mirror_address
+        if not self._mapped_references:
+            raise Damaged(f"the wrapper of {method} does not say where its receiver is")
+        return self._mapped(min(self._mapped_references, key=lambda entry: entry.stack_offset))
+
+    def _replaced(self, value: Replaced) -> ObjectRef:
+        mirror = self._object(value.mirror)
+        return ObjectRef(None, describe_object(self._vm, mirror).detail if mirror else None)
+
+    def _mapped(self, entry: OopMapEntry) -> int:
+        return self._object(Location(entry.kind, entry.register, entry.stack_offset))
+
+    def _object(self, value: Value) -> int:
+        """0 for null, for a value that is not known, and for any that is no reference."""
+        if isinstance(value, ConstantOop):
+            return value.slot and self._model.load_root(value.slot)
+        if isinstance(value, Location) and value.type in _REFERENCES:
+            return self._reference(self._bits(value) or 0, value.type == "narrowoop")
+        return 0
+
+    def _bits(self, value: Location | Constant | ConstantOop) -> int | None:
+        frame = self._frame
+        if not isinstance(value, Location):
+            return value.bits if isinstance(value, Constant) else value.slot
+        place = self._place(value.register, value.stack_offset)
+        if place == self._link:  # the newest frame has it from the thread's anchor
+            return frame.fp
+        return None if place is None else frame.stack.bits(place)
+
+    @cached_property
+    def _saved_registers(self) -> dict[int, int]:
+        """Only a stub preserves registers for its caller."""
+        stub = self._callee
+        if not (stub and stub.site.kind == STUB and stub.site.code):
+            return {}
+        return {
+            entry.saved_register: stub.sp + entry.stack_offset
+            for entry in stub.site.code.oop_maps.at(stub.pc)
+            if entry.kind == "callee_saved"
+        }
+
+    @property
+    def _mapped_references(self) -> list[OopMapEntry]:
+        return [each for each in self._code.oop_maps.at(self._frame.pc) if each.kind in _REFERENCES]
+
+    @cached_property
+    def _values(self) -> ScopeValues:
+        desc = self._frame.site.desc
+        return ScopeValues(self._code.debug, desc.objects_offset if desc else 0)
+
+
+def frame_values(context: Context) -> FrameValues:
+    code = context.frame.site.code
+    return CompiledValues(context, code) if code else InterpretedValues(context)

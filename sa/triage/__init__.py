@@ -1,0 +1,1 @@
+"""What a VM is, and why it died or hangs."""

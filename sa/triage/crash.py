@@ -1,0 +1,115 @@
+"""What killed a VM: the first signal, the thread that took it, and what that thread was doing."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from sa.ci.compilation import Compilation, compilations
+from sa.errors import Damaged, Unsupported, incomplete
+from sa.hotspot.layouts.fatal_error import FatalError
+from sa.hotspot.vm import HotSpot
+from sa.runtime.events import Event, recent_events
+from sa.runtime.java_thread import FATAL_SIGNALS, JavaThread, killed_thread, reporting_thread
+from sa.stacks.dump import dump_of_one
+from sa.stacks.results import JavaFrame, NativeFrame, ThreadStack
+from sa.target.base import NativeThread
+from sa.target.core import Core
+from sa.target.signals import Signal, parse_signal, signal_name
+
+T = TypeVar("T")
+_NT_SIGINFO = 0x53494749
+# The frames through which the VM reports an error that it found itself.
+_REPORTERS = ("VMError::", "report_")
+
+
+@dataclass(frozen=True)
+class Crash:
+    signal: str | None  # such as "SIGSEGV"; None for an error that the VM found itself
+    signal_info: Signal | None  # with the fault's address, or the sender
+    message: str | None  # of an error that the VM found itself, such as a failed guarantee
+    source: str | None  # that error's file and line in HotSpot
+    thread: ThreadStack | None
+    frames: list[JavaFrame | NativeFrame]  # of that thread, without those that report the error
+    pc: int | None
+    compiling: Compilation | None
+    events: list[Event] | None
+
+    @property
+    def next_command(self) -> list[str]:
+        """The verb to run next, and what follows its TARGET."""
+        newest = self.frames[0] if self.frames else None
+        if self.compiling:
+            return ["replay", "--bundle", "replay"]
+        if "OutOfMemory" in (self.message or ""):
+            return ["histo"]
+        if isinstance(newest, JavaFrame) and newest.tier:
+            java = (each for each in self.frames if isinstance(each, JavaFrame))
+            compiled = next(each for each in java if each.kind == "compiled")
+            return ["disasm", f"{compiled.class_name}.{compiled.name}"]
+        return ["threads", "--native"]
+
+
+def describe_crash(vm: HotSpot, error: FatalError | None) -> Crash:
+    last = killed_thread(vm)
+    with vm.target.paused():
+        stacks = _optional("the crashed thread's stack", lambda: _stacks(vm, error, last)) or []
+    frames = [frame for each in reversed(stacks) for frame in each.mixed_frames or ()]
+    is_internal = error is not None and error.signal is None
+    start, info = (_after_report(frames), None) if is_internal else _after_signal(frames)
+    if not (info or error) and last:
+        info = _last_signal(vm)
+    number = info.number if info else error.signal if error else last and last.signal
+    in_flight = _optional("the compilation in flight", lambda: compilations(vm)) or []
+    newest = frames[start] if start < len(frames) else None
+    return Crash(
+        signal_name(number) if number else None,
+        info,
+        error.message if error else None,
+        error.source if error else None,
+        stacks[0] if stacks else None,
+        frames[start:],
+        (info and info.pc) or (newest.pc if isinstance(newest, NativeFrame) else None),
+        next((each for each in in_flight if each.crashed), None),
+        _optional("the list of the VM's last events", lambda: recent_events(vm)),
+    )
+
+
+def _stacks(vm: HotSpot, error: FatalError | None, last: NativeThread | None) -> list[ThreadStack]:
+    """Of the thread that reported the error, or else of the one that was killed."""
+    crashed = last
+    if address := error.thread if error else reporting_thread(vm):
+        holds = JavaThread(vm, address).stack_holds
+        natives = vm.target.threads()
+        crashed = next(
+            (each for each in natives if each.registers and holds(each.registers.sp)), last
+        )
+    if crashed is None:
+        raise Damaged("no thread can be tied to the error")
+    return dump_of_one(vm, crashed)
+
+
+def _after_signal(frames: list[JavaFrame | NativeFrame]) -> tuple[int, Signal | None]:
+    """The oldest fatal signal is the cause: writing the error report may raise more."""
+    for index, frame in reversed(list(enumerate(frames))):
+        if isinstance(frame, NativeFrame) and frame.signal and frame.signal.number in FATAL_SIGNALS:
+            return index + 1, frame.signal
+    return 0, None
+
+
+def _after_report(frames: list[JavaFrame | NativeFrame]) -> int:
+    symbols = [frame.symbol if isinstance(frame, NativeFrame) else None for frame in frames]
+    reporters = [n for n, name in enumerate(symbols) if name and name.startswith(_REPORTERS)]
+    return reporters[-1] + 1 if reporters else 0
+
+
+def _last_signal(vm: HotSpot) -> Signal | None:
+    notes = vm.target.core_notes(_NT_SIGINFO, 24) if isinstance(vm.target, Core) else []
+    return parse_signal(notes[0]) if notes else None
+
+
+def _optional(what: str, read: Callable[[], T]) -> T | None:
+    try:
+        return read()
+    except (Damaged, Unsupported) as error:
+        incomplete(f"{what} is missing: {error.cause}")
+        return None

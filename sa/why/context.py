@@ -1,0 +1,119 @@
+"""What the checks need to know about the VM around a method. Each part is read on first use."""
+
+import re
+from collections import Counter
+from functools import cached_property
+
+from sa.errors import Damaged, Unsupported, incomplete
+from sa.hotspot.vm import HotSpot
+from sa.oops.access import ACC_ABSTRACT
+from sa.oops.bytecodes import instruction_at
+from sa.oops.klass import InstanceKlass, Klass, klass_at
+from sa.oops.loaders import boot_loader_data
+from sa.oops.method import Method
+from sa.oops.method_names import MethodName, declared_methods
+from sa.patterns import MethodPattern
+from sa.profiles.deopts import parse_event
+from sa.profiles.sites import Site
+from sa.runtime.counts import CountReader, MethodCounts
+from sa.runtime.events import recent_events
+from sa.why.finding import Subject
+from sa.why.real_calls import OptimizedCalls
+
+# For the parts of the JDK that the boot loader does not load.
+_JDK_PACKAGES = ("java.", "jdk.", "sun.", "com.sun.tools.", "com.sun.source.", "com.sun.crypto.")
+
+
+class Context:
+    def __init__(self, vm: HotSpot) -> None:
+        self.vm = vm
+        self._boot_loader = boot_loader_data(vm)
+        self._declared: dict[int, dict[tuple[str | None, str | None], int]] = {}
+
+    @cached_property
+    def counter(self) -> CountReader:
+        return CountReader(self.vm)
+
+    @cached_property
+    def calls(self) -> OptimizedCalls:
+        return OptimizedCalls(self.vm)
+
+    @cached_property
+    def futile_traps(self) -> Counter[tuple[str, str, str | None, int | None, str | None]]:
+        """The last traps that left their code in use: by class, name, signature, bci and reason."""
+        try:
+            events = filter(None, map(parse_event, recent_events(self.vm)))
+        except (Damaged, Unsupported) as error:
+            incomplete(f"findings that need the VM's events are missing: {error.cause}")
+            return Counter()
+        return Counter(
+            (e.class_name, e.name, e.signature, e.bci, e.reason)
+            for e in events
+            if e.action == "none"
+        )
+
+    def is_jdk(self, method: MethodName) -> bool:
+        if method.class_name.startswith(_JDK_PACKAGES):
+            return True
+        if not method.class_name.startswith(("javax.", "com.sun.", "org.")):
+            return False
+        return Method(self.vm, method.address).holder.raw(Klass.loader_data) == self._boot_loader
+
+    def counts(self, method: MethodName) -> MethodCounts:
+        (counts,) = self.counter.read([method])
+        if not isinstance(counts, MethodCounts):
+            raise counts or Damaged(f"the counters of {method} cannot be read")
+        return counts
+
+    def command_for(self, verb: str, method: MethodName) -> str | None:
+        """The option that applies a compile command such as "exclude" to a method."""
+        named = (text for text, pattern in self.commands(verb) if pattern.matches(*method[:3]))
+        return next(named, None)
+
+    def commands(self, verb: str) -> list[tuple[str, MethodPattern]]:
+        return self._commands.get(verb, [])
+
+    def targets(self, subject: Subject, site: Site) -> list[MethodName]:
+        """The methods that a call is known to reach, most frequent first."""
+        if site.member is None or not site.member.class_name:
+            return []
+        classes = [receiver.address for receiver in site.receivers if receiver.class_name]
+        if not classes:
+            pool = subject.method.constants
+            index = instruction_at(subject.method.bytecodes, site.bci).pool_index(pool)
+            classes = [pool.resolved_class(pool.index_pair(index)[0])] if index else []
+        found = (self._select(address, site.member[1:]) for address in classes if address)
+        return list(dict.fromkeys(filter(None, found)))
+
+    def _select(self, address: int, wanted: tuple[str, str]) -> MethodName | None:
+        """The method that an instance of a class runs, if that is beyond doubt."""
+        lineage = [k for k in klass_at(self.vm, address).lineage() if isinstance(k, InstanceKlass)]
+        for klass in lineage:
+            if method := self._concrete(klass, wanted):
+                return method
+        interfaces: set[InstanceKlass] = set()
+        while lineage:
+            lineage = list({i for klass in lineage for i in klass.interfaces} - interfaces)
+            interfaces.update(lineage)
+        defaults = [method for each in interfaces if (method := self._concrete(each, wanted))]
+        return defaults[0] if len(defaults) == 1 else None
+
+    def _concrete(self, klass: InstanceKlass, wanted: tuple[str, str]) -> MethodName | None:
+        if klass.address not in self._declared:
+            self._declared[klass.address] = declared_methods(klass)
+        address = self._declared[klass.address].get(wanted)
+        if not address or Method(self.vm, address).access_flags & ACC_ABSTRACT:
+            return None
+        return MethodName(klass.name, *wanted, address)
+
+    @cached_property
+    def _commands(self) -> dict[str, list[tuple[str, MethodPattern]]]:
+        commands: dict[str, list[tuple[str, MethodPattern]]] = {}
+        for line in str(self.vm.flags.get("CompileCommand") or "").splitlines():
+            verb, *words = re.split(r"[,\s]+", line.strip())
+            if words:
+                # The class and the method may be two words, and the signature a third.
+                text = "::".join(words).replace("::(", "(")
+                option = f"-XX:CompileCommand={line}"
+                commands.setdefault(verb.lower(), []).append((option, MethodPattern(text)))
+        return commands

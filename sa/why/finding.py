@@ -1,0 +1,88 @@
+"""A finding, and the method under examination that gives rise to one."""
+
+from typing import NamedTuple
+
+from sa.hotspot.vm import HotSpot
+from sa.oops.method import Method
+from sa.oops.search import MethodName
+from sa.profiles.decode import MethodProfile
+from sa.runtime.counts import heat
+from sa.types.cached import cached_property
+
+# Most serious first.
+KINDS = (
+    "code_cache_full",
+    "stuck",
+    "too_large",
+    "excluded",
+    "not_compilable",
+    "deoptimized",
+    "exception_heavy",
+    "megamorphic",
+    "not_inlined",
+)
+# Counts stop when C2 takes over, which is after about 5,000 calls, so "hot" must be less.
+HOT = 2_000
+
+
+class Finding(NamedTuple):
+    kind: str  # one of KINDS
+    message: str  # what is wrong, in a sentence
+    evidence: tuple[str, ...]
+    advice: str  # what to try
+    method: MethodName | None = None  # None for the VM as a whole
+    source_file: str | None = None
+    line: int | None = None
+    bci: int | None = None
+    is_jdk: bool = False
+    weight: int = 0  # the count that ranks findings of one kind
+    is_minor: bool = False  # usual in sound programs, so only given when one method is asked about
+
+
+class Subject:
+    """A warm method. `bar` is the count from which something in it is hot."""
+
+    def __init__(self, vm: HotSpot, profile: MethodProfile, is_jdk: bool, bar: int) -> None:
+        self.profile = profile
+        self.counts = profile.counts
+        self.method = Method(vm, profile.address)
+        self.name = MethodName(*profile[:4])
+        self.is_jdk = is_jdk
+        self.bar = bar
+
+    @cached_property
+    def activity(self) -> str:
+        """How much it ran, as evidence."""
+        counts = self.counts
+        least = "at least " if counts.is_lower_bound else ""
+        loops = f" and {counts.backedge_count:,} loop iterations" if counts.backedge_count else ""
+        now = f"runs at tier {counts.tier}" if counts.tier else "has no compiled code"
+        return f"{least}{plural(counts.invocation_count, 'call')}{loops}; it {now}"
+
+    def finding(
+        self,
+        kind: str,
+        message: str,
+        evidence: list[str],
+        advice: str,
+        bci: int | None = None,
+        weight: int | None = None,
+        is_minor: bool = False,
+    ) -> Finding:
+        return Finding(
+            kind,
+            message,
+            tuple(evidence),
+            advice,
+            self.name,
+            self.method.holder.source_file,
+            self.method.line_at(bci or 0),
+            bci,
+            self.is_jdk,
+            heat(self.counts) if weight is None else weight,
+            is_minor,
+        )
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
