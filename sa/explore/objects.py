@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sa.heap.search import object_holding
-from sa.heap.walk import Heap, read_heap
+from sa.heap.view import HeapView
+from sa.heap.walk import walk_heap
 from sa.hotspot.vm import HotSpot
 from sa.oops.objects import JavaObject
 
@@ -25,7 +26,7 @@ def objects_holding(vm: HotSpot, addresses: list[int]) -> dict[int, PlacedObject
             return {at: PlacedObject(it.address, it.klass.name) for at, it in holders.items() if it}
     wanted = np.array(addresses, np.int64)
 
-    def collect(heap: Heap) -> dict[int, PlacedObject]:
+    def collect(heap: HeapView) -> dict[int, PlacedObject]:
         holders = {}
         for found in heap.objects():
             if not len(starts := found.addresses):
@@ -37,13 +38,13 @@ def objects_holding(vm: HotSpot, addresses: list[int]) -> dict[int, PlacedObject
                     holders[address] = PlacedObject(int(starts[index]), heap.shapes.name(kind))
         return holders
 
-    return read_heap(vm, collect)[0]
+    return walk_heap(vm, collect)[0]
 
 
 def objects_between(vm: HotSpot, start: int, end: int) -> list[JavaObject]:
-    def collect(heap: Heap) -> list[JavaObject]:
+    def collect(heap: HeapView) -> list[JavaObject]:
         parts = (found.addresses[found.kinds != 0] for found in heap.objects())
         inside = (part[(start <= part) & (part < end)].tolist() for part in parts)
         return [JavaObject(vm, address) for part in inside for address in part]
 
-    return read_heap(vm, collect)[0]
+    return walk_heap(vm, collect)[0]

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sa.heap.regions import Region
-from sa.heap.walk import Heap, Scope, read_heap
+from sa.heap.view import HeapView
+from sa.heap.walk import walk_heap
 from sa.hotspot.launch import collector_name
 from sa.hotspot.vm import HotSpot
 
@@ -59,11 +60,11 @@ class Histogram:
 
 
 def histogram(vm: HotSpot, live: bool) -> Histogram:
-    counted, pause = read_heap(vm, _count, Scope.of(live))
+    counted, pause = walk_heap(vm, _count, live)
     return replace(counted, pause_seconds=pause)
 
 
-def _count(heap: Heap) -> Histogram:
+def _count(heap: HeapView) -> Histogram:
     shapes = heap.shapes
     counts, words = np.zeros(shapes.room, np.int64), np.zeros(shapes.room, np.int64)
     for found in heap.objects():

@@ -11,6 +11,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from sa.errors import Damaged, salvage
+from sa.heap.capture import CapturedHeap, capture_heap
 from sa.heap.hprof_records import (
     NO_TRACE,
     REFERENCE,
@@ -21,7 +22,7 @@ from sa.heap.hprof_records import (
     value_type,
 )
 from sa.heap.roots import Root, RootKind
-from sa.heap.walk import Heap, Scope, read_heap
+from sa.heap.view import Scope
 from sa.hotspot.vm import HotSpot
 from sa.oops.fields import JavaField
 from sa.oops.klass import InstanceKlass, instance_klass_at
@@ -56,11 +57,11 @@ class _Class(NamedTuple):
 def dump_heap(vm: HotSpot, path: Path, live: bool, compress: bool, force: bool) -> HeapDump:
     classes: dict[int, _Class] = {}
 
-    def describe(heap: Heap) -> None:
+    def describe(heap: CapturedHeap) -> None:
         classes.clear()
         classes.update(_describe(heap))
 
-    def write(heap: Heap) -> tuple[int, int, str]:
+    def write(heap: CapturedHeap) -> tuple[int, int, str]:
         file.seek(0)
         file.truncate()
         with gzip.GzipFile("", "wb", 1, file) if compress else nullcontext(file) as out:
@@ -73,7 +74,7 @@ def dump_heap(vm: HotSpot, path: Path, live: bool, compress: bool, force: bool) 
     with whole_file(path, force) as file:
         if vm.target.is_live:
             _learn_fields(vm)
-        counts, pause = read_heap(vm, write, Scope.of(live), with_roots=True, in_pause=describe)
+        counts, pause = capture_heap(vm, write, Scope.of(vm, live), in_pause=describe)
         return HeapDump(path, file.tell(), *counts, pause)
 
 
@@ -84,7 +85,7 @@ def _learn_fields(vm: HotSpot) -> None:
             _ = instance_klass_at(vm, klass.address).fields
 
 
-def _describe(heap: Heap) -> Iterator[tuple[int, _Class]]:
+def _describe(heap: CapturedHeap) -> Iterator[tuple[int, _Class]]:
     vm = heap.vm
     for kind, name in heap.shapes.names.items():
         klass = heap.shapes.classes[kind]
@@ -98,7 +99,7 @@ def _describe(heap: Heap) -> Iterator[tuple[int, _Class]]:
 
 
 class _Dump:
-    def __init__(self, heap: Heap, classes: dict[int, _Class]) -> None:
+    def __init__(self, heap: CapturedHeap, classes: dict[int, _Class]) -> None:
         self._heap, self._classes = heap, classes
         self._mirrors = heap.roots.mirrors
         self.kinds = [kind for kind in classes if heap.holds(self._mirrors.get(kind, 0))]
@@ -224,7 +225,7 @@ class _Dump:
         is_written = np.zeros(heap.shapes.room, np.bool_)
         is_written[self.kinds] = True
         parts, words = [], 0
-        for found in heap.objects(_JOB, always_report=True):
+        for found in heap.view.objects(_JOB, always_report=True):
             places = heap.image.place(found.origin) + found.starts
             keep = is_written.take(found.kinds)
             # A class has its own record; only those of the primitive types are plain instances.

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sa.errors import incomplete
+from sa.heap.capture import CapturedHeap
 from sa.heap.shapes import Ints
-from sa.heap.walk import Heap
 from sa.oops.fields import JavaField
 from sa.oops.klass import ArrayKlass
 
@@ -65,7 +65,7 @@ def segment_header(length: int) -> bytes:
 class ObjectWriter:
     """`fields` has, for each kind of instance, its fields in the order of the file."""
 
-    def __init__(self, heap: Heap, fields: dict[int, list[JavaField]]) -> None:
+    def __init__(self, heap: CapturedHeap, fields: dict[int, list[JavaField]]) -> None:
         self._heap, self._fields = heap, fields
         self._words = heap.image.words
         self._by_size = {size: self._words.view(f"u{size}") for size in (1, 2, 4, 8)}

@@ -7,9 +7,10 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from sa.errors import NoMatch
+from sa.heap.capture import CapturedHeap, capture_heap
 from sa.heap.fields import named_fields, type_name
 from sa.heap.roots import Root, RootKind
-from sa.heap.walk import Heap, Scope, read_heap
+from sa.heap.view import Scope
 from sa.hotspot.vm import HotSpot
 from sa.oops.klass import ArrayKlass, InstanceKlass, instance_klass_at, klass_at
 
@@ -48,7 +49,7 @@ class Referrers(NamedTuple):
 def path_to(vm: HotSpot, find: Callable[[], int]) -> RootPath:
     """`find` gives the object's address. It is called in the pause, since objects move."""
 
-    def search(heap: Heap, address: int) -> RootPath:
+    def search(heap: CapturedHeap, address: int) -> RootPath:
         goal = heap.image.place(address)
         for with_weak in (False, True):
             if (trace := heap.trace(with_weak, goal)).is_marked(goal):
@@ -64,9 +65,9 @@ def path_to(vm: HotSpot, find: Callable[[], int]) -> RootPath:
 def referrers(vm: HotSpot, find: Callable[[], int], limit: int | None) -> Referrers:
     """Only those that are themselves reachable."""
 
-    def search(heap: Heap, address: int) -> Referrers:
+    def search(heap: CapturedHeap, address: int) -> Referrers:
         graph, places = heap.graph(with_weak=True), set[int]()
-        for found in heap.objects():
+        for found in heap.view.objects():
             batch = heap.image.place(found.origin) + found.starts
             for owners, targets in graph.edges(batch):
                 places.update(owners[targets == address].tolist())
@@ -77,29 +78,27 @@ def referrers(vm: HotSpot, find: Callable[[], int], limit: int | None) -> Referr
     return _about(vm, find, search)
 
 
-def _about(vm: HotSpot, find: Callable[[], int], search: Callable[[Heap, int], T]) -> T:
+def _about(vm: HotSpot, find: Callable[[], int], search: Callable[[CapturedHeap, int], T]) -> T:
     found: list[int] = []
 
-    def use(heap: Heap) -> T:
+    def use(heap: CapturedHeap) -> T:
         if heap.image.place(found[-1]) < 0:
             raise NoMatch(
                 f"the object at {found[-1]:#x} is not in the heap that {vm.target.name} holds"
             )
         return search(heap, found[-1])
 
-    return read_heap(
-        vm, use, Scope.REACHABLE, with_roots=True, in_pause=lambda heap: found.append(find())
-    )[0]
+    return capture_heap(vm, use, Scope.REACHABLE, in_pause=lambda heap: found.append(find()))[0]
 
 
-def _roots_at(heap: Heap, address: int, with_weak: bool) -> list[GcRoot]:
+def _roots_at(heap: CapturedHeap, address: int, with_weak: bool) -> list[GcRoot]:
     order = list(RootKind)
     roots = [root for root in heap.roots.select(with_weak) if root.address == address]
     roots.sort(key=lambda root: order.index(root.kind))
     return list(dict.fromkeys(_describe(heap, root) for root in roots))
 
 
-def _describe(heap: Heap, root: Root) -> GcRoot:
+def _describe(heap: CapturedHeap, root: Root) -> GcRoot:
     if root.thread < 0:
         return GcRoot(root.kind.value)
     thread = heap.roots.threads[root.thread]
@@ -107,7 +106,7 @@ def _describe(heap: Heap, root: Root) -> GcRoot:
     return GcRoot(root.kind.value, thread.label, frame)
 
 
-def _step(heap: Heap, address: int, target: int) -> Step:
+def _step(heap: CapturedHeap, address: int, target: int) -> Step:
     vm, shapes, words = heap.vm, heap.shapes, heap.image.words
     place = heap.image.place(address)
     kind = shapes.kind(int(words[place + shapes.header_word]))
@@ -135,7 +134,7 @@ def _step(heap: Heap, address: int, target: int) -> Step:
     return Step(address, name, "<frame>" if kind == shapes.stack_chunk else "<class loader data>")
 
 
-def _index_of(heap: Heap, klass: ArrayKlass, place: int, target: int) -> str:
+def _index_of(heap: CapturedHeap, klass: ArrayKlass, place: int, target: int) -> str:
     first = (8 * place + klass.header_size) // klass.element_size
     length = int(heap.shapes.lengths(heap.image.words, np.array([place]))[0])
     for at in range(0, length if klass.holds_references else 0, _PIECE):

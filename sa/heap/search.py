@@ -13,7 +13,8 @@ from sa.heap.regions import heap_regions, reserved_range
 from sa.heap.shapes import Ints, Shapes
 from sa.heap.stretches import stretches_of
 from sa.heap.tree import MAX_NODES, Node, unfold
-from sa.heap.walk import Heap, Scope, read_heap
+from sa.heap.view import HeapView
+from sa.heap.walk import walk_heap
 from sa.hotspot.launch import collector_name
 from sa.hotspot.layouts.zgc import zgc
 from sa.hotspot.vm import HotSpot
@@ -27,14 +28,14 @@ class Instances(NamedTuple):
 
 def instances_of(vm: HotSpot, *klasses: int, live: bool = False) -> list[JavaObject]:
     """The objects of exactly the classes at these addresses."""
-    addresses, _ = read_heap(vm, lambda heap: _addresses(heap, klasses), Scope.of(live))
+    addresses, _ = walk_heap(vm, lambda heap: _addresses(heap, klasses), live)
     return [JavaObject(vm, address) for address in addresses.tolist()]
 
 
 def describe_instances(
     vm: HotSpot, klasses: list[int], depth: int, limit: int | None, live: bool
 ) -> Instances:
-    def describe(heap: Heap) -> Instances:
+    def describe(heap: HeapView) -> Instances:
         addresses, values = _addresses(heap, klasses), JavaValues(vm, limit)
         if limit is None and len(addresses) > MAX_NODES:
             incomplete(f"the list stops at its limit of {MAX_NODES:,} instances")
@@ -42,10 +43,10 @@ def describe_instances(
         nodes = [unfold(values.of("", each, opens_all=True), depth) for each in shown]
         return Instances(len(addresses), nodes)
 
-    return read_heap(vm, describe, Scope.of(live), holds_pause=True)[0]
+    return walk_heap(vm, describe, live, holds_pause=True)[0]
 
 
-def _addresses(heap: Heap, klasses: Iterable[int]) -> Ints:
+def _addresses(heap: HeapView, klasses: Iterable[int]) -> Ints:
     is_wanted = np.zeros(heap.shapes.room, np.bool_)
     is_wanted[[heap.shapes.kind_of[each] for each in klasses if each in heap.shapes.kind_of]] = True
     parts = [found.select(is_wanted.take(found.kinds)).addresses for found in heap.objects()]

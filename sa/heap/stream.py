@@ -1,0 +1,37 @@
+"""Reading the heap through a small window, for a job that needs each object once and no roots."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from sa.heap.memory import Image, Stream, Words
+from sa.heap.pause import Pauses
+from sa.heap.regions import heap_regions
+from sa.heap.shapes import Shapes
+from sa.heap.stretches import stretches_of
+from sa.heap.view import HeapView, Scope, read_until_sound
+from sa.hotspot.vm import HotSpot
+
+T = TypeVar("T")
+
+
+def stream_heap(vm: HotSpot, use: Callable[[HeapView], T]) -> tuple[T, float]:
+    """What `use` makes of all objects while the VM stands still, and for how many seconds."""
+    pauses = Pauses(vm)
+
+    def attempt(is_last: bool) -> tuple[T, list[str]]:
+        with pauses.at_rest():
+            view = _view(vm)
+            return use(view), view.problems()
+
+    return read_until_sound(vm, attempt), pauses.seconds
+
+
+def _view(vm: HotSpot) -> HeapView:
+    shapes, regions = Shapes(vm), heap_regions(vm)
+    words: Words
+    if vm.target.is_live:
+        words, used = Stream(vm.target), [each for each in regions if each.top > each.start]
+    else:
+        words = image = Image(vm.target, regions)
+        used = image.regions
+    return HeapView.of(Scope.ALL, shapes, regions, stretches_of(vm, used), words)
