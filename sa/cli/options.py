@@ -36,3 +36,10 @@ Sysroot = Annotated[
     Path | None,
     Option(metavar="DIR", help="A copy of the target's file system.", rich_help_panel=_COMMON),
 ]
+Secrets = Annotated[
+    bool,
+    Option(
+        "--secrets",
+        help="Keep what may hold passwords: properties, arguments, messages and computed strings.",
+    ),
+]

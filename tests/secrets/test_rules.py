@@ -48,7 +48,7 @@ def test_commands(marked):
 @pytest.mark.parametrize(
     "marked",
     [
-        "Exception <a 'java/io/IOException'{0x07ff}: |a> b\nc|> (0x07ff) \nthrown [a/b.cpp, line 5]",
+        "Exception <a 'java/io/IOException'{0x7}: |a> b\nc|> (0x07ff) \nthrown [a/b.cpp, line 5]",
         "Exception <a 'java/io/IOException': |pin|> (0x07ff) thrown at [/a/b.cpp, line 5]",
         "Exception <a 'java/io/IOException'{0x07ff}: |cut off> (0x1) in the mid|",
         "Exception <a 'java/io/IOException'{0x07ff}> (0x07ff) \nthrown [a/b.cpp, line 5]",
