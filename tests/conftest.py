@@ -5,7 +5,7 @@ import pytest
 from tests.harness import vms
 
 
-@pytest.fixture(scope="module", params=vms.RELEASES, ids=lambda version: f"jdk{version}")
+@pytest.fixture(scope="module", params=vms.WANTED, ids=lambda version: f"jdk{version}")
 def jdk(request):
     """Each JDK of the matrix in turn."""
     return vms.jdk(request.param)

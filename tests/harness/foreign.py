@@ -5,7 +5,6 @@
 
 import fcntl
 import hashlib
-import os
 import shutil
 import subprocess
 import sys
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tests.harness import vms
+from tests.harness.debian import Archive
 from tests.harness.java import SMALL, Child, compiled
 
 # sa's and qemu's name for each processor, and Debian's.
@@ -88,36 +88,10 @@ def fetch():
         _root(arch).parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=_root(arch).parent) as scratch:
             try:
-                _unpack_packages(DEBIAN_NAMES[arch], Path(scratch)).rename(_root(arch))
+                archive = Archive(Path(scratch), DEBIAN_NAMES[arch])
+                archive.unpack(_PACKAGES, Path(scratch, "root")).rename(_root(arch))
             except subprocess.CalledProcessError:  # its tests then skip, or in CI fail
                 print(f"this machine's archive has no JVM for {arch}", file=sys.stderr)
-
-
-def _unpack_packages(debian_name, scratch):
-    """apt keeps its state in `scratch`, so this machine's own is not touched."""
-    for folder in ("lists/partial", "archives/partial", "root"):
-        (scratch / folder).mkdir(parents=True)
-    (scratch / "status").touch()
-    settings = {
-        "Dir::State": scratch,
-        "Dir::State::status": scratch / "status",
-        "Dir::Cache": scratch,
-        "APT::Architecture": debian_name,
-        "APT::Architectures": debian_name,
-        "APT::Sandbox::User": "root",
-        "Acquire::Languages": "none",
-    }
-    apt = ["apt-get", "-qq", *(f"-o{name}={value}" for name, value in settings.items())]
-    subprocess.run([*apt, "update"], check=False)  # a third party's list may lack this processor
-    subprocess.run([*apt, "download", *_PACKAGES], check=True, cwd=scratch)
-    root = scratch / "root"
-    for package in scratch.glob("*.deb"):
-        subprocess.run(["dpkg-deb", "-x", package, root], check=True)
-    for link in [path for path in root.rglob("*") if path.is_symlink()]:
-        if (goal := link.readlink()).is_absolute():
-            link.unlink()
-            link.symlink_to(os.path.relpath(f"{root}{goal}", link.parent))
-    return root
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Where the VMs are. `python -m tests.harness.vms` fetches the missing ones from conda-forge."""
+"""Where the VMs are. `python -m tests.harness.vms` fetches the missing ones."""
 
 import os
 import shutil
@@ -9,9 +9,13 @@ from typing import NamedTuple
 
 import pytest
 
+from tests.harness import sid
+
 CACHE = Path(os.environ.get("SA_TEST_CACHE", Path.home() / ".cache" / "hotspot-sa"))
 # SA_TEST_JDKS="20 22 23 24" runs the suite on other releases; "17.0.3" names an update.
-RELEASES = os.environ.get("SA_TEST_JDKS", "8 11 17 21 25").split()
+WANTED = os.environ.get("SA_TEST_JDKS", "8 11 17 21 25").split()
+RETIRED = [each for each in WANTED if (CACHE / "vms" / f"jdk{each}" / sid.RETIRED).exists()]
+RELEASES = [each for each in WANTED if each not in RETIRED] or WANTED
 DART_RELEASES = ["3.11", "3.12"]
 DEBIAN_JDK = Path("/usr/lib/jvm/java-17-openjdk-amd64")
 
@@ -27,6 +31,12 @@ class Jdk(NamedTuple):
     def libjvm(self):
         return next(self.home.glob("**/server/libjvm.so"))
 
+    @property
+    def symbols(self):
+        """The file with libjvm's `.symtab`."""
+        apart = self.home.parent.parent / sid.SYMBOLS
+        return apart if apart.exists() else self.libjvm
+
 
 def missing(what):
     """Skip the test, except in CI, where everything must be there."""
@@ -41,6 +51,8 @@ def tool(name):
 
 def jdk(version):
     prefix = CACHE / "vms" / f"jdk{version}"
+    if (prefix / sid.RETIRED).exists():
+        pytest.skip(f"Debian sid does not carry JDK {version}")
     for home in (prefix / "lib" / "jvm", prefix):
         if (home / "bin" / "java").exists():
             return Jdk(int(str(version).partition(".")[0]), home)
@@ -65,7 +77,26 @@ def dart_sdk(version):
 
 
 def fetch():
-    wanted = {f"jdk{version}": ["--no-deps", f"openjdk={version}"] for version in RELEASES}
+    newest = [each for each in WANTED if int(each.partition(".")[0]) >= sid.FIRST_RELEASE]
+    _fetch_from_conda_forge([each for each in WANTED if each not in newest])
+    for release in newest:
+        _fetch_from_sid(release)
+
+
+def _fetch_from_sid(release):
+    prefix = CACHE / "vms" / f"jdk{release}"
+    if not prefix.exists():
+        if not sid.can_fetch():
+            print(f"JDK {release} takes Debian and patchelf: its tests will skip", file=sys.stderr)
+            return
+        print(f"fetching jdk{release}", file=sys.stderr)
+        sid.fetch(release, prefix)
+    if (prefix / sid.RETIRED).exists():
+        print(f"notice: Debian sid does not carry JDK {release}: its tests skip", file=sys.stderr)
+
+
+def _fetch_from_conda_forge(versions):
+    wanted = {f"jdk{version}": ["--no-deps", f"openjdk={version}"] for version in versions}
     wanted |= {f"dart{version}": [f"dart-sdk={version}"] for version in DART_RELEASES}
     for name, packages in wanted.items():
         prefix = CACHE / "vms" / name

@@ -1,0 +1,58 @@
+"""The JDKs that are too new for conda-forge, from Debian sid. They run on sid's own libc."""
+
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from tests.harness.debian import Archive, mirror
+
+FIRST_RELEASE = 26
+RETIRED = "retired"  # this file stands in the place of a JDK that sid does not carry
+SYMBOLS = "libjvm.symbols"  # beside the JDK, where sa does not look: its libjvm stays stripped
+_LIBRARIES = ("libc6", "libstdc++6", "libgcc-s1", "zlib1g")
+
+
+def can_fetch():
+    return all(map(shutil.which, ("apt-get", "patchelf", "objcopy"))) and bool(mirror())
+
+
+def fetch(release, prefix):
+    """Make `prefix`, with the JDK in lib/jvm as conda-forge has it."""
+    prefix.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=prefix.parent) as folder:
+        scratch, name = Path(folder), f"openjdk-{release}"
+        archive, draft = Archive(scratch, "amd64", "sid"), scratch / "draft"
+        draft.mkdir()
+        if archive.carries(f"{name}-jdk-headless"):
+            packages = [f"{name}-jre-headless", f"{name}-jdk-headless", f"{name}-dbg", *_LIBRARIES]
+            root = archive.unpack(packages, scratch / "root")
+            _copy_jdk(root / f"usr/lib/jvm/java-{release}-openjdk-amd64", draft / "lib/jvm")
+            (root / "usr/lib/x86_64-linux-gnu").rename(draft / "lib/sid")
+            _use_libraries(draft / "lib/jvm", prefix / "lib/sid")
+            _keep_symbols(draft / "lib/jvm/lib/server/libjvm.so", root, draft / SYMBOLS)
+        else:
+            (draft / RETIRED).touch()
+        draft.rename(prefix)
+
+
+def _copy_jdk(home, goal):
+    """Debian keeps a JDK's configuration in /etc, and links to it."""
+    for link in [path for path in home.rglob("*") if not path.exists()]:
+        link.unlink()
+    shutil.copytree(home, goal, ignore=shutil.ignore_patterns("jmods", "docs", "legal", "man"))
+
+
+def _use_libraries(home, libraries):
+    """Unlike a RUNPATH, a program's RPATH also holds for the libraries that it loads."""
+    for program in (*(home / "bin").iterdir(), home / "lib/jspawnhelper"):
+        command = ["patchelf", "--set-interpreter", libraries / "ld-linux-x86-64.so.2"]
+        command += ["--force-rpath", "--set-rpath", f"$ORIGIN/../lib:{libraries}"]
+        subprocess.run([*command, program], check=True)
+
+
+def _keep_symbols(libjvm, root, goal):
+    notes = subprocess.check_output(["readelf", "--notes", libjvm], text=True)
+    build_id = notes.partition("Build ID:")[2].split()[0]
+    debug_file = root / "usr/lib/debug/.build-id" / build_id[:2] / f"{build_id[2:]}.debug"
+    subprocess.run(["objcopy", "--strip-debug", debug_file, goal], check=True)
