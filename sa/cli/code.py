@@ -60,4 +60,4 @@ def code(
             yield ""
             yield from render.heaps_table(heaps)
 
-    return Answer(lambda: render.as_json(found[: limit or None], heaps), text)
+    return Answer(lambda: {"nmethods": found[: limit or None], "heaps": heaps}, text)

@@ -15,6 +15,6 @@ def deopts(vm: Jvm, pattern: options.Pattern = None, limit: options.Limit = None
     """
     history = vm.deopts(pattern)
     return Answer(
-        lambda: render.as_json(history, limit or 0),
+        lambda: history._replace(methods=history.methods[: limit or None]),
         lambda: render.as_text(history, _TEXT_METHODS if limit is None else limit),
     )

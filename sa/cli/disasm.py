@@ -31,7 +31,9 @@ def disasm(
     if pattern is None and compile_id is None:
         raise BadParameter("give a PATTERN or --compile-id")
     listings = vm.disassemble(pattern, compile_id=compile_id, replaced=replaced)
+    if sites:
+        listings = (it._replace(lines=[each for each in it.lines if each.site]) for it in listings)
     return Answer(
-        lambda: render.as_json(listings, sites),
+        lambda: {"nmethods": list(listings)},
         lambda: render.as_text(listings, sites, show_bytes),
     )

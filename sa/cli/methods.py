@@ -48,6 +48,6 @@ def methods(
     elif sort in _KEYS:
         found.sort(key=lambda method: getattr(method, _KEYS[sort]) or 0, reverse=True)
     return Answer(
-        lambda: render.as_json(found[: limit or None]),
+        lambda: {"methods": found[: limit or None]},
         lambda: render.as_text(found, _TEXT_ROWS if limit is None else limit),
     )

@@ -9,6 +9,7 @@ from sa.jvm import Jvm
 from sa.render import flow
 from sa.render import profiles as render
 from sa.render.text import Answer
+from sa.schema import keys_of
 
 _TEXT_METHODS = 20
 
@@ -31,7 +32,7 @@ def profile(
     found = vm.profiles(pattern, rows and rows + 1)  # one more, to know whether there are more
     if not dot:
         return Answer(
-            lambda: render.as_json(found[: rows or None]), lambda: render.as_text(found, rows)
+            lambda: {"methods": found[: rows or None]}, lambda: render.as_text(found, rows)
         )
     graphs = []
     for each in found[: rows or None]:
@@ -39,4 +40,7 @@ def profile(
             graphs.append((each, vm.flow_graph(each)))
     if 0 < rows < len(found):
         notice(f"these are the {rows:,} hottest methods; --limit 0 draws all")
-    return Answer(lambda: flow.as_json_of_all(graphs), lambda: flow.as_dot(graphs))
+    return Answer(
+        lambda: {"methods": [keys_of(each) | {"graph": graph} for each, graph in graphs]},
+        lambda: flow.as_dot(graphs),
+    )

@@ -14,6 +14,7 @@ from sa.output import check_output, whole_file
 from sa.progress import watch_progress
 from sa.render.json import json_line
 from sa.render.text import Answer, Styled, to_text
+from sa.schema import keys_of
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
@@ -36,7 +37,7 @@ def respond(
             body = answer.json() if answer and as_json else None
             text = to_text(answer.text(), colour) if answer and body is None else ""
         status = {"complete": is_complete(notices), "warnings": distinct_messages(notices)}
-        content = text if body is None else json_line(body | status)
+        content = text if body is None else json_line(keys_of(body) | status)
         if output:
             with whole_file(output, force) as file:
                 file.write(content.encode() if isinstance(content, str) else content)

@@ -17,6 +17,7 @@ from sa.render import top as render
 from sa.render.cells import clip
 from sa.render.json import json_line
 from sa.render.text import to_text
+from sa.schema import keys_of
 
 if TYPE_CHECKING:
     from sa.top.sampler import Sampler
@@ -63,7 +64,9 @@ def top(
     def as_json(sample: "Sample") -> bytes:
         methods = render.chosen(sample.methods, pattern or "", sort.value)[: limit or None]
         status = {"complete": not feed.problems, "warnings": feed.problems}
-        return json_line(render.as_json(sample, methods) | status)
+        return json_line(
+            keys_of(sample._replace(methods=methods)) | {"note": render.UNCOUNTED} | status
+        )
 
     def frame() -> str:
         width, height = shutil.get_terminal_size(_BATCH_SIZE)

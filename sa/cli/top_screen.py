@@ -118,7 +118,7 @@ class Screen:
                 found = self._vm.profiles(f"{method.class_name}::{method.name}{method.signature}")
             except SaError as error:
                 return [[str(error)]]
-        ours = [each for each in found if each.address == method.address]
+        ours = [each for each in found if each.method.address == method.address]
         lines = [*(line for each in ours for line in profile_lines(each)), *map(str, notices)]
         return [[line] if isinstance(line, str) else list(line) for line in lines]
 

@@ -13,7 +13,7 @@ def why(vm: Jvm, pattern: options.Pattern = None, limit: options.Limit = None) -
     """
     found = vm.findings(pattern)
     return Answer(
-        lambda: render.as_json(found[: limit or None]),
+        lambda: {"findings": found[: limit or None]},
         lambda: (
             render.as_text(found, limit, fold_jdk=pattern is None)
             if found

@@ -12,13 +12,14 @@ from sa.errors import Damaged, NoMatch, incomplete_each
 from sa.hotspot.vm import HotSpot
 from sa.oops.method_names import InlinedMethod, method_names
 from sa.oops.search import MethodName, find_methods
+from sa.schema import SHOWN, json_form
 
 _LIVE_ATTEMPTS = 3
 _SETTLING = 0.01  # seconds, for code that is being installed or freed
 
 
 class Sizes(NamedTuple):
-    """In bytes."""
+    """The parts of an nmethod, in bytes."""
 
     blob: int  # all that it takes in the code cache
     constants: int
@@ -27,11 +28,11 @@ class Sizes(NamedTuple):
     debug_info: int  # newer VMs keep this outside the code cache
 
 
+@json_form(code_end=SHOWN)
 class CompiledMethod(NamedTuple):
-    class_name: str
-    name: str
-    signature: str
-    method_address: int
+    """One nmethod: the code that a compilation made of a method."""
+
+    method: MethodName
     id: int
     tier: int  # 0 for the wrapper of a native method
     state: str  # "in_use", "not_entrant" (running calls finish) or "not_installed"
@@ -46,7 +47,11 @@ class CompiledMethod(NamedTuple):
     is_osr: bool  # JDK 8 forgets the `osr_bci` of code that it has replaced
 
     def __str__(self) -> str:
-        return f"{self.class_name}.{self.name}{self.signature}"
+        return str(self.method)
+
+    @property
+    def code_end(self) -> int:
+        return self.code_begin + self.code_size
 
     def is_present(self, vm: HotSpot) -> bool:
         """Whether a live VM still has this code."""
@@ -186,7 +191,7 @@ class _Reader:
         debug_info = sum(s.stop - s.start for s in (nmethod.scopes_section, nmethod.pcs_section))
         constants = begin - nmethod.content_begin
         return CompiledMethod(
-            *names[root.method_address],
+            names[root.method_address],
             nmethod.compile_id,
             nmethod.tier,
             nmethod.state,

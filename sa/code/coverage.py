@@ -9,6 +9,8 @@ from sa.oops.bytecodes import Instruction, instructions
 
 
 class UncountedBranch(NamedTuple):
+    """A branch that has a count in the profile, but no instruction that adds to it."""
+
     bci: int
     line: int | None
     bytecode: str

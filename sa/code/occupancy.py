@@ -6,8 +6,10 @@ from sa.code.cache import CodeHeap, HeapBlock, code_heaps
 from sa.errors import Damaged, salvage
 from sa.hotspot.layouts.code import heap_details
 from sa.hotspot.vm import HotSpot
+from sa.schema import SHOWN, json_form
 
 
+@json_form(free=SHOWN)
 class HeapOccupancy(NamedTuple):
     """One code heap. Sizes are in bytes."""
 

@@ -9,12 +9,16 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from sa.code.blob import NMethod
+from sa.schema import SHOWN, json_form
 from sa.target.arch import AARCH64, PPC64LE, X86_64, Arch
 
 _WINDOW = 1024  # room for a class initialization barrier and a stack bang for each page of frame
 
 
+@json_form(code_bytes=SHOWN)
 class Prologue(NamedTuple):
+    """The instructions that build an nmethod's frame."""
+
     begin: int  # the verified entry, or the OSR entry
     end: int  # just past the last instruction that builds the frame
     stack_bytes: int  # the whole frame, return address included; 0 if it builds none

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right, insort
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from sa.code.constants import ADDRESSES
 from sa.errors import Damaged
@@ -13,10 +13,17 @@ from sa.oops.method import Method
 from sa.oops.method_data import MAX_CELLS, Kind, MethodData, ProfileRecord
 from sa.oops.search import MethodName
 
-EDGE_KINDS = {Kind.BRANCH: "branch", Kind.JUMP: "jump", Kind.MULTI_BRANCH: "switch"}
+CounterKind = Literal["branch", "jump", "switch", "call", "type", "method", "benchmark"]
+EDGE_KINDS: dict[int, CounterKind] = {
+    Kind.BRANCH: "branch",
+    Kind.JUMP: "jump",
+    Kind.MULTI_BRANCH: "switch",
+}
 
 
 class Counter(NamedTuple):
+    """One cell that machine code counts in."""
+
     name: str  # "taken", "not taken", "default", "case 3", "calls", a receiver's class and so on
     value: int | None
     target_bci: int | None = None  # where an edge leads
@@ -26,7 +33,7 @@ class Counter(NamedTuple):
 class CounterSite(NamedTuple):
     """One instruction may bump one of several counters: a branch picks the cell first."""
 
-    kind: str  # "branch", "jump", "switch", "call", "type", "method" or "benchmark"
+    kind: CounterKind
     method: MethodName | None  # whose profile it is; an inlined callee has its own
     bci: int | None
     line: int | None
@@ -67,7 +74,7 @@ class ProfileSites:
         counters = [
             Counter(names[cell][0], _signed(data.cells[cell]), names[cell][1]) for cell in cells
         ]
-        other = "call" if bytecode.name.startswith("invoke") else "type"
+        other: CounterKind = "call" if bytecode.name.startswith("invoke") else "type"
         kind = EDGE_KINDS.get(record.kind, other)
         line = method.line_at(record.bci)
         return CounterSite(kind, name, record.bci, line, bytecode.name, counters)

@@ -27,6 +27,7 @@ from sa.profiles.traps import reasons
 from sa.progress import report_progress
 from sa.runtime.counts import counter_bits
 from sa.runtime.jvmci_counters import BenchmarkCounters, benchmark_counters
+from sa.schema import SPREAD, json_form
 
 _TRAP_BLOB = "UncommonTrapBlob"
 _TRAP_REQUESTS, _ACTION_BITS = 256, 3  # a request is the complement of a reason and an action
@@ -36,13 +37,18 @@ _QUICK = 50  # nmethods that take too little time for a progress bar
 
 
 class SourcePlace(NamedTuple):
+    """The bytecode that an instruction stands for, in one of the methods inlined there."""
+
     method: MethodName
     bci: int  # -1 at the method's entry
     line: int | None
     invokes: str | None  # what the bytecode there calls, such as "List.size"
 
 
+@json_form(code="bytes")
 class CodeLine(NamedTuple):
+    """One machine instruction, with what the VM knows about it."""
+
     address: int
     code: bytes
     text: str
@@ -52,7 +58,10 @@ class CodeLine(NamedTuple):
     site: CounterSite | None  # what it counts
 
 
+@json_form(nmethod=SPREAD, lines="instructions")
 class Disassembly(NamedTuple):
+    """The annotated machine code of one nmethod."""
+
     nmethod: CompiledMethod
     lines: list[CodeLine]
     uncounted: list[UncountedBranch]  # of its own profile, if it is tier 3 code
@@ -74,8 +83,8 @@ def disassemble(
     elif not (chosen := compiled_methods(vm, pattern)):
         raise no_code(vm, pattern)
     elif not replaced:
-        in_use = {each.method_address for each in chosen if each.state == "in_use"}
-        chosen = [c for c in chosen if c.state == "in_use" or c.method_address not in in_use]
+        in_use = {each.method for each in chosen if each.state == "in_use"}
+        chosen = [c for c in chosen if c.state == "in_use" or c.method not in in_use]
     return _listings(vm, chosen)
 
 

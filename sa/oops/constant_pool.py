@@ -8,6 +8,7 @@ from sa.hotspot.containers import array_length, metadata_array, metadata_bytes
 from sa.hotspot.vm import VmRecord
 from sa.oops.references import oop_or_handle
 from sa.oops.symbol import Symbol, symbol_text, symbol_texts
+from sa.schema import Key, json_form
 from sa.target.memory import WORD
 from sa.types import Field, address_of, integer, nullable
 from sa.types.cached import cached_property
@@ -50,7 +51,10 @@ _FILE_TAGS = bytes.maketrans(
 )
 
 
+@json_form(class_name=Key(via=lambda name: name.replace("/", ".") or None))
 class MemberRef(NamedTuple):
+    """A field, method or class as a constant pool names it."""
+
     class_name: str  # with slashes; empty for an invokedynamic site
     name: str
     signature: str

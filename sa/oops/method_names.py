@@ -11,19 +11,26 @@ from sa.oops.constant_pool import ConstantPool
 from sa.oops.klass import InstanceKlass, Klass
 from sa.oops.method import ConstMethod, Method
 from sa.oops.symbol import symbol_texts
+from sa.schema import Key, json_form
 from sa.target.memory import WORD, Row
 
 
+@json_form(address=None, signature=Key(via=lambda text: text or None))
 class MethodName(NamedTuple):
-    """A method by its names, which stay good after the VM has moved on."""
+    """The way in which every result names a method. It stays good after the VM has moved on."""
 
     class_name: str  # as `Class.getName()` gives it
     name: str
-    signature: str
-    address: int  # of its Method
+    signature: str  # empty where the VM's log cuts it off
+    address: int  # of its Method; 0 where only a text of the VM names it
 
     def __str__(self) -> str:
         return f"{self.class_name}.{self.name}{self.signature}"
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        """What names it in any VM: class, name and signature, with no address in them."""
+        return self.class_name.partition("/")[0], self.name, self.signature
 
     @property
     def short_name(self) -> str:
@@ -36,6 +43,8 @@ class MethodName(NamedTuple):
 
 
 class InlinedMethod(NamedTuple):
+    """One call in an inline tree, which lists callers first."""
+
     depth: int  # 1 for a callee of the compiled method itself
     bci: int  # of the call, in the nearest entry before this one that is less deep
     method: MethodName

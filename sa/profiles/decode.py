@@ -18,17 +18,22 @@ from sa.profiles.records import paired_records
 from sa.profiles.sites import SeenType, Site, SiteDecoder
 from sa.profiles.traps import Trap, method_traps, reasons
 from sa.runtime.counts import CountReader, MethodCounts, counter_bits, heat
+from sa.schema import Key, json_form
 
 _WITHOUT_MEMBER = (Kind.BRANCH, Kind.JUMP)
 
 
+@json_form(
+    invocations=Key(of="counts.invocation_count"),
+    backedges=Key(of="counts.backedge_count"),
+    lower_bound=Key(of="counts.is_lower_bound"),
+    tier=Key(of="counts.tier"),
+    **dict.fromkeys(("counts", "trap_counts", "decompiles", "recompiles", "lost")),
+)
 class MethodProfile(NamedTuple):
     """All that the VM has gathered about how a method runs."""
 
-    class_name: str
-    name: str
-    signature: str
-    address: int  # of its Method
+    method: MethodName
     counts: MethodCounts
     is_profiled: bool = False  # the VM makes a profile only once a method is warm
     profiled_calls: int | None = None  # the calls since then, which the sites' counts belong to
@@ -42,7 +47,7 @@ class MethodProfile(NamedTuple):
     lost: tuple[str, ...] = ()  # the parts that could not be decoded
 
     def __str__(self) -> str:
-        return f"{self.class_name}.{self.name}{self.signature}"
+        return str(self.method)
 
 
 def method_profiles(vm: HotSpot, pattern: str | None = None, limit: int = 0) -> list[MethodProfile]:
@@ -118,7 +123,7 @@ class ProfileReader:
         method = Method(self._vm, counts.address)
         data = method.data
         if data is None:
-            return MethodProfile(*counts[:4], counts)
+            return MethodProfile(counts.method, counts)
         lost: list[str] = []
         cells, pairs = data.cells, paired_records(data, method.bytecodes, lost)
         pool = self._pool_of(method)
@@ -143,7 +148,7 @@ class ProfileReader:
             lost.append(f"the records of parameters and handlers are missing: {error.cause}")
         trap_counts = reasons(self._vm).counts(data)
         return MethodProfile(
-            *counts[:4],
+            counts.method,
             counts,
             True,
             # Without tiers, older VMs leave this counter alone.

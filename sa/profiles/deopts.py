@@ -3,16 +3,18 @@
 import re
 import struct
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from sa.errors import Damaged, Unsupported, incomplete, notice
 from sa.hotspot.vm import HotSpot
 from sa.oops.method import Method
 from sa.oops.method_data import MethodData
+from sa.oops.method_names import MethodName
 from sa.patterns import MethodPattern
 from sa.profiles.decode import MethodProfile, read_profiles
 from sa.profiles.traps import MANY, Trap, plain_reason, reasons
 from sa.runtime.events import Event, recent_events
+from sa.schema import Key, json_form
 
 # The VM cuts a long entry off, so the end of the signature and the bci may be missing.
 _TRAP = re.compile(
@@ -25,11 +27,11 @@ _COMPILE = re.compile(
 
 
 class DeoptEvent(NamedTuple):
+    """A trap or a compilation, from the VM's log of its last events."""
+
     time: float  # seconds since the VM started
-    kind: str  # "trap", or "compile" for the start of a compilation
-    class_name: str
-    name: str
-    signature: str | None  # None where the VM's text lacks it
+    kind: Literal["trap", "compile"]  # the latter is the start of a compilation
+    method: MethodName
     bci: int | None  # of the trap, or of an OSR entry
     line: int | None
     text: str  # as the VM logged it
@@ -38,36 +40,64 @@ class DeoptEvent(NamedTuple):
     tier: int | None = None  # of a compilation
 
 
+@json_form(trap_counts=Key(via=dict), profile=None)
+class MethodDeopts(NamedTuple):
+    """How often a method lost its compiled code, and where it trapped."""
+
+    method: MethodName
+    tier: int  # of its best code in use; 0 if it has none
+    decompiles: int  # how often its tier 4 code was discarded
+    recompiles: int  # how often that was for a trap at a place that had caused it before
+    traps: tuple[Trap, ...]
+    trap_counts: tuple[tuple[str, int], ...]  # by reason, most frequent first
+    profile: MethodProfile
+
+    def __str__(self) -> str:
+        return str(self.method)
+
+    @classmethod
+    def of(cls, it: MethodProfile) -> "MethodDeopts":
+        return cls(
+            it.method, it.counts.tier, it.decompiles, it.recompiles, it.traps, it.trap_counts, it
+        )
+
+
 class DeoptHistory(NamedTuple):
-    methods: list[MethodProfile]  # those that trapped or lost code, most decompiles first
+    """The deoptimizations that a VM remembers."""
+
+    methods: list[MethodDeopts]  # those that trapped or lost code, most decompiles first
     events: list[DeoptEvent] | None  # oldest first; None if the rings cannot be found
 
 
 def deopt_history(vm: HotSpot, pattern: str | None = None) -> DeoptHistory:
     logged = _logged(vm)  # first, so that the profiles already hold every trap in it
-    methods = read_profiles(vm, pattern, lambda profiles: _have_history(vm, profiles))
+    profiles = read_profiles(vm, pattern, lambda found: _have_history(vm, found))
+    methods = list(map(MethodDeopts.of, profiles))
     methods.sort(key=lambda m: (m.decompiles, sum(n for _, n in m.trap_counts)), reverse=True)
     if logged is None:
         return DeoptHistory(methods, None)
-    by_name: dict[tuple[str, str], list[MethodProfile]] = {}
-    for method in methods:
-        by_name.setdefault((method.class_name, method.name), []).append(method)
+    by_name: dict[tuple[str, str], list[MethodName]] = {}
+    for each in methods:
+        by_name.setdefault((each.method.class_name, each.method.name), []).append(each.method)
     wanted = MethodPattern(pattern or "*")
     events = []
     traps: dict[int, list[DeoptEvent]] = {}
     for event in logged:
-        namesakes = by_name.get((event.class_name, event.name), [])
-        owners = [each for each in namesakes if event.signature in (None, each.signature)]
+        named = event.method
+        namesakes = by_name.get((named.class_name, named.name), [])
+        owners = [each for each in namesakes if named.signature in ("", each.signature)]
         if len(owners) == 1 and event.bci is not None:
             with suppress(Damaged):
                 event = event._replace(line=Method(vm, owners[0].address).line_at(event.bci))
             if event.kind == "trap":
                 traps.setdefault(owners[0].address, []).append(event)
         # A trap with the action "none" leaves no mark in a profile.
-        is_unmarked = event.kind == "trap" and wanted.matches(*event[2:4], event.signature or "")
+        is_unmarked = event.kind == "trap" and wanted.matches(
+            named.class_name, named.name, named.signature
+        )
         if owners or is_unmarked:
             events.append(event)
-    return DeoptHistory([_with_events(m, traps.get(m.address, [])) for m in methods], events)
+    return DeoptHistory([_with_events(m, traps.get(m.method.address, [])) for m in methods], events)
 
 
 def _have_history(vm: HotSpot, profiles: list[int]) -> list[bool]:
@@ -98,9 +128,7 @@ def parse_event(event: Event) -> DeoptEvent | None:
         return DeoptEvent(
             event.time,
             "trap",
-            trap["holder"],
-            trap["name"],
-            trap["signature"],
+            MethodName(trap["holder"], trap["name"], trap["signature"] or "", 0),
             _number(trap["bci"]),
             None,
             event.text,
@@ -108,11 +136,9 @@ def parse_event(event: Event) -> DeoptEvent | None:
             trap["action"],
         )
     if start := _COMPILE.match(event.text):
-        holder, name, bci = start["holder"], start["name"], _number(start["bci"])
+        method, bci = MethodName(start["holder"], start["name"], "", 0), _number(start["bci"])
         tier = _number(start["tier"])
-        return DeoptEvent(
-            event.time, "compile", holder, name, None, bci, None, event.text, tier=tier
-        )
+        return DeoptEvent(event.time, "compile", method, bci, None, event.text, tier=tier)
     return None
 
 
@@ -120,7 +146,7 @@ def _number(digits: str | None) -> int | None:
     return int(digits[:10]) if digits else None
 
 
-def _with_events(method: MethodProfile, events: list[DeoptEvent]) -> MethodProfile:
+def _with_events(method: MethodDeopts, events: list[DeoptEvent]) -> MethodDeopts:
     """An event knows the place and the exact reason, where a profile may keep only one of them."""
     known = {(trap.bci, trap.reason) for trap in method.traps}
     new = {(e.bci, e.reason): e.line for e in events if e.reason and (e.bci, e.reason) not in known}

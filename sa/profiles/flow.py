@@ -1,7 +1,7 @@
 """A method's control-flow graph, weighted by its profile."""
 
 from itertools import chain, pairwise
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from sa.errors import Damaged
 from sa.hotspot.vm import HotSpot
@@ -11,34 +11,50 @@ from sa.oops.symbol import SymbolTexts
 from sa.profiles.decode import MethodProfile
 from sa.profiles.operands import Operands, member_label
 from sa.profiles.sites import Site
+from sa.schema import json_form
 
 _SWITCHES = ("tableswitch", "lookupswitch")
 _SIGNED = ("bipush", "sipush")
 
 
+EdgeKind = Literal[
+    "taken", "not_taken", "jump", "case", "default", "ret", "fallthrough", "exception"
+]
+
+
 class Operation(NamedTuple):
+    """One bytecode in a block."""
+
     bci: int
     line: int | None
     name: str
     operand: str  # such as "HashMap.get", a branch's target or a number; empty if there is none
 
 
+@json_form(operations="code")
 class Block(NamedTuple):
+    """Bytecodes that run one after the other."""
+
     start: int  # the bci that edges name it by
     operations: tuple[Operation, ...]
     hits: int | None  # how often it ran; None if no counter tells
 
 
+@json_form(source="from", target="to")
 class Edge(NamedTuple):
+    """A way from one block to another."""
+
     source: int
     target: int
-    kind: str  # taken, not_taken, jump, case, default, ret, fallthrough or exception
+    kind: EdgeKind
     label: str  # a case's values, or the class that a handler catches
     hits: int | None  # a fallthrough has no counter, and takes that of its block
     probability: float | None  # among the edges that leave the same block
 
 
 class FlowGraph(NamedTuple):
+    """A method's control flow, weighted by its profile."""
+
     blocks: list[Block]  # in order of bci; the first is the entry
     edges: list[Edge]
 
@@ -71,7 +87,7 @@ def counted_blocks(method: Method, profile: MethodProfile) -> list[CountedBlock]
 
 
 def flow_graph(vm: HotSpot, profile: MethodProfile) -> FlowGraph:
-    method = Method(vm, profile.address)
+    method = Method(vm, profile.method.address)
     pool = Operands(vm, method.constants.address, SymbolTexts(vm))
     handlers = method.const.exception_table
     blocks: list[Block] = []
@@ -106,7 +122,7 @@ def _split(code: list[Instruction], handlers: list[Handler]) -> list[list[Instru
 def _counted_exits(body: list[Instruction], site: Site | None) -> list[Edge]:
     """The edges that have a counter: all but fallthroughs and exceptions."""
     last = body[-1]
-    exits: list[tuple[int, str, str, int | None]] = []
+    exits: list[tuple[int, EdgeKind, str, int | None]] = []
     if last.name in _SWITCHES:
         exits = _switch_exits(last, site)
     elif (target := last.branch_target) is None:
@@ -123,7 +139,9 @@ def _counted_exits(body: list[Instruction], site: Site | None) -> list[Edge]:
     ]
 
 
-def _switch_exits(switch: Instruction, site: Site | None) -> list[tuple[int, str, str, int | None]]:
+def _switch_exits(
+    switch: Instruction, site: Site | None
+) -> list[tuple[int, EdgeKind, str, int | None]]:
     """One edge for all the values that lead to the same place."""
     default, cases = switch.switch_targets()
     values: dict[int, list[str]] = {}

@@ -1,6 +1,6 @@
 """What a profile says about each bytecode."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from sa.errors import Damaged
 from sa.hotspot.layouts.profiles import (
@@ -13,23 +13,33 @@ from sa.oops.bytecodes import Instruction
 from sa.oops.constant_pool import MemberRef
 from sa.oops.klass import klass_at
 from sa.oops.method_data import NULL_SEEN, TYPE_FLAGS, TYPE_UNKNOWN, Kind, ProfileRecord
+from sa.schema import Key, json_form
 
 _SIGN = 1 << 63
 _NO_BCI = 0xFFFFFFFF
 
 Cells = tuple[int, ...]
+SiteKind = Literal[
+    "branch", "jump", "switch", "ret", "call", "virtual_call", "type_check", "trap", "handler"
+]
 
 
+@json_form(address=None)
 class Receiver(NamedTuple):
+    """A class that came to a call or a type check."""
+
     class_name: str | None  # None if it cannot be read
     hits: int
     address: int  # of its Klass
 
 
 class Case(NamedTuple):
+    """One way out of a switch."""
+
     value: int | None  # None for a switch's default, and for the targets of a `ret`
     target: int
     hits: int
+    probability: float | None  # among the cases of its site; None if that never ran
 
 
 class SeenType(NamedTuple):
@@ -41,12 +51,37 @@ class SeenType(NamedTuple):
     null_seen: bool
 
 
+def _of_kind(*kinds: SiteKind) -> Key:
+    return Key(when=lambda site: site.kind in kinds)
+
+
+_OF_BRANCH = _of_kind("branch", "jump")
+_OF_SWITCH = _of_kind("switch", "ret")
+_OF_CHECK = _of_kind("type_check")
+_OF_TYPED_CALL = Key(when=lambda site: site.arguments or site.result)
+
+
+@json_form(
+    member=None,
+    target=_OF_BRANCH,
+    probability=_OF_BRANCH,
+    callee=_of_kind("call", "virtual_call")._replace(of="member"),
+    other=_of_kind("virtual_call", "type_check"),
+    arguments=_OF_TYPED_CALL,
+    result=_OF_TYPED_CALL,
+    type=_OF_CHECK._replace(of="member", via=lambda tested: tested.class_name.replace("/", ".")),
+    failures=_OF_CHECK,
+    null_seen=_OF_CHECK,
+    cases=_OF_SWITCH,
+    is_lower_bound=_OF_SWITCH,
+    is_entered=_of_kind("handler"),
+)
 class Site(NamedTuple):
     """One record of a profile. What its kind does not have is None or empty."""
 
     bci: int
     line: int | None
-    kind: str  # branch, jump, switch, ret, call, virtual_call, type_check, trap or handler
+    kind: SiteKind
     bytecode: str
     member: MemberRef | None = None  # the callee, or the class that is tested for
     hits: int | None = None  # how often it ran while it was being profiled
@@ -109,8 +144,9 @@ class SiteDecoder:
             site = Site(bci, line, "switch", name, None, sum(c.hits for c in cases), cases=cases)
             return site if self._counts_switches else site._replace(is_lower_bound=True)
         if kind == Kind.RET:
-            cases = _ret_cases(cells[at + 1 : record.end])
-            return Site(bci, line, "ret", name, None, _count(cells[at]), cases=cases)
+            hits = _count(cells[at])
+            cases = _ret_cases(cells[at + 1 : record.end], hits)
+            return Site(bci, line, "ret", name, None, hits, cases=cases)
         if kind != Kind.SPECULATIVE_TRAP and name in ("checkcast", "instanceof", "aastore"):
             return self._type_check(cells, record, name, line, member, lost)
         return Site(bci, line, "trap", name, member)
@@ -216,11 +252,16 @@ def _switch_cases(counts: Cells, instruction: Instruction) -> tuple[Case, ...]:
     if len(counts) != 1 + len(targets):
         raise Damaged("it does not have a count for each case")
     rows = zip([*targets, (None, default)], [*counts[1:], counts[0]], strict=True)
-    return tuple(Case(value, target, _count(count)) for (value, target), count in rows)
+    total = sum(counts)
+    return tuple(_case(value, target, count, total) for (value, target), count in rows)
 
 
-def _ret_cases(rows: Cells) -> tuple[Case, ...]:
+def _case(value: int | None, target: int, cell: int, total: int) -> Case:
+    return Case(value, target, _count(cell), cell / total if total else None)
+
+
+def _ret_cases(rows: Cells, total: int) -> tuple[Case, ...]:
     pairs = zip(rows[::3], rows[1::3], strict=True)
     return tuple(
-        Case(None, bci & 0xFFFF, _count(count)) for bci, count in pairs if bci & _NO_BCI != _NO_BCI
+        _case(None, bci & 0xFFFF, count, total) for bci, count in pairs if bci & _NO_BCI != _NO_BCI
     )

@@ -58,6 +58,8 @@ MEANINGS = {
 
 
 class Trap(NamedTuple):
+    """A place where compiled code gave up and went back to the interpreter."""
+
     bci: int | None  # None if the VM counted the reason but kept no place for it
     line: int | None
     reason: str  # such as "unstable_if", or "many" where the VM has mixed several

@@ -1,7 +1,6 @@
 """`code`."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from sa.code.compiled import CompiledMethod
 from sa.code.occupancy import HeapOccupancy
@@ -9,8 +8,6 @@ from sa.code.prologue import Prologue
 from sa.render.text import (
     Line,
     Styled,
-    inline_tree_keys,
-    method_keys,
     method_label,
     number,
     pairs,
@@ -18,43 +15,6 @@ from sa.render.text import (
     size,
     table,
 )
-
-
-def as_json(nmethods: list[CompiledMethod], heaps: list[HeapOccupancy]) -> dict[str, Any]:
-    return {
-        "nmethods": [nmethod_keys(each) for each in nmethods],
-        "heaps": [heap._asdict() | {"free": heap.free} for heap in heaps],
-    }
-
-
-def nmethod_keys(code: CompiledMethod) -> dict[str, Any]:
-    return {
-        "id": code.id,
-        **method_keys(code),
-        "tier": code.tier,
-        "state": code.state,
-        "osr": code.is_osr,
-        "osr_bci": code.osr_bci,
-        "address": code.address,
-        "code_begin": code.code_begin,
-        "code_end": code.code_begin + code.code_size,
-        "code_size": code.code_size,
-        "frame_size": code.frame_size,
-        "sizes": code.sizes._asdict(),
-        "prologue": code.prologue and _prologue_keys(code.prologue),
-        "inlined": code.inlined and inline_tree_keys(code.inlined),
-    }
-
-
-def _prologue_keys(prologue: Prologue) -> dict[str, Any]:
-    return {
-        "begin": prologue.begin,
-        "end": prologue.end,
-        "code_bytes": prologue.code_bytes,
-        "stack_bytes": prologue.stack_bytes,
-        "saved_registers": prologue.saved_registers,
-        "patched": prologue.is_patched,
-    }
 
 
 def as_table(nmethods: list[CompiledMethod], limit: int) -> Iterator[Line]:
@@ -71,7 +31,7 @@ def as_table(nmethods: list[CompiledMethod], limit: int) -> Iterator[Line]:
                 number(each.code_size),
                 number(each.frame_size),
                 (",".join(each.prologue.saved_registers) or "-") if each.prologue else "?",
-                method_label(each),
+                method_label(each.method),
             )
             for each in shown
         ),
@@ -92,7 +52,7 @@ def as_details(nmethods: list[CompiledMethod], limit: int) -> Iterator[Line]:
 def heading(code: CompiledMethod) -> Iterator[Line]:
     osr = f", OSR at bci {number(code.osr_bci)}" if code.is_osr else ""
     what = f"  compile id {code.id}, tier {code.tier}{osr}, "
-    yield Styled(method_label(code), "cyan"), what, _state(code)
+    yield Styled(method_label(code.method), "cyan"), what, _state(code)
     sizes = code.sizes
     rows = [
         (

@@ -1,30 +1,11 @@
 """`deopts`."""
 
 from collections.abc import Iterator
-from typing import Any
 
-from sa.profiles.decode import MethodProfile
-from sa.profiles.deopts import DeoptEvent, DeoptHistory
+from sa.profiles.deopts import DeoptEvent, DeoptHistory, MethodDeopts
 from sa.profiles.traps import COUNT_LIMIT, MEANINGS
-from sa.render.profiles import bytecode_text, trap_json, trap_name
-from sa.render.text import Line, Styled, method_keys, method_label, number, shown_of, table
-
-
-def as_json(history: DeoptHistory, limit: int = 0) -> dict[str, Any]:
-    return {
-        "methods": [
-            method_keys(method)
-            | {
-                "tier": method.counts.tier,
-                "decompiles": method.decompiles,
-                "recompiles": method.recompiles,
-                "traps": [trap_json(trap) for trap in method.traps],
-                "trap_counts": dict(method.trap_counts),
-            }
-            for method in history.methods[: limit or None]
-        ],
-        "events": history.events and [_event_json(event) for event in history.events],
-    }
+from sa.render.profiles import bytecode_text, trap_name
+from sa.render.text import Line, Styled, method_label, number, shown_of, table
 
 
 def as_text(history: DeoptHistory, limit: int) -> Iterator[Line]:
@@ -40,15 +21,17 @@ def as_text(history: DeoptHistory, limit: int) -> Iterator[Line]:
         yield from table((">  TIME", "EVENT", "METHOD"), map(_event_row, history.events))
 
 
-def _method_lines(method: MethodProfile) -> Iterator[Line]:
+def _method_lines(method: MethodDeopts) -> Iterator[Line]:
     status = f"decompiles {method.decompiles:,}, repeated recompiles {method.recompiles:,}"
-    yield Styled(method_label(method), "bold"), f"  {status}, now at tier {method.counts.tier}"
+    yield Styled(method_label(method.method), "bold"), f"  {status}, now at tier {method.tier}"
     if not method.traps:
         yield "  No trap of its own: an inlined callee trapped, or a new class broke an assumption."
         return
     counts = (f"{name} {number(n, n >= COUNT_LIMIT)}" for name, n in method.trap_counts)
     yield f"  traps: {', '.join(counts) or 'not counted'}"
-    bytecodes: dict[int | None, str] = {site.bci: bytecode_text(site) for site in method.sites}
+    bytecodes: dict[int | None, str] = {
+        site.bci: bytecode_text(site) for site in method.profile.sites
+    }
     yield from table(
         (">  BCI", ">LINE", "BYTECODE", "REASON", "RECOMPILED", "MEANING"),
         (
@@ -72,8 +55,4 @@ def _event_row(event: DeoptEvent) -> tuple[str, str, str]:
         what = "compile" + (f" at tier {event.tier}" if event.tier else "")
     place = "" if event.bci is None else f" at bci {event.bci}"
     line = f", line {event.line}" if event.line else ""
-    return f"{event.time:.3f}", what, f"{event.class_name}.{event.name}{place}{line}"
-
-
-def _event_json(event: DeoptEvent) -> dict[str, Any]:
-    return {"class" if key == "class_name" else key: each for key, each in event._asdict().items()}
+    return f"{event.time:.3f}", what, f"{event.method.class_name}.{event.method.name}{place}{line}"

@@ -1,53 +1,13 @@
 """`disasm`."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from sa.code.sites import Counter, CounterSite
 from sa.disassembly.listing import CodeLine, Disassembly, SourcePlace
-from sa.render.code import heading, nmethod_keys
-from sa.render.text import NO_METHOD, Line, Styled, method_keys, method_label, number
+from sa.render.code import heading
+from sa.render.text import Line, Styled, method_label, number
 
 _TEXT_WIDTH = 44
-
-
-def as_json(listings: Iterable[Disassembly], sites_only: bool) -> dict[str, Any]:
-    return {
-        "nmethods": [
-            nmethod_keys(listing.nmethod)
-            | {
-                "instructions": [_line_keys(line) for line in _lines(listing, sites_only)],
-                "uncounted": [branch._asdict() for branch in listing.uncounted],
-            }
-            for listing in listings
-        ]
-    }
-
-
-def _line_keys(line: CodeLine) -> dict[str, Any]:
-    return {
-        "address": line.address,
-        "bytes": line.code.hex(),
-        "text": line.text,
-        "label": line.label,
-        "comment": line.comment,
-        "scopes": [
-            {**method_keys(method), "bci": bci, "line": at, "invokes": invokes}
-            for method, bci, at, invokes in line.scopes
-        ],
-        "site": line.site and _site_keys(line.site),
-    }
-
-
-def _site_keys(site: CounterSite) -> dict[str, Any]:
-    return {
-        "kind": site.kind,
-        **(method_keys(site.method) if site.method else NO_METHOD),
-        "bci": site.bci,
-        "line": site.line,
-        "bytecode": site.bytecode,
-        "counters": [counter._asdict() for counter in site.counters],
-    }
 
 
 def as_text(listings: Iterable[Disassembly], sites_only: bool, show_bytes: bool) -> Iterator[Line]:
@@ -55,7 +15,7 @@ def as_text(listings: Iterable[Disassembly], sites_only: bool, show_bytes: bool)
         if count:
             yield ""
         yield from heading(listing.nmethod)
-        lines = _lines(listing, sites_only)
+        lines = listing.lines
         width = 3 * max((len(line.code) for line in lines), default=0) if show_bytes else 0
         for line in lines:
             yield from _line_text(line, width)
@@ -67,10 +27,6 @@ def as_text(listings: Iterable[Disassembly], sites_only: bool, show_bytes: bool)
                 f"of {total:,}: {reason or 'the reason is not known'}.",
                 "yellow",
             )
-
-
-def _lines(listing: Disassembly, sites_only: bool) -> list[CodeLine]:
-    return [line for line in listing.lines if line.site] if sites_only else listing.lines
 
 
 def _line_text(line: CodeLine, bytes_width: int) -> Iterator[Line]:

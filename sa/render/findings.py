@@ -2,35 +2,15 @@
 
 from collections.abc import Iterator
 from textwrap import wrap
-from typing import Any
 
 from sa.render.profiles import counts_text
-from sa.render.text import NO_METHOD, Line, Styled, method_keys, method_label, shown_of, table
+from sa.render.text import Line, Styled, method_label, shown_of, table
 from sa.runtime.counts import MethodCounts
 from sa.why.finding import Finding
 
 _FINDINGS_SHOWN = 20
 _BRIEF_ROWS = 5
 _WIDTH = 100
-
-
-def as_json(findings: list[Finding]) -> dict[str, Any]:
-    return {
-        "findings": [
-            {
-                "kind": each.kind,
-                **(method_keys(each.method) if each.method else NO_METHOD),
-                "file": each.source_file,
-                "line": each.line,
-                "bci": each.bci,
-                "message": each.message,
-                "evidence": each.evidence,
-                "advice": each.advice,
-                "jdk": each.is_jdk,
-            }
-            for each in findings
-        ]
-    }
 
 
 def as_text(findings: list[Finding], limit: int | None, fold_jdk: bool) -> Iterator[Line]:
@@ -52,7 +32,7 @@ def nothing_found(methods: list[MethodCounts]) -> Iterator[Line]:
     """`methods` are those that were asked about, if any were."""
     yield "Nothing was found that holds the JIT back."
     for method in methods[:_BRIEF_ROWS]:
-        yield f"  {method_label(method)}: {counts_text(method)}"
+        yield f"  {method_label(method.method)}: {counts_text(method)}"
     if len(methods) > _BRIEF_ROWS:
         yield Styled(f"  and {len(methods) - _BRIEF_ROWS:,} more methods", "dim")
 

@@ -1,39 +1,14 @@
-"""Control-flow graphs, for Graphviz and as JSON."""
+"""Control-flow graphs for Graphviz."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from sa.profiles.decode import MethodProfile
 from sa.profiles.flow import Block, Edge, FlowGraph
-from sa.render.profiles import counts_text, profile_json, share
+from sa.render.profiles import counts_text, share
 from sa.render.text import method_label, safe
 
 _OPERATIONS_SHOWN = 24
 _LABEL_LENGTH = 120
-
-
-def as_json(graph: FlowGraph) -> dict[str, Any]:
-    return {
-        "blocks": [
-            {"start": start, "count": hits, "code": [each._asdict() for each in operations]}
-            for start, operations, hits in graph.blocks
-        ],
-        "edges": [
-            {
-                "from": edge.source,
-                "to": edge.target,
-                "kind": edge.kind,
-                "label": edge.label,
-                "count": edge.hits,
-                "probability": edge.probability,
-            }
-            for edge in graph.edges
-        ],
-    }
-
-
-def as_json_of_all(graphs: list[tuple[MethodProfile, FlowGraph]]) -> dict[str, Any]:
-    return {"methods": [profile_json(each) | {"graph": as_json(graph)} for each, graph in graphs]}
 
 
 def as_dot(graphs: list[tuple[MethodProfile, FlowGraph]]) -> Iterator[str]:
@@ -46,7 +21,7 @@ def as_dot(graphs: list[tuple[MethodProfile, FlowGraph]]) -> Iterator[str]:
         hottest = max((block.hits or 0 for block in graph.blocks), default=0) or 1
         totals = {block.start: block.hits for block in graph.blocks}
         yield f"  subgraph cluster_{index} {{"
-        yield f"    label={_quoted([method_label(profile), counts_text(profile.counts)])};"
+        yield f"    label={_quoted([method_label(profile.method), counts_text(profile.counts)])};"
         for block in graph.blocks:
             yield f"    m{index}_{block.start} [{_block_style(block, hottest)}];"
         for edge in graph.edges:

@@ -1,30 +1,9 @@
 """`methods`."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from sa.render.text import Line, Styled, method_label, number, shown_of, table
 from sa.runtime.counts import MethodCounts
-
-
-def as_json(methods: list[MethodCounts]) -> dict[str, Any]:
-    return {
-        "methods": [
-            {
-                "class": each.class_name,
-                "name": each.name,
-                "signature": each.signature,
-                "invocations": each.invocation_count,
-                "backedges": each.backedge_count,
-                "throwouts": each.throwout_count,
-                "tier": each.tier,
-                "code_size": each.code_size,
-                "lower_bound": each.is_lower_bound,
-                "throwouts_lower_bound": each.is_throwout_lower_bound,
-            }
-            for each in methods
-        ]
-    }
 
 
 def as_text(methods: list[MethodCounts], limit: int) -> Iterator[Line]:
@@ -38,7 +17,7 @@ def as_text(methods: list[MethodCounts], limit: int) -> Iterator[Line]:
                 number(each.throwout_count, each.is_throwout_lower_bound),
                 str(each.tier),
                 number(each.code_size) if each.code_size else "-",
-                method_label(each),
+                method_label(each.method),
             )
             for each in shown
         ),

@@ -1,48 +1,17 @@
 """`profile`."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from sa.hotspot.tiers import UNCOUNTED_TIERS
 from sa.profiles.decode import MethodProfile
 from sa.profiles.operands import member_label
 from sa.profiles.sites import SeenType, Site
 from sa.profiles.traps import Trap
-from sa.render.text import Line, Styled, method_keys, method_label, number
+from sa.render.text import Line, Styled, method_label, number
 from sa.runtime.counts import MethodCounts
 
 _CASES_SHOWN = 12
 _NO_PROFILE = "The VM starts a profile only for a warm method, as a rule after about 200 calls."
-
-
-def as_json(profiles: list[MethodProfile]) -> dict[str, Any]:
-    return {"methods": [profile_json(profile) for profile in profiles]}
-
-
-def profile_json(profile: MethodProfile) -> dict[str, Any]:
-    counts = profile.counts
-    return method_keys(profile) | {
-        "invocations": counts.invocation_count,
-        "backedges": counts.backedge_count,
-        "lower_bound": counts.is_lower_bound,
-        "tier": counts.tier,
-        "profiled": profile.is_profiled,
-        "profiled_calls": profile.profiled_calls,
-        "sites": [_site_json(site) for site in profile.sites],
-        "parameters": [_type_json(each) for each in profile.parameters],
-        "modified_arguments": profile.modified_arguments,
-        "traps": [trap_json(trap) for trap in profile.traps],
-    }
-
-
-def trap_json(trap: Trap) -> dict[str, Any]:
-    return {
-        "bci": trap.bci,
-        "line": trap.line,
-        "reason": trap.reason,
-        "recompiled": trap.is_recompiled,
-        "candidates": trap.candidates,
-    }
 
 
 def as_text(profiles: list[MethodProfile], limit: int) -> Iterator[Line]:
@@ -69,7 +38,7 @@ def profile_lines(profile: MethodProfile) -> Iterator[Line]:
         status += ", no profile"
     elif profile.profiled_calls:
         status += f", profiled calls {profile.profiled_calls:,}"
-    yield Styled(method_label(profile), "bold"), "  ", status
+    yield Styled(method_label(profile.method), "bold"), "  ", status
     for each in profile.parameters:
         yield f"  parameter in slot {each.slot}: {_type_text(each)}"
     if not profile.sites:
@@ -152,7 +121,7 @@ def _case_lines(site: Site) -> Iterator[str]:
     cases = site.cases
     if len(cases) > _CASES_SHOWN or not site.hits:
         cases = tuple(case for case in cases if case.hits)
-    for value, target, hits in cases:
+    for value, target, hits, _ in cases:
         label = "return" if site.kind == "ret" else "default" if value is None else f"case {value}"
         yield f"{label} to {target}: {share(hits, site.hits)}"
     if site.hits and len(cases) < len(site.cases):
@@ -170,58 +139,3 @@ def _trap_text(trap: Trap) -> str:
 def _type_text(seen: SeenType) -> str:
     name = "several classes" if seen.is_mixed else seen.class_name
     return ", ".join(filter(None, (name, "null" if seen.null_seen else ""))) or "nothing seen"
-
-
-def _type_json(seen: SeenType) -> dict[str, Any]:
-    return {
-        "slot": seen.slot,
-        "class": seen.class_name,
-        "mixed": seen.is_mixed,
-        "null_seen": seen.null_seen,
-    }
-
-
-def _site_json(site: Site) -> dict[str, Any]:
-    """The keys that every site has, then those of its kind."""
-    bci, line, kind, bytecode, member, hits, taken, not_taken = site[:8]
-    receivers = site.receivers
-    keys: dict[str, Any] = {
-        "bci": bci,
-        "line": line,
-        "kind": kind,
-        "bytecode": bytecode,
-        "count": hits,
-        "taken": taken,
-        "not_taken": not_taken,
-        "receivers": receivers and [{"class": name, "count": n} for name, n, _ in receivers],
-    }
-    if taken is not None:
-        keys["target"], keys["probability"] = site.target, site.probability
-    elif kind in ("call", "virtual_call"):
-        keys["callee"] = member and {
-            "class": member.class_name.replace("/", ".") or None,
-            "name": member.name,
-            "signature": member.signature,
-        }
-        if kind == "virtual_call":
-            keys["other"] = site.other
-        if site.arguments or site.result:
-            keys["arguments"] = [_type_json(each) for each in site.arguments]
-            keys["result"] = site.result and _type_json(site.result)
-    elif kind == "type_check":
-        keys["type"] = member and member.class_name.replace("/", ".")
-        keys |= {"other": site.other, "failures": site.failures, "null_seen": site.null_seen}
-    elif kind in ("switch", "ret"):
-        keys["lower_bound"] = site.is_lower_bound
-        keys["cases"] = [
-            {
-                "value": value,
-                "target": target,
-                "count": n,
-                "probability": n / hits if hits else None,
-            }
-            for value, target, n in site.cases
-        ]
-    elif kind == "handler":
-        keys["entered"] = site.is_entered
-    return keys

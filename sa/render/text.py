@@ -31,7 +31,7 @@ Line = str | Sequence[str]  # one piece, or several with their own styles
 class Answer(NamedTuple):
     """A verb's result in both forms. Only the one that is asked for is built."""
 
-    json: Callable[[], dict[str, Any]]
+    json: Callable[[], object]  # a result, or a dict of results
     text: Callable[[], Iterable[Line]]
 
 

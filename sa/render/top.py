@@ -1,4 +1,4 @@
-"""`top`: a sample as JSON, and the screen that the samples fill."""
+"""`top`: the screen that the samples fill."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from sa.patterns import MethodPattern
 from sa.render.cells import Row, fit, fit_name, rate
-from sa.render.text import Styled, method_keys, size
+from sa.render.text import Styled, size
 
 if TYPE_CHECKING:
     from sa.top.samples import CodeUse, Deoptimization, MethodRate, NewCode, Sample
@@ -28,54 +28,6 @@ _WIDE = 110  # columns from which the panels stand side by side
 _TALL = 30  # rows from which blank ones are worth their room
 _BAR = 10
 _Panel = tuple[str, Callable[[int], Iterator[Row]]]  # a title, and the rows for a width
-
-
-def as_json(sample: Sample, methods: list[MethodRate]) -> dict[str, Any]:
-    return {
-        "time": round(sample.time, 3),
-        "seconds": round(sample.seconds, 6),
-        "methods": [
-            {
-                "class": method.class_name,
-                "name": method.name,
-                "signature": method.signature,
-                "calls_per_second": calls,
-                "loops_per_second": loops,
-                "tier": tier,
-                "lower_bound": is_lower_bound,
-            }
-            for method, calls, loops, tier, is_lower_bound in methods
-        ],
-        "compilations": [
-            {
-                "id": it.id,
-                **method_keys(it.method),
-                "tier": it.tier,
-                "osr": it.is_osr,
-                "size": it.size,
-            }
-            for it in sample.compilations
-        ],
-        "deoptimizations": [
-            {
-                "class": each.class_name,
-                "name": each.name,
-                "signature": each.signature,
-                "count": each.times,
-                "reason": each.reason,
-                "bci": each.bci,
-            }
-            for each in sample.deoptimizations
-        ],
-        "queues": sample.queues
-        and [
-            {"name": name, "length": length, "compiling": list(map(method_keys, compiling))}
-            for name, length, compiling in sample.queues
-        ],
-        "code_cache": [heap._asdict() for heap in sample.code_cache],
-        "threads": [{**each._asdict(), "cpu": round(each.cpu, 3)} for each in sample.threads],
-        "note": UNCOUNTED,
-    }
 
 
 def chosen(methods: list[MethodRate], wanted: str, order: str) -> list[MethodRate]:
@@ -179,7 +131,7 @@ class Dashboard:
             reason = (each.reason or "code discarded") + f" ×{each.times}" * (each.times > 1)
             head = [Styled(_clock(when), "dim"), " ", Styled(fit(reason, 16), "red"), " "]
             bci = "" if each.bci is None else f" @ {each.bci}"
-            yield [*head, _short(each.class_name, each.name, bci, width - 26)]
+            yield [*head, _short(each.method.class_name, each.method.name, bci, width - 26)]
 
 
 def _short(class_name: str, name: str, suffix: str, width: int) -> str:

@@ -125,7 +125,7 @@ def _suspects(report: Report) -> Iterator[list[int]]:
             yield [compiling.method.address, *inlined]
     yield [each.method.address for each in report.findings or () if each.method]
     if report.deopts:
-        yield [each.address for each in report.deopts.methods]
+        yield [each.method.address for each in report.deopts.methods]
     if report.nmethods:  # their counts stopped when C2 took over, so they may not look hot
         optimized = (each for each in report.nmethods if each.tier == C2_TIER)
-        yield [each.method_address for each in sorted(optimized, key=lambda each: -each.code_size)]
+        yield [each.method.address for each in sorted(optimized, key=lambda each: -each.code_size)]

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from sa.errors import Damaged, incomplete
 from sa.hotspot.vm import HotSpot
 from sa.oops.method_names import method_names
-from sa.oops.search import MethodName
 from sa.profiles.decode import MethodProfile, ProfileReader, warn_of_losses
 from sa.profiles.flow import FlowGraph, flow_graph
 from sa.runtime.counts import MethodCounts, heat
@@ -31,14 +30,14 @@ def notable_methods(
     warm = [each for each in methods if heat(each)]
     hottest = (each.address for each in warm)
     is_jdk = Context(vm).is_jdk
-    own = (each.address for each in warm if not is_jdk(MethodName(*each[:4])))
+    own = (each.address for each in warm if not is_jdk(each.method))
     chosen = wanted.union(*(islice(each, _PER_REASON) for each in (*suspects, hottest, own)))
     reader = ProfileReader(vm)
     by_class = sorted(each for each in methods if each.address in chosen)
     results = {counts: _examine(vm, reader, counts) for counts in by_class}
     if vm.target.is_live:  # the memory of a class that was unloaded meanwhile may have been reused
         now = method_names(vm, chosen)
-        results = {key: each for key, each in results.items() if now.get(key.address) == key[:4]}
+        results = {key: each for key, each in results.items() if now.get(key.address) == key.method}
     notable = []
     for counts, result in results.items():
         if isinstance(result, Damaged):

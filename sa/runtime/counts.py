@@ -16,6 +16,7 @@ from sa.oops.method import Method, MethodCounters
 from sa.oops.method_data import MethodData
 from sa.oops.search import MethodName, read_methods
 from sa.runtime.inlined import SilentInlinees
+from sa.schema import json_form
 from sa.target.memory import Row
 from sa.types import per_vm
 
@@ -25,13 +26,11 @@ Version = tuple[int, int, int]  # of compiled code: its tier, its size and its m
 _NO_CODE: Version = 0, 0, 0
 
 
+@json_form(is_throwout_lower_bound="throwouts_lower_bound")
 class MethodCounts(NamedTuple):
     """A method and its counts at the moment of reading."""
 
-    class_name: str
-    name: str
-    signature: str
-    address: int  # of its Method
+    method: MethodName
     invocation_count: int
     backedge_count: int
     throwout_count: int | None  # None in a VM built without C2, which does not count them
@@ -41,7 +40,23 @@ class MethodCounts(NamedTuple):
     is_throwout_lower_bound: bool  # only the interpreter counts throwouts
 
     def __str__(self) -> str:
-        return f"{self.class_name}.{self.name}{self.signature}"
+        return str(self.method)
+
+    @property
+    def class_name(self) -> str:
+        return self.method.class_name
+
+    @property
+    def name(self) -> str:
+        return self.method.name
+
+    @property
+    def signature(self) -> str:
+        return self.method.signature
+
+    @property
+    def address(self) -> int:
+        return self.method.address
 
 
 def heat(counts: MethodCounts) -> int:
@@ -185,7 +200,7 @@ class CountReader:
             or address in compiled.unprofiled
             or address in compiled.silent.methods
         ):
-            return tuple.__new__(MethodCounts, method + self._never_run)  # as most methods are
+            return tuple.__new__(MethodCounts, (method, *self._never_run))  # as most methods are
         shift, carry = self._bits
         calls = loops = throwouts = 0
         # The VM runs some intrinsics, and the wrappers of native methods, without counting.
@@ -217,7 +232,7 @@ class CountReader:
         was_compiled = bool(profile) or address in compiled.unprofiled
         return MethodCounts._make(
             (
-                *method,
+                method,
                 calls,
                 loops,
                 throwouts if self._has_throwouts else None,

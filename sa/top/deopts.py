@@ -24,15 +24,15 @@ class DeoptWatch:
     def refresh(self, decompiled: dict[MethodName, int]) -> list[Deoptimization]:
         """`decompiled` says how often each method lost its tier 4 code since the last refresh."""
         events = self._new_traps() if self._has_log else []
-        traps = Counter((e.class_name, e.name, e.signature, e.reason, e.bci) for e in events)
-        explained = {trap[:2] for trap in traps}
+        traps = Counter((e.method, e.reason, e.bci) for e in events)
+        explained = {(e.method.class_name, e.method.name) for e in events}
         return [
             *(
-                Deoptimization(*it[:3], n)
+                Deoptimization(it, n)
                 for it, n in decompiled.items()
-                if it[:2] not in explained
+                if (it.class_name, it.name) not in explained
             ),
-            *(Deoptimization(*trap[:3], times, *trap[3:]) for trap, times in traps.items()),
+            *(Deoptimization(it, n, reason, bci) for (it, reason, bci), n in traps.items()),
         ]
 
     def _new_traps(self) -> list[DeoptEvent]:

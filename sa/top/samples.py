@@ -3,9 +3,13 @@
 from typing import NamedTuple
 
 from sa.oops.search import MethodName
+from sa.schema import Key, json_form
 
 
+@json_form(calls="calls_per_second", loops="loops_per_second")
 class MethodRate(NamedTuple):
+    """How fast a method's counters grew."""
+
     method: MethodName
     calls: float  # a second
     loops: float  # backward jumps a second
@@ -14,6 +18,8 @@ class MethodRate(NamedTuple):
 
 
 class NewCode(NamedTuple):
+    """A compilation that finished."""
+
     id: int
     method: MethodName
     tier: int
@@ -21,36 +27,45 @@ class NewCode(NamedTuple):
     size: int  # all that it takes in the code cache
 
 
+@json_form(times="count")
 class Deoptimization(NamedTuple):
     """A trap in a method or, without a reason, the loss of a method's tier 4 code."""
 
-    class_name: str
-    name: str
-    signature: str | None  # None where the VM's log cuts it off, as the bci
+    method: MethodName
     times: int
     reason: str | None = None
     bci: int | None = None
 
 
 class CodeUse(NamedTuple):
+    """How full one code heap is, in bytes."""
+
     name: str
     used: int
     reserved: int
 
 
 class QueueState(NamedTuple):
+    """What one compiler has to do."""
+
     name: str  # "C1", "C2" or "JVMCI"
     length: int
     compiling: list[MethodName]
 
 
+@json_form(cpu=Key(via=lambda cpu: round(cpu, 3)))
 class ThreadLoad(NamedTuple):
+    """How much one thread ran."""
+
     tid: int
     name: str
     cpu: float  # 1.0 is one whole processor
 
 
+@json_form(time=Key(via=lambda time: round(time, 3)), seconds=Key(via=lambda span: round(span, 6)))
 class Sample(NamedTuple):
+    """What a VM did in one interval."""
+
     time: float  # at its end, in seconds since 1970
     seconds: float
     methods: list[MethodRate]  # those whose counters moved, hottest first

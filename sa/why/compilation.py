@@ -143,8 +143,8 @@ def keeps_trapping(context: Context, subject: Subject) -> Iterator[Finding]:
     """After too many recompilations, C2 leaves a trap in place however often it is taken."""
     if not subject.profile.trap_counts:
         return
-    for (*method, bci, reason), count in context.futile_traps.items():
-        if tuple(method) == subject.name[:3] and count >= _FUTILE_TRAPS:
+    for (method, bci, reason), count in context.futile_traps.items():
+        if method.key == subject.name.key and count >= _FUTILE_TRAPS:
             yield subject.finding(
                 "deoptimized",
                 f"{subject.name.short_name} falls back to the interpreter every time it gets "

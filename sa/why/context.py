@@ -39,18 +39,14 @@ class Context:
         return OptimizedCalls(self.vm)
 
     @cached_property
-    def futile_traps(self) -> Counter[tuple[str, str, str | None, int | None, str | None]]:
-        """The last traps that left their code in use: by class, name, signature, bci and reason."""
+    def futile_traps(self) -> Counter[tuple[MethodName, int | None, str | None]]:
+        """The last traps that left their code in use: by method, bci and reason."""
         try:
             events = filter(None, map(parse_event, recent_events(self.vm)))
         except (Damaged, Unsupported) as error:
             incomplete(f"findings that need the VM's events are missing: {error.cause}")
             return Counter()
-        return Counter(
-            (e.class_name, e.name, e.signature, e.bci, e.reason)
-            for e in events
-            if e.action == "none"
-        )
+        return Counter((e.method, e.bci, e.reason) for e in events if e.action == "none")
 
     def is_jdk(self, method: MethodName) -> bool:
         if method.class_name.startswith(_JDK_PACKAGES):

@@ -1,16 +1,17 @@
 """A finding, and the method under examination that gives rise to one."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from sa.hotspot.vm import HotSpot
 from sa.oops.method import Method
 from sa.oops.search import MethodName
 from sa.profiles.decode import MethodProfile
 from sa.runtime.counts import heat
+from sa.schema import json_form
 from sa.types.cached import cached_property
 
 # Most serious first.
-KINDS = (
+FindingKind = Literal[
     "code_cache_full",
     "stuck",
     "too_large",
@@ -20,13 +21,17 @@ KINDS = (
     "exception_heavy",
     "megamorphic",
     "not_inlined",
-)
+]
+KINDS = get_args(FindingKind)
 # Counts stop when C2 takes over, which is after about 5,000 calls, so "hot" must be less.
 HOT = 2_000
 
 
+@json_form(weight=None, is_minor=None)
 class Finding(NamedTuple):
-    kind: str  # one of KINDS
+    """One thing that holds the VM back, with its evidence and what to try."""
+
+    kind: FindingKind
     message: str  # what is wrong, in a sentence
     evidence: tuple[str, ...]
     advice: str  # what to try
@@ -45,8 +50,8 @@ class Subject:
     def __init__(self, vm: HotSpot, profile: MethodProfile, is_jdk: bool, bar: int) -> None:
         self.profile = profile
         self.counts = profile.counts
-        self.method = Method(vm, profile.address)
-        self.name = MethodName(*profile[:4])
+        self.method = Method(vm, profile.method.address)
+        self.name = profile.method
         self.is_jdk = is_jdk
         self.bar = bar
 
@@ -61,7 +66,7 @@ class Subject:
 
     def finding(
         self,
-        kind: str,
+        kind: FindingKind,
         message: str,
         evidence: list[str],
         advice: str,

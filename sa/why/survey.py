@@ -81,7 +81,7 @@ class _Survey:
 
     def _examine(self, counts: MethodCounts) -> _Examined | Damaged | None:
         context = self._context
-        is_jdk = context.is_jdk(MethodName(*counts[:4]))
+        is_jdk = context.is_jdk(counts.method)
         bar = self._jdk_bar if is_jdk else HOT
         if bar > HOT and heat(counts) < bar:
             return None

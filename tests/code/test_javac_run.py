@@ -67,7 +67,7 @@ def check_sites(vm, counts_switches=True):
         assert code.tier in (2, 3) or not listing.sites, code
         for site in listing.sites:
             kinds[site.kind] += 1
-            inlined += site.method.address != code.method_address
+            inlined += site.method.address != code.method.address
             assert site.kind == "method" or re.fullmatch(BYTECODES[site.kind], site.bytecode), site
         for branch in listing.uncounted:
             assert branch.reason, (code, branch)

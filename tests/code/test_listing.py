@@ -104,11 +104,11 @@ def test_any_code_address_has_a_name(sites):
     with sa.attach(sites.pid) as vm:
         code = vm.nmethods("Sites.branch")[-1]
         assert str(vm.code_at(code.code_begin + 16)) == "Sites.branch(I)V+0x10"
-        entry = vm.target.word(code.method_address + vm.types["Method"]["_i2i_entry"].offset)
+        entry = vm.target.word(code.method.address + vm.types["Method"]["_i2i_entry"].offset)
         assert str(vm.code_at(entry)).startswith("interpreter: method entry point")
         in_call_stub = vm.static("StubRoutines::_call_stub_return_address") - 2
         assert vm.code_at(in_call_stub).name == "StubRoutines::call_stub"
-        assert vm.code_at(code.method_address) is None
+        assert vm.code_at(code.method.address) is None
 
 
 def test_optimized_and_osr_code(jdk, tmp_path):
@@ -175,7 +175,7 @@ def test_damage_costs_one_record(java):
     core = java.gcore()
     check_listings(core)
     with sa.open_core(core) as vm:
-        code = {each.name: NMethod(vm, each.address) for each in vm.nmethods("Sites")}
+        code = {each.method.name: NMethod(vm, each.address) for each in vm.nmethods("Sites")}
         method_at = code["sparse"].address + NMethod.offset_of(vm, NMethod.method)
         scopes = code["branch"].scopes_section
         profile = Method(vm, code["dense"].raw(NMethod.method)).data.data_address
@@ -194,7 +194,7 @@ def test_code_that_the_collector_has_purged_but_not_yet_freed_is_dead(tmp_path):
     with running(vms.jdk(25), "Sites", ROUNDS, folder=tmp_path, flags=TIER_3) as java:
         core = java.kernel_core()
     with sa.open_core(core) as vm:
-        code = {each.name: each for each in vm.nmethods("Sites")}
+        code = {each.method.name: each for each in vm.nmethods("Sites")}
         purged = code["branch"]
         pointer_at = purged.address + vm.types["nmethod"]["_immutable_data"].offset
     # This is what nmethod::purge leaves behind.

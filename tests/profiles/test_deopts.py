@@ -40,7 +40,7 @@ def test_traps_and_events_equal_log_compilation(jdk, tmp_path):
         assert sa_json("deopts", java.gcore(), "Traps") == answer
         with sa.attach(java.pid) as vm:
             without_events = {
-                (p.name, t.bci, t.reason) for p in vm.profiles("Traps") for t in p.traps
+                (p.method.name, t.bci, t.reason) for p in vm.profiles("Traps") for t in p.traps
             }
         java.send()
         java.finish()
@@ -97,6 +97,11 @@ def test_text_and_a_vm_without_events(tmp_path):
 def test_an_event_that_the_vm_cut_off():
     text = "Uncommon trap: reason=bimorphic_or_optimized_type_check action=none pc=0x7f method=a.B"
     whole = parse_event(Event(1.5, "", 0, f"{text}$$Lambda/0x08.<init>(La/B;)V @ 12 c2"))
-    assert whole[2:6] == ("a.B$$Lambda/0x08", "<init>", "(La/B;)V", 12)
+    assert (str(whole.method), whole.bci) == ("a.B$$Lambda/0x08.<init>(La/B;)V", 12)
     cut = parse_event(Event(1.5, "", 0, f"{text}.run(Ljava/lang/Str"))
-    assert (cut.name, cut.signature, cut.bci, cut.reason) == ("run", None, None, "bimorphic")
+    assert (cut.method.name, cut.method.signature, cut.bci, cut.reason) == (
+        "run",
+        "",
+        None,
+        "bimorphic",
+    )

@@ -133,23 +133,26 @@ def test_every_count_equals_print_method_data(jdk, tmp_path):
     idle = ("Profiled", "java.math.", "java.util.regex.", "java.util.TreeMap", "com.sun.tools.")
     compared = Counter()
     for profile in ours:
-        if not profile.class_name.startswith(idle) or profile.name == "main":
+        if not profile.method.class_name.startswith(idle) or profile.method.name == "main":
             continue
-        if "$$Lambda" in profile.class_name or profile[:3] not in printed:
+        if "$$Lambda" in profile.method.class_name or profile.method.key not in printed:
             continue
         records = [site for site in profile.sites if site.kind not in ("trap", "handler")]
-        assert {site.bci for site in records} == printed[profile[:3]].keys(), str(profile)
+        assert {site.bci for site in records} == printed[profile.method.key].keys(), str(profile)
         for site in records:
             # The VM prints hidden and array classes in ways of its own.
             if not any(re.search(r"[/\[]", each.class_name) for each in site.receivers):
-                assert as_printed(site) == printed[profile[:3]][site.bci], (str(profile), site)
+                assert as_printed(site) == printed[profile.method.key][site.bci], (
+                    str(profile),
+                    site,
+                )
                 compared[site.kind] += bool(site.hits)
     assert compared["branch"] > 100 and compared["virtual_call"] > 30 and len(compared) == 6
 
 
 def test_the_graph_conserves_flow(program):
     with sa.attach(program.pid) as vm:
-        graphs = {each.name: vm.flow_graph(each) for each in vm.profiles("Profiled")}
+        graphs = {each.method.name: vm.flow_graph(each) for each in vm.profiles("Profiled")}
     blocks, edges = graphs["branches"]
     assert [block.hits for block in blocks] == [1000, 250, 1000, 4000, 3000, 1000]
     for block in blocks[1:]:

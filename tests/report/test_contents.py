@@ -33,10 +33,10 @@ def test_a_core_gives_every_part_and_no_secret(jdk, tmp_path):
         report = vm.report()
         logged = [event.text for event in vm.events()]
     assert report.is_complete and not report.missing and report.properties is None
-    (notable,) = (each for each in report.notable if "onclick" in each.profile.name)
+    (notable,) = (each for each in report.notable if "onclick" in each.profile.method.name)
     assert notable.profile.counts.invocation_count == 3000
     assert len(notable.graph.blocks) == 4
-    assert any("onclick" in code.name for code in report.nmethods)
+    assert any("onclick" in code.method.name for code in report.nmethods)
     assert {"left", "right"} <= {thread.name for thread in report.threads}
     assert [each.instances for each in report.histogram if "onerror" in each.name] == [1]
     assert "-Xbatch" in report.info.arguments and "-Ddb.password=<hidden>" in report.info.arguments

@@ -54,9 +54,16 @@ def test_compilations_deoptimizations_queues_and_threads(jdk, tmp_path):
         assert 0 < sum(it.used for it in warm.code_cache) < 8 << 20
 
         do(java, "trap")
-        (trap,) = [it for it in sampler.sample().deoptimizations if it.class_name == "Pulse"]
-        assert (trap.name, trap.reason, trap.bci, trap.times) == ("guarded", "unstable_if", 1, 1)
-        assert not [it for it in sampler.sample().deoptimizations if it.class_name == "Pulse"]
+        (trap,) = [it for it in sampler.sample().deoptimizations if it.method.class_name == "Pulse"]
+        assert (trap.method.name, trap.reason, trap.bci, trap.times) == (
+            "guarded",
+            "unstable_if",
+            1,
+            1,
+        )
+        assert not [
+            it for it in sampler.sample().deoptimizations if it.method.class_name == "Pulse"
+        ]
 
         do(java, "spin")
         deadline = time.monotonic() + TIMEOUT

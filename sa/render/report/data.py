@@ -20,6 +20,7 @@ from sa.render.threads import FrameLines
 from sa.report.gather import Report
 from sa.report.notable import NotableMethod
 from sa.runtime.counts import MethodCounts
+from sa.schema import keys_of
 from sa.stacks.results import (
     JavaFrame,
     NativeFrame,
@@ -32,7 +33,6 @@ from sa.triage.info import VmInfo
 from sa.why.finding import Finding
 
 Json = dict[str, Any]
-Key = tuple[str, str, str, int]  # a method's class, name, signature and address
 _MAX_BLOCKS = 500  # a larger graph is unreadable, and slow to lay out
 _CRASH_EVENTS = 30
 
@@ -52,7 +52,7 @@ def page_data(report: Report) -> Json:
         "info": info and _info(info),
         "crash": info and info.crash and _crash(info.crash, report.target, methods, frames),
         "findings": report.findings and [_finding(each, methods) for each in report.findings],
-        "graphs": {methods.id(each.profile[:4]): _graph(each) for each in report.notable or ()},
+        "graphs": {methods.id(each.profile.method): _graph(each) for each in report.notable or ()},
         "deopts": _deopts(report.deopts, methods) if report.deopts else {},
         "nmethods": report.nmethods and [_nmethod(each, methods) for each in report.nmethods],
         "codeHeaps": report.code_heaps and [each._asdict() for each in report.code_heaps],
@@ -76,17 +76,17 @@ class _Methods:
     def __init__(self, methods: list[MethodCounts]) -> None:
         self.classes: dict[str, int] = {}
         self.rows: list[list[object]] = []
-        self._ids: dict[Key, int] = {}
+        self._ids: dict[MethodName, int] = {}
         for each in methods:
             bounds = each.is_lower_bound + 2 * each.is_throwout_lower_bound
             counts = each.invocation_count, each.backedge_count, each.throwout_count
-            self.rows[self.id(each[:4])] += *counts, each.tier, each.code_size, bounds
+            self.rows[self.id(each.method)] += *counts, each.tier, each.code_size, bounds
 
-    def id(self, method: Key) -> int:
+    def id(self, method: MethodName) -> int:
         found = self._ids.setdefault(method, len(self.rows))
         if found == len(self.rows):
-            holder = self.classes.setdefault(method[0], len(self.classes))
-            self.rows.append([holder, method[1], _parameters(method[2])])
+            holder = self.classes.setdefault(method.class_name, len(self.classes))
+            self.rows.append([holder, method.name, _parameters(method.signature)])
         return found
 
     def tree(self, inlined: Iterable[tuple[int, int, MethodName]]) -> list[tuple[int, int, int]]:
@@ -117,7 +117,7 @@ class _Frames:
             _, *locks = (to_text([line]).strip() for line in self._lines.of([frame], with_locks))
             row: Json = {"text": str(frame), "locks": locks}
             if isinstance(frame, JavaFrame):
-                row["method"] = self._methods.id(frame[:4])
+                row["method"] = self._methods.id(MethodName(*frame[:4]))
                 # The threads of a group may run the same method in different code.
                 row |= {"kind": frame.kind, "tier": frame.tier} if with_locks else {}
             self.rows.append(row)
@@ -190,9 +190,9 @@ def _graph(method: NotableMethod) -> Json:
 def _deopts(history: DeoptHistory, methods: _Methods) -> dict[int, Json]:
     events: dict[tuple[str, str], list[DeoptEvent]] = {}
     for event in history.events or ():
-        events.setdefault((event.class_name, event.name), []).append(event)
+        events.setdefault((event.method.class_name, event.method.name), []).append(event)
     return {
-        methods.id(method[:4]): {
+        methods.id(method.method): {
             "decompiles": method.decompiles,
             "counts": [f"{name} {number(n, n >= COUNT_LIMIT)}" for name, n in method.trap_counts],
             "traps": [
@@ -206,9 +206,9 @@ def _deopts(history: DeoptHistory, methods: _Methods) -> dict[int, Json]:
                 for trap in method.traps
             ],
             "events": [
-                event._asdict()
-                for event in events.get((method.class_name, method.name), ())
-                if event.signature in (None, method.signature)
+                keys_of(event)
+                for event in events.get((method.method.class_name, method.method.name), ())
+                if event.method.signature in ("", method.method.signature)
             ],
         }
         for method in history.methods
@@ -218,7 +218,7 @@ def _deopts(history: DeoptHistory, methods: _Methods) -> dict[int, Json]:
 def _nmethod(code: CompiledMethod, methods: _Methods) -> tuple[object, ...]:
     sizes = code.sizes.blob, code.code_size, code.frame_size
     inlined = code.inlined and methods.tree(code.inlined)
-    return methods.id(code[:4]), code.id, code.tier, code.state, code.osr_bci, *sizes, inlined
+    return methods.id(code.method), code.id, code.tier, code.state, code.osr_bci, *sizes, inlined
 
 
 def _group(threads: list[ThreadStack], frames: _Frames) -> Json:

@@ -1,0 +1,115 @@
+"""How a result's JSON follows from its type.
+
+A result is a NamedTuple, and its JSON is an object with a key for each field. The key is the
+field's name, less an `is_` in front, or its entry in `_USUAL_KEYS`. A field named `method` is
+spread, so that `class`, `name` and `signature` stand beside the other keys. `json_form` states the
+exceptions, beside the fields that they concern.
+"""
+
+from collections.abc import Callable
+from math import isfinite
+from pathlib import PurePath
+from typing import Any, NamedTuple, TypeVar
+
+T = TypeVar("T")
+Encoder = Callable[[Any], Any]
+
+_USUAL_KEYS = {
+    "class_name": "class",
+    "source_file": "file",
+    "hits": "count",
+    "invocation_count": "invocations",
+    "backedge_count": "backedges",
+    "throwout_count": "throwouts",
+}
+_NO_METHOD = dict.fromkeys(("class", "name", "signature"))
+
+
+class Key(NamedTuple):
+    """How one field or property appears in JSON."""
+
+    name: str | None = None  # by default, as the module says
+    of: str | None = None  # where the value comes from, if not from its namesake: "counts.tier"
+    via: Encoder | None = None  # converts a value that is not None
+    when: Callable[[Any], object] | None = None  # given the result; if false, there is no such key
+    is_spread: bool = False  # the value's own keys stand in place of this one
+
+
+SHOWN = Key()  # for a property
+SPREAD = Key(is_spread=True)
+
+_forms: dict[type, dict[str, Key | str | None]] = {}
+
+
+def json_form(**keys: Key | str | None) -> Callable[[type[T]], type[T]]:
+    """Gives fields and properties another key, a `Key`, or None to leave a field out."""
+
+    def register(result_type: type[T]) -> type[T]:
+        _forms[result_type] = keys
+        return result_type
+
+    return register
+
+
+def finite(value: object) -> object:
+    """A `via` for what may be NaN or infinite, for which JSON has no number."""
+    return str(value) if isinstance(value, float) and not isfinite(value) else value
+
+
+def keys_of(result: object) -> dict[str, Any]:
+    """One level of a result's JSON. Its values may be results again."""
+    keys: dict[str, Any] = _encoders[type(result)](result)
+    return keys
+
+
+def as_json(value: object) -> Any:
+    """A result, or a list of them, as the dicts and lists that `--json` prints."""
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, dict):
+        return {key: as_json(each) for key, each in value.items()}
+    if type(value) in (list, tuple):
+        return list(map(as_json, value))  # type: ignore[call-overload]
+    return as_json(keys_of(value))
+
+
+class _Encoders(dict[type, Encoder]):
+    def __missing__(self, kind: type) -> Encoder:
+        if kind is dict:
+            return dict
+        if issubclass(kind, PurePath):
+            return str
+        return self.setdefault(kind, bytes.hex if kind is bytes else _compile(kind))
+
+
+_encoders = _Encoders()
+
+
+def _compile(result_type: type) -> Encoder:
+    """Writes the encoder as source, like `dataclasses`: a loop over fields is thrice as slow."""
+    if not hasattr(result_type, "_fields"):
+        raise TypeError(f"a {result_type.__name__} is no result, so it has no JSON")
+    form = {field: SPREAD if field == "method" else SHOWN for field in result_type._fields}
+    scope: dict[str, Any] = {"keys_of": keys_of, "no_method": _NO_METHOD}
+    by_condition: dict[object, list[str]] = {None: []}
+    for field, given in (form | _forms.get(result_type, {})).items():
+        if given is None:
+            continue
+        key = Key(given) if isinstance(given, str) else given
+        value = f"it.{key.of or field}"
+        if key.via:
+            scope[f"via_{field}"] = key.via
+            value = f"(None if {value} is None else via_{field}({value}))"
+        name = key.name or _USUAL_KEYS.get(field) or field.removeprefix("is_")
+        absent = "no_method" if field == "method" else "{}"
+        spread = f"**({absent} if {value} is None else keys_of({value}))"
+        by_condition.setdefault(key.when, []).append(
+            spread if key.is_spread else f"{name!r}: {value}"
+        )
+    source = ["def encode(it):", f"  keys = {{{', '.join(by_condition.pop(None))}}}"]
+    for index, (condition, items) in enumerate(by_condition.items()):
+        scope[f"when_{index}"] = condition
+        source.append(f"  if when_{index}(it): keys |= {{{', '.join(items)}}}")
+    exec("\n".join([*source, "  return keys"]), scope)
+    encoder: Encoder = scope["encode"]
+    return encoder
