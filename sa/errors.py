@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 _MAX_LISTED = 20
 
@@ -31,6 +32,12 @@ class TargetGone(SaError):
 
     def __init__(self, pid: int) -> None:
         super().__init__(f"process {pid} exited while it was being read")
+
+
+class PauseBroken(SaError):
+    """The target ran during a pause, so nothing that was read in it can be trusted."""
+
+    remedy = "Try again, or read a core file."
 
 
 class Damaged(SaError):
@@ -65,12 +72,34 @@ class Incomplete(Notice):
     """Part of the answer is missing. The command line exits with status 3."""
 
 
+_withheld: ContextVar[list[Notice] | None] = ContextVar("withheld notices", default=None)
+
+
 def notice(message: str) -> None:
-    warnings.warn(message, Notice, stacklevel=2)
+    give_notices([Notice(message)])
 
 
 def incomplete(message: str) -> None:
-    warnings.warn(message, Incomplete, stacklevel=2)
+    give_notices([Incomplete(message)])
+
+
+def give_notices(notices: Sequence[Notice]) -> None:
+    if (withheld := _withheld.get()) is not None:
+        withheld.extend(notices)
+        return
+    for each in notices:
+        warnings.warn(each, stacklevel=3)
+
+
+@contextmanager
+def withhold_notices() -> Iterator[list[Notice]]:
+    """Keep back this thread's notices, for the caller to drop or to pass to `give_notices`."""
+    notices: list[Notice] = []
+    token = _withheld.set(notices)
+    try:
+        yield notices
+    finally:
+        _withheld.reset(token)
 
 
 def incomplete_each(problems: Sequence[str], rest: str, limit: int = _MAX_LISTED) -> None:
@@ -95,7 +124,8 @@ def collect_notices() -> Iterator[list[Notice]]:
         if isinstance(message, Notice):
             notices.append(message)
 
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), withhold_notices():
+        _withheld.set(None)  # the innermost block gets them
         warnings.simplefilter("always", Notice)
         warnings.showwarning = keep
         yield notices

@@ -72,9 +72,27 @@ class Target(Memory):
         """Whether another moment can be had: not in a core, nor in a process that is held."""
         return False
 
-    def paused(self) -> AbstractContextManager[None]:
-        """Hold every thread still inside the block. Blocks may nest."""
+    @property
+    def is_paused(self) -> bool:
+        """Whether a `paused` block of a live process is open."""
+        return False
+
+    def paused(self, *, patient: bool = False) -> AbstractContextManager[None]:
+        """Keep every thread from running inside the block. Blocks may nest.
+
+        If the block ends without an error, no thread ran. Otherwise it raises `PauseBroken`, on
+        which `until_steady` begins again: a thread that was left asleep woke, or the thread that
+        opened the block used no processor time for most of a second. Notices wait for the end of
+        the block, and progress is not shown.
+
+        A `patient` block is a user's, which cannot be run again. It may sleep or wait for input,
+        and if the target ran after all, that gives an `Incomplete` notice and no error.
+        """
         return nullcontext()
+
+    def check_pause(self) -> None:
+        """Raise `PauseBroken` now, if the end of the block would. `read_into` does so itself."""
+        return
 
     def refresh(self, *, modules: bool = True) -> None:
         """Forget the mappings, which a live process may have changed, and perhaps the libraries."""

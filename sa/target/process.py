@@ -128,8 +128,12 @@ class Process(Target):
         except OSError as error:
             raise TargetGone(self.pid) from error
 
+    @property
+    def is_paused(self) -> bool:
+        return self._stopped is not None
+
     @contextmanager
-    def paused(self) -> Iterator[None]:
+    def paused(self, *, patient: bool = False) -> Iterator[None]:
         if self._stopped is not None:
             yield
             return
