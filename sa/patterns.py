@@ -2,7 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import Protocol, TypeVar
 
 from sa.errors import NoMatch
 
@@ -12,13 +14,33 @@ _PRIMITIVES = {
 }  # fmt: skip
 _TYPE = r"\[*(?:[BCDFIJSZ]|L[^;]+;)"
 _DESCRIPTOR = re.compile(rf"\((?:{_TYPE})*\)(?:{_TYPE}|V)")
-_FRAME_PLACE = re.compile(r"\((?:[^():]*\.\w+(?::(\d+))?|Native Method|Unknown Source.*)\)")
+_PARAMETERS = re.compile(rf"\(((?:{_TYPE})*)\)")
+_FRAME_PLACE = re.compile(
+    r"\((?:.*:\d+|[^()]*(?:\.[a-z]\w*|Native Method|Unknown Source[^()]*)|(?:[^()]*/)?<\w+>)\)"
+)
 # What a stack trace puts before the class: "app//", "java.base/", "loader/module@1.0/".
 _FRAME_ORIGIN = re.compile(r"^(?:[^/]*/)?[^/]*/(?=[^/]*\.[^/]*(?:/(?:0x)?[0-9a-f]+\.[^/]*)?$)")
 _HIDDEN_SUFFIX = r"(?:[/+](?:0x)?[0-9a-f]+)?"
 _MAX_LENGTH = 4096
+_QUOTES = " \t\r\n'\"`‘’“”"
+# What may stand right before a whole class name, and after a method's name if no bracket does.
+_BEFORE_CLASS = re.compile(rf"(?:\A[{_QUOTES}]*|\s|//|[.@][^/\s]*/)\Z")
+_AFTER_NAME = re.compile(
+    rf"[{_QUOTES}]*\Z|\s+(?:@ ?\d|at (?:bci|line) \d|\((?:OSR|line \d+|\d+ bytes)\))"
+)
+_ESCAPE = re.compile(r"\\(?:x([0-9a-f]{2})|u([0-9a-f]{4})|U(000[0-9a-f]{5}|0010[0-9a-f]{4}))")
 
 Matcher = Callable[[str], object]
+
+
+class _Overload(Protocol):
+    @property
+    def name(self) -> str: ...
+    @property
+    def signature(self) -> str: ...
+
+
+M = TypeVar("M", bound=_Overload)
 
 
 class MethodPattern:
@@ -26,11 +48,16 @@ class MethodPattern:
     `String.charAt(int)`, a class or a method alone, or a frame from a stack trace.
 
     A class matches with or without its package, and `*` stands for any text.
+
+    A name may hold spaces, brackets or `#`, so no grammar can tell where it ends. The text is
+    therefore read in two ways: parsed, and compared literally with the names that the VM has.
     """
 
     def __init__(self, text: str) -> None:
         self.text = text
-        self.line: int | None = None  # of a pasted frame; it tells overloads apart
+        self._spellings = _spellings(text)
+        line = re.search(r":(\d{1,9})\)[^()]*\Z", text)
+        self.line = int(line[1]) if line else None  # of a pasted frame; it tells overloads apart
         self._signature: Matcher = _anything
         name, bracket, rest = tidy(text[:_MAX_LENGTH]).partition("(")
         # What comes before the name is a frame's "at", a log's columns or a declaration's types.
@@ -38,27 +65,59 @@ class MethodPattern:
         spaced = re.search(r"\S*[.:#]\S* .*", name)
         last = (name.split() or [""])[-1]
         name = spaced[0] if spaced and not re.search(r"[.:#]", last) else last
-        if place := _FRAME_PLACE.match(bracket + rest):
-            self.line = int(place[1]) if place[1] else None
-        elif bracket:
+        if bracket and not _FRAME_PLACE.match(bracket + rest):
             self._signature = _signature_matcher(bracket + rest)
         self._name = _without_origin(name)
         self._readings = [(_class_matcher(c), glob(m)) for c, m in _readings(self._name)]
 
     def for_class(self, class_name: str) -> Matcher | None:
-        """A test for the method names that match in this class, or None if none can."""
+        """A quick test for the method names that may match in this class, or None if none can."""
+        parsed, rests = self._parsed(class_name), self._after_class(class_name)
+        if not rests:
+            return parsed
+        return lambda name: (parsed and parsed(name)) or any(it.startswith(name) for it in rests)
+
+    def select(self, class_name: str, methods: Sequence[M]) -> list[M]:
+        """Those of one class that match. `f() works` is not also taken for `f()`."""
+        rests = self._after_class(class_name)
+        literal = [each for each in methods if _is_spelled(rests, each.name, each.signature)]
+        # A star alone is rather a wildcard than the name of an operator.
+        longest = max((len(each.name) for each in literal if each.name != "*"), default=0)
+        if longest:
+            return [each for each in literal if len(each.name) == longest]
+        if not (parsed := self._parsed(class_name)):
+            return literal
+        return [
+            each
+            for each in methods
+            if (parsed(each.name) and self._signature(each.signature)) or each in literal
+        ]
+
+    def matches(self, class_name: str, name: str, signature: str) -> bool:
+        parsed = self._parsed(class_name)
+        if parsed and parsed(name) and self._signature(signature):
+            return True
+        return _is_spelled(self._after_class(class_name), name, signature)
+
+    def _parsed(self, class_name: str) -> Matcher | None:
+        if class_name in self._spellings:
+            return _anything
         class_name = _normal(class_name)
         tests = [method for holder, method in self._readings if holder(class_name)]
         if not tests:
             return None
         return lambda name: any(test(_normal(name)) for test in tests)
 
-    def accepts_signature(self, signature: str) -> bool:
-        return bool(self._signature(signature))
-
-    def matches(self, class_name: str, name: str, signature: str) -> bool:
-        test = self.for_class(class_name)
-        return bool(test and test(name) and self._signature(signature))
+    def _after_class(self, class_name: str) -> list[str]:
+        """What follows wherever the text names this class, in full or without its package."""
+        simple = _simple(class_name)
+        return [
+            rest
+            for text in self._spellings
+            if simple in text
+            for name in {class_name, simple}
+            for rest in _after(name, text)
+        ]
 
     def no_match(self, known: Iterable[tuple[str, str, str]], what: str = "method") -> NoMatch:
         """The error for a pattern that matches none of `known` (class, name, signature)."""
@@ -75,8 +134,17 @@ class MethodPattern:
 
 def class_matcher(text: str) -> Matcher:
     """A test for dotted class names, for what takes a class where others take a method."""
-    test = _class_matcher(_without_origin(tidy(text[:_MAX_LENGTH]).removesuffix(".class")))
-    return lambda name: test(_normal(name))
+    spellings = _spellings(text)
+    test = _class_matcher(_without_origin(tidy(bare_class_name(text[:_MAX_LENGTH]))))
+    return lambda name: name in spellings or test(_normal(name)) or _simple(name) in spellings
+
+
+def bare_class_name(typed: str) -> str:
+    """Without what `Class.toString()`, a descriptor, source code or a file puts around a name."""
+    name = re.sub(r"^(?:class|interface)\s+|<.*>$", "", unquoted(typed))
+    return (
+        name[1:-1] if name.startswith("L") and name.endswith(";") else name.removesuffix(".class")
+    )
 
 
 def nearest(typed: str, names: Iterable[str], count: int = 5) -> list[str]:
@@ -93,7 +161,14 @@ def nearest(typed: str, names: Iterable[str], count: int = 5) -> list[str]:
 
 def parameter_types(signature: str) -> list[str]:
     """The descriptors of a method's parameters: "(I[J)V" gives ["I", "[J"]."""
-    return re.findall(_TYPE, signature.rpartition(")")[0])
+    parameters = _PARAMETERS.match(signature)
+    return re.findall(_TYPE, parameters[1]) if parameters else []
+
+
+@lru_cache(1 << 14)
+def parameter_list(signature: str) -> str:
+    """The parameters as `sa` shows them: "(Ljava/lang/String;I)V" gives "(String, int)"."""
+    return f"({', '.join(_simple(source_type(each)) for each in parameter_types(signature))})"
 
 
 def source_type(descriptor: str) -> str:
@@ -117,12 +192,39 @@ def _simple(class_name: str) -> str:
 
 def unquoted(text: str, wrappers: str = "") -> str:
     """Drop what copying brings along: invisible marks, and quotes or `wrappers` around it."""
-    return re.sub("[\ufeff\u200b-\u200f]", "", _normal(text)).strip(" \t\r\n'\"`‘’“”" + wrappers)
+    return re.sub("[\ufeff\u200b-\u200f]", "", _normal(text)).strip(_QUOTES + wrappers)
 
 
 def tidy(text: str) -> str:
     """A pasted name, without a compiler log's trimmings."""
     return re.sub(r"(\s+@\s+\d+)?\s+\(\d+ bytes\).*|\s+(?=\()", "", unquoted(text))
+
+
+def _spellings(text: str) -> set[str]:
+    """The text as it is, trimmed, and without the escapes that stand for unprintable letters."""
+    unescaped = _ESCAPE.sub(lambda found: chr(int(found[1] or found[2] or found[3], 16)), text)
+    unescaped = unescaped.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+    return {form for each in (text, unescaped) for form in (each, each.strip(), unquoted(each))}
+
+
+def _after(class_name: str, text: str) -> Iterator[str]:
+    for separator in (".", "::", "#"):
+        at = -1
+        while (at := text.find(class_name + separator, at + 1)) >= 0:
+            if _BEFORE_CLASS.search(text[max(at - 200, 0) : at]):
+                yield text[at + len(class_name) + len(separator) :]
+
+
+def _is_spelled(rests: list[str], name: str, signature: str) -> bool:
+    """Whether one of the texts is this name, followed by nothing or by what fits the method."""
+    return any(
+        _AFTER_NAME.match(tail)
+        or tail.startswith(signature if _DESCRIPTOR.match(tail) else parameter_list(signature))
+        or _FRAME_PLACE.match(tail)
+        for rest in rests
+        if rest.startswith(name)
+        for tail in [rest[len(name) :]]
+    )
 
 
 def _without_origin(name: str) -> str:

@@ -1,6 +1,5 @@
 """The loaded classes, by name and loader."""
 
-import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -9,7 +8,7 @@ from sa.errors import Damaged, NoMatch, incomplete
 from sa.hotspot.vm import HotSpot
 from sa.oops.klass import InstanceKlass, internal_names
 from sa.oops.loaders import loaded_classes, still_loaded
-from sa.patterns import class_matcher, nearest
+from sa.patterns import bare_class_name, class_matcher, nearest
 
 _STATES = {
     "loaded": "loaded",
@@ -51,7 +50,7 @@ def find_classes(
     """By name. `loader` is a loader's kind, id or name, or the name of its class."""
     classes = loaded_classes(vm)
     texts = internal_names(vm, classes)
-    matches = class_matcher(_bare_name(pattern)) if pattern is not None else None
+    matches = class_matcher(pattern) if pattern is not None else None
     states = {vm.types.constants.get(f"InstanceKlass::{key}"): _STATES[key] for key in _STATES}
     loaders = Loaders(vm)
     names, found, problems = [], [], {}
@@ -82,15 +81,9 @@ def find_classes(
     return found if loader is None else _of_loader(found, loader)
 
 
-def _bare_name(typed: str) -> str:
-    """Without what `Class.toString()`, a descriptor or source code puts around a name."""
-    name = re.sub(r"^(?:class|interface)\s+|<.*>$", "", typed.strip())
-    return name[1:-1] if name.startswith("L") and name.endswith(";") else name
-
-
 def _no_class(pattern: str, names: Iterable[str]) -> NoMatch:
     by_simple_name = {name.rpartition(".")[2]: name for name in names}
-    typed = _bare_name(pattern).removesuffix(".class").replace("/", ".").rpartition(".")[2]
+    typed = bare_class_name(pattern).replace("/", ".").rpartition(".")[2]
     near = [by_simple_name[name] for name in nearest(typed, by_simple_name)]
     hint = f"Nearest: {', '.join(near)}" if near else "Try a wider pattern, like '*Name*'."
     return NoMatch(f"no loaded class matches '{pattern.strip()}'", hint)

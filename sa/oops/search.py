@@ -183,7 +183,7 @@ class _Walk(Generic[T]):
 
     def _narrow(self, methods: list[MethodName], pattern: MethodPattern) -> list[MethodName]:
         """Choose among overloads by signature, or by the line of a pasted frame."""
-        methods = [method for method in methods if pattern.accepts_signature(method.signature)]
+        methods = pattern.select(methods[0].class_name, methods)
         if pattern.line is None or len(methods) < 2:
             return methods
         return [method for method in methods if self._has_line(method, pattern.line)] or methods

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple, Protocol, Self
 from unicodedata import combining, east_asian_width
 
-from sa.patterns import parameter_types, source_type
+from sa.patterns import parameter_list
 
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34, "cyan": 36}
 # Controls but the tab, line and paragraph separators, direction overrides, and lone surrogates.
@@ -51,12 +50,7 @@ def method_keys(method: Named) -> dict[str, Any]:
 
 def method_label(method: Named) -> str:
     """Such as `java.lang.String.indexOf(String, int)`, which every PATTERN accepts back."""
-    return f"{method.class_name}.{method.name}({_parameters(method.signature)})"
-
-
-@lru_cache(1 << 14)
-def _parameters(signature: str) -> str:
-    return ", ".join(source_type(each).rpartition(".")[2] for each in parameter_types(signature))
+    return f"{method.class_name}.{method.name}{parameter_list(method.signature)}"
 
 
 def inline_tree_keys(tree: Iterable[tuple[int, int, Named]]) -> list[dict[str, Any]]:

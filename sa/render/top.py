@@ -40,7 +40,7 @@ def chosen(methods: list[MethodRate], wanted: str, order: str) -> list[MethodRat
             for each in methods
             for holder, name, signature, _ in [each.method]
             if part in f"{holder}.{name}".casefold()
-            or ((test := tests[holder]) and test(name) and pattern.accepts_signature(signature))
+            or ((test := tests[holder]) and test(name) and pattern.matches(holder, name, signature))
         ]
     return methods if order == "hot" else sorted(methods, key=ORDERS[order])
 
