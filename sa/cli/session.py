@@ -35,7 +35,8 @@ def respond(
             colour = not output and _wants_colour(sys.stdout.isatty())
             # It is kept to the end, since freeing it takes as long as writing it.
             body = answer.json() if answer and as_json else None
-            text = to_text(answer.text(), colour) if answer and body is None else ""
+            lines = answer.text() if answer and body is None else ()
+            text = lines if isinstance(lines, bytes) else to_text(lines, colour)
         status = {"complete": is_complete(notices), "warnings": distinct_messages(notices)}
         content = text if body is None else json_line(keys_of(body) | status)
         if output:

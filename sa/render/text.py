@@ -31,7 +31,7 @@ class Answer(NamedTuple):
     """A verb's result in both forms. Only the one that is asked for is built."""
 
     json: Callable[[], object]  # a result, or a dict of results
-    text: Callable[[], Iterable[Line]]
+    text: Callable[[], Iterable[Line] | bytes]  # bytes are a file for a program, written as it is
 
 
 class Named(Protocol):
