@@ -1,9 +1,9 @@
 """How a result's JSON follows from its type.
 
-A result is a NamedTuple, and its JSON is an object with a key for each field. The key is the
-field's name, less an `is_` in front, or its entry in `_USUAL_KEYS`. A field named `method` is
-spread, so that `class`, `name` and `signature` stand beside the other keys. `json_form` states the
-exceptions, beside the fields that they concern.
+A result is a NamedTuple or a dataclass, and its JSON is an object with a key for each field. The
+key is the field's name, less an `is_` in front, or its entry in `_USUAL_KEYS`. A field named
+`method` is spread, so that `class`, `name` and `signature` stand beside the other keys.
+`json_form` states the exceptions, beside the fields that they concern.
 """
 
 from collections.abc import Callable
@@ -56,6 +56,18 @@ def finite(value: object) -> object:
     return str(value) if isinstance(value, float) and not isfinite(value) else value
 
 
+def only(*names: str) -> Encoder:
+    """A `via` for a result of which a few keys are enough in this place."""
+    return lambda result: {name: each for name, each in keys_of(result).items() if name in names}
+
+
+def if_set(field: str, name: str | None = None) -> Key:
+    """A key that is there only where this field is neither None nor False."""
+    return Key(
+        name, when=lambda result: (it := getattr(result, field)) is not None and it is not False
+    )
+
+
 def keys_of(result: object) -> dict[str, Any]:
     """One level of a result's JSON. Its values may be results again."""
     keys: dict[str, Any] = _encoders[type(result)](result)
@@ -87,9 +99,12 @@ _encoders = _Encoders()
 
 def _compile(result_type: type) -> Encoder:
     """Writes the encoder as source, like `dataclasses`: a loop over fields is thrice as slow."""
-    if not hasattr(result_type, "_fields"):
+    fields = getattr(result_type, "_fields", None) or getattr(
+        result_type, "__dataclass_fields__", ()
+    )
+    if not fields and result_type not in _forms:
         raise TypeError(f"a {result_type.__name__} is no result, so it has no JSON")
-    form = {field: SPREAD if field == "method" else SHOWN for field in result_type._fields}
+    form = {field: SPREAD if field == "method" else SHOWN for field in fields}
     scope: dict[str, Any] = {"keys_of": keys_of, "no_method": _NO_METHOD}
     by_condition: dict[object, list[str]] = {None: []}
     for field, given in (form | _forms.get(result_type, {})).items():

@@ -21,6 +21,8 @@ AnyVm: TypeAlias = Jvm | Any
 
 
 class VmProcess(NamedTuple):
+    """A process on this machine that runs a VM."""
+
     pid: int
     main: str | None  # the main class, jar or script; None where the process cannot be read
     version: str | None

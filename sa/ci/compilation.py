@@ -1,7 +1,6 @@
 """Compilations in flight, copied out of the compiler threads."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from sa.ci import records
@@ -28,6 +27,8 @@ from sa.oops.moving import undisturbed
 from sa.oops.search import MethodName
 from sa.runtime.counts import counter_bits
 from sa.runtime.java_thread import JavaThread, crashed_thread, java_threads
+from sa.schema import json_form
+from sa.types.tie import Tie
 
 _MAX_OBJECTS = 200_000
 _MAX_INLINEES = 50_000
@@ -43,9 +44,9 @@ class SeenMethod(NamedTuple):
     instructions_size: int | None  # of its own C2 code; None if the compiler has not asked
 
 
-@dataclass(frozen=True)
-class Compilation:
-    """A copy of one moment, which stays good when the compiler has moved on."""
+@json_form(tie=None)
+class Compilation(NamedTuple):
+    """A compilation in flight: a copy of one moment, which stays good when it has moved on."""
 
     id: int
     tier: int
@@ -53,26 +54,20 @@ class Compilation:
     method: MethodName
     osr_bci: int | None
     crashed: bool
-    data: ReplayData = field(repr=False)
+    methods: list[SeenMethod]
+    inline_tree: list[InlinedMethod]  # what C2 has inlined so far, from the compiled method on
+    tie: Tie[ReplayData]
 
     def __str__(self) -> str:
         osr = "" if self.osr_bci is None else f" @ {self.osr_bci}"
         return f"{self.id} (tier {self.tier}) {self.method}{osr}"
 
     @property
-    def methods(self) -> list[SeenMethod]:
-        return [_seen(entry) for entry in self.data.entries if isinstance(entry, MethodEntry)]
-
-    @property
-    def inline_tree(self) -> list[InlinedMethod]:
-        """What C2 has inlined so far, depth first from the compiled method. C1 keeps no tree."""
-        return [
-            InlinedMethod(each.depth, each.bci, MethodName.of(each.method))
-            for each in self.data.inlinees
-        ]
+    def data(self) -> ReplayData:
+        return self.tie.follow()
 
     def replay(self) -> str:
-        """The text of a replay file for this compilation."""
+        """The text of a replay file for this compilation. The VM must still be open."""
         from sa.ci.writer import ReplayFile
 
         return undisturbed(self.data.method.vm, lambda: ReplayFile(self.data).text)
@@ -97,7 +92,9 @@ def compilations(vm: HotSpot) -> list[Compilation]:
             MethodName.of(data.method),
             None if task.entry_bci < 0 else task.entry_bci,
             is_crashed,
-            data,
+            [_seen(entry) for entry in data.entries if isinstance(entry, MethodEntry)],
+            [InlinedMethod(it.depth, it.bci, MethodName.of(it.method)) for it in data.inlinees],
+            Tie((vm, data)),
         )
         for task, name, is_crashed, data in sorted(copies, key=lambda each: each[0].compile_id)
     ]

@@ -23,6 +23,6 @@ def bytecodes(
     """
     found = vm.bytecodes(pattern)
     return Answer(
-        lambda: render.as_json(found[: limit or None]),
+        lambda: {"methods": found[: limit or None]},
         lambda: render.as_text(found, _TEXT_METHODS if limit is None else limit),
     )

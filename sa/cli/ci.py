@@ -11,4 +11,4 @@ def ci(vm: Jvm) -> Answer:
     Example: sa ci core.4242
     """
     found = vm.compilations()
-    return Answer(lambda: render.as_json(found), lambda: render.as_text(found))
+    return Answer(lambda: {"compilations": found}, lambda: render.as_text(found))

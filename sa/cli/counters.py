@@ -20,4 +20,4 @@ def counters(
     Example: sa counters 4242 --totals
     """
     found = vm.benchmark_counters()
-    return Answer(lambda: render.as_json(found), lambda: render.as_text(found, threads))
+    return Answer(lambda: found, lambda: render.as_text(found, threads))

@@ -28,7 +28,7 @@ def methods(
     if sort == "name":
         found.sort(key=lambda function: (function.library, function.qualified_name))
     return Answer(
-        lambda: render.methods_json(found[: limit or None]),
+        lambda: {"methods": found[: limit or None]},
         lambda: render.methods_text(found, _METHOD_ROWS if limit is None else limit),
     )
 
@@ -36,7 +36,7 @@ def methods(
 def profile(vm: DartVm, pattern: str | None = None, limit: int | None = None) -> Answer:
     found = vm.profiles(pattern)
     return Answer(
-        lambda: render.profiles_json(found[: limit or None]),
+        lambda: {"methods": found[: limit or None]},
         lambda: render.profiles_text(found, _PROFILE_ROWS if limit is None else limit),
     )
 
@@ -45,7 +45,7 @@ def deopts(vm: DartVm, pattern: str | None = None, limit: int | None = None) -> 
     found = vm.deopts(pattern)
     not_kept = [reason for reason, is_kept in vm.deopt_reasons.items() if not is_kept]
     return Answer(
-        lambda: render.deopts_json(found[: limit or None], not_kept),
+        lambda: {"methods": found[: limit or None], "events": None, "reasons_not_kept": not_kept},
         lambda: render.deopts_text(found, not_kept, _METHOD_ROWS if limit is None else limit),
     )
 
@@ -57,7 +57,7 @@ def disasm(vm: DartVm, pattern: str | None = None, sites: bool = False) -> Answe
     if sites:
         for listing in found:
             listing.instructions[:] = [each for each in listing.instructions if each.counter]
-    return Answer(lambda: render.listings_json(found), lambda: render.listings_text(found))
+    return Answer(lambda: {"listings": found}, lambda: render.listings_text(found))
 
 
 _QUERIES: list[Callable[..., Answer]] = [info, methods, profile, deopts, disasm]

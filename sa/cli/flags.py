@@ -19,4 +19,4 @@ def flags(
     Example: sa flags 4242 Inline
     """
     found = vm.list_flags(name)
-    return Answer(lambda: render.as_json(found), lambda: render.as_text(found, every or bool(name)))
+    return Answer(lambda: {"flags": found}, lambda: render.as_text(found, every or bool(name)))

@@ -53,4 +53,4 @@ def inspect(
         listed = vm.inspect_instances(what, depth or 0, rows, live)
         return Answer(lambda: render.instances_json(listed), lambda: render.instances_text(listed))
     node = vm.inspect(what, 1 if depth is None else depth, rows, ctype)
-    return Answer(lambda: render.as_json(node), lambda: render.as_text(node))
+    return Answer(lambda: node, lambda: render.as_text(node))

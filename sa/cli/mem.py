@@ -31,13 +31,11 @@ def mem(
     if find:
         places = vm.find_word(address)
         return Answer(
-            lambda: render.places_json(places[: count or None]),
+            lambda: {"places": places[: count or None]},
             lambda: render.places_text(places, _PLACES if count is None else count),
         )
     if code:
         found = vm.instructions(address, count or _WORDS)
-        return Answer(
-            lambda: render.instructions_json(found), lambda: render.instructions_text(found)
-        )
+        return Answer(lambda: {"instructions": found}, lambda: render.instructions_text(found))
     words = vm.words(address, count or _WORDS)
-    return Answer(lambda: render.words_json(words), lambda: render.words_text(words))
+    return Answer(lambda: {"words": words}, lambda: render.words_text(words))

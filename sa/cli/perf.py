@@ -18,4 +18,4 @@ def perf(
     Example: sa perf 4242 sun.gc.collector
     """
     found = vm.perf_counters(name)
-    return Answer(lambda: render.counters_json(found), lambda: render.counters_text(found))
+    return Answer(lambda: {"counters": found}, lambda: render.counters_text(found))

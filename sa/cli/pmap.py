@@ -18,6 +18,6 @@ def pmap(
     """
     if blobs:
         found = vm.code_blobs()
-        return Answer(lambda: render.blobs_json(found), lambda: render.blobs_text(found))
+        return Answer(lambda: {"blobs": found}, lambda: render.blobs_text(found))
     areas = vm.memory_map()
-    return Answer(lambda: render.map_json(areas), lambda: render.map_text(areas))
+    return Answer(lambda: {"mappings": areas}, lambda: render.map_text(areas))

@@ -18,4 +18,4 @@ def props(
     Example: sa props 4242 java.class.path
     """
     found = vm.properties(name)
-    return Answer(lambda: render.properties_json(found), lambda: render.properties_text(found))
+    return Answer(lambda: {"properties": found}, lambda: render.properties_text(found))

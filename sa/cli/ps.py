@@ -17,6 +17,6 @@ def ps(
 
     def ask(opened: ExitStack) -> Answer:
         found = sa.processes()
-        return Answer(lambda: render.as_json(found), lambda: render.as_text(found))
+        return Answer(lambda: {"processes": found}, lambda: render.as_text(found))
 
     respond(ask, json, output, force)

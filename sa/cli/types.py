@@ -28,4 +28,4 @@ def types(
         raise BadParameter("give the NAME of the type that is there", param_hint="--at")
     listing = browse_types(vm, name, None if at is None else parse_address(vm, at))
     draw = render.summary if name is None else render.as_text
-    return Answer(lambda: render.as_json(listing), lambda: draw(listing))
+    return Answer(lambda: listing, lambda: draw(listing))

@@ -19,4 +19,4 @@ def whatis(
     Example: sa whatis 4242 JVM_GC libjvm.so+0x600000
     """
     places = vm.whatis_each(addresses)
-    return Answer(lambda: render.places_json(places), lambda: render.places_text(places))
+    return Answer(lambda: {"places": places}, lambda: render.places_text(places))

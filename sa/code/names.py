@@ -1,7 +1,7 @@
 """A name for any address in the code cache."""
 
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from sa.code.blob import CodeBlob, NMethod
 from sa.code.cache import blob_at
@@ -13,8 +13,13 @@ from sa.types import c_string, integer, per_vm
 _STUB_BLOBS = ("StubRoutines", "MethodHandles adapters")
 
 
+CodeKind = Literal["nmethod", "interpreter", "stub", "blob"]
+
+
 class CodePlace(NamedTuple):
-    kind: str  # "nmethod", "interpreter", "stub" or "blob"
+    """A named piece of generated code."""
+
+    kind: CodeKind
     name: str  # the method, the codelet's bytecode or purpose, the stub, or the blob
     start: int  # of the code that has this name
     offset: int  # of the address from there; below 0 in a header
@@ -41,7 +46,8 @@ def code_place(vm: HotSpot, address: int) -> CodePlace | None:
     blob = blob_at(vm, address)
     if blob is None:
         return None
-    kind, name, start = "blob", blob.name or "unnamed blob", blob.code_begin
+    kind: CodeKind = "blob"
+    name, start = blob.name or "unnamed blob", blob.code_begin
     if isinstance(blob, NMethod):
         method = None if blob.state == "dead" else blob.method
         kind, name = "nmethod", str(method or "dead code")

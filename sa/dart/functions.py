@@ -24,6 +24,7 @@ from sa.dart.records import (
     PatchClass,
     Variable,
 )
+from sa.schema import SPREAD, Key, json_form
 
 _TOP_LEVEL = "::"
 _MAX_NESTING = 100
@@ -32,7 +33,10 @@ _BEYOND_ANY_KEY = (1 << 63) - 1
 _Objects = NDArray[np.object_]
 
 
+@json_form(kind=None, script=None, group=Key(of="group.number"))
 class DartFunction(NamedTuple):
+    """A Dart function and its counters."""
+
     library: str  # its URI
     class_name: str  # empty at the top level of a library
     name: str  # as the VM spells it: "get:length", "Point.origin", "main.<anonymous closure>"
@@ -55,6 +59,14 @@ class DartFunction(NamedTuple):
         """Like a frame of a stack trace; every pattern accepts it back."""
         line = f":{self.line}" if self.line and self.script else ""
         return f"{self.qualified_name} ({self.script or self.library}{line})"
+
+
+# The JSON of a result that is about one function.
+ABOUT_FUNCTION = {
+    "function": SPREAD,
+    "kind": Key(of="function.kind"),
+    "script": Key(of="function.script"),
+}
 
 
 class Found(NamedTuple):

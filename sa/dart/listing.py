@@ -3,14 +3,15 @@
 import re
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from sa.dart.functions import DartFunction, FunctionTable
+from sa.dart.functions import ABOUT_FUNCTION, DartFunction, FunctionTable
 from sa.dart.heap import Heap
 from sa.dart.layout import HEAP_TAG
 from sa.dart.positions import decode_calls, descriptor_tables
 from sa.dart.profiles import CallSite, Profile, profiles_of
 from sa.dart.records import Array, Code, Instructions, ObjectPool
+from sa.schema import Key, json_form, only
 from sa.target.disassembler import MachineInstruction, disassemble
 from sa.types import Image
 
@@ -21,22 +22,34 @@ _INCREMENT = re.compile(r"add qword ptr \[(\w+) \+ (\w+)\], 2")
 
 
 class EdgeCounter(NamedTuple):
+    """The counter that an instruction increments."""
+
     edge: int  # its index in the profile's `edges`
     value: int
 
 
+@json_form(instruction=Key(is_spread=True, via=only("address", "text")))
 class ListedInstruction(NamedTuple):
+    """One instruction, with what it counts or calls."""
+
     instruction: MachineInstruction
     counter: EdgeCounter | None = None  # the one that it increments
     call: CallSite | None = None
 
 
+@json_form(**ABOUT_FUNCTION, is_optimized=None, code_kind="code", size="code_size")
 class Listing(NamedTuple):
+    """The machine code of one function."""
+
     function: DartFunction
     is_optimized: bool
     address: int
     size: int
     instructions: list[ListedInstruction]
+
+    @property
+    def code_kind(self) -> Literal["optimized", "unoptimized"]:
+        return "optimized" if self.is_optimized else "unoptimized"
 
 
 class MachineCode(NamedTuple):

@@ -5,20 +5,30 @@ from functools import cached_property, partial
 from operator import attrgetter
 from typing import NamedTuple
 
-from sa.dart.functions import DartFunction, Found, FunctionTable
+from sa.dart.functions import ABOUT_FUNCTION, DartFunction, Found, FunctionTable
 from sa.dart.heap import Heap
 from sa.dart.positions import decode_calls, descriptor_tables
 from sa.dart.records import Array, ICData
+from sa.schema import SHOWN, Key, json_form
 from sa.types import TypeDatabase
 
 
+@json_form(calls="count")
 class Receiver(NamedTuple):
+    """A class that came to a call."""
+
     class_name: str | None
     calls: int
     arguments: dict[str | None, int]  # for an operator, the calls by the class of its argument
 
 
+@json_form(
+    calls="count",
+    is_static=Key("kind", via=lambda is_static: "static_call" if is_static else "instance_call"),
+)
 class CallSite(NamedTuple):
+    """A call in unoptimized code, with what its inline cache has counted."""
+
     deopt_id: int
     line: int | None
     selector: str | None  # the name that is called
@@ -28,6 +38,7 @@ class CallSite(NamedTuple):
     receivers: list[Receiver]  # most frequent first; none for a static call
 
 
+@json_form(**ABOUT_FUNCTION, edges=SHOWN, sites=SHOWN)
 class Profile:
     """What a function's unoptimized code has counted."""
 
@@ -41,6 +52,9 @@ class Profile:
     def __repr__(self) -> str:
         return f"<Profile of {self.function}>"
 
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Profile, (self.function, self.edges, partial(list, self.sites))
+
     @cached_property
     def sites(self) -> list[CallSite]:
         """They were copied with the edges, so this does not read the VM."""
@@ -48,13 +62,18 @@ class Profile:
 
 
 class Trap(NamedTuple):
+    """A call at which optimized code gave up."""
+
     deopt_id: int
     line: int | None
     selector: str | None
     reason: str
 
 
+@json_form(**ABOUT_FUNCTION, decompiles=Key(of="function.deoptimizations"))
 class DeoptHistory(NamedTuple):
+    """The deoptimizations of one function."""
+
     function: DartFunction  # has the count
     traps: list[Trap]
 

@@ -10,6 +10,7 @@ from sa.oops.constant_pool import CLASS_TAGS, ConstantPool, Tag
 from sa.oops.method import Method
 from sa.oops.search import MethodName, map_methods
 from sa.oops.symbol import Symbol
+from sa.schema import Key, json_form
 
 _NUMBERS: dict[int, str] = {Tag.INTEGER: "<i", Tag.FLOAT: "<f", Tag.LONG: "<q", Tag.DOUBLE: "<d"}
 _ELEMENTS = dict(
@@ -18,6 +19,8 @@ _ELEMENTS = dict(
 
 
 class Bytecode(NamedTuple):
+    """One instruction of a method."""
+
     bci: int
     line: int | None
     name: str  # as in the class file, not as the VM has rewritten it
@@ -25,13 +28,18 @@ class Bytecode(NamedTuple):
 
 
 class Catch(NamedTuple):
+    """One row of a method's exception table."""
+
     start: int
     end: int
     handler: int
     class_name: str | None  # None catches everything
 
 
+@json_form(address=Key(of="method.address"))
 class BytecodeListing(NamedTuple):
+    """A method's bytecodes and exception handlers."""
+
     method: MethodName
     bytecodes: list[Bytecode]  # empty for an abstract or native method
     handlers: list[Catch]

@@ -11,6 +11,7 @@ from sa.errors import SaError, Unreadable, incomplete, salvage
 from sa.explore.places import Namer, Place, places_of
 from sa.hotspot.vm import HotSpot
 from sa.progress import report_progress
+from sa.schema import Key, json_form, only
 from sa.target.memory import PAGE, Mapping
 
 if TYPE_CHECKING:
@@ -22,12 +23,17 @@ _LONGEST_INSTRUCTION = 15
 _CHUNK = 4 << 20
 
 
+@json_form(mapping=Key(is_spread=True, via=only("start", "end", "permissions", "offset", "path")))
 class Area(NamedTuple):
+    """One mapping of the process, and what the VM uses it for."""
+
     mapping: Mapping
     use: str | None  # "Java heap", "code cache" or a thread's stack
 
 
 class Blob(NamedTuple):
+    """One piece of generated code in the code cache."""
+
     address: int
     name: str  # "nmethod" for compiled Java code
     code_begin: int
@@ -35,6 +41,8 @@ class Blob(NamedTuple):
 
 
 class Word(NamedTuple):
+    """Eight bytes of memory."""
+
     address: int
     value: int
     target: Place | None  # what the value points to, if it is an address

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from sa.code.blob import NMethod
 from sa.code.names import code_place
@@ -17,31 +17,55 @@ from sa.oops.method import Method
 from sa.oops.moving import undisturbed
 from sa.oops.search import MethodName
 from sa.runtime.java_thread import JavaThread, java_threads
+from sa.schema import SHOWN, json_form
 from sa.target.demangle import demangle
 from sa.target.memory import WORD
 from sa.target.module import Module
 from sa.types import CField
 
+PlaceKind = Literal[
+    "nmethod",
+    "interpreter",
+    "stub",
+    "blob",
+    "native",
+    "stack",
+    "thread",
+    "object",
+    "heap",
+    "metadata",
+    "symbol",
+    "struct",
+    "mapping",
+    "unmapped",
+]
+
 
 class SourceScope(NamedTuple):
+    """The bytecode that a compiled address stands for, in one of the methods inlined there."""
+
     method: MethodName
     bci: int
     line: int | None
 
 
+@json_form(ctype="type", offset=SHOWN)
 class Place(NamedTuple):
+    """What lies at an address."""
+
     address: int
-    # "nmethod", "interpreter", "stub", "blob", "native", "stack", "thread", "object", "heap",
-    # "metadata", "symbol", "struct", "mapping" or "unmapped"
-    kind: str
+    kind: PlaceKind
     description: str
     start: int | None = None  # of what is described
     ctype: str | None = None  # its C++ type, for `sa types NAME --at START`
     scopes: tuple[SourceScope, ...] = ()  # in an nmethod, innermost first
 
     def __str__(self) -> str:
-        offset = 0 if self.start is None else self.address - self.start
-        return f"{self.description} {offset:+#x}" if offset else self.description
+        return f"{self.description} {self.offset:+#x}" if self.offset else self.description
+
+    @property
+    def offset(self) -> int | None:
+        return None if self.start is None else self.address - self.start
 
 
 def places_of(vm: HotSpot, addresses: Iterable[int]) -> list[Place]:

@@ -1,17 +1,29 @@
 """A tree of named values, opened to a chosen depth: Java objects and C++ structs alike."""
 
+import json
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from math import isfinite
 from typing import NamedTuple
 
 from sa.errors import Damaged, incomplete
+from sa.schema import Key, if_set, json_form
 
 MAX_NODES = 200_000
 
 Scalar = bool | int | float | str | None
 
 
+def _spelled(value: Scalar) -> Scalar:
+    """JSON has no NaN and no infinity, so they are given as Java spells them."""
+    return json.dumps(value) if isinstance(value, float) and not isfinite(value) else value
+
+
+@json_form(
+    value=Key(via=_spelled),
+    **{field: if_set(field) for field in ("length", "fields", "is_repeat", "problem")},
+)
 @dataclass
 class Node:
     """A field, an element, or the thing that was asked for. A null has address 0."""

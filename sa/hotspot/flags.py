@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from sa.errors import Unsupported, bounded, salvage
 from sa.hotspot.names import names_holding
+from sa.schema import Key, finite, json_form
 from sa.types import Image, Record, integer
 
 FlagValue = bool | int | float | str | None
@@ -27,7 +28,10 @@ _ORIGIN_MASK = 0xF
 _DEBUG_BUILD_ONLY = 1 << 8 | 1 << 9
 
 
+@json_form(value=Key(via=finite))
 class Flag(NamedTuple):
+    """One -XX flag."""
+
     name: str
     value: FlagValue
     type: str

@@ -1,27 +1,9 @@
 """`bytecodes`."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from sa.explore.bytecodes import BytecodeListing
-from sa.render.text import Line, Styled, method_keys, shown_of, table
-
-
-def as_json(listings: list[BytecodeListing]) -> dict[str, Any]:
-    return {
-        "methods": [
-            {
-                **method_keys(method),
-                "address": method.address,
-                "bytecodes": [each._asdict() for each in bytecodes],
-                "handlers": [
-                    {"start": start, "end": end, "handler": handler, "class": class_name}
-                    for start, end, handler, class_name in handlers
-                ],
-            }
-            for method, bytecodes, handlers in listings
-        ]
-    }
+from sa.render.text import Line, Styled, shown_of, table
 
 
 def as_text(listings: list[BytecodeListing], limit: int) -> Iterator[Line]:

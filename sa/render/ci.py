@@ -1,23 +1,16 @@
 """`ci`."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from sa.ci.compilation import Compilation
 from sa.render.text import (
     Line,
     Styled,
-    inline_tree_keys,
     inline_tree_lines,
-    method_keys,
     method_label,
     number,
     table,
 )
-
-
-def as_json(compilations: list[Compilation]) -> dict[str, Any]:
-    return {"compilations": [_compilation(each) for each in compilations]}
 
 
 def as_text(compilations: list[Compilation]) -> Iterator[Line]:
@@ -47,25 +40,3 @@ def as_text(compilations: list[Compilation]) -> Iterator[Line]:
                 )
             ),
         )
-
-
-def _compilation(each: Compilation) -> dict[str, Any]:
-    return {
-        "id": each.id,
-        "tier": each.tier,
-        "thread": each.thread,
-        **method_keys(each.method),
-        "osr_bci": each.osr_bci,
-        "crashed": each.crashed,
-        "inline_tree": inline_tree_keys(each.inline_tree),
-        "methods": [
-            {
-                **method_keys(seen.method),
-                "invocations": seen.invocation_count,
-                "backedges": seen.backedge_count,
-                "throwouts": seen.throwout_count,
-                "instructions_size": seen.instructions_size,
-            }
-            for seen in each.methods
-        ],
-    }

@@ -1,27 +1,9 @@
 """`counters`."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from sa.render.text import Line, Styled, number, table
 from sa.runtime.jvmci_counters import BenchmarkCounter, BenchmarkCounters
-
-
-def as_json(found: BenchmarkCounters) -> dict[str, Any]:
-    return {
-        "counters": [counter._asdict() for counter in found.counters],
-        "threads": [
-            {
-                "name": thread.name,
-                "tid": thread.tid,
-                "excluded": thread.is_excluded,
-                "counters": None
-                if thread.values is None
-                else [{"index": index, "value": value} for index, value in thread.values.items()],
-            }
-            for thread in found.threads
-        ],
-    }
 
 
 def as_text(found: BenchmarkCounters, per_thread: bool) -> Iterator[Line]:

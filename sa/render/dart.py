@@ -48,10 +48,6 @@ def info_text(vm: DartVm) -> Iterator[Line]:
     yield from pairs(rows)
 
 
-def methods_json(functions: list[DartFunction]) -> dict[str, Any]:
-    return {"methods": list(map(_counter_keys, functions))}
-
-
 def methods_text(functions: list[DartFunction], limit: int) -> Iterator[Line]:
     shown = functions[: limit or None]
     yield from table(
@@ -71,16 +67,6 @@ def methods_text(functions: list[DartFunction], limit: int) -> Iterator[Line]:
     if any(each.usage < 0 for each in shown):
         yield Styled("It is negative if the function is queued, or cannot be optimized.", "dim")
     yield from shown_of(len(shown), len(functions), "functions")
-
-
-def profiles_json(profiles: list[Profile]) -> dict[str, Any]:
-    return {
-        "methods": [
-            _function_keys(each.function)
-            | {"edges": each.edges, "sites": list(map(_site_keys, each.sites))}
-            for each in profiles
-        ]
-    }
 
 
 def profiles_text(profiles: list[Profile], limit: int) -> Iterator[Line]:
@@ -109,18 +95,6 @@ def profiles_text(profiles: list[Profile], limit: int) -> Iterator[Line]:
     yield from shown_of(len(shown), len(profiles), "functions")
 
 
-def deopts_json(histories: list[DeoptHistory], not_kept: list[str]) -> dict[str, Any]:
-    return {
-        "methods": [
-            _function_keys(function)
-            | {"decompiles": function.deoptimizations, "traps": [t._asdict() for t in traps]}
-            for function, traps in histories
-        ],
-        "events": None,
-        "reasons_not_kept": not_kept,
-    }
-
-
 def deopts_text(histories: list[DeoptHistory], not_kept: list[str], limit: int) -> Iterator[Line]:
     shown = histories[: limit or None]
     for function, traps in shown:
@@ -137,70 +111,15 @@ def deopts_text(histories: list[DeoptHistory], not_kept: list[str], limit: int) 
     yield Styled(f"The VM keeps a reason only at a call, and never: {', '.join(not_kept)}.", "dim")
 
 
-def listings_json(listings: list[Listing]) -> dict[str, Any]:
-    return {
-        "listings": [
-            _function_keys(listing.function)
-            | {
-                "code": _code_kind(listing),
-                "address": listing.address,
-                "code_size": listing.size,
-                "instructions": [
-                    {
-                        "address": instruction.address,
-                        "text": str(instruction),
-                        "counter": counter and counter._asdict(),
-                        "call": call and _site_keys(call),
-                    }
-                    for instruction, counter, call in listing.instructions
-                ],
-            }
-            for listing in listings
-        ]
-    }
-
-
 def listings_text(listings: list[Listing]) -> Iterator[Line]:
     for listing in listings:
         yield _title(listing.function)
-        yield f"{_code_kind(listing)} code, {listing.size:,} bytes"
+        yield f"{listing.code_kind} code, {listing.size:,} bytes"
         for each in listing.instructions:
             start = f"  {each.instruction.address:#x}  {each.instruction!s}"
             note = _note(each)
             yield (f"{start:<64}  ", note) if note else start
         yield ""
-
-
-def _function_keys(function: DartFunction) -> dict[str, Any]:
-    return _counter_keys(function) | {"kind": function.kind, "script": function.script}
-
-
-def _counter_keys(function: DartFunction) -> dict[str, Any]:
-    return {
-        "library": function.library,
-        "class": function.class_name,
-        "name": function.name,
-        "line": function.line,
-        "usage": function.usage,
-        "deoptimizations": function.deoptimizations,
-        "optimized": function.is_optimized,
-        "group": function.group.number,
-    }
-
-
-def _site_keys(site: CallSite) -> dict[str, Any]:
-    return {
-        "deopt_id": site.deopt_id,
-        "line": site.line,
-        "kind": "static_call" if site.is_static else "instance_call",
-        "selector": site.selector,
-        "count": site.calls,
-        "megamorphic": site.is_megamorphic,
-        "receivers": [
-            {"class": each.class_name, "count": each.calls, "arguments": each.arguments}
-            for each in site.receivers
-        ],
-    }
 
 
 def _group_name(group: IsolateGroup) -> str:
@@ -230,10 +149,6 @@ def _receivers(site: CallSite) -> str:
 
     text = ", ".join(one(receiver) for receiver in site.receivers if receiver.calls)
     return Styled(f"megamorphic: {text}", "yellow") if site.is_megamorphic else text or "static"
-
-
-def _code_kind(listing: Listing) -> str:
-    return "optimized" if listing.is_optimized else "unoptimized"
 
 
 def _note(listed: ListedInstruction) -> Styled | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -29,20 +28,6 @@ _ROOTS = {
 }
 
 
-def as_json(node: Node) -> dict[str, Any]:
-    value = node.value
-    if isinstance(value, float) and not math.isfinite(value):
-        value = json.dumps(value)  # JSON has no such numbers
-    keys = {"name": node.name, "type": node.type, "address": node.address, "value": value}
-    optional = {
-        "length": node.length,
-        "fields": None if node.fields is None else [as_json(field) for field in node.fields],
-        "repeat": node.is_repeat or None,
-        "problem": node.problem,
-    }
-    return keys | {key: each for key, each in optional.items() if each is not None}
-
-
 def as_text(node: Node, indent: str = "") -> Iterator[Line]:
     label = (Styled(node.name, "cyan"), " = ") if node.name else ()
     yield indent, *label, *_describe(node, is_whole=not indent)
@@ -56,7 +41,7 @@ def as_text(node: Node, indent: str = "") -> Iterator[Line]:
 
 
 def instances_json(instances: Instances) -> dict[str, Any]:
-    return {"count": instances.total, "instances": [as_json(node) for node in instances.shown]}
+    return {"count": instances.total, "instances": instances.shown}
 
 
 def instances_text(instances: Instances) -> Iterator[Line]:

@@ -10,8 +10,9 @@ def json_line(value: object) -> bytes:
     """`value` is made of dicts, lists and results."""
     import orjson
 
+    options = orjson.OPT_APPEND_NEWLINE | orjson.OPT_NON_STR_KEYS | orjson.OPT_PASSTHROUGH_DATACLASS
     try:
-        text = orjson.dumps(value, keys_of, orjson.OPT_APPEND_NEWLINE | orjson.OPT_NON_STR_KEYS)
+        text = orjson.dumps(value, keys_of, options)
     except orjson.JSONEncodeError:  # it is ten times as fast, but refuses lone surrogates
         return json.dumps(as_json(value), separators=(",", ":")).encode() + b"\n"
     return text if text.isascii() else text.decode().encode("ascii", "json")

@@ -1,7 +1,6 @@
 """`props` and `perf`."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from sa.render.text import Line, Styled
 from sa.runtime.perf import PerfCounter
@@ -11,17 +10,9 @@ _ESCAPES = str.maketrans({"\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t"})
 _NAME_ESCAPES = _ESCAPES | str.maketrans({"=": "\\=", ":": "\\:", " ": "\\ "})
 
 
-def properties_json(properties: dict[str, str]) -> dict[str, Any]:
-    return {"properties": properties}
-
-
 def properties_text(properties: dict[str, str]) -> Iterator[Line]:
     for name, value in properties.items():
         yield Styled(name.translate(_NAME_ESCAPES), "bold"), "=", value.translate(_ESCAPES)
-
-
-def counters_json(counters: list[PerfCounter]) -> dict[str, Any]:
-    return {"counters": [counter._asdict() for counter in counters]}
 
 
 def counters_text(counters: list[PerfCounter]) -> Iterator[Line]:

@@ -1,14 +1,9 @@
 """`ps`."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from sa.render.text import Line, table
 from sa.vms import VmProcess
-
-
-def as_json(processes: list[VmProcess]) -> dict[str, Any]:
-    return {"processes": [process._asdict() for process in processes]}
 
 
 def as_text(processes: list[VmProcess]) -> Iterator[Line]:

@@ -1,26 +1,9 @@
 """`types`."""
 
-import math
 from collections.abc import Iterator
-from typing import Any
 
 from sa.render.text import Line, Styled, number, table
 from sa.types.browse import Member, TypeEntry, TypeListing
-
-
-def as_json(listing: TypeListing) -> dict[str, Any]:
-    return {
-        "types": [
-            {
-                "name": entry.name,
-                "size": entry.size,
-                "bases": entry.bases,
-                "fields": [_member_keys(member) for member in entry.members],
-            }
-            for entry in listing.types
-        ],
-        "constants": listing.constants,
-    }
 
 
 def summary(listing: TypeListing) -> Iterator[Line]:
@@ -45,18 +28,6 @@ def as_text(listing: TypeListing) -> Iterator[Line]:
         yield from [""] * bool(listing.types)
         rows = [(name, _number(value)) for name, value in listing.constants.items()]
         yield from table(("CONSTANT", "VALUE"), rows)
-
-
-def _member_keys(member: Member) -> dict[str, Any]:
-    field, value = member
-    return {
-        "name": field.name,
-        "owner": field.owner,
-        "type": field.type_name or None,
-        "offset": field.offset if field.address is None else None,
-        "address": field.address,
-        "value": value if value is None or math.isfinite(value) else str(value),
-    }
 
 
 def _member_row(entry: TypeEntry, member: Member) -> tuple[str, ...]:

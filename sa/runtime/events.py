@@ -11,6 +11,8 @@ _ATTEMPTS = 5
 
 
 class Event(NamedTuple):
+    """One entry of the VM's logs of its last events."""
+
     time: float  # seconds since the VM started
     ring: str  # such as "Compilation events" or "Internal exceptions"
     thread: int  # the address of the Thread that logged it, or 0

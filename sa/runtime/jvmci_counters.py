@@ -13,6 +13,7 @@ from sa.oops.loaders import loaded_classes
 from sa.oops.moving import undisturbed
 from sa.oops.objects import JavaObject, static_value
 from sa.runtime.java_thread import JavaThread, java_threads
+from sa.schema import Key, json_form
 from sa.target.memory import Row
 
 _MAX_COUNTERS = 1_000_000  # the VM's own limit
@@ -22,6 +23,8 @@ _COMPILER_THREAD = re.compile(r".* CompilerThread\d+")
 
 
 class BenchmarkCounter(NamedTuple):
+    """One of JVMCI's benchmark counters, over all threads."""
+
     index: int  # type: ignore[assignment]
     name: str | None  # None where Graal's names are not in the Java heap
     group: str | None
@@ -29,14 +32,22 @@ class BenchmarkCounter(NamedTuple):
     exited: int | None  # the share of the threads that have ended
 
 
+@json_form(
+    values=Key("counters", via=lambda values: [{"index": i, "value": n} for i, n in values.items()])
+)
 class ThreadCounters(NamedTuple):
+    """One thread's share of the benchmark counters."""
+
     name: str | None
     tid: int | None
     is_excluded: bool  # a compiler thread, which the totals leave out
     values: dict[int, int] | None  # those that are not 0, by index; None if they are unreadable
 
 
+@json_form(has_totals=None)
 class BenchmarkCounters(NamedTuple):
+    """All the benchmark counters of a VM."""
+
     counters: list[BenchmarkCounter]  # those that have a name or a count, by index
     threads: list[ThreadCounters]  # those that have a count
     has_totals: bool  # if so, a counter that is not listed is 0

@@ -18,6 +18,8 @@ _MAX_SIZE = 64 << 20
 
 
 class PerfCounter(NamedTuple):
+    """One of the counters that jstat reads."""
+
     name: str
     value: int | str
     unit: str | None  # "bytes", "ticks" (see sun.os.hrt.frequency), "events" or "hertz"

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import capstone
 
+from sa.schema import SHOWN, json_form
 from sa.target.arch import AARCH64, PPC64LE, X86_64, Arch
 
 UNKNOWN = ".byte"  # the mnemonic of bytes that are no known instruction
@@ -18,7 +19,10 @@ _MODES = {
 }
 
 
+@json_form(mnemonic=None, operands=None, text=SHOWN)
 class MachineInstruction(NamedTuple):
+    """One decoded instruction."""
+
     address: int
     size: int
     mnemonic: str
@@ -28,8 +32,12 @@ class MachineInstruction(NamedTuple):
     def end(self) -> int:
         return self.address + self.size
 
-    def __str__(self) -> str:
+    @property
+    def text(self) -> str:
         return f"{self.mnemonic} {self.operands}".rstrip()
+
+    def __str__(self) -> str:
+        return self.text
 
 
 def disassemble(arch: Arch, code: bytes, address: int) -> Iterator[MachineInstruction]:

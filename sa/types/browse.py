@@ -6,16 +6,36 @@ from typing import NamedTuple
 
 from sa.errors import NoMatch, Unsupported, salvage
 from sa.patterns import nearest
+from sa.schema import SHOWN, Key, finite, json_form
 from sa.types.database import CField, CType
 from sa.types.record import Image
 
 
+@json_form(
+    field=None,
+    name=Key(of="field.name"),
+    owner=Key(of="field.owner"),
+    type=Key(of="field.type_name", via=lambda name: name or None),
+    offset=SHOWN,
+    address=Key(of="field.address"),
+    value=Key(via=finite),
+)
 class Member(NamedTuple):
+    """A field of a C++ type, with its value where that is known."""
+
     field: CField
     value: int | float | None  # of a static scalar, or of any scalar when an address was given
 
+    @property
+    def offset(self) -> int | None:
+        """None for a static field."""
+        return self.field.offset if self.field.address is None else None
 
+
+@json_form(members="fields")
 class TypeEntry(NamedTuple):
+    """A C++ type as the VM describes it."""
+
     name: str
     size: int
     bases: list[str]  # nearest first
@@ -23,6 +43,8 @@ class TypeEntry(NamedTuple):
 
 
 class TypeListing(NamedTuple):
+    """A part of the type database."""
+
     types: list[TypeEntry]
     constants: dict[str, int]
 

@@ -12,12 +12,15 @@ import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import wraps
 from operator import itemgetter
-from typing import Any, ClassVar, Generic, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, SupportsIndex, TypeVar, overload
 
 from sa.errors import Damaged, Unsupported
 from sa.target.base import Target
 from sa.target.memory import Row
 from sa.types.database import CField, TypeDatabase
+
+if TYPE_CHECKING:
+    from sa.types.struct_view import StructView
 
 T = TypeVar("T")
 R = TypeVar("R", bound="Record")
@@ -31,6 +34,7 @@ class Image:
         self.target = target
         self.types = types
         self.memo: dict[object, Any] = {}
+        self.is_closed = False
 
     def __enter__(self) -> Self:
         return self
@@ -39,7 +43,17 @@ class Image:
         self.close()
 
     def close(self) -> None:
+        self.is_closed = True
         self.target.close()
+
+    def struct(self, type_name: str, address: SupportsIndex) -> "StructView":
+        """Any struct of the VM, whose members are attributes. `dir()` lists them.
+
+        vm.struct("Method", vm.methods("String.hashCode")[0].address)._constMethod._code_size
+        """
+        from sa.types.struct_view import struct_view
+
+        return struct_view(self, type_name, int(address))
 
     def static_address(self, *names: str) -> int:
         field = self.types.field(*names)
