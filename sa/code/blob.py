@@ -88,7 +88,9 @@ class NMethod(CodeBlob, ctype="nmethod"):
     _stub_offset = integer("_stub_offset")
     _exception_offset = integer("_exception_offset")
     _deopt_begin = integer("_deopt_handler_begin")
-    _deopt_offset = integer("_deopt_handler_offset", "_deoptimize_offset")
+    _deopt_offset = integer(
+        "_deopt_handler_entry_offset", "_deopt_handler_offset", "_deoptimize_offset"
+    )
     _deopt_mh_begin = integer("_deopt_mh_handler_begin")
     _deopt_mh_offset = integer("_deopt_mh_handler_offset", "_deoptimize_mh_offset")
     _oops_offset = integer("_oops_offset")
@@ -147,15 +149,11 @@ class NMethod(CodeBlob, ctype="nmethod"):
     @property
     def deopt_handlers(self) -> list[int]:
         """The return addresses that mark a frame as deoptimized."""
-        pairs = (
-            (NMethod._deopt_begin, NMethod._deopt_offset),
-            (NMethod._deopt_mh_begin, NMethod._deopt_mh_offset),
-        )
-        return [
-            self._place(absolute, relative, self.address)
-            for absolute, relative in pairs
-            if self.has(self.vm, absolute) or self.has(self.vm, relative)
-        ]
+        handlers = [self._place(NMethod._deopt_begin, NMethod._deopt_offset, self.address)]
+        absolute, relative = NMethod._deopt_mh_begin, NMethod._deopt_mh_offset
+        if self.has(self.vm, absolute) or self.has(self.vm, relative):  # for method handle calls
+            handlers.append(self._place(absolute, relative, self.address))
+        return handlers
 
     @cached_property
     def _is_split(self) -> bool:

@@ -52,7 +52,6 @@ class ClassLoaderData(OopHolder, ctype="ClassLoaderData"):
 class Klass(OopHolder, ctype="Klass"):
     symbol = pointer(Symbol, "_name")
     layout_helper = integer("_layout_helper")  # above 0 for instances, below for arrays
-    access_flags = integer("_access_flags")
     super_address = integer("_super")
     first_subclass = integer("_subklass")
     next_sibling = integer("_next_sibling")
@@ -130,6 +129,7 @@ class ArrayKlass(Klass, ctype="ArrayKlass"):
 
 class InstanceKlass(Klass, ctype="InstanceKlass"):
     constants = pointer(ConstantPool, "_constants")
+    access_flags = integer("_access_flags")
     init_state = integer("_init_state")
     methods_array = integer("_methods")
     breakpoints = integer("_breakpoints")

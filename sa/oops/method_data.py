@@ -5,11 +5,12 @@ The compiler's copy, ciMethodData, has the same records, so the layout works on 
 
 from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sa.errors import Damaged, bounded
+from sa.hotspot.layouts.method_data import confirm_method_data
 from sa.hotspot.vm import HotSpot, VmRecord
-from sa.types import address_of, integer, per_vm
+from sa.types import CField, Field, Image, address_of, integer, per_vm
 from sa.types.cached import cached_property
 
 MAX_CELLS = 1 << 21
@@ -203,6 +204,12 @@ class MethodData(VmRecord, ctype="MethodData"):
     trap_histogram_address = address_of(
         "_compiler_counters._trap_hist._array[0]", "_trap_hist._array[0]"
     )
+
+    @classmethod
+    def find(cls, vm: Image, field: Field[Any]) -> CField | None:
+        assert isinstance(vm, HotSpot)
+        confirm_method_data(vm, vm.well_known_class_slot("String"))
+        return super().find(vm, field)
 
     @cached_property
     def cells(self) -> tuple[int, ...]:

@@ -1,35 +1,124 @@
-"""Fields that the tables leave out, placed by the exported fields on either side of them.
+"""Fields that the tables leave out, placed by the exported fields around them.
 
-A field is added only if both neighbours are where they should be. Otherwise it stays unknown, and
-whatever needs it is refused by name.
+A field is added only if a second neighbour agrees with the first. Otherwise it stays unknown, and
+whatever needs it is refused by name. A field that the VM does export is left as it is.
 """
-# ruff: noqa: E501
 
-from sa.types import CField, TypeDatabase
+from typing import NamedTuple
 
-# Owner, new field, its type, then each neighbour with the distances from it that are possible.
-_BETWEEN: tuple[tuple[str, str, str, tuple[str, int], tuple[str, tuple[int, ...]]], ...] = (
-    ("MethodData", "_invocation_counter", "uint", ("_tenure_traps", -16), ("_arg_returned", (8, 12))),
-    ("MethodData", "_invocation_counter", "uint", ("_arg_returned", 12), ("_data_size", (-24, -28))),
-    ("MethodData", "_backedge_counter", "uint", ("_invocation_counter", 4), ("_arg_returned", (12, 16))),
-    ("MethodData", "_parameters_type_data_di", "int", ("_data_size", 4), ("_data[0]", (-4, -8))),
-    ("Klass", "_next_link", "Klass*", ("_next_sibling", 8), ("_modifier_flags", (-16,))),
-    ("InstanceKlass", "_misc_flags", "u2", ("_minor_version", -2), ("_is_marked_dependent", (2, 4))),
-    ("ResolvedIndyEntry", "_method", "Method*", ("_cpool_index", -10), ("", (0,))),
-    ("ResolvedIndyEntry", "_resolved_references_index", "u2", ("_cpool_index", -2), ("", (8,))),
-    ("ResolvedMethodEntry", "_method", "Method*", ("_cpool_index", -16), ("", (0,))),
-    ("ResolvedMethodEntry", "_resolved_references_index", "u2", ("_cpool_index", -8), ("", (8,))),
-    ("ResolvedMethodEntry", "_flags", "u1", ("_cpool_index", 5), ("", (21,))),
-)  # fmt: skip
+from sa.types import CField, CType, TypeDatabase
+
+
+class Position(NamedTuple):
+    """Where a field may start, in bytes from a landmark of its struct."""
+
+    landmark: str  # another field, START or END
+    distances: tuple[int, ...]
+
+
+START, END = "the start of the struct", "the end of the struct"
+
+
+def after(landmark: str, *distances: int) -> Position:
+    return Position(landmark, distances)
+
+
+def before(landmark: str, *distances: int) -> Position:
+    return Position(landmark, tuple(-distance for distance in distances))
+
+
+class DerivedField(NamedTuple):
+    name: str
+    type_name: str
+    lies: Position  # with one distance
+    provided: Position  # must hold too, at one of its distances
+
+
+# In order: a field may be placed by one above it, and the first entry that fits is taken.
+_DERIVED = {
+    "MethodData": [
+        DerivedField(
+            "_invocation_counter",
+            "uint",
+            lies=before("_tenure_traps", 16),
+            provided=after("_arg_returned", 8, 12),
+        ),
+        DerivedField(  # JDK 8 has no _tenure_traps
+            "_invocation_counter",
+            "uint",
+            lies=after("_arg_returned", 12),
+            provided=before("_data_size", 24, 28),
+        ),
+        DerivedField(
+            "_backedge_counter",
+            "uint",
+            lies=after("_invocation_counter", 4),
+            provided=after("_arg_returned", 12, 16),
+        ),
+        DerivedField(
+            "_parameters_type_data_di",
+            "int",
+            lies=after("_data_size", 4),
+            provided=before("_data[0]", 4, 8),
+        ),
+    ],
+    "Klass": [
+        DerivedField(
+            "_next_link",
+            "Klass*",
+            lies=after("_next_sibling", 8),
+            provided=before("_modifier_flags", 16),
+        ),
+    ],
+    "InstanceKlass": [
+        DerivedField(
+            "_misc_flags",
+            "u2",
+            lies=before("_minor_version", 2),
+            provided=after("_is_marked_dependent", 2, 4),
+        ),
+    ],
+    "ResolvedIndyEntry": [
+        DerivedField(
+            "_method", "Method*", lies=after(START, 0), provided=before("_cpool_index", 10)
+        ),
+        DerivedField(
+            "_resolved_references_index",
+            "u2",
+            lies=after(START, 8),
+            provided=before("_cpool_index", 2),
+        ),
+    ],
+    "ResolvedMethodEntry": [
+        DerivedField(
+            "_method", "Method*", lies=after(START, 0), provided=before("_cpool_index", 16)
+        ),
+        DerivedField(
+            "_resolved_references_index",
+            "u2",
+            lies=after(START, 8),
+            provided=before("_cpool_index", 8),
+        ),
+        DerivedField("_flags", "u1", lies=after(START, 21), provided=after("_cpool_index", 5)),
+    ],
+    "ZForwarding": [
+        DerivedField("_ref_count", "int", lies=after("_entries", 112), provided=before(END, 48)),
+    ],
+}
 
 
 def add_derived_fields(types: TypeDatabase) -> None:
-    for owner, name, type_name, (anchor, distance), (witness, distances) in _BETWEEN:
-        known = types.find(f"{owner}::{anchor}")
-        if not known or types.find(f"{owner}::{name}"):
+    for owner, fields in _DERIVED.items():
+        if not (ctype := types.get(owner)):
             continue
-        offset = known.offset + distance
-        # An empty witness is the start of the struct.
-        other = types.find(f"{owner}::{witness}") if witness else known._replace(offset=0)
-        if other and offset - other.offset in distances:
-            types.add_field(CField(owner, name, type_name, offset))
+        for field in fields:
+            agreed = _offsets(ctype, field.lies) & _offsets(ctype, field.provided)
+            if agreed and field.name not in ctype:
+                types.add_field(CField(owner, field.name, field.type_name, min(agreed)))
+
+
+def _offsets(ctype: CType, position: Position) -> set[int]:
+    """Empty if this VM does not describe the landmark."""
+    neighbour = ctype.get(position.landmark)
+    base = {START: 0, END: ctype.size}.get(position.landmark, neighbour and neighbour.offset)
+    return set() if base is None else {base + distance for distance in position.distances}

@@ -22,7 +22,9 @@ class TrapBits(NamedTuple):
 def trap_bits(vm: HotSpot) -> TrapBits:
     if vm.types.find("DataLayout::_header._struct._traps"):
         return TrapBits(32, 0x7FFFFFFF)
-    return TrapBits(12, 7)  # the top half of the flags
+    if vm.types.find("DataLayout::_header._struct._flags"):
+        return TrapBits(12, 7)  # a header with no field for them has them in its flags
+    raise refuse("a method's traps", "the header of a profile's records is not described")
 
 
 def type_checks_count_failures(vm: HotSpot) -> bool:
