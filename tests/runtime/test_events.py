@@ -1,15 +1,19 @@
 import re
-import signal
 
 import sa
 from tests.harness import vms
-from tests.harness.java import kernel_core_in, running
+from tests.harness.java import compiled, kernel_core_in, running
 
 
 def check_against_the_crash_log(jdk, folder):
-    """A VM logs nothing once it is dying, so its core has the very rings that it printed."""
-    with running(jdk, "Traps", folder=folder, flags=("-Xbatch",)) as java:
-        java.process.send_signal(signal.SIGILL)
+    """A VM logs nothing once it is dying, so its core has the very rings that it printed.
+
+    The VM ends itself. A signal would reach the launcher's thread, whose frame pointer holds a
+    thread id in pthread_join. JDK 8 follows it if it is aligned, and dies in mid-log.
+    """
+    flags, classes = ("-Xbatch", "-XX:+CrashOnOutOfMemoryError"), compiled("Traps", "TrapsThenDies")
+    with running(jdk, "TrapsThenDies", folder=folder, flags=flags, classes=classes) as java:
+        java.send()
         java.finish()
     log = next(folder.glob("hs_err*.log")).read_text(errors="replace")
     with sa.open_core(kernel_core_in(folder)) as vm:
