@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from sa.stacks.continuations import chunk_frames, extent_of
 from sa.stacks.sites import Sites
-from sa.stacks.values import Context, frame_values
+from sa.stacks.values import Context, Form, frame_values
 from sa.stacks.walk import Chunk, Walker
 
 _START = 1 << 32  # any address will do, since the pointers in a chunk are relative
@@ -41,7 +41,8 @@ def chunk_map(sites: Sites, bounds: dict[str, int], stack: memoryview) -> ChunkM
         context = Context(sites, 0, frame, callee)
         if frame.site.code:  # to compiled code, the frame pointer is a register like any other
             chunk.seen.pop(context.link, None)
-        for offsets, places in zip(found[1:], frame_values(context).places(), strict=True):
-            offsets += (place - _START for place in places)
+        lists = {Form.NARROW: found.narrow, Form.WIDE: found.wide, Form.OPERAND: found.operands}
+        for address, form, _ in frame_values(context).holdings():
+            lists.get(form, []).append(address - _START)
         callee = frame
     return found._replace(deciding=[address - _START for address in chunk.seen])

@@ -67,7 +67,7 @@ class Describer:
     def _references(self, values: FrameValues, depth: int, frame: Frame) -> tuple[int, ...]:
         found = list(values.references(depth))
         if frame.is_running and not depth and self._copy and self._copy.registers:
-            found += values.candidates(list(self._copy.registers.named.values()))
+            found += values.candidates(self._copy.registers.named.values(), may_be_narrow=True)
         return tuple(dict.fromkeys(filter(None, found)))
 
     def _held(self, values: FrameValues, depth: int) -> Iterator[Lock]:

@@ -9,6 +9,7 @@ from sa.oops.moving import is_collecting, watch_objects
 from sa.stacks.capture import capture
 from sa.stacks.decoder import Decoder
 from sa.stacks.describe import Options
+from sa.stacks.forked import survivors_of_fork
 from sa.stacks.parked import ParkedThreads
 from sa.stacks.results import ThreadStack
 from sa.stacks.sites import shared_sites
@@ -93,7 +94,10 @@ def _dump(vm: HotSpot, options: Options) -> list[ThreadStack]:
     target.refresh(modules=options.native)  # threads and libraries may have come meanwhile
     parked = ParkedThreads(vm, options.find_instances) if options.parked_virtual else None
     with target.paused():
-        copies = capture(vm, target.threads(), with_native=options.native)
+        natives = target.threads()
+        copies = capture(vm, natives, with_native=options.native)
+        if (survivors := survivors_of_fork(target, copies, natives)) is not None:
+            copies, parked = survivors, None
         others = parked.settle(copies) if parked else []
         for copy in copies:
             # No check of a return address covers the code that a thread is running.

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from sa.errors import Damaged
+from sa.errors import Damaged, Unreadable
 from sa.hotspot.vm import HotSpot
 from sa.oops.java_maps import map_entries
 from sa.oops.klass import InstanceKlass, Klass, instance_klass_at
 from sa.oops.loaders import loaded_classes
 from sa.oops.objects import JavaObject, static_value
+from sa.runtime.java_thread import java_threads
 from sa.stacks import thread_objects as bits
 from sa.stacks.capture import ThreadCopy, Wait, parked_on
 from sa.stacks.continuations import Continuation, copy_continuation
@@ -28,6 +29,8 @@ _STATUSES = {
 }
 _CONTAINERS = "jdk/internal/vm/ThreadContainers"
 _MEMBER_SETS = ("threads", "virtualThreads")
+_SCOPES = "headStackableScopes"
+_MAX_SCOPES = 1 << 16
 
 
 # Walks the heap for the objects of a class. It is needed only where the JDK keeps no list.
@@ -120,14 +123,40 @@ def _virtual_threads(vm: HotSpot, search: InstanceSearch | None) -> Iterator[Jav
     if not outside_executors and search:
         yield from search(vm, klass.address)
         return
-    groups = [outside_executors]
-    for container in filter(None, (each.ref("referent") for each in _keys(registry))):
-        owner = (container.has("flock") and container.ref("flock")) or container
-        groups += [owner.ref(name) for name in _MEMBER_SETS if owner.has(name)]
-    for group in filter(None, groups):
-        yield from (each for each in _keys(group) if each.klass == klass)
+    containers = filter(None, (each.ref("referent") for each in _keys(registry)))
+    pending = [each for container in containers for each in _members(container)]
+    pending += _keys(outside_executors) if outside_executors else []
+    for owner in filter(None, (thread.object for thread in java_threads(vm))):
+        pending += _subtasks(owner)
+    seen = set()
+    while pending:
+        if (thread := pending.pop()) not in seen:
+            seen.add(thread)
+            pending += _subtasks(thread)
+            if thread.klass == klass:
+                yield thread
     if not outside_executors:
         raise Damaged("the JDK does not list those outside executors (jdk.trackAllThreads)")
+
+
+def _subtasks(thread: JavaObject) -> Iterator[JavaObject]:
+    """A structured scope is in no registry: only the thread that opened it knows it."""
+    try:
+        scope = thread.ref(_SCOPES) if thread.has(_SCOPES) else None
+    except Unreadable:  # a snapshot may hold only parts of a thread
+        return
+    for _ in range(_MAX_SCOPES):
+        if scope is None:
+            return
+        yield from _members(scope)
+        scope = scope.ref("previous")
+    raise Damaged(f"the scopes of the thread at {thread.address:#x} form a loop")
+
+
+def _members(container: JavaObject) -> Iterator[JavaObject]:
+    owner = (container.has("flock") and container.ref("flock")) or container
+    for group in (owner.ref(name) for name in _MEMBER_SETS if owner.has(name)):
+        yield from _keys(group) if group else ()
 
 
 def _static(klass: InstanceKlass, name: str) -> JavaObject | None:

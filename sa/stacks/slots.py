@@ -11,6 +11,7 @@ from sa.patterns import parameter_types
 UNSET = "-"
 _MAX_CELLS = 1 << 27
 _STORE = re.compile(r"([ilfda])store(?:_(\d))?")
+_LOAD = re.compile(r"(?:[ilfda]load|iinc|ret)(?:_(\d))?")
 _KINDS = {"i": "I", "l": "J-", "f": "F", "d": "D-", "a": "L"}
 _OF_DESCRIPTOR = {"J": "J-", "D": "D-", "F": "F", "L": "L", "[": "L"}
 
@@ -77,10 +78,34 @@ def slot_kinds(method: Method) -> dict[int, str]:
     return kinds
 
 
-def _after(instruction: Instruction, state: str) -> str:
+def is_live(method: Method, bci: int, slot: int) -> bool:
+    """Whether the method may still read the value that a slot has at a bytecode."""
+    handlers, pending, seen = method.const.exception_table, [bci], {bci}
+    while pending:
+        instruction = instruction_at(method.bytecodes, at := pending.pop())
+        name, operands = _unwidened(instruction)
+        if load := _LOAD.fullmatch(name):
+            index = operands[: len(operands) // 2] if name == "iinc" else operands
+            if slot == (int(load[1]) if load[1] else int.from_bytes(index)):
+                return True
+        following = {each.bci for each in handlers if each.start <= at < each.end}
+        store = _STORE.fullmatch(name)
+        if not store or slot != (int(store[2]) if store[2] else int.from_bytes(operands)):
+            following.update(instruction.successors)
+        pending += following - seen
+        seen |= following
+    return False
+
+
+def _unwidened(instruction: Instruction) -> tuple[str, bytes]:
     name, operands = instruction.name, instruction.operands
     if name == "wide":
-        name, operands = NAMES[bounded(operands[0], len(NAMES) - 1, "an opcode")], operands[1:]
+        return NAMES[bounded(operands[0], len(NAMES) - 1, "an opcode")], operands[1:]
+    return name, operands
+
+
+def _after(instruction: Instruction, state: str) -> str:
+    name, operands = _unwidened(instruction)
     if not (store := _STORE.fullmatch(name)):
         return state
     slot, kind = int(store[2]) if store[2] else int.from_bytes(operands), _KINDS[store[1]]

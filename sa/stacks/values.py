@@ -1,8 +1,9 @@
 """What a frame holds: its monitors, its locals, and every reference."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,11 +12,12 @@ from sa.code.scope_values import Constant, ConstantOop, Location, Replaced, Scop
 from sa.errors import Damaged, bounded
 from sa.hotspot.vm import HotSpot
 from sa.oops.klass import Klass
+from sa.oops.method import Method
 from sa.oops.objects import PRIMITIVE_FORMATS, JavaObject
 from sa.oops.references import object_model
 from sa.stacks.results import ELIMINATED, LOCKED, Local, Lock, ObjectRef
 from sa.stacks.sites import STUB, Code, Sites
-from sa.stacks.slots import UNSET, Variable, argument_slots, declared_variables
+from sa.stacks.slots import UNSET, Variable, argument_slots, declared_variables, is_live
 from sa.stacks.walk import Chunk, Frame
 
 _MAX_MONITORS = 1 << 16
@@ -56,12 +58,22 @@ class Context(NamedTuple):
         return callee.fp if callee and not callee.site.code else self.frame.sp - 16
 
 
-class Places(NamedTuple):
-    """The addresses of the slots that a collector looks at."""
+class Form(Enum):
+    """How a reference is stored."""
 
-    narrow: list[int]
-    wide: list[int]
-    operands: range  # each holds a reference or a number
+    WIDE = auto()
+    NARROW = auto()
+    CONSTANT = auto()  # wide, and in the frame's nmethod
+    OPERAND = auto()  # wide, or else it is a number
+    UNKNOWN = auto()  # in a running frame: wide, narrow in either half, or no reference at all
+
+
+class Holding(NamedTuple):
+    """A slot through which a frame keeps an object alive."""
+
+    address: int
+    form: Form
+    depth: int = 0  # which of the frame's methods has it
 
 
 class FrameValues:
@@ -77,12 +89,21 @@ class FrameValues:
         """The newest first: the address of a locked object, or else a lock that was left out."""
         raise NotImplementedError
 
-    def references(self, depth: int) -> Iterator[int]:
+    def holdings(self) -> Iterator[Holding]:
         raise NotImplementedError
 
-    def places(self) -> Places:
-        """For a frame that is not running."""
-        raise NotImplementedError
+    def bits_at(self, address: int) -> int:
+        """What is in a slot of the frame."""
+        return self._frame.stack.bits(address)
+
+    def references(self, depth: int) -> Iterator[int]:
+        for address, form, _ in (each for each in self.holdings() if each.depth == depth):
+            if form == Form.CONSTANT:
+                yield self._model.load_root(address)
+            elif form in (Form.WIDE, Form.NARROW):
+                yield self._reference(self.bits_at(address), form == Form.NARROW)
+            else:
+                yield from self.candidates([self.bits_at(address)], form == Form.UNKNOWN)
 
     def _slots(
         self, depth: int, variables: dict[int, Variable]
@@ -118,31 +139,32 @@ class FrameValues:
             return 0
         return self._model.resolve(bits, 0 if isinstance(stack, Chunk) else self._thread_address)
 
-    def candidates(self, words: list[int]) -> Iterator[int]:
+    def candidates(self, words: Iterable[int], may_be_narrow: bool) -> Iterator[int]:
         """Where the VM does not say which words are references, those that may be."""
+        model = self._model
         for word in words:
             with suppress(Damaged):
                 yield self._reference(word)
+            for half in divmod(word, 1 << 32) if may_be_narrow and model.compressed_oops else ():
+                with suppress(Damaged):
+                    yield model.widen(half)
 
 
 class InterpretedValues(FrameValues):
     def monitors(self, depth: int) -> Iterator[int | Lock]:
         return filter(None, map(self._reference, map(self._frame.stack.word, self._owners())))
 
-    def references(self, depth: int) -> Iterator[int]:
-        stack, (_, wide, operands) = self._frame.stack, self.places()
-        yield from map(self._reference, map(stack.word, wide))
-        yield from self.candidates(stack.words(operands.start, operands.stop))
-
-    def places(self) -> Places:
-        wide = [*(at for _, kind, at in self._locals() if kind == "L"), *self._owners()]
+    def holdings(self) -> Iterator[Holding]:
+        yield from (Holding(at, Form.WIDE) for _, kind, at in self._locals() if kind == "L")
+        yield from (Holding(at, Form.WIDE) for at in self._owners())
         frame = self._frame
         if frame.site.frames[0].is_native:
-            return Places([], wide, range(0))
+            return
         # The arguments of a call belong to the callee, and go stale here.
         top = (frame.pointer(self._sites.layout.last_sp) or frame.sp) + 8 * self._argument_slots()
         bounded(max(self._monitors_top - top, 0), _MAX_OPERAND_BYTES, "the size of a frame")
-        return Places([], wide, range(top, self._monitors_top, 8))
+        operands = range(max(top, frame.stack.low), self._monitors_top, 8)
+        yield from (Holding(at, Form.OPERAND) for at in operands)
 
     def _owners(self) -> range:
         bottom = self._frame.fp + self._sites.layout.monitors
@@ -162,12 +184,24 @@ class InterpretedValues(FrameValues):
         self, depth: int, variables: dict[int, Variable]
     ) -> Iterator[tuple[int, str, int | ObjectRef]]:
         for slot, kind, at in self._locals():
-            raw = self._frame.stack.word(at)
+            if not (raw := self._frame.stack.word(at)) and self._may_be_blanked(slot):
+                continue
             yield (
                 slot,
                 variables[slot].descriptor if kind == "I" and slot in variables else kind,
                 self._reference(raw) if kind == "L" else raw,
             )
+
+    def _may_be_blanked(self, slot: int) -> bool:
+        """A deoptimization fills the locals that the compiled code no longer needed with zeros."""
+        java, flags = self._frame.site.frames[0], self._vm.flags
+        method = Method(self._vm, java.method_address)
+        if java.is_native or not flags.get("UseCompiler", True):
+            return False
+        # As a rule, a method is profiled before it is compiled.
+        skips_profiles = flags.get("TieredStopAtLevel") in (1, 2) or not flags["UseInterpreter"]
+        may_be_compiled = skips_profiles or method.data or method.code_address
+        return bool(may_be_compiled) and not is_live(method, java.bci or 0, slot)
 
     def _locals(self) -> Iterator[tuple[int, str, int]]:
         """The number, kind and address of each that is set."""
@@ -203,33 +237,51 @@ class CompiledValues(FrameValues):
             elif address := self._object(owner):
                 yield Lock(ELIMINATED, lock_object(self._vm, address)) if is_eliminated else address
 
-    def references(self, depth: int) -> Iterator[int]:
+    def holdings(self) -> Iterator[Holding]:
         frame = self._frame
         if frame.is_running:
-            words = (
-                frame.stack.words(frame.sp, frame.sp + self._code.frame_size) if not depth else []
-            )
-            yield from self.candidates(words)
-            if self._model.compressed_oops:
-                halves = (half for word in words for half in divmod(word, 1 << 32))
-                yield from (
-                    self._model.oop_base + (half << self._model.oop_shift) for half in halves
-                )
+            end = min(frame.sp + self._code.frame_size, frame.stack.high)
+            yield from (Holding(at, Form.UNKNOWN) for at in range(frame.sp & ~7, end, 8))
             return
-        if depth == 0:
-            yield from map(self._mapped, self._mapped_references)
-        if self._scopes:
-            scope = self._scopes[depth]
-            pending = self._values.values(scope.locals_offset)
-            pending += self._values.values(scope.expressions_offset)
-            pending += [each.owner for each in self._values.monitors(scope.monitors_offset)]
-            seen = set()
-            while pending:
-                if not isinstance(value := pending.pop(), Replaced):
-                    yield self._object(value)
-                elif id(value) not in seen:
-                    seen.add(id(value))
-                    pending += value.fields
+        named = [
+            holding
+            for depth in range(len(self._scopes))
+            for value in self._scope_values(depth)
+            for holding in self._holding(value, depth)
+        ]
+        yield from named
+        addresses = {each.address for each in named}
+        for entry in self._mapped_references:
+            mapped = self._holding(Location(entry.kind, entry.register, entry.stack_offset), 0)
+            yield from (each for each in mapped if each.address not in addresses)
+
+    def bits_at(self, address: int) -> int:
+        # The newest frame has its frame pointer from the thread's anchor.
+        is_link = address == self._link and not self._frame.is_running
+        return self._frame.fp if is_link else super().bits_at(address)
+
+    def _scope_values(self, depth: int) -> Iterator[Value]:
+        """With its fields in place of an object that was never allocated."""
+        scope = self._scopes[depth]
+        pending = self._values.values(scope.locals_offset)
+        pending += self._values.values(scope.expressions_offset)
+        pending += [each.owner for each in self._values.monitors(scope.monitors_offset)]
+        seen = set()
+        while pending:
+            if not isinstance(value := pending.pop(), Replaced):
+                yield value
+            elif id(value) not in seen:
+                seen.add(id(value))
+                pending += value.fields
+
+    def _holding(self, value: Value, depth: int) -> list[Holding]:
+        if isinstance(value, ConstantOop) and value.slot:
+            return [Holding(value.slot, Form.CONSTANT, depth)]
+        if not (isinstance(value, Location) and value.type in _REFERENCES):
+            return []
+        place = self._place(value.register, value.stack_offset)
+        form = Form.WIDE if value.type == "oop" else Form.NARROW
+        return [] if place is None else [Holding(place, form, depth)]
 
     def _slots(
         self, depth: int, variables: dict[int, Variable]
@@ -253,13 +305,6 @@ class CompiledValues(FrameValues):
                 declared = variables[slot].descriptor if slot in variables else ""
                 if declared in PRIMITIVE_FORMATS or not declared:
                     yield slot, declared or _DESCRIPTORS[value.type], bits
-
-    def places(self) -> Places:
-        found = Places([], [], range(0))
-        for entry in self._mapped_references:
-            if (place := self._place(entry.register, entry.stack_offset)) is not None:
-                (found.wide if entry.kind == "oop" else found.narrow).append(place)
-        return found
 
     def _place(self, register: int | None, stack_offset: int) -> int | None:
         if register is None:
@@ -291,13 +336,10 @@ class CompiledValues(FrameValues):
         return 0
 
     def _bits(self, value: Location | Constant | ConstantOop) -> int | None:
-        frame = self._frame
         if not isinstance(value, Location):
             return value.bits if isinstance(value, Constant) else value.slot
         place = self._place(value.register, value.stack_offset)
-        if place == self._link:  # the newest frame has it from the thread's anchor
-            return frame.fp
-        return None if place is None else frame.stack.bits(place)
+        return None if place is None else self.bits_at(place)
 
     @cached_property
     def _saved_registers(self) -> dict[int, int]:
