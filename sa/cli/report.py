@@ -9,7 +9,6 @@ from sa.render import report as render
 from sa.render.text import Answer
 
 _PATTERN_HELP = "Methods that get a control-flow graph even if they are not notable."
-_SECRETS_HELP = "Keep the system properties and all arguments, which may hold passwords."
 _HISTOGRAM_HELP = "Count the heap's objects, which pauses a live VM while they are read."
 
 
@@ -18,7 +17,7 @@ def report(
     vm: Jvm,
     output: options.OutputFile,
     pattern: Annotated[str | None, Argument(metavar="PATTERN", help=_PATTERN_HELP)] = None,
-    secrets: Annotated[bool, Option("--secrets", help=_SECRETS_HELP)] = False,
+    secrets: options.Secrets = False,
     histogram: Annotated[bool, Option(help=_HISTOGRAM_HELP)] = True,
     force: options.Force = False,
 ) -> Answer:

@@ -22,10 +22,11 @@ from sa.hotspot.vm import HotSpot
 from sa.oops.search import find_methods
 from sa.profiles.deopts import DeoptHistory, deopt_history
 from sa.progress import report_progress
+from sa.report.masks import masked_info, masked_threads
 from sa.report.notable import NotableMethod, notable_methods
 from sa.runtime.counts import MethodCounts, method_counts, one_look_at_the_code
 from sa.runtime.properties import system_properties
-from sa.secrets.description import redacted
+from sa.secrets.policy import Policy, SecretKind
 from sa.stacks.describe import Options
 from sa.stacks.dump import thread_dump
 from sa.stacks.results import JavaFrame, ThreadStack
@@ -68,6 +69,7 @@ class Report:
     properties: dict[str, str] | None = None
     histogram: Histogram | None = None
     missing: dict[str, str] = field(default_factory=dict)  # by the name of the part
+    left_out: tuple[SecretKind, ...] = ()
     warnings: list[str] = field(default_factory=list)
     is_complete: bool = True
 
@@ -80,16 +82,18 @@ def gather_report(vm: HotSpot, pattern: str | None, secrets: bool, with_heap: bo
     target = vm.target
     name = str(target.pid) if target.is_live else Path(target.name).name
     report = Report(name, target.is_live, secrets, datetime.now(UTC))
+    policy = Policy(vm, secrets)
     with collect_notices() as notices, one_look_at_the_code(vm):
-        _fill(report, vm, wanted, with_heap)
-    report.warnings = distinct_messages(notices)
+        _fill(report, vm, policy, wanted, with_heap)
+    report.warnings = [policy.name(each) for each in distinct_messages(notices)]
+    report.left_out = policy.left_out
     report.is_complete = is_complete(notices)
     for notice in notices:  # the caller must hear of them too
         warnings.warn(notice, stacklevel=3)
     return report
 
 
-def _fill(report: Report, vm: HotSpot, wanted: set[int], with_heap: bool) -> None:
+def _fill(report: Report, vm: HotSpot, policy: Policy, wanted: set[int], with_heap: bool) -> None:
     def part(name: str, read: Callable[[], T]) -> T | None:
         report_progress(_JOB, list(_PARTS).index(name), len(_PARTS))
         try:
@@ -99,8 +103,8 @@ def _fill(report: Report, vm: HotSpot, wanted: set[int], with_heap: bool) -> Non
             incomplete(message)
             return None
 
-    report.info = part("info", lambda: vm_info(vm) if report.has_secrets else redacted(vm_info(vm)))
-    report.threads = part("threads", lambda: thread_dump(vm, Options()))
+    report.info = part("info", lambda: masked_info(vm_info(vm), policy))
+    report.threads = part("threads", lambda: masked_threads(thread_dump(vm, Options()), policy))
     report.methods = part("methods", lambda: method_counts(vm))
     report.findings = part("findings", lambda: findings(vm))
     report.deopts = part("deopts", lambda: deopt_history(vm))
@@ -109,7 +113,7 @@ def _fill(report: Report, vm: HotSpot, wanted: set[int], with_heap: bool) -> Non
     report.notable = part(
         "notable", lambda: notable_methods(vm, report.methods or [], wanted, _suspects(report))
     )
-    if report.has_secrets:
+    if policy.allows("system properties"):
         report.properties = part("properties", lambda: system_properties(vm, None))
     if with_heap:
         report.histogram = part("histogram", lambda: histogram(vm, False))

@@ -2,11 +2,8 @@
 
 import stat
 
-import pytest
-
 import sa
 from sa.render.report import as_html
-from sa.secrets.description import redacted_option
 from tests.harness import vms
 from tests.harness.cli import refusal, run_sa, sa_json
 from tests.harness.java import running
@@ -39,7 +36,7 @@ def test_a_core_gives_every_part_and_no_secret(jdk, tmp_path):
     assert any("onclick" in code.method.name for code in report.nmethods)
     assert {"left", "right"} <= {thread.name for thread in report.threads}
     assert [each.instances for each in report.histogram if "onerror" in each.name] == [1]
-    assert "-Xbatch" in report.info.arguments and "-Ddb.password=<hidden>" in report.info.arguments
+    assert {"-Xbatch", "-Ddb.password=" + "*" * len(SECRETS["property"])} < {*report.info.arguments}
 
     assert any(PIN in text for text in logged)
     assert not any(PIN in event.text for event in report.info.crash.events)
@@ -62,37 +59,3 @@ def test_the_verb(tmp_path):
         answer = sa_json("report", java.pid, "-o", page, "--secrets", "--force")
     assert answer["bytes"] == page.stat().st_size and answer["secrets"]
     assert all(text in page.read_text() for text in (*SECRETS.values(), "java.class.path"))
-
-
-@pytest.mark.parametrize(
-    "kept, value",
-    [
-        ("-Dkey=", "a=b\nc"),
-        ("-Dpin=", "1234"),
-        ("-javaagent:/opt/agent.jar=", "license=abc"),
-        ("-agentlib:jdwp=", "transport=dt_socket,address=5005"),
-        ("-agentpath:/opt/libagent.so=", "abc"),
-        ("-Xrunagent:", "abc,key=value"),
-        ("-XX:OnError=", "curl -u name:password"),
-        ("-XX:StartFlightRecording=", "name=abc"),
-    ],
-)
-def test_values_are_hidden(kept, value):
-    assert redacted_option(kept + value) == f"{kept}<hidden>"
-
-
-@pytest.mark.parametrize(
-    "option",
-    [
-        "-Xmx1g",
-        "-XX:+UseZGC",
-        "-Dflag",
-        "-javaagent:/opt/agent.jar",
-        "-XX:MaxRAMPercentage=75.0",
-        "-XX:ReservedCodeCacheSize=16m",
-        "-XX:CompileCommand=exclude,Crash::main",
-        "--add-opens=java.base/java.lang=ALL-UNNAMED",
-    ],
-)
-def test_harmless_options_stay(option):
-    assert redacted_option(option) == option

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from sa.output import whole_file
 from sa.render.report.data import page_data
+from sa.render.secrets import secrets_line
 from sa.render.text import Line, Styled, size
 from sa.report.gather import Report
 
@@ -51,16 +52,14 @@ def as_json(report: Report, page: Page) -> dict[str, Any]:
         "file": str(page.path),
         "bytes": page.size,
         "secrets": report.has_secrets,
+        "left_out": report.left_out,
         "missing": report.missing,
     }
 
 
 def as_text(report: Report, page: Page) -> Iterator[Line]:
     yield f"Wrote {page.path} ({size(page.size)})."
-    if report.has_secrets:
-        yield Styled("It holds the system properties and all arguments.", "yellow")
-    else:
-        yield Styled("System properties and argument values are left out; see --secrets.", "dim")
+    yield secrets_line(report.has_secrets, report.left_out)
     if pause := report.histogram and report.histogram.pause_seconds:
         yield Styled(f"The histogram paused the VM for {1000 * pause:,.0f} ms.", "dim")
 
