@@ -1,9 +1,14 @@
 """`props` and `perf`."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from sa.render.text import Line, Styled
-from sa.runtime.perf import PerfCounter
+
+if TYPE_CHECKING:
+    from sa.runtime.perf import PerfCounter
 
 # As in a .properties file, so that each stays on its line and reads back the same.
 _ESCAPES = str.maketrans({"\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t"})

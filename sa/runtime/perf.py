@@ -1,17 +1,34 @@
 """The VM's performance counters: the memory behind jstat and the hsperfdata file."""
 
-import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
+
+from construct import Bytes, Const, ConstructError, Container, Int8ul, Int32sl, Padding, Struct
 
 from sa.errors import Damaged, Unsupported, bounded, salvage
 from sa.hotspot.names import names_holding
 from sa.hotspot.vm import HotSpot
 
 # A published format, version 2. The magic is big-endian everywhere.
-_MAGIC = b"\xca\xfe\xc0\xc0"
-_PROLOGUE = struct.Struct("<4s4xi12xii")  # magic, bytes used, offset of the first entry, entries
-_ENTRY = struct.Struct("<iiicxBBi")  # size, name's offset, length, type, unit, kind, value's offset
+_PROLOGUE = Struct(
+    Const(b"\xca\xfe\xc0\xc0"),
+    Padding(4),
+    "used" / Int32sl,
+    Padding(12),
+    "first_entry" / Int32sl,
+    "entries" / Int32sl,
+)
+_ENTRY = Struct(
+    "size" / Int32sl,
+    "name_offset" / Int32sl,
+    "length" / Int32sl,  # of an array, else 0
+    "type" / Bytes(1),
+    Padding(1),
+    "unit" / Int8ul,
+    "variability" / Int8ul,
+    "value_offset" / Int32sl,
+)
 _UNITS = {2: "bytes", 3: "ticks", 4: "events", 6: "hertz"}
 _KINDS = {1: "constant", 2: "monotonic", 3: "variable"}
 _MAX_SIZE = 64 << 20
@@ -29,14 +46,12 @@ class PerfCounter(NamedTuple):
 def perf_counters(vm: HotSpot, pattern: str | None) -> list[PerfCounter]:
     if not (start := vm.static("PerfMemory::_prologue")):
         raise Unsupported("this VM keeps no counters", "Start it without -XX:-UsePerfData.")
-    if not vm.target.held(start, start + _PROLOGUE.size):
+    if not vm.target.held(start, start + _PROLOGUE.sizeof()):
         raise Unsupported(
             f"{vm.target.name} leaves out the counters, which the VM kept in a shared file",
             "A core has them with 0x3f in /proc/PID/coredump_filter, or -XX:+PerfDisableSharedMem.",
         )
-    magic, used, _, _ = _PROLOGUE.unpack(vm.target.read(start, _PROLOGUE.size))
-    if magic != _MAGIC or used < _PROLOGUE.size:
-        raise Damaged("the VM's performance counters lack their header")
+    used = _prologue(vm.target.read(start, _PROLOGUE.sizeof())).used
     memory = vm.target.read(start, bounded(used, _MAX_SIZE, "the size of the counters"))
     found: dict[str, PerfCounter] = {}
     with salvage("a part of the counters"):
@@ -45,19 +60,31 @@ def perf_counters(vm: HotSpot, pattern: str | None) -> list[PerfCounter]:
 
 
 def parse_counters(memory: bytes) -> Iterator[PerfCounter]:
-    _, _, at, count = _PROLOGUE.unpack_from(memory)
-    for _ in range(bounded(count, len(memory), "the number of counters")):
+    prologue, head_size = _prologue(memory), _ENTRY.sizeof()
+    at = prologue.first_entry
+    for _ in range(bounded(prologue.entries, len(memory), "the number of counters")):
         if at == len(memory):  # a running VM has added one since its size was read
             return
-        bounded(at, len(memory) - _ENTRY.size, "the offset of a counter")
-        size, name_at, length, code, unit, kind, value_at = _ENTRY.unpack_from(memory, at)
-        entry = memory[at : at + size]
-        if not _ENTRY.size <= name_at < value_at <= len(entry) - (length or 8):
+        bounded(at, len(memory) - head_size, "the offset of a counter")
+        head = _ENTRY.parse(memory[at : at + head_size])
+        entry, width = memory[at : at + head.size], head.length or 8
+        if not head_size <= head.name_offset < head.value_offset <= len(entry) - width:
             raise Damaged(f"the counter at offset {at} is malformed")
-        data = entry[value_at : value_at + (length or 8)]
-        value = _string(data) if code == b"B" else int.from_bytes(data[:8], "little", signed=True)
-        yield PerfCounter(_string(entry[name_at:]), value, _UNITS.get(unit), _KINDS.get(kind))
-        at += size
+        data = entry[head.value_offset : head.value_offset + width]
+        yield PerfCounter(
+            _string(entry[head.name_offset :]),
+            _string(data) if head.type == b"B" else int.from_bytes(data[:8], "little", signed=True),
+            _UNITS.get(head.unit),
+            _KINDS.get(head.variability),
+        )
+        at += head.size
+
+
+def _prologue(memory: bytes) -> Container:
+    with suppress(ConstructError):
+        if (prologue := _PROLOGUE.parse(memory)).used >= _PROLOGUE.sizeof():
+            return prologue
+    raise Damaged("the VM's performance counters lack their header")
 
 
 def _string(data: bytes) -> str:

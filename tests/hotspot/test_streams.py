@@ -5,16 +5,7 @@ import pytest
 from sa.errors import Damaged
 from sa.hotspot.streams import CompressedStream
 from sa.oops.utf8 import decode_modified_utf8
-
-
-def unsigned5(value, excluded):
-    """The encoding of the Pack200 specification, with 192 low codes less the excluded one."""
-    low, data = 192 - excluded, bytearray()
-    while value >= low and len(data) < 4:
-        value -= low
-        data.append(192 + value % 64)
-        value //= 64
-    return bytes([*data, value + excluded])
+from tests.harness.fake import unsigned5
 
 
 @pytest.mark.parametrize("excluded", [0, 1])

@@ -4,20 +4,8 @@ import struct
 import pytest
 
 from sa.errors import Damaged, Unreadable, Unsupported
-from sa.target.memory import Memory
 from sa.types import CField, Image, Record, TypeDatabase, integer, nullable
-
-BASE = 0x10000
-
-
-class Bytes(Memory):
-    def __init__(self, data):
-        self.data = data
-
-    def read(self, address, size):
-        if not BASE <= address <= BASE + len(self.data) - size:
-            raise Unreadable(address, size)
-        return bytes(self.data[address - BASE :][:size])
+from tests.harness.fake import BASE, FakeTarget
 
 
 class Node(Record, ctype="Node"):
@@ -32,7 +20,7 @@ def image(data, value_offset, size, is_unsigned=False):
     number.size, number.is_integer, number.is_unsigned = size, True, is_unsigned
     types.add_field(CField("Node", "_value", "volatile number", value_offset))
     types.add_field(CField("Node", "_next", "Node*", 0))
-    return Image(Bytes(data), types)
+    return Image(FakeTarget(data), types)
 
 
 def test_offset_width_and_sign_come_from_each_vms_table():
@@ -68,7 +56,7 @@ def test_a_list_that_loops_is_damage():
         list(Node.chain(vm, BASE, Node.next, 100))
 
 
-class Peeking(Bytes):
+class Peeking(FakeTarget):
     def peek(self, address, size):
         return bytes(self.data[address - BASE :][:size]) if address >= BASE else b""
 
@@ -77,7 +65,7 @@ class Tailed(Node):
     usual_size = 40
 
 
-@pytest.mark.parametrize("memory", [Bytes, Peeking])
+@pytest.mark.parametrize("memory", [FakeTarget, Peeking])
 def test_reading_ahead_changes_no_value(memory):
     rng = random.Random(5)
     for _ in range(300):
