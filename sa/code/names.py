@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from sa.code.blob import CodeBlob, NMethod
 from sa.code.cache import blob_at
 from sa.errors import Damaged, bounded
-from sa.hotspot.layouts.code import stub_ranges
+from sa.hotspot.layouts.code import plain_stub_name, stub_ranges
 from sa.hotspot.vm import HotSpot, VmRecord
 from sa.types import c_string, integer, per_vm
 
@@ -79,7 +79,7 @@ def _stub_at(vm: HotSpot, address: int) -> tuple[str, int] | None:
     with suppress(Damaged):  # the blob's own name will do
         for place, text in _listed_stubs(vm):
             if address in place:
-                return f"StubRoutines::{vm.target.c_string(text)}", place.start
+                return f"StubRoutines::{plain_stub_name(vm.target.c_string(text))}", place.start
     return None
 
 

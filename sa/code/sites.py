@@ -71,6 +71,8 @@ class ProfileSites:
         names = self._names(data, record, bytecode)
         if not names.keys() >= set(cells):
             raise Damaged(f"{addresses[0]:#x} is no counter of the {bytecode.name} in {method}")
+        if record.receivers and len(cells) > 1:
+            cells = list(names)  # the code finds its row in a loop, which is followed only once
         counters = [
             Counter(names[cell][0], _signed(data.cells[cell]), names[cell][1]) for cell in cells
         ]

@@ -1,7 +1,6 @@
 """Raw memory: its map, its words, and where a value occurs."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -12,7 +11,8 @@ from sa.explore.places import Namer, Place, places_of
 from sa.hotspot.vm import HotSpot
 from sa.progress import report_progress
 from sa.schema import Key, json_form, only
-from sa.target.memory import PAGE, Mapping
+from sa.target.guards import readable_part, readable_runs
+from sa.target.memory import Mapping
 
 if TYPE_CHECKING:
     from sa.target.disassembler import MachineInstruction
@@ -58,8 +58,7 @@ def memory_map(vm: HotSpot) -> list[Area]:
         for use, spans in uses.items():
             if any(mapping.start in span for span in spans):
                 return use
-        place = namer.thread_place(mapping.start) if "w" in mapping.permissions else None
-        return place.description if place and place.kind == "stack" else None
+        return namer.stacks_in(mapping.start, mapping.end) if "w" in mapping.permissions else None
 
     return [Area(mapping, use_of(mapping)) for mapping in vm.target.mappings]
 
@@ -75,7 +74,8 @@ def code_blobs(vm: HotSpot) -> list[Blob]:
 
 
 def read_words(vm: HotSpot, address: int, count: int) -> list[Word]:
-    values = memoryview(_readable_part(vm, address, 8 * _checked(count), 8)).cast("Q").tolist()
+    data = readable_part(vm.target, address, address + 8 * _checked(count))
+    values = memoryview(data[: len(data) & ~7] or vm.target.read(address, 8)).cast("Q").tolist()
     places = places_of(vm, _all_of(values, count))
     return [
         Word(address + 8 * index, place.address, None if place.kind == "unmapped" else place)
@@ -86,7 +86,7 @@ def read_words(vm: HotSpot, address: int, count: int) -> list[Word]:
 def read_instructions(vm: HotSpot, address: int, count: int) -> "list[MachineInstruction]":
     from sa.target.disassembler import disassemble
 
-    code = _readable_part(vm, address, _LONGEST_INSTRUCTION * _checked(count))
+    code = readable_part(vm.target, address, address + _LONGEST_INSTRUCTION * _checked(count))
     return _all_of(list(islice(disassemble(vm.target.arch, code, address), count)), count)
 
 
@@ -95,7 +95,7 @@ def find_word(vm: HotSpot, value: int) -> list[Place]:
     needle, found = value.to_bytes(8, "little"), []
     for mapping, start, data in _writable_chunks(vm):
         at = data.find(needle)
-        while 0 <= at < _CHUNK:
+        while at >= 0:
             if at % 8 == 0 or "x" in mapping.permissions:
                 found.append(start + at)
             if len(found) == MAX_WORDS:
@@ -117,18 +117,8 @@ def _all_of(found: list[T], count: int) -> list[T]:
     return found
 
 
-def _readable_part(vm: HotSpot, address: int, size: int, unit: int = 1) -> bytes:
-    """As many whole units as can be read, and at least one."""
-    data = vm.target.read(address, unit)
-    with suppress(Unreadable):
-        while (left := size - len(data)) > 0:
-            at = address + len(data)
-            data += vm.target.read(at, min(PAGE - at % PAGE, left))
-    return data[: len(data) - len(data) % unit]
-
-
 def _writable_chunks(vm: HotSpot) -> Iterator[tuple[Mapping, int, bytes]]:
-    """Each overlaps the next by seven bytes."""
+    """Each overlaps the next by seven bytes, so that every word lies whole in just one."""
     vm.target.refresh(modules=False)
     spans = [
         (mapping, start, end)
@@ -139,9 +129,14 @@ def _writable_chunks(vm: HotSpot) -> Iterator[tuple[Mapping, int, bytes]]:
     done, total = 0, sum(end - start for _, start, end in spans)
     for mapping, start, end in spans:
         for at in range(start, end, _CHUNK):
+            stop = min(at + _CHUNK + 7, end)
             try:
-                yield mapping, at, bytes(vm.target.view(at, min(_CHUNK + 7, end - at)))
+                yield mapping, at, bytes(vm.target.view(at, stop - at))
             except Unreadable as error:
-                incomplete(f"part of the memory was not searched: {error.cause}")
+                if vm.target.is_live and not mapping.path.startswith("/"):
+                    # A guard page holds nothing, nor does memory that was given back meanwhile.
+                    yield from ((mapping, *run) for run in readable_runs(vm.target, at, stop))
+                else:
+                    incomplete(f"part of the memory was not searched: {error.cause}")
             done += min(_CHUNK, end - at)
             report_progress("Searching", done, total)

@@ -115,6 +115,11 @@ class Namer:
                 return Place(address, "thread", self._label(thread), thread.address, "JavaThread")
         return None
 
+    def stacks_in(self, start: int, end: int) -> str | None:
+        """Names the stacks of Java threads in a span. One mapping may hold several."""
+        threads = [each for each, stack in self._stacks if stack.start < end and start < stack.stop]
+        return ", ".join(f"stack of {self._label(thread)}" for thread in threads) or None
+
     def _code(self, address: int) -> Place | None:
         if not (code := code_place(self._vm, address)):
             return None

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from sa.errors import Unreadable
 from sa.snapshot.spans import merged, whole_pages
 from sa.target.base import NativeThread, Target
+from sa.target.guards import readable_runs
 from sa.target.memory import MAX_READ, PAGE, Mapping, Row, Span
 from sa.target.module import Module
 
@@ -59,8 +60,8 @@ class Recorder(Target):
             self.read(start, end - start)
             return
         for first, last in self.source.held(start, end):
-            with suppress(Unreadable):
-                self.read(first, last - first)
+            for _ in readable_runs(self, first, last):
+                pass
 
     def keep_public(self, start: int, end: int) -> None:
         """Like `keep`, for memory that goes into the snapshot as it is."""

@@ -16,6 +16,7 @@ from sa.stacks.results import ENTERING, PARKING, REENTERING, WAITING
 from sa.stacks.thread_objects import BLOCKED, PARKED, thread_fields
 from sa.target.arch import Registers
 from sa.target.base import NativeThread, Target
+from sa.target.guards import readable_part
 from sa.target.stack import Stack
 from sa.types import integer, per_vm
 
@@ -89,9 +90,12 @@ def _copy_native_thread(target: Target, native: NativeThread) -> ThreadCopy:
             sp = native.registers.sp
             if not (mapping := target.mapping_at(sp)):
                 raise Damaged(f"its stack pointer {sp:#x} is in no mapping")
-            copy.stack = read_stack(
-                target, max(sp - _RED_ZONE, mapping.start), min(mapping.end, sp + _MAX_NATIVE_STACK)
-            )
+            low = max(sp - _RED_ZONE, mapping.start) & ~7
+            high = min(mapping.end, sp + _MAX_NATIVE_STACK)
+            if target.truncation:
+                copy.stack = read_stack(target, low, high)
+            else:  # it ends at the guard of the next stack, if they share the mapping
+                copy.stack = Stack(low, readable_part(target, low, high))
     except Damaged as error:
         copy.problem = error.cause
     return copy

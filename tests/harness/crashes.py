@@ -30,7 +30,7 @@ class Crashed(NamedTuple):
 @cache
 def function_offset(jdk, prefix="_ZN5ciEnv15register_methodE"):
     """Where a function lies in libjvm.so, in hex. By default, the last step of a compilation."""
-    with open(jdk.symbols, "rb") as stream:
+    with open(jdk.libjvm, "rb") as stream:
         file = ELFFile(stream)
         table, names = (file.get_section_by_name(name).data() for name in (".symtab", ".strtab"))
     for name, _, _, _, value, _ in SYMBOL.iter_unpack(table):

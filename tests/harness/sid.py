@@ -9,12 +9,12 @@ from tests.harness.debian import Archive, mirror
 
 FIRST_RELEASE = 26
 RETIRED = "retired"  # this file stands in the place of a JDK that sid does not carry
-SYMBOLS = "libjvm.symbols"  # beside the JDK, where sa does not look: its libjvm stays stripped
+_LOADER = "ld-linux-x86-64.so.2"
 _LIBRARIES = ("libc6", "libstdc++6", "libgcc-s1", "zlib1g")
 
 
 def can_fetch():
-    return all(map(shutil.which, ("apt-get", "patchelf", "objcopy"))) and bool(mirror())
+    return bool(shutil.which("apt-get") and shutil.which("patchelf") and mirror())
 
 
 def fetch(release, prefix):
@@ -25,15 +25,20 @@ def fetch(release, prefix):
         archive, draft = Archive(scratch, "amd64", "sid"), scratch / "draft"
         draft.mkdir()
         if archive.carries(f"{name}-jdk-headless"):
-            packages = [f"{name}-jre-headless", f"{name}-jdk-headless", f"{name}-dbg", *_LIBRARIES]
+            packages = [f"{name}-jre-headless", f"{name}-jdk-headless", *_LIBRARIES]
             root = archive.unpack(packages, scratch / "root")
             _copy_jdk(root / f"usr/lib/jvm/java-{release}-openjdk-amd64", draft / "lib/jvm")
             (root / "usr/lib/x86_64-linux-gnu").rename(draft / "lib/sid")
             _use_libraries(draft / "lib/jvm", prefix / "lib/sid")
-            _keep_symbols(draft / "lib/jvm/lib/server/libjvm.so", root, draft / SYMBOLS)
         else:
             (draft / RETIRED).touch()
         draft.rename(prefix)
+
+
+def loader_for(home):
+    """What goes before a program of this machine that is to load the JDK's libjvm."""
+    libraries = home.parent / "sid"
+    return [libraries / _LOADER, "--library-path", libraries] if libraries.exists() else []
 
 
 def _copy_jdk(home, goal):
@@ -46,13 +51,6 @@ def _copy_jdk(home, goal):
 def _use_libraries(home, libraries):
     """Unlike a RUNPATH, a program's RPATH also holds for the libraries that it loads."""
     for program in (*(home / "bin").iterdir(), home / "lib/jspawnhelper"):
-        command = ["patchelf", "--set-interpreter", libraries / "ld-linux-x86-64.so.2"]
+        command = ["patchelf", "--set-interpreter", libraries / _LOADER]
         command += ["--force-rpath", "--set-rpath", f"$ORIGIN/../lib:{libraries}"]
         subprocess.run([*command, program], check=True)
-
-
-def _keep_symbols(libjvm, root, goal):
-    notes = subprocess.check_output(["readelf", "--notes", libjvm], text=True)
-    build_id = notes.partition("Build ID:")[2].split()[0]
-    debug_file = root / "usr/lib/debug/.build-id" / build_id[:2] / f"{build_id[2:]}.debug"
-    subprocess.run(["objcopy", "--strip-debug", debug_file, goal], check=True)

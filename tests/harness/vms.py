@@ -31,12 +31,6 @@ class Jdk(NamedTuple):
     def libjvm(self):
         return next(self.home.glob("**/server/libjvm.so"))
 
-    @property
-    def symbols(self):
-        """The file with libjvm's `.symtab`."""
-        apart = self.home.parent.parent / sid.SYMBOLS
-        return apart if apart.exists() else self.libjvm
-
 
 def missing(what):
     """Skip the test, except in CI, where everything must be there."""

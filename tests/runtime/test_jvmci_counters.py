@@ -52,8 +52,8 @@ def test_counters_are_those_that_graal_writes_at_exit(how, tmp_path):
 
 @pytest.mark.parametrize("tracking", ["off", "summary"])
 def test_the_probe_finds_what_the_symbol_names(jdk, tracking, tmp_path):
-    if jdk.release == 8:
-        pytest.skip("JDK 8 has no JVMCI")
+    if not 8 < jdk.release < 27:
+        pytest.skip(f"JDK {jdk.release} has no JVMCI")
     flags = (*JVMCI, "-Xint", f"-XX:NativeMemoryTracking={tracking}")
     with running(jdk, "Sites", 1, folder=tmp_path, flags=flags) as java, sa.attach(java.pid) as vm:
         array = vm.target.word(java_threads(vm)[0].address + jvmci.thread_counters_offset(vm))

@@ -16,7 +16,7 @@ import sa
 from sa.errors import TargetGone
 from sa.target.permission import diagnose
 from sa.target.process import Process
-from tests.harness import vms
+from tests.harness import sid, vms
 from tests.harness.answers import ask
 from tests.harness.cli import ENV, SA, refusal
 from tests.harness.targets import counts, counts_command, embedder, started
@@ -67,7 +67,7 @@ def test_a_process_that_is_no_jvm_or_has_exited(tmp_path):
 
 
 def test_a_jvm_that_is_still_starting(jdk, tmp_path):
-    with started([embedder(tmp_path), jdk.libjvm], tmp_path) as host:
+    with started([*sid.loader_for(jdk.home), embedder(tmp_path), jdk.libjvm], tmp_path) as host:
         assert "is still starting. Try again" in message("methods", host.pid)
 
 

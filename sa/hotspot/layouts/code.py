@@ -1,5 +1,6 @@
 """What the tables leave out about the code cache: a heap's name and history, and stubs' names."""
 
+import re
 import struct
 from contextlib import suppress
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from sa.hotspot.vm import HotSpot
 _HEAP_NAMES = ("CodeHeap '", "CodeCache")
 _HEAP_TAIL = struct.Struct("<Q5i")  # name, kind; counts of blobs, nmethods, adapters, times full
 _MAX_STUBS = 10_000
+_DECORATED_STUB = re.compile(r"Stub Generator (\w+)_stub|(\w+)_stub \(stub gen\)")
 
 
 class HeapDetails(NamedTuple):
@@ -44,3 +46,9 @@ def stub_ranges(vm: HotSpot) -> list[tuple[range, int]]:
         begin, end = bounds[:2] if 0 <= bounds[1] - bounds[0] < 1 << 24 else bounds[1:]
         stubs.append((range(begin, end if end - begin < 1 << 24 else begin), name))
     return stubs
+
+
+def plain_stub_name(name: str) -> str:
+    """Without what JDK 26 and 27 add to it, as in "call_stub_stub (stub gen)"."""
+    decorated = _DECORATED_STUB.fullmatch(name)
+    return (decorated[1] or decorated[2]) if decorated else name
