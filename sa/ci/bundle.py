@@ -13,9 +13,9 @@ from sa.classfile.dump import class_files, write_jar
 from sa.classfile.listing import LoadedClass, find_classes
 from sa.classfile.paths import class_path, class_paths
 from sa.errors import incomplete
+from sa.gc.moving import undisturbed
 from sa.oops.constant_pool import CLASS_TAGS, Tag
 from sa.oops.klass import InstanceKlass
-from sa.oops.moving import undisturbed
 from sa.oops.objects import JavaObject
 from sa.output import check_output, make_folder, whole_file
 

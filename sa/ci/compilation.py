@@ -16,6 +16,7 @@ from sa.ci.replay_data import (
     raw_counters,
 )
 from sa.errors import Damaged, Unreadable, bounded, salvage
+from sa.gc.moving import undisturbed, while_held
 from sa.hotspot.layouts import refuse
 from sa.hotspot.layouts.ci import add_ci_fields, replay_dialect
 from sa.hotspot.tiers import C2_TIER
@@ -23,7 +24,6 @@ from sa.hotspot.vm import HotSpot
 from sa.oops.klass import InstanceKlass
 from sa.oops.method import Method
 from sa.oops.method_names import InlinedMethod
-from sa.oops.moving import undisturbed
 from sa.oops.search import MethodName
 from sa.runtime.counts import counter_bits
 from sa.runtime.java_thread import JavaThread, crashed_thread, java_threads
@@ -76,14 +76,18 @@ class Compilation(NamedTuple):
 def compilations(vm: HotSpot) -> list[Compilation]:
     add_ci_fields(vm)
     _ = replay_dialect(vm), vm.flags  # learnt now, so that the pause need not
-    copies = []
-    with vm.target.paused():
+
+    def copy_all() -> list[tuple[records.CompileTask, str | None, bool, ReplayData]]:
+        copies = []
         crashed = crashed_thread(vm)
         for thread in java_threads(vm):
             if (env := _env_of(thread)) and (task := env.task):
                 with salvage(f"compilation {task.compile_id}"):
                     data = _Copier(env, task).copy()
                     copies.append((task, _name_of(thread), thread == crashed, data))
+        return copies
+
+    copies = while_held(vm, copy_all)
     return [
         Compilation(
             task.compile_id,

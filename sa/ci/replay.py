@@ -13,8 +13,8 @@ from sa.ci.writer import ReplayFile
 from sa.code.blob import NMethod
 from sa.code.cache import nmethods
 from sa.errors import Damaged, NoMatch
+from sa.gc.moving import undisturbed
 from sa.hotspot.vm import HotSpot
-from sa.oops.moving import undisturbed
 from sa.oops.search import MethodName, find_methods
 from sa.runtime.java_thread import crashed_thread
 

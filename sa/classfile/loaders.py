@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from sa.errors import Damaged
+from sa.gc.moving import undisturbed
 from sa.hotspot.vm import HotSpot
 from sa.oops.klass import ClassLoaderData, Klass, instance_klass_at
 from sa.oops.loaders import boot_loader_data
-from sa.oops.moving import undisturbed
 from sa.oops.objects import JavaObject, read_value
 
 KINDS = ("application", "other", "platform", "boot")

@@ -6,10 +6,10 @@ from contextlib import suppress
 from functools import partial
 
 from sa.errors import Damaged, NoMatch, Unsupported, notice
+from sa.gc.moving import while_held
+from sa.gc.registry import collector_of
 from sa.heap.fields import JavaValues
 from sa.heap.naming import Slot, finder, is_address
-from sa.heap.pause import Pauses
-from sa.heap.regions import reserved_range
 from sa.heap.tree import Node, Opening, unfold
 from sa.hotspot.vm import HotSpot
 from sa.oops.objects import JavaObject
@@ -28,17 +28,15 @@ def inspect(vm: HotSpot, what: int | str, depth: int, limit: int | None, ctype: 
     structs = _Structs(vm, java)
     name = what.strip() if isinstance(what, str) else ""
     if ctype is None and (static := vm.types.find(name)) and static.address:
-        with vm.target.paused():
-            return unfold(structs.member(name, static, static.address), depth)
+        member = partial(structs.member, name, static, static.address)
+        return while_held(vm, lambda: unfold(member(), depth))
     if ctype is not None or (
-        is_address(what) and parse_address(vm, what) not in reserved_range(vm)
+        is_address(what) and parse_address(vm, what) not in collector_of(vm).reserved
     ):
         struct, address = _typed(vm, parse_address(vm, what), ctype)
-        with vm.target.paused():
-            return unfold(structs.at("", struct, address), depth)
+        return while_held(vm, lambda: unfold(structs.at("", struct, address), depth))
     find = finder(vm, what)
-    with Pauses(vm).at_rest():
-        return unfold(_open(vm, java, find()), depth)
+    return while_held(vm, lambda: unfold(_open(vm, java, find()), depth))
 
 
 def _open(vm: HotSpot, java: JavaValues, found: JavaObject | Slot) -> Opening:
@@ -94,7 +92,7 @@ class _Structs:
         vm, bare = self._vm, _QUALIFIERS.sub("", field.type_name).strip()
         if bare in _REFERENCES:
             held = oop_or_handle(vm, bare, vm.target.word(address))
-            if held in reserved_range(vm):
+            if held in collector_of(vm).reserved:
                 return self._java.of(name, JavaObject(vm, held))
             return Opening(Node(name, bare, held))
         if bare.endswith("*") or bare == "address":

@@ -8,6 +8,7 @@ from sa.code.blob import CodeBlob
 from sa.code.cache import code_heaps
 from sa.errors import SaError, Unreadable, incomplete, salvage
 from sa.explore.places import Namer, Place, places_of
+from sa.gc.moving import while_held
 from sa.hotspot.vm import HotSpot
 from sa.progress import report_progress
 from sa.schema import Key, json_form, only
@@ -64,13 +65,15 @@ def memory_map(vm: HotSpot) -> list[Area]:
 
 
 def code_blobs(vm: HotSpot) -> list[Blob]:
-    blobs = []
-    with vm.target.paused():  # so that none is freed under the walk
+    def walk() -> list[Blob]:
+        blobs = []
         for address in (each for heap in code_heaps(vm) for each in heap.blob_addresses()):
             with salvage(f"the blob at {address:#x}"):
                 blob = CodeBlob(vm, address)
                 blobs.append(Blob(address, blob.name or "", blob.code_begin, blob.code_size))
-    return sorted(blobs)
+        return blobs
+
+    return sorted(while_held(vm, walk))  # so that none is freed under the walk
 
 
 def read_words(vm: HotSpot, address: int, count: int) -> list[Word]:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sa.gc.moving import while_held
 from sa.heap.search import object_holding
 from sa.heap.view import HeapView
 from sa.heap.walk import walk_heap
@@ -20,10 +21,13 @@ class PlacedObject(NamedTuple):
 
 def objects_holding(vm: HotSpot, addresses: list[int]) -> dict[int, PlacedObject]:
     """For each of these addresses of the heap that lies in an object, that object."""
+
+    def one_by_one() -> dict[int, PlacedObject]:
+        holders = {address: object_holding(vm, address) for address in addresses}
+        return {at: PlacedObject(it.address, it.klass.name) for at, it in holders.items() if it}
+
     if len(addresses) <= _FEW:
-        with vm.target.paused():
-            holders = {address: object_holding(vm, address) for address in addresses}
-            return {at: PlacedObject(it.address, it.klass.name) for at, it in holders.items() if it}
+        return while_held(vm, one_by_one)
     wanted = np.array(addresses, np.int64)
 
     def collect(heap: HeapView) -> dict[int, PlacedObject]:

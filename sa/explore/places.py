@@ -11,10 +11,10 @@ from sa.code.names import code_place
 from sa.code.scopes import DebugInfo
 from sa.errors import Damaged, salvage
 from sa.explore.metadata import MetadataIndex
-from sa.heap.regions import reserved_range
+from sa.gc.moving import undisturbed
+from sa.gc.registry import collector_of
 from sa.hotspot.vm import HotSpot
 from sa.oops.method import Method
-from sa.oops.moving import undisturbed
 from sa.oops.search import MethodName
 from sa.runtime.java_thread import JavaThread, java_threads
 from sa.schema import SHOWN, json_form
@@ -82,7 +82,7 @@ class Namer:
 
     def __init__(self, vm: HotSpot) -> None:
         self._vm = vm
-        self.heap = reserved_range(vm)
+        self.heap = collector_of(vm).reserved
         vm.target.refresh(modules=False)
 
     def in_heap(self, addresses: list[int]) -> dict[int, Place]:

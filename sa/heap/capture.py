@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import TypeVar
 
 from sa.errors import Damaged, collect_notices
+from sa.gc.registry import collector_of
 from sa.heap.graph import Graph
 from sa.heap.memory import Image
 from sa.heap.pause import Pauses
 from sa.heap.pointers import pointers_in
-from sa.heap.regions import heap_regions, reserved_range
 from sa.heap.roots import Roots, stacks_with_references
 from sa.heap.shapes import Shapes
 from sa.heap.stretches import Stretch, stretches_of
@@ -31,7 +31,7 @@ class CapturedHeap:
         self.vm = vm
         self.scope = scope
         self.shapes = Shapes(vm)
-        self.regions = heap_regions(vm)
+        self.regions = collector_of(vm).regions()
         self.image = Image(vm.target, self.regions)
         self._stretches = stretches_of(vm, self.image.regions) if scope == Scope.ALL else None
         self.pointers = pointers_in(vm, self.image)
@@ -113,4 +113,4 @@ def _prepare_roots(vm: HotSpot) -> list[Storage]:
     if vm.target.is_live:
         with collect_notices(), suppress(Damaged):
             stacks_with_references(vm, with_parked=False)
-    return find_storages(vm, reserved_range(vm))
+    return find_storages(vm, collector_of(vm).reserved)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sa.heap.regions import Region
+from sa.gc.collector import Region
+from sa.gc.registry import collector_name
 from sa.heap.view import HeapView
 from sa.heap.walk import walk_heap
-from sa.hotspot.launch import collector_name
 from sa.hotspot.vm import HotSpot
 
 

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from sa.errors import SaError, Unreadable, incomplete
-from sa.heap.regions import Region
+from sa.gc.collector import Region
 from sa.heap.shapes import Ints
 from sa.target.base import Target
 

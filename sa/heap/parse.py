@@ -9,10 +9,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from sa.errors import Damaged
+from sa.gc import cms
 from sa.heap.memory import Words
 from sa.heap.shapes import Ints, Objects, Shapes
 from sa.heap.stretches import Bitmap, Stretch
-from sa.hotspot.layouts import cms
 from sa.hotspot.layouts.marks import LOCK_BITS, UNLOCKED
 
 _WINDOW = 512 << 10  # bytes; with what is derived from it, it stays in the processor's cache

@@ -9,12 +9,12 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from sa.gc.registry import collector_of
+from sa.gc.shenandoah import EVACUATING
+from sa.gc.zgc import Forwarding, Zgc
 from sa.heap.memory import Image
-from sa.heap.regions import EVACUATING
 from sa.heap.shapes import Ints
-from sa.hotspot.launch import collector_name
 from sa.hotspot.layouts.marks import FORWARDED
-from sa.hotspot.layouts.zgc import Forwarding, zgc
 from sa.hotspot.vm import HotSpot
 from sa.oops.references import object_model
 
@@ -104,9 +104,9 @@ class _Moves:
 
 
 class _Coloured(Pointers):
-    def __init__(self, vm: HotSpot, image: Image) -> None:
+    def __init__(self, vm: HotSpot, image: Image, heap: Zgc) -> None:
         super().__init__(vm, image)
-        self._zgc = heap = zgc(vm)
+        self._zgc = heap
         moves = {table: _Moves(vm, list(heap.forwardings(table))) for table in heap.maps}
         self._colours = {}
         bits = heap.colour_mask
@@ -157,7 +157,7 @@ class _Coloured(Pointers):
 
 def pointers_in(vm: HotSpot, image: Image) -> Pointers:
     """Call it in the pause in which the image was made."""
-    if collector_name(vm) == "ZGC":
-        return _Coloured(vm, image)
+    if isinstance(collector := collector_of(vm), Zgc):
+        return _Coloured(vm, image, collector)
     is_evacuating = any(region.kind == EVACUATING for region in image.regions)
     return (_Evacuating if is_evacuating else Pointers)(vm, image)

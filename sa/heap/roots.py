@@ -6,8 +6,8 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from sa.errors import Damaged, Unsupported, incomplete, salvage
+from sa.gc.registry import collector_of
 from sa.heap.memory import Image
-from sa.heap.regions import reserved_range
 from sa.heap.search import instances_of
 from sa.heap.shapes import Shapes
 from sa.hotspot.layouts.handles import (
@@ -161,7 +161,7 @@ class Roots:
             )
 
     def _add_native(self, thread: _Thread, index: int, sp: int) -> None:
-        vm, reserved = self._vm, reserved_range(self._vm)
+        vm, reserved = self._vm, collector_of(self._vm).reserved
         fields = (_Thread.exception, _Thread.pending_exception, _Thread.result)
         held = [thread.raw(field) for field in fields if thread.has(vm, field)]
         held += jni_handles(vm, thread.local_handles)
@@ -182,7 +182,7 @@ class Roots:
             for kind, name in ((RootKind.JNI_GLOBAL, "global"), (RootKind.WEAK, "weak_global")):
                 handles = jni_handles(vm, vm.static(f"JNIHandles::_{name}_handles"))
                 self._add(kind, self._objects_among(handles))
-        reserved = reserved_range(vm)
+        reserved = collector_of(vm).reserved
         candidates = self._resolved(word for word in universe_words(vm) if word in reserved)
         self._add(RootKind.VM, self._objects_among(candidates))
 

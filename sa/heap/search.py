@@ -6,17 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from sa.errors import incomplete
+from sa.gc.moving import guard_of
+from sa.gc.registry import collector_of
 from sa.heap.fields import JavaValues
 from sa.heap.memory import Stream
 from sa.heap.parse import Parser
-from sa.heap.regions import heap_regions, reserved_range
 from sa.heap.shapes import Ints, Shapes
 from sa.heap.stretches import stretches_of
 from sa.heap.tree import MAX_NODES, Node, unfold
 from sa.heap.view import HeapView
 from sa.heap.walk import walk_heap
-from sa.hotspot.launch import collector_name
-from sa.hotspot.layouts.zgc import zgc
 from sa.hotspot.vm import HotSpot
 from sa.oops.objects import JavaObject
 
@@ -54,21 +53,20 @@ def _addresses(heap: HeapView, klasses: Iterable[int]) -> Ints:
 
 
 def object_holding(vm: HotSpot, address: int) -> JavaObject | None:
-    """The object, dead or alive, in which an address lies."""
-    if address not in reserved_range(vm):
+    """The object, dead or alive, in which an address lies. The VM must stand still."""
+    if address not in collector_of(vm).reserved:
         return None
-    with vm.target.paused():
-        if collector_name(vm) == "ZGC":
-            address = zgc(vm).canonical(address)
-        regions = [each for each in heap_regions(vm) if each.start <= address < each.top]
-        stretches = [each for each in stretches_of(vm, regions) if each.start <= address]
-        if not stretches:
-            return None
-        for found in Parser(Shapes(vm), Stream(vm.target)).objects(stretches[-1]):
-            starts = found.addresses
-            holds = (starts <= address) & (address < starts + 8 * found.sizes)
-            if holds.any() and found.kinds[holds][0]:
-                return JavaObject(vm, int(starts[holds][0]))
-            if starts[-1] > address:
-                break
+    guard_of(vm).check()
+    address = collector_of(vm).canonical(address)
+    regions = [each for each in collector_of(vm).regions() if each.start <= address < each.top]
+    stretches = [each for each in stretches_of(vm, regions) if each.start <= address]
+    if not stretches:
+        return None
+    for found in Parser(Shapes(vm), Stream(vm.target)).objects(stretches[-1]):
+        starts = found.addresses
+        holds = (starts <= address) & (address < starts + 8 * found.sizes)
+        if holds.any() and found.kinds[holds][0]:
+            return JavaObject(vm, int(starts[holds][0]))
+        if starts[-1] > address:
+            break
     return None

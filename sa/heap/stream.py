@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+from sa.gc.registry import collector_of
 from sa.heap.memory import Image, Stream, Words
 from sa.heap.pause import Pauses
-from sa.heap.regions import heap_regions
 from sa.heap.shapes import Shapes
 from sa.heap.stretches import stretches_of
 from sa.heap.view import HeapView, Scope, read_until_sound
@@ -27,7 +27,7 @@ def stream_heap(vm: HotSpot, use: Callable[[HeapView], T]) -> tuple[T, float]:
 
 
 def _view(vm: HotSpot) -> HeapView:
-    shapes, regions = Shapes(vm), heap_regions(vm)
+    shapes, regions = Shapes(vm), collector_of(vm).regions()
     words: Words
     if vm.target.is_live:
         words, used = Stream(vm.target), [each for each in regions if each.top > each.start]

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sa.errors import salvage
-from sa.heap.regions import Region, linear_block
+from sa.gc.collector import Region
+from sa.gc.registry import collector_of
 from sa.heap.shapes import Ints
 from sa.hotspot.layouts.tlab import tlab_of
 from sa.hotspot.vm import HotSpot
@@ -53,7 +54,7 @@ class _Buffer(NamedTuple):
 def stretches_of(vm: HotSpot, regions: list[Region]) -> list[Stretch]:
     buffers: dict[int, list[_Buffer]] = {}
     starts = [region.start for region in regions]
-    for buffer in _allocation_buffers(vm, regions):
+    for buffer in _allocation_buffers(vm):
         buffers.setdefault(bisect_right(starts, buffer.start) - 1, []).append(buffer)
     stretches: list[Stretch] = []
     for index, region in enumerate(regions):
@@ -62,15 +63,15 @@ def stretches_of(vm: HotSpot, regions: list[Region]) -> list[Stretch]:
     return stretches
 
 
-def _allocation_buffers(vm: HotSpot, regions: list[Region]) -> list[_Buffer]:
-    buffers = []
+def _allocation_buffers(vm: HotSpot) -> list[_Buffer]:
+    collector = collector_of(vm)
+    buffers = [_Buffer(each.start, each.start, each.stop) for each in collector.unused_blocks()]
     with salvage("the list of the threads' allocation buffers"):
         for thread in java_threads(vm):
             is_busy = thread.state.startswith(("in_Java", "in_vm"))
-            buffers.append(_Buffer(*tlab_of(vm, thread.address), is_busy))
-    if any(region.has_free_chunks for region in regions):
-        block = linear_block(vm)
-        buffers.append(_Buffer(block.start, block.start, block.stop))
+            start, top, end = map(collector.canonical, tlab := tlab_of(vm, thread.address))
+            if tlab.start:
+                buffers.append(_Buffer(start, top, end, is_busy))
     return sorted(each for each in buffers if 0 < each.start <= each.top < each.end)
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from sa.gc.collector import Region
 from sa.heap.graph import Graph
 from sa.heap.memory import Image
-from sa.heap.regions import Region
 from sa.heap.shapes import Ints, sparse_zeros
 from sa.heap.stretches import Bitmap
 from sa.progress import report_progress

@@ -1,26 +1,25 @@
 """What the two ways of reading a heap share: a walk over its objects, and trying again."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from enum import StrEnum
+from functools import partial
 from typing import NamedTuple, TypeVar
 
-from sa.errors import Damaged, collect_notices, incomplete_each
+from sa.errors import Damaged, incomplete_each
+from sa.gc.collector import Region
+from sa.gc.registry import collector_of
 from sa.heap.memory import Words
 from sa.heap.parse import Parser
-from sa.heap.regions import Region
 from sa.heap.shapes import Objects, Shapes
 from sa.heap.stretches import Stretch
-from sa.hotspot.launch import collector_name
 from sa.hotspot.vm import HotSpot
 from sa.progress import report_progress
+from sa.target.steady import until_steady
 
 T = TypeVar("T")
 _ATTEMPTS = 4
 _MAX_WARNINGS = 10
 _LONG_JOB = 256 << 20  # bytes of heap
-# These leave dead objects and stale copies about, and can only be walked from the roots.
-_TRACED = ("ZGC", "Shenandoah")
 
 
 class Scope(StrEnum):
@@ -34,7 +33,7 @@ class Scope(StrEnum):
     def of(cls, vm: HotSpot, live: bool) -> "Scope":
         if live:
             return cls.LIVE
-        return cls.REACHABLE if collector_name(vm) in _TRACED else cls.ALL
+        return cls.REACHABLE if collector_of(vm).moves_concurrently else cls.ALL
 
 
 class HeapView(NamedTuple):
@@ -87,20 +86,18 @@ def read_until_sound(vm: HotSpot, attempt: Callable[[bool], tuple[T, list[str]]]
     A live VM that was caught at a bad moment is let go and read again. `attempt` is told whether
     it is the last.
     """
-    attempts_left = _ATTEMPTS if vm.target.is_running else 1
-    while True:
-        attempts_left -= 1
-        try:
-            with collect_notices() as notices:
-                result, problems = attempt(not attempts_left)
-        except Damaged:
-            if not attempts_left:
-                raise
-            continue
-        if not problems or not attempts_left:
-            break
-        del result  # before the next is made
-    for notice in notices:
-        warnings.warn(notice, stacklevel=2)
+
+    def early() -> tuple[T, list[str]]:
+        result, problems = attempt(False)
+        if problems:
+            del result  # before the next is made
+            raise Damaged(problems[0])
+        return result, []
+
+    last = partial(attempt, True)
+    if vm.target.is_running:
+        result, problems = until_steady(vm.target, early, attempts=_ATTEMPTS - 1, otherwise=last)
+    else:
+        result, problems = until_steady(vm.target, last, attempts=1)
     incomplete_each(problems, "parts of the heap are missing", _MAX_WARNINGS)
     return result

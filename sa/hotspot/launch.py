@@ -5,16 +5,6 @@ import re
 from sa.errors import bounded
 from sa.hotspot.vm import HotSpot
 
-_COLLECTORS = {
-    "UseG1GC": "G1",
-    "UseZGC": "ZGC",
-    "UseShenandoahGC": "Shenandoah",
-    "UseEpsilonGC": "Epsilon",
-    "UseConcMarkSweepGC": "CMS",
-    "UseParallelGC": "Parallel",
-    "UseParallelOldGC": "Parallel",
-}
-
 
 def vm_arguments(vm: HotSpot) -> list[str]:
     """The options that the VM was given, from the command line and the environment alike."""
@@ -32,7 +22,3 @@ def main_of(command: str) -> str:
     """The main class or jar alone. The VM joins arguments by spaces, which a path may hold too."""
     spaced_jar = re.match(r"\.{0,2}/\S*(?: [^-/\s=][^\s=]*)*?\.[jw]ar(?= |$)", command)
     return spaced_jar[0] if spaced_jar else command.partition(" ")[0]
-
-
-def collector_name(vm: HotSpot) -> str:
-    return next((name for flag, name in _COLLECTORS.items() if vm.flags.get(flag)), "Serial")

@@ -5,14 +5,13 @@ from __future__ import annotations
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
+from sa.gc.registry import collector_name
 from sa.hotspot import launch
 from sa.hotspot.vm import HotSpot
 
 if TYPE_CHECKING:
     from sa.hotspot.flags import Flag
     from sa.runtime.counts import MethodCounts
-
-_PATIENCE = 2.0  # seconds
 
 
 class Basics(HotSpot):
@@ -23,16 +22,16 @@ class Basics(HotSpot):
         """Hold a live VM still inside the block, so that several queries see one state.
 
         It does nothing on a core. The VM runs on when the block ends, or if this process dies.
-        It waits up to two seconds for a collection to end, since objects are half moved in one.
+        It waits up to three seconds for a collection to end, since objects are half moved in one.
         """
-        from sa.oops.moving import paused_between_collections
+        from sa.gc.moving import paused
 
-        return paused_between_collections(self, _PATIENCE)
+        return paused(self, patient=True)
 
     @property
     def gc(self) -> str:
         """The collector: "G1", "Parallel", "Serial", "CMS", "ZGC", "Shenandoah" or "Epsilon"."""
-        return launch.collector_name(self)
+        return collector_name(self)
 
     @property
     def arguments(self) -> list[str]:

@@ -3,6 +3,7 @@
 import struct
 
 from sa.errors import Damaged, bounded
+from sa.gc.moving import guard_of
 from sa.hotspot.vm import HotSpot
 from sa.oops.klass import ArrayKlass, InstanceKlass, Klass, klass_at
 from sa.oops.references import object_model
@@ -19,6 +20,8 @@ class JavaObject:
     def __init__(self, vm: HotSpot, address: int) -> None:
         self.vm = vm
         self.address = address
+        self._guard = guard_of(vm)
+        self._found_at = self._guard.now()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, JavaObject) and self.address == other.address
@@ -31,7 +34,7 @@ class JavaObject:
 
     @cached_property
     def klass(self) -> ArrayKlass | InstanceKlass:
-        return klass_at(self.vm, object_model(self.vm).klass_of(self.address))
+        return klass_at(self.vm, object_model(self.vm).klass_of(self._start))
 
     def has(self, name: str) -> bool:
         return isinstance(self.klass, InstanceKlass) and name in self.klass.instance_fields
@@ -40,7 +43,7 @@ class JavaObject:
         if not isinstance(self.klass, InstanceKlass) or name not in self.klass.instance_fields:
             raise Damaged(f"the {self.klass.name} at {self.address:#x} has no field {name}")
         field = self.klass.instance_fields[name]
-        return read_value(self.vm, self.address + field.offset, field.signature)
+        return read_value(self.vm, self._start + field.offset, field.signature)
 
     def ref(self, name: str) -> "JavaObject | None":
         if (value := self[name]) is None or isinstance(value, JavaObject):
@@ -55,13 +58,13 @@ class JavaObject:
     @property
     def length(self) -> int:
         """Of an array."""
-        length = self.vm.target.i32(self.address + object_model(self.vm).header_size)
+        length = self.vm.target.i32(self._start + object_model(self.vm).header_size)
         return bounded(length, 0x7FFFFFFF, "an array's length")
 
     def element(self, index: int) -> "JavaValue":
         klass = self._array_klass()
         bounded(index, self.length - 1, "an array index")
-        slot = self.address + klass.header_size + index * klass.element_size
+        slot = self._start + klass.header_size + index * klass.element_size
         return read_value(self.vm, slot, klass.element_signature)
 
     def references(self, limit: int = 1 << 22) -> "list[JavaObject | None]":
@@ -69,7 +72,7 @@ class JavaObject:
         klass, model = self._array_klass(), object_model(self.vm)
         if not klass.holds_references:
             raise Damaged(f"the {klass.name} at {self.address:#x} holds no references")
-        first, step = self.address + klass.header_size, klass.element_size
+        first, step = self._start + klass.header_size, klass.element_size
         slots = range(first, first + step * bounded(self.length, limit, "an array's length"), step)
         return [object_at(self.vm, model.load(slot)) for slot in slots]
 
@@ -77,7 +80,7 @@ class JavaObject:
         """The raw elements of an array."""
         klass = self._array_klass()
         size = bounded(self.length, MAX_ELEMENTS, "an array's length") * klass.element_size
-        return self.vm.target.read(self.address + klass.header_size, size) if size else b""
+        return self.vm.target.read(self._start + klass.header_size, size) if size else b""
 
     @property
     def is_string(self) -> bool:
@@ -98,8 +101,14 @@ class JavaObject:
     def mirrored_class(self) -> Klass | None:
         """The class that a java.lang.Class stands for; None for a primitive type."""
         offset = self.vm.static("java_lang_Class::_klass_offset")
-        address = self.vm.target.word(self.address + offset)
+        address = self.vm.target.word(self._start + offset)
         return klass_at(self.vm, address) if address else None
+
+    @property
+    def _start(self) -> int:
+        """Its address, for a read."""
+        self._guard.check(self._found_at)
+        return self.address
 
     def _array_klass(self) -> ArrayKlass:
         if not isinstance(self.klass, ArrayKlass):
@@ -116,6 +125,7 @@ def object_at(vm: HotSpot, address: int) -> JavaObject | None:
 
 def read_value(vm: HotSpot, slot: int, signature: str) -> JavaValue:
     if code := PRIMITIVE_FORMATS.get(signature):
+        guard_of(vm).check()
         value: JavaValue = struct.unpack(code, vm.target.read(slot, struct.calcsize(code)))[0]
         return value
     return object_at(vm, object_model(vm).load(slot))

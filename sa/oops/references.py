@@ -1,18 +1,18 @@
 """How references and class pointers are stored in the heap and in the VM's roots."""
 
 from sa.errors import bounded
-from sa.hotspot.layouts.marks import FORWARDED
+from sa.gc.moving import guard_of
+from sa.gc.registry import collector_of
 from sa.hotspot.vm import HotSpot
 from sa.types import per_vm
 
 
 class ObjectModel:
     def __init__(self, vm: HotSpot) -> None:
-        self._vm = vm
         self._target = vm.target
         flags = vm.flags
-        self._is_coloured = bool(flags.get("UseZGC"))
-        self._forwards_in_mark = bool(flags.get("UseShenandoahGC"))
+        self._collector = collector_of(vm)
+        self.guard = guard_of(vm)
         self.compressed_oops = bool(flags.get("UseCompressedOops"))
         self.compact_headers = bool(flags.get("UseCompactObjectHeaders"))
         # The flag is on its way out, and will leave class pointers compressed for good.
@@ -23,7 +23,9 @@ class ObjectModel:
         self.klass_base, self.klass_shift = _encoding(
             vm, "CompressedKlassPointers", "_narrow_klass"
         )
-        self.klass_offset = vm.types["oopDesc"]["_metadata._klass"].offset
+        self.klass_offset = vm.types.field(
+            "oopDesc::_metadata._klass", "oopDesc::_compressed_klass"
+        ).offset
         if self.compact_headers:
             self.mark_klass_shift = vm.types.constant("markWord::klass_shift")
             self.header_size = self.klass_offset
@@ -32,6 +34,7 @@ class ObjectModel:
 
     def klass_of(self, address: int) -> int:
         """The address of an object's Klass."""
+        self.guard.check()
         at = address if self.compact_headers else address + self.klass_offset
         return self.klass_in(self._target.word(at))
 
@@ -47,6 +50,7 @@ class ObjectModel:
 
     def load(self, slot: int) -> int:
         """The object that a field or array element refers to, or 0."""
+        self.guard.check()
         if not self.compressed_oops:
             return self.load_root(slot)
         return self.widen(self._target.u32(slot))
@@ -64,17 +68,7 @@ class ObjectModel:
         ZGC and Shenandoah move objects first and mend the references later. For a reference from
         a stack or a register, give the address of its JavaThread, which knows how stale it is.
         """
-        if not reference:
-            return 0
-        if self._is_coloured:
-            from sa.hotspot.layouts.zgc import zgc
-
-            return zgc(self._vm).resolve(reference, thread)
-        if self._forwards_in_mark:
-            mark = self._target.word(reference)
-            if mark & FORWARDED == FORWARDED and mark != FORWARDED:
-                return mark - FORWARDED
-        return reference
+        return reference and self._collector.resolve(reference, thread)
 
 
 @per_vm

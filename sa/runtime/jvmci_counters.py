@@ -5,12 +5,12 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from sa.errors import Damaged, NoMatch, Unsupported, bounded, incomplete, notice, salvage
+from sa.gc.moving import undisturbed, while_held
 from sa.hotspot.layouts.jvmci import exited_counters_slot, thread_counters_offset
 from sa.hotspot.vm import HotSpot
 from sa.oops.java_maps import map_entries
 from sa.oops.klass import internal_names
 from sa.oops.loaders import loaded_classes
-from sa.oops.moving import undisturbed
 from sa.oops.objects import JavaObject, static_value
 from sa.runtime.java_thread import JavaThread, java_threads
 from sa.schema import Key, json_form
@@ -123,8 +123,7 @@ def _steady_sample(vm: HotSpot, count: int) -> _Sample:
             sample = take()
             if sample.arrays.keys() <= set(java_threads(vm)) and sample.exited == exited():
                 return sample
-    with vm.target.paused():
-        return take()
+    return while_held(vm, take)
 
 
 def _describe(thread: JavaThread, values: Row | Damaged) -> ThreadCounters:

@@ -1,11 +1,11 @@
 """The system properties, from java.lang.System."""
 
 from sa.errors import Damaged, incomplete
+from sa.gc.moving import undisturbed
 from sa.hotspot.names import names_holding
 from sa.hotspot.vm import HotSpot
 from sa.oops.java_maps import map_entries
 from sa.oops.klass import instance_klass_at
-from sa.oops.moving import undisturbed
 from sa.oops.objects import JavaObject, static_value
 
 _MAX_DEFAULTS = 64

@@ -20,8 +20,8 @@ from sa.errors import (
     incomplete,
     salvage,
 )
+from sa.gc.registry import collector_of
 from sa.heap.pause import Pauses
-from sa.heap.regions import heap_regions, reserved_range
 from sa.hotspot.tables import find_libjvm
 from sa.oops.klass import InstanceKlass, Klass
 from sa.oops.loaders import all_classes
@@ -82,7 +82,9 @@ def _moving_objects(vm: Jvm) -> Iterator[Span]:
     So the heap is copied in the pause, young objects first. It is not kept unless it is read.
     """
     room = _MAX_HEAP_COPY
-    for region in sorted(heap_regions(vm), key=lambda each: each.kind not in ("eden", "survivor")):
+    for region in sorted(
+        collector_of(vm).regions(), key=lambda each: each.kind not in ("eden", "survivor")
+    ):
         if (size := min(region.top - region.start, room)) > 0:
             room -= size
             yield region.start, region.start + size
@@ -249,7 +251,7 @@ class Recording:
 
     def _cleaned(self) -> secrets.Excerpt:
         recorder = self._recorder
-        heap = reserved_range(self.vm)
+        heap = collector_of(self.vm).reserved
         kept = merged(recorder.spans)
         excerpt = secrets.Excerpt((at, recorder.unrecorded(at, end - at)) for at, end in kept)
         public = merged([*self._public, *native.constants(recorder)])

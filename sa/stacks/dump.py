@@ -4,8 +4,8 @@ import time
 from contextlib import suppress
 
 from sa.errors import Damaged, incomplete_each
+from sa.gc.moving import paused, undisturbed
 from sa.hotspot.vm import HotSpot
-from sa.oops.moving import is_collecting, watch_objects
 from sa.stacks.capture import capture
 from sa.stacks.decoder import Decoder
 from sa.stacks.describe import Options
@@ -16,9 +16,7 @@ from sa.stacks.sites import shared_sites
 from sa.target.base import NativeThread
 from sa.types import per_vm
 
-_RUNNING_ATTEMPTS = 3
 _OTHER_MOMENTS, _BETWEEN_MOMENTS = 2, 0.03  # seconds, in which a thread can get further
-_COLLECTION_WAIT = 0.3  # seconds for each attempt; a hung VM may never finish its collection
 
 
 def thread_dump(vm: HotSpot, options: Options) -> list[ThreadStack]:
@@ -53,21 +51,18 @@ def _warn_of_gaps(threads: list[ThreadStack]) -> None:
 def _live_dump(vm: HotSpot, options: Options) -> list[ThreadStack]:
     _rehearse(vm)
     sites = shared_sites(vm)
-    for _ in range(_RUNNING_ATTEMPTS):
-        _await_collection(vm)
-        with suppress(Damaged):
-            are_in_place = watch_objects(vm)
-            threads = _dump(vm, options)
-            if not sites.are_current():
-                sites.forget()
-            elif are_in_place():
-                return threads
-    # It collects faster than a dump is decoded, so hold it throughout. Most is known by now.
-    _await_collection(vm)
-    with vm.target.paused():
-        if not sites.are_current():
+
+    def read() -> list[ThreadStack]:
+        is_held = vm.target.is_paused  # throughout, as it collects faster than a dump is decoded
+        if is_held and not sites.are_current():
             sites.forget()
-        return _dump(vm, options)
+        threads = _dump(vm, options)
+        if not is_held and not sites.are_current():
+            sites.forget()
+            raise Damaged("code or classes were freed under the thread dump")
+        return threads
+
+    return undisturbed(vm, read)
 
 
 def _was_bad_moment(threads: list[ThreadStack]) -> bool:
@@ -83,17 +78,11 @@ def _rehearse(vm: HotSpot) -> None:
         capture(vm, [], with_native=False)
 
 
-def _await_collection(vm: HotSpot) -> None:
-    deadline = time.monotonic() + _COLLECTION_WAIT
-    while is_collecting(vm) and time.monotonic() < deadline:
-        time.sleep(0.002)
-
-
 def _dump(vm: HotSpot, options: Options) -> list[ThreadStack]:
     target, sites = vm.target, shared_sites(vm)
     target.refresh(modules=options.native)  # threads and libraries may have come meanwhile
     parked = ParkedThreads(vm, options.find_instances) if options.parked_virtual else None
-    with target.paused():
+    with paused(vm):
         natives = target.threads()
         copies = capture(vm, natives, with_native=options.native)
         if (survivors := survivors_of_fork(target, copies, natives)) is not None:

@@ -1,6 +1,5 @@
 """What the addresses on a stack stand for. Each is decoded once, however many frames have it."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
@@ -10,13 +9,13 @@ from sa.code.cache import CodeHeap, code_heaps
 from sa.code.oop_maps import OopMaps
 from sa.code.scopes import DebugInfo, PcDesc, Scope
 from sa.errors import Damaged
+from sa.gc.moving import guard_of, undisturbed
 from sa.hotspot.layouts.frames import frame_layout
 from sa.hotspot.vm import HotSpot
 from sa.oops.access import ACC_SYNCHRONIZED
 from sa.oops.klass import Klass
 from sa.oops.method import Method
 from sa.oops.method_names import method_names
-from sa.oops.moving import collection_state
 from sa.oops.objects import JavaObject
 from sa.stacks.results import JavaFrame
 from sa.stacks.slots import slot_kinds
@@ -25,7 +24,6 @@ from sa.types import per_vm
 INTERPRETED, COMPILED, DEOPTIMIZED, STUB, ENTRY, UPCALL = range(6)
 _UPCALL_NAMES = ("upcall_stub", "optimized_upcall_stub", "UpcallStub")
 _MAX_BCI = 0xFFFF
-_ATTEMPTS = 5
 
 
 class Code:
@@ -77,7 +75,8 @@ class Sites:
         self._methods: dict[int, tuple[Method, JavaFrame]] = {}
         self._slot_kinds: dict[int, dict[int, str]] = {}
         self._modules: dict[int, str | None] = {}
-        self._checked_at = collection_state(self.vm)
+        self._checked_at = guard_of(self.vm).look()
+        self._read_in_collection = False
 
     def is_generated(self, pc: int) -> bool:
         return any(pc in reserved for reserved, _ in self._heaps)
@@ -153,8 +152,10 @@ class Sites:
             (each.compile_id,) for each in nmethods
         ]:
             return False
+        if self._read_in_collection:  # the modules' names may be wrong
+            return False
         # Classes are unloaded by collections only.
-        if (state := collection_state(vm)) != self._checked_at:
+        if (state := guard_of(vm).look()) != self._checked_at:
             self._checked_at = state
             names = method_names(vm, self._methods)
             return all(
@@ -185,7 +186,10 @@ class Sites:
                 raise Damaged(f"there is no method at {address:#x}")
             holder = method.holder
             if holder.address not in self._modules:
-                self._modules[holder.address] = next(_module_names(holder), None)
+                self._modules[holder.address] = None
+                with suppress(Damaged):
+                    self._modules[holder.address] = undisturbed(self.vm, lambda: _module(holder))
+                self._read_in_collection |= guard_of(self.vm).now().is_collecting
             names = (holder.name, method.name, method.signature, address)
             origin = (holder.source_file, self._modules[holder.address])
             frame = JavaFrame(*names, *origin, method.is_native, None, None)
@@ -196,17 +200,12 @@ class Sites:
 shared_sites = per_vm(Sites)
 
 
-def _module_names(klass: Klass) -> Iterator[str | None]:
-    """The module's name and version, each time that no collection moved them under the reading."""
-    vm = klass.vm
-    for _ in range(_ATTEMPTS):
-        before = collection_state(vm)
-        with suppress(Damaged):
-            mirror = JavaObject(vm, Klass(vm, klass.address).mirror_address)
-            name = _text_at(mirror, "module", "name")
-            version = name and _text_at(mirror, "module", "descriptor", "version", "version")
-            if collection_state(vm) == before:
-                yield f"{name}@{version}" if version else name
+def _module(klass: Klass) -> str | None:
+    """The module's name and version."""
+    mirror = JavaObject(klass.vm, Klass(klass.vm, klass.address).mirror_address)
+    name = _text_at(mirror, "module", "name")
+    version = name and _text_at(mirror, "module", "descriptor", "version", "version")
+    return f"{name}@{version}" if version else name
 
 
 def _text_at(start: JavaObject, *fields: str) -> str | None:

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 from sa.ci.compilation import Compilation, compilations
 from sa.errors import Damaged, Unsupported, incomplete
+from sa.gc.moving import while_held
 from sa.hotspot.layouts.fatal_error import FatalError
 from sa.hotspot.vm import HotSpot
 from sa.runtime.events import Event, recent_events
@@ -51,8 +53,8 @@ class Crash:
 
 def describe_crash(vm: HotSpot, error: FatalError | None) -> Crash:
     last = killed_thread(vm)
-    with vm.target.paused():
-        stacks = _optional("the crashed thread's stack", lambda: _stacks(vm, error, last)) or []
+    read_stacks = partial(while_held, vm, lambda: _stacks(vm, error, last))
+    stacks = _optional("the crashed thread's stack", read_stacks) or []
     frames = [frame for each in reversed(stacks) for frame in each.mixed_frames or ()]
     is_internal = error is not None and error.signal is None
     start, info = (_after_report(frames), None) if is_internal else _after_signal(frames)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from sa.errors import salvage
+from sa.gc.registry import collector_name
 from sa.hotspot import launch
 from sa.hotspot.layouts.fatal_error import fatal_error
 from sa.hotspot.vm import HotSpot
@@ -50,7 +51,7 @@ def vm_info(vm: HotSpot) -> VmInfo:
         vm.libjvm.path,
         vm.target.arch.name,
         vm.target.pid,
-        launch.collector_name(vm),
+        collector_name(vm),
         vm.flags.number("MaxHeapSize"),
         command,
         command and launch.main_of(command),

@@ -5,8 +5,7 @@ import time
 import pytest
 
 import sa
-from sa.heap.regions import heap_regions
-from sa.oops.moving import is_collecting
+from sa.gc.registry import collector_of
 from sa.oops.objects import static_value
 from tests.harness import foreign, vms
 from tests.harness.cli import run_sa, sa_json
@@ -204,7 +203,7 @@ def test_damage_costs_only_its_own_place(g1_core, tmp_path):
 
 def test_a_damaged_region_costs_that_region(g1_core):
     with sa.open_core(g1_core) as vm:
-        region = next(each for each in heap_regions(vm) if each.kind == "humongous")
+        region = next(each for each in collector_of(vm).regions() if each.kind == "humongous")
     before = overwrite(g1_core, region.start, bytes(64))
     try:
         rows = rows_of(sa_json("histo", g1_core, status=3))
@@ -221,13 +220,13 @@ def test_a_vm_that_is_held_inside_a_collection_gives_a_partial_answer(tmp_path):
         while True:
             java.process.send_signal(signal.SIGSTOP)
             os.waitid(os.P_PID, java.pid, os.WSTOPPED)
-            if is_collecting(vm):
+            if collector_of(vm).collections().is_under_way:
                 break
             java.process.send_signal(signal.SIGCONT)
             time.sleep(0.003)
         for target in (java.pid, java.gcore()):
             warnings = sa_json("histo", target, status=3)["warnings"]
-            assert any("middle of a garbage collection" in each for each in warnings)
+            assert any("collection was under way" in each for each in warnings)
 
 
 def test_a_pause_waits_for_a_collection_to_end(tmp_path):
@@ -236,6 +235,6 @@ def test_a_pause_waits_for_a_collection_to_end(tmp_path):
             java.send("\n".join(["gc"] * 10))
             java.wait_for("DONE")
             with vm.paused():
-                assert not is_collecting(vm)
+                assert not collector_of(vm).collections().is_under_way
             for _ in range(9):
                 java.wait_for("DONE")

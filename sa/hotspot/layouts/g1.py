@@ -14,9 +14,8 @@ from sa.target.memory import Row
 
 _MARKER_WORDS = 80  # the bitmaps are among the first members of G1ConcurrentMark
 _SAMPLE = 64
-_YOUNG, _HUMONGOUS = 2, 4  # bits of a region's type; bit 0 tells two kinds of each apart
+YOUNG, HUMONGOUS = 2, 4  # bits of a region's type; bit 0 tells two kinds of each apart
 _FIRST_ARCHIVE = 24
-CONTINUED = "continued"  # the kind of a humongous object's later regions
 
 
 class MarkBitmap(NamedTuple):
@@ -35,14 +34,6 @@ def find_mark_bitmap(vm: HotSpot, heap: int, reserved: range, regions: list[rang
         if len(bitmaps) == 2:
             return _previous_marking(marker, members, bitmaps, _region_bounds(vm, regions))
     raise refuse("G1's record of dead objects", "its mark bitmap was not found")
-
-
-def region_kind(tag: int) -> str:
-    if tag & _YOUNG:
-        return "survivor" if tag & 1 else "eden"
-    if tag & _HUMONGOUS:
-        return CONTINUED if tag & 1 else "humongous"
-    return "old" if tag else "free"
 
 
 def keeps_everything(vm: HotSpot, tag: int) -> bool:

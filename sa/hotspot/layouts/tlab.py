@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from sa.hotspot.layouts import feature_release
-from sa.hotspot.layouts.zgc import zgc
 from sa.hotspot.vm import HotSpot
 from sa.types import per_vm
 
@@ -21,8 +20,6 @@ def tlab_of(vm: HotSpot, thread: int) -> Tlab:
     # Heap sampling lowers the recorded end, and keeps the true one in the next word.
     if ctype["_desired_size"].offset == ctype["_end"].offset + 16:
         end = vm.target.word(at + ctype["_end"].offset + 8)
-    if start and vm.flags.get("UseZGC"):
-        start, top, end = map(zgc(vm).canonical, (start, top, end))
     return Tlab(start, top, end + _reserve(vm))
 
 

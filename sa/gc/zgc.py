@@ -4,17 +4,18 @@ There are three designs: JDK 11 keeps a forwarding table in each page, later sin
 ZGC keeps one map of them, and generational ZGC keeps one map for each generation.
 """
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from abc import abstractmethod
+from collections.abc import Callable, Hashable, Iterator
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 from sa.errors import bounded
+from sa.gc.collector import Collector, Region
 from sa.hotspot.layouts import refuse
 from sa.hotspot.vm import HotSpot
 from sa.target.arch import X86_64
 from sa.target.memory import PAGE
-from sa.types import per_vm
 
 _GRANULE_SHIFT = 21
 _MAX_GRANULES = 1 << 24
@@ -63,21 +64,13 @@ class Colour(NamedTuple):
     """How to read the references of one colour."""
 
     shift: int
-    maps: tuple[
-        GranuleMap, ...
-    ]  # the forwarding maps that may have moved the object; the first wins
+    maps: tuple[GranuleMap, ...]  # that may have moved the object; the first wins
 
 
-class Page(NamedTuple):
-    start: int
-    top: int
-    end: int
-    kind: str
-
-
-class Zgc(ABC):
+class Zgc(Collector):
     """An object's address is `base` plus its offset, whatever colour the reference to it has."""
 
+    moves_concurrently = True
     maps: tuple[GranuleMap, ...]
     colour_mask: int
     base: int
@@ -85,10 +78,10 @@ class Zgc(ABC):
     has_plain_frames = False  # whose references have no colour
 
     def __init__(self, vm: HotSpot, prefix: str) -> None:
-        self._vm = vm
+        super().__init__(vm)
         self._prefix = prefix
         self._unmoved = 0
-        self._heap = vm.static("Universe::_collectedHeap") + self._offset("CollectedHeap::_heap")
+        self._heap = self.address + self._offset("CollectedHeap::_heap")
         self._has_maps = f"{prefix}Forwarding" in vm.types
         if self._has_maps:
             self.offset_mask = self._global("AddressOffsetMask")
@@ -108,24 +101,27 @@ class Zgc(ABC):
         address = reference >> shift
         return address and self.base + self._follow(address & self.offset_mask, maps)
 
-    @property
-    def relocation(self) -> tuple[int, int]:
-        """It changes when objects start to move, and when `resolve` meets one that is yet to."""
-        return self._global(self._good_mask), self._unmoved
+    def epoch(self) -> Hashable:
+        """The good colour changes when objects start to move."""
+        return super().epoch(), self._global(self._good_mask)
 
-    @property
-    def address_range(self) -> tuple[int, int]:
+    def watch(self) -> Callable[[], bool]:
+        """An object that `resolve` found yet to be moved may be gone at any moment."""
+        is_same_epoch, unmoved = super().watch(), self._unmoved
+        return lambda: is_same_epoch() and self._unmoved == unmoved
+
+    @cached_property
+    def reserved(self) -> range:
         """All the addresses at which the heap can be mapped."""
-        return self.offset_mask + 1, self.base + self.offset_mask + 1
+        return range(self.offset_mask + 1, self.base + self.offset_mask + 1)
 
     def canonical(self, address: int) -> int:
-        """An address in any view of the heap, as it is in ours."""
         return self.base + (address & self.offset_mask)
 
-    def pages(self) -> Iterator[Page]:
+    def _regions(self) -> Iterator[Region]:
         return filter(None, map(self._page, self._distinct(self._page_map)))
 
-    def page_at(self, address: int) -> Page | None:
+    def page_at(self, address: int) -> Region | None:
         entry = self._entry(self._page_map, address & self.offset_mask)
         return self._page(entry) if entry else None
 
@@ -139,7 +135,7 @@ class Zgc(ABC):
                 first = forwarding.first_probe(offset)
                 for probe in range(first, first + forwarding.length):
                     at = forwarding.entries + 8 * (probe % forwarding.length)
-                    if (entry := self._vm.target.word(at)) == forwarding.empty:
+                    if (entry := self.vm.target.word(at)) == forwarding.empty:
                         break
                     old, new = forwarding.decode(entry)
                     if old == offset:
@@ -149,25 +145,23 @@ class Zgc(ABC):
 
     def _is_relocating(self, entry: int) -> bool:
         """Whether the page of a forwarding table has not been released."""
-        users = self._vm.types.find(f"{self._prefix}Forwarding::_ref_count")
-        return not (users and entry) or bool(self._vm.target.u32(entry + users.offset))
+        users = self.vm.types.find(f"{self._prefix}Forwarding::_ref_count")
+        return not (users and entry) or bool(self.vm.target.u32(entry + users.offset))
 
     def _forwarding(self, entry: int) -> Forwarding | None:
-        word = self._vm.target.word
+        word = self.vm.target.word
         if self._has_maps and entry:
             start = word(entry + self._offset("Forwarding::_virtual"))
             shift = word(entry + self._offset("Forwarding::_object_alignment_shift"))
-            entries = entry + self._vm.types[f"{self._prefix}Forwarding"].size
+            entries = entry + self.vm.types[f"{self._prefix}Forwarding"].size
             length = word(entry + self._offset("Forwarding::_entries"))
         elif entry & 1:  # marks a page that is being relocated
             page = entry - 1
             start = word(page + self._offset("Page::_virtual"))
-            small = self._vm.flags.number("ObjectAlignmentInBytes").bit_length() - 1
-            medium = self._vm.types.constant("ZObjectAlignmentMediumShift")
-            shift = medium if self._vm.target.u8(page) else small
-            entries, length = self._vm.target.array(
-                page + self._offset("Page::_forwarding"), "Q", 2
-            )
+            small = self.vm.flags.number("ObjectAlignmentInBytes").bit_length() - 1
+            medium = self.vm.types.constant("ZObjectAlignmentMediumShift")
+            shift = medium if self.vm.target.u8(page) else small
+            entries, length = self.vm.target.array(page + self._offset("Page::_forwarding"), "Q", 2)
         else:
             return None
         bounded(start, self.offset_mask, "the start of a ZGC page")
@@ -175,26 +169,26 @@ class Zgc(ABC):
         bounded(length, 1 << 22, "the length of a forwarding table")
         return Forwarding(start, shift, entries, length, not self._has_maps)
 
-    def _page(self, entry: int) -> Page | None:
-        target, page = self._vm.target, entry & ~1
+    def _page(self, entry: int) -> Region | None:
+        target, page = self.vm.target, entry & ~1
         # JDK 11 leaves freed pages in the table, with a reference count of zero.
         if not self._has_maps and not target.u32(page + self._offset("Page::_forwarding") - 8):
             return None
         start, end, top = target.array(page + self._offset("Page::_virtual"), "Q", 3)
-        if self._vm.types.find(f"{self._prefix}VirtualMemory::_size"):
+        if self.vm.types.find(f"{self._prefix}VirtualMemory::_size"):
             end += start
-        return Page(self.base + start, self.base + top, self.base + end, self._kind(page))
+        return Region(self.base + start, self.base + top, self.base + end, self._kind(page))
 
     def _kind(self, page: int) -> str:
         return "heap"
 
     def _map_at(self, address: int) -> GranuleMap:
-        length, entries = self._vm.target.array(address, "Q", 2)
+        length, entries = self.vm.target.array(address, "Q", 2)
         return GranuleMap(bounded(length, _MAX_GRANULES, "the size of a map of ZGC"), entries)
 
     def _entry(self, table: GranuleMap, offset: int) -> int:
         granule = offset >> _GRANULE_SHIFT
-        return self._vm.target.word(table.address + 8 * granule) if granule < table.length else 0
+        return self.vm.target.word(table.address + 8 * granule) if granule < table.length else 0
 
     def _distinct(self, table: GranuleMap) -> Iterator[int]:
         """The entries of a map, of which nearly all are null."""
@@ -203,18 +197,18 @@ class Zgc(ABC):
         found: dict[int, None] = {}
         end = table.address + 8 * table.length
         for at in range(table.address, end, step):
-            data = self._vm.target.read(at, min(step, end - at))
+            data = self.vm.target.read(at, min(step, end - at))
             if data != nothing:
                 found |= dict.fromkeys(memoryview(data).cast("Q"))
         return filter(None, found)
 
     def _offset(self, name: str) -> int:
-        return self._vm.types.field(self._prefix + name).offset
+        return self.vm.types.field(self._prefix + name).offset
 
     def _global(self, name: str) -> int:
-        pointers = self._vm.static(f"{self._prefix}GlobalsForVMStructs::_instance_p")
+        pointers = self.vm.static(f"{self._prefix}GlobalsForVMStructs::_instance_p")
         at = pointers + self._offset(f"GlobalsForVMStructs::_{self._prefix}{name}")
-        return self._vm.target.word(self._vm.target.word(at))
+        return self.vm.target.word(self.vm.target.word(at))
 
 
 class _SingleGeneration(Zgc):
@@ -251,7 +245,7 @@ class _Generational(Zgc):
         good = self._epoch(self._global("PointerLoadGoodMask"))
         epoch = self._epoch(bits)
         # On x86-64 the address starts right after the bit that is set.
-        shift = _REMAPPED_SHIFT + 1 + epoch if self._vm.target.arch is X86_64 else 16
+        shift = _REMAPPED_SHIFT + 1 + epoch if self.vm.target.arch is X86_64 else 16
         young, old = self.maps
         if epoch ^ good == 3:
             is_old_to_old = bits & _REMEMBERED_BITS == _REMEMBERED_BITS
@@ -275,11 +269,11 @@ class _Generational(Zgc):
             return False
         forwardings = filter(None, (self._entry(each, address - self.base) for each in self.maps))
         is_released = not any(map(self._is_relocating, forwardings))
-        return is_released and self._vm.target.word(address) & 3 == 1
+        return is_released and self.vm.target.word(address) & 3 == 1
 
     def _colour_of(self, thread: int) -> int:
         """The colour that was good when the thread last ran. It keeps that, then its opposite."""
-        words = self._vm.target.array(thread, "Q", 24)
+        words = self.vm.target.array(thread, "Q", 24)
         for good, bad in pairwise(words):
             if good ^ bad == _REMAPPED_BITS == good | bad:
                 return int(good)
@@ -293,11 +287,11 @@ class _Generational(Zgc):
         return max(remapped.bit_length() - 1, 0)
 
     def _kind(self, page: int) -> str:
-        return "old" if self._vm.target.u8(page + 1) == _OLD else "young"
+        return "old" if self.vm.target.u8(page + 1) == _OLD else "young"
 
     def _find_maps(self) -> tuple[GranuleMap, GranuleMap]:
         """A generation starts with its id, the allocator, the page table and its map."""
-        words = self._vm.target.array(self._heap, "Q", self._vm.types["ZHeap"].size // 8)
+        words = self.vm.target.array(self._heap, "Q", self.vm.types["ZHeap"].size // 8)
         known = (self._heap + self._offset("Heap::_page_allocator"), self._page_table)
         maps = {
             words[at - 1] & 0xFF: self._map_at(self._heap + 8 * (at + 2))
@@ -309,8 +303,7 @@ class _Generational(Zgc):
         return maps[_YOUNG], maps[_OLD]
 
 
-@per_vm
-def zgc(vm: HotSpot) -> Zgc:
+def open_collector(vm: HotSpot) -> Zgc:
     if "XHeap" in vm.types and not vm.flags.get("ZGenerational"):
         return _SingleGeneration(vm, "X")
     if vm.types.find("ZGlobalsForVMStructs::_ZPointerLoadGoodMask"):

@@ -1,0 +1,1 @@
+"""The collectors, each in a module behind one interface, and reading the objects that they move."""

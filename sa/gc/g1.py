@@ -1,0 +1,79 @@
+"""G1: a table of equal regions. What the VM does not export of them is in `layouts.g1`."""
+
+from collections.abc import Iterator
+
+from sa.errors import Damaged, Unsupported, bounded, notice, salvage
+from sa.gc.collector import CONTINUED, MAX_REGIONS, Collector, Region
+from sa.hotspot.layouts.g1 import (
+    HUMONGOUS,
+    YOUNG,
+    find_mark_bitmap,
+    keeps_everything,
+    region_type_offset,
+)
+from sa.hotspot.vm import VmRecord
+from sa.types import address_of, integer
+
+
+class _Region(VmRecord, ctype=("G1HeapRegion", "HeapRegion")):
+    bottom = integer("_bottom")
+    top = integer("_top")
+    end = integer("_end")
+    type = address_of("_type")
+
+
+class G1(Collector):
+    def _regions(self) -> Iterator[Region]:
+        vm, reserved, known = self.vm, self.reserved, self._committed()
+        size = _Region.sizeof(vm)
+        extents = {index: range(each.address, each.address + size) for index, each in known.items()}
+        used = [extents[index] for index, each in known.items() if each.top > each.bottom]
+        if not used:
+            raise Damaged("G1 has no region in use")
+        try:
+            bitmap = find_mark_bitmap(vm, self.address, reserved, used)
+        except Unsupported as error:  # the dead objects of a class that is gone then show as damage
+            notice(f"objects that G1 knows to be dead are included: {error.cause}")
+            bitmap = None
+        if _Region.has(vm, _Region.type):
+            type_offset = _Region.offset_of(vm, _Region.type)
+        else:
+            type_offset = region_type_offset(vm, extents[max(known)], max(known))
+        bytes_per_mark_byte = 8 * vm.flags.number("ObjectAlignmentInBytes")
+        for region in known.values():
+            kind = _kind(tag := vm.target.u32(region.address + type_offset))
+            found = Region(region.bottom, region.top, region.end, kind)
+            if bitmap and kind == "old" and not keeps_everything(vm, tag):
+                limit = min(vm.target.word(region.address + bitmap.limit_offset), region.top)
+                marks = bitmap.address + (region.bottom - reserved.start) // bytes_per_mark_byte
+                found = found._replace(marked_below=limit, marks=marks)
+            yield found
+
+    def _committed(self) -> dict[int, _Region]:
+        """By index."""
+        vm, types = self.vm, self.vm.types
+        table = self.address + types["G1CollectedHeap"]["_hrm"].offset
+        table += types.field("G1HeapRegionManager::_regions", "HeapRegionManager::_regions").offset
+        count = bounded(self._member(table, "G1HeapRegionTable::_length"), MAX_REGIONS, "G1's size")
+        pointers = vm.target.array(self._member(table, "G1HeapRegionTable::_base"), "Q", count)
+        grain = len(self.reserved) // max(count, 1)
+        indexes = [index for index, address in enumerate(pointers) if address]
+        regions = _Region.read_together(vm, filter(None, pointers))
+        known = {}
+        for index, region in zip(indexes, regions, strict=True):
+            with salvage(f"G1's region {index}"):
+                if region.bottom != self.reserved.start + index * grain:
+                    raise Damaged("its bounds are damaged")
+                known[index] = region
+        return known
+
+
+def _kind(tag: int) -> str:
+    if tag & YOUNG:
+        return "survivor" if tag & 1 else "eden"
+    if tag & HUMONGOUS:
+        return CONTINUED if tag & 1 else "humongous"
+    return "old" if tag else "free"
+
+
+open_collector = G1

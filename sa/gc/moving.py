@@ -1,0 +1,170 @@
+"""Reading Java objects, which a collector may move at any moment.
+
+There are two ways to read them from a live VM. `undisturbed` reads while it runs, and again if a
+collection came between. `while_held` reads in a pause between collections. Only this module pauses
+a JVM. Every read of an object also goes through `Guard.check`, which makes the answer partial if
+neither could be had, as in a core that was taken inside a collection.
+"""
+
+import time
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, suppress
+from operator import itemgetter
+from typing import NamedTuple, TypeVar
+
+from sa.errors import Incomplete, Unreadable, Unsupported, give_notices
+from sa.gc.registry import collector_of
+from sa.hotspot.vm import HotSpot
+from sa.progress import report_progress
+from sa.target.steady import until_steady
+from sa.types import per_vm
+
+T = TypeVar("T")
+# Seconds to wait for a collection to end. Most answers are of some use from inside one, and a hung
+# VM may never finish it. A walk over the heap is of none.
+PATIENCE, HEAP_PATIENCE = 3, 60
+_MOMENTS = 8  # between collections, that are tried for one that suits the caller
+_POLL = 0.0002  # seconds; a VM that is short of memory rests only briefly between collections
+_UNDER_WAY = (
+    "a garbage collection was under way, so whatever comes from Java objects, such as names, "
+    "values, locks and their counts, may be wrong or missing"
+)
+_JOB = "Waiting for a collection to end"
+
+
+class CollectionUnderWay(Incomplete):
+    """Java objects were read while a collection moved them."""
+
+
+class Moment(NamedTuple):
+    """When an object's address was read."""
+
+    epoch: Hashable
+    is_collecting: bool
+
+
+class Guard:
+    """The one check that every read of a Java object goes through."""
+
+    def __init__(self, vm: HotSpot) -> None:
+        self._vm = vm
+        self.is_held = False
+        self.held_seconds = 0.0  # how long the VM has been paused in all
+        self.outwaited: Moment | None = None  # the last collection that lasted beyond `PATIENCE`
+        self._moment = None if vm.target.is_live else self.look()
+
+    def look(self) -> Moment:
+        """The VM's present moment."""
+        # Old snapshots may lack it, and a verb that reads no object needs no known collector.
+        with suppress(Unreadable, Unsupported):
+            collector = collector_of(self._vm)
+            is_collecting = collector.collections().is_under_way
+            return Moment(collector.epoch() if self._vm.target.is_live else None, is_collecting)
+        return Moment(None, False)
+
+    def now(self) -> Moment:
+        """The moment as of which objects are being read."""
+        return self._moment or self.look()
+
+    def check(self, found_at: Moment | None = None) -> None:
+        """Call it for a read of an object, with the moment of its address if that is older."""
+        now = self._moment or self.look()
+        if now.is_collecting or (found_at and found_at is not now and found_at != now):
+            give_notices([CollectionUnderWay(_UNDER_WAY)])
+
+    @contextmanager
+    def as_of(self, moment: Moment) -> Iterator[None]:
+        """Take all reads inside the block to be of one moment. The caller sees to it."""
+        outer, self._moment = self._moment, moment
+        try:
+            yield
+        finally:
+            self._moment = outer
+
+
+guard_of = per_vm(Guard)
+
+
+def undisturbed(vm: HotSpot, read: Callable[[], T]) -> T:
+    """The result of a `read` that no collection overlapped. It pauses only if it keeps failing.
+
+    `read` may run several times, and must find its objects anew from the VM's roots each time.
+    """
+    guard = guard_of(vm)
+    if guard.is_held or not vm.target.is_live:
+        return read()
+
+    def attempt() -> tuple[T, bool]:
+        if not _await_rest(vm, PATIENCE, time.monotonic()):
+            return while_held(vm, read), True
+        are_in_place = collector_of(vm).watch()
+        with guard.as_of(guard.look()):
+            return read(), are_in_place()
+
+    result, _ = until_steady(
+        vm.target, attempt, itemgetter(1), otherwise=lambda: (while_held(vm, read), True)
+    )
+    return result
+
+
+def while_held(vm: HotSpot, read: Callable[[], T]) -> T:
+    """The result of `read` in a pause between collections. It runs again if that is broken off."""
+
+    def attempt() -> T:
+        with paused(vm):
+            return read()
+
+    return until_steady(vm.target, attempt, attempts=1)
+
+
+@contextmanager
+def paused(
+    vm: HotSpot,
+    patience: int = PATIENCE,
+    suits: Callable[[], bool] = lambda: True,
+    *,
+    patient: bool = False,
+) -> Iterator[None]:
+    """Hold a live VM between collections, or inside one that outlasts `patience` seconds.
+
+    It never waits while the VM is held. If `suits` turns a moment down, a few more are tried.
+    Unless it is `patient`, the block belongs inside `until_steady`, as `Target.paused` says.
+    """
+    guard = guard_of(vm)
+    if guard.is_held or not vm.target.is_live:
+        yield
+        return
+    began, moments_left = time.monotonic(), _MOMENTS
+    while True:
+        is_last = not _await_rest(vm, patience, began) or not vm.target.is_running
+        start = time.monotonic()
+        try:
+            with vm.target.paused(patient=patient), guard.as_of(moment := guard.look()):
+                guard.is_held = True
+                moments_left -= not moment.is_collecting
+                is_last = is_last or start >= began + patience
+                if is_last or not (moment.is_collecting or (moments_left and not suits())):
+                    yield
+                    return
+        finally:
+            guard.is_held = False
+            guard.held_seconds += time.monotonic() - start
+        time.sleep(10 * _POLL)
+
+
+def _await_rest(vm: HotSpot, patience: int, began: float) -> bool:
+    """Wait until no collection is under way. False if that cannot be had."""
+    guard, shown = guard_of(vm), 0
+    while (moment := guard.look()).is_collecting:
+        waited = int(time.monotonic() - began)
+        if waited >= patience:
+            guard.outwaited = moment
+        is_hopeless = moment == guard.outwaited and patience <= PATIENCE
+        if waited >= patience or is_hopeless or not vm.target.is_running:
+            break
+        if waited > shown:
+            report_progress(_JOB, shown := waited, patience)
+        time.sleep(_POLL)
+    if shown:
+        report_progress(_JOB, 1, 1)
+    return not moment.is_collecting
