@@ -20,6 +20,7 @@ from sa.target.guards import readable_part
 from sa.target.stack import Stack
 from sa.types import integer, per_vm
 
+_NEWEST_PART = 1 << 16
 _RED_ZONE = 128  # below the stack pointer, where a function's last instructions still read
 _OWNER = "exclusiveOwnerThread"
 _MAX_STACK = 256 << 20
@@ -95,7 +96,7 @@ def _copy_native_thread(target: Target, native: NativeThread) -> ThreadCopy:
             if target.truncation:
                 copy.stack = read_stack(target, low, high)
             else:  # it ends at the guard of the next stack, if they share the mapping
-                copy.stack = Stack(low, readable_part(target, low, high))
+                copy.stack = _checked(target, Stack(low, readable_part(target, low, high)))
     except Damaged as error:
         copy.problem = error.cause
     return copy
@@ -103,7 +104,18 @@ def _copy_native_thread(target: Target, native: NativeThread) -> ThreadCopy:
 
 def read_stack(target: Target, low: int, high: int) -> Stack:
     low &= ~7
-    return Stack(low, target.read(low, bounded(high - low, _MAX_STACK, "the depth of a stack")))
+    data = target.read(low, bounded(high - low, _MAX_STACK, "the depth of a stack"))
+    return _checked(target, Stack(low, data))
+
+
+def _checked(target: Target, stack: Stack) -> Stack:
+    """The newest part of a real stack is never all zeros."""
+    if not target.is_live and stack.data and not any(stack.data[:_NEWEST_PART]):
+        raise Damaged(
+            "the core has zeros in its place. An old gdb leaves them after the guard pages of "
+            "glibc 2.42: take the core with `sa snapshot` or from the kernel"
+        )
+    return stack
 
 
 def _match(copies: list[ThreadCopy], natives: list[NativeThread]) -> list[NativeThread]:

@@ -4,8 +4,10 @@ import hashlib
 import os
 import resource
 import select
+import shlex
 import signal
 import subprocess
+import sys
 import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -98,7 +100,7 @@ class Child:
         self.process.wait(TIMEOUT)
         return self.output
 
-    def gcore(self):
+    def gcore(self, mend=True):
         prefix = self.folder / "gcore"
         command = [
             vms.tool("gdb"),
@@ -109,6 +111,12 @@ class Child:
             "set auto-solib-add off",
         ]
         command += ["-p", str(self.pid), "-ex", f"gcore {prefix}"]
+        if mend and "/sid/libc.so" in Path(f"/proc/{self.pid}/maps").read_text():
+            script = Path(__file__).with_name("mend_gcore.py")
+            command += [
+                "-ex",
+                shlex.join(["shell", sys.executable, str(script), str(self.pid), str(prefix)]),
+            ]
         subprocess.run(command, check=True, capture_output=True, timeout=TIMEOUT)
         return prefix
 

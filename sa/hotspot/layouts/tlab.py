@@ -6,6 +6,11 @@ from sa.hotspot.layouts import feature_release
 from sa.hotspot.vm import HotSpot
 from sa.types import per_vm
 
+_PREFETCH_RESERVE = (
+    "ThreadLocalAllocBuffer::_reserve_for_allocation_prefetch",
+    "Abstract_VM_Version::_reserve_for_allocation_prefetch",
+)
+
 
 class Tlab(NamedTuple):
     start: int
@@ -26,10 +31,8 @@ def tlab_of(vm: HotSpot, thread: int) -> Tlab:
 @per_vm
 def _reserve(vm: HotSpot) -> int:
     """Room for a filler's header, and for prefetches that run past the last object."""
-    prefetch = vm.static(
-        "ThreadLocalAllocBuffer::_reserve_for_allocation_prefetch",
-        "Abstract_VM_Version::_reserve_for_allocation_prefetch",
-    )
+    has_none = feature_release(vm) >= 27 and not vm.types.find(*_PREFETCH_RESERVE)
+    prefetch = 0 if has_none else vm.static(*_PREFETCH_RESERVE)
     if vm.types.find(exported := "CollectedHeap::_lab_alignment_reserve"):
         filler = vm.static(exported)
     elif feature_release(vm) > 11:  # these VMs can fill with a bare object
