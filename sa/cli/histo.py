@@ -1,4 +1,4 @@
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -7,6 +7,7 @@ from sa.cli.verb import verb
 from sa.jvm import Jvm
 from sa.render import histo as render
 from sa.render.text import Answer
+from sa.schema import keys_of
 
 _TEXT_ROWS = 40
 Live = Annotated[bool, Option("--live", help="Only the objects that a full collection would keep.")]
@@ -24,7 +25,15 @@ def histo(
     Example: sa histo 4242 --live -n 20
     """
     histogram = vm.histogram(live)
+
+    def chosen_keys() -> dict[str, Any]:
+        keys = keys_of(histogram)
+        keys["classes"] = histogram.classes[: limit or None]
+        if regions:
+            keys["heap"]["regions"] = histogram.regions
+        return keys
+
     return Answer(
-        lambda: render.as_json(histogram, limit or None, regions),
+        chosen_keys,
         lambda: render.as_text(histogram, _TEXT_ROWS if limit is None else limit, regions),
     )

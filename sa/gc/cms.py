@@ -18,6 +18,9 @@ class Cms(Serial):
         start, words = self.vm.target.array(self._member(old, _SPACE) + block.offset, "Q", 2)
         return [range(start, start + 8 * words)]
 
+    def old_epoch(self) -> None:
+        """It sweeps while the program runs."""
+
     def _old_space(self, generation: int) -> Region:
         space = self._member(generation, _SPACE)
         start, end = self._member(space, "Space::_bottom"), self._member(space, "Space::_end")

@@ -6,13 +6,16 @@ from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 from sa.errors import bounded, incomplete
+from sa.hotspot.layouts.collections import full_collections
 from sa.hotspot.vm import HotSpot, VmRecord
+from sa.schema import json_form
 from sa.types import address_of, integer
 
 MAX_REGIONS = 1 << 22
 CONTINUED = "continued"  # the kind of a humongous object's later regions, until they are joined
 
 
+@json_form(parts=None, marked_below=None, marks=None, has_free_chunks=None)
 class Region(NamedTuple):
     """Objects lie from `start` to `top`. A humongous object's regions count as one."""
 
@@ -98,6 +101,20 @@ class Collector(ABC):
         before = self.epoch()
         is_at_rest = not self.collections().is_under_way
         return lambda: is_at_rest and self.epoch() == before
+
+    def old_epoch(self) -> Hashable | None:
+        """A value that changes before a class is unloaded, or the old space is compacted or swept.
+
+        It is None if that happens while the program runs, or cannot be told.
+        """
+        return None if self.moves_concurrently else full_collections(self.vm, self.address)
+
+    def watch_old(self, regions: list[Region]) -> Callable[[], bool]:
+        """A test of whether no other collection has touched the "old" ones of these regions.
+
+        Make it in the pause in which they were read, and ask it often, between collections.
+        """
+        return lambda: True
 
     def resolve(self, reference: int, thread: int = 0) -> int:
         """Where the object that a full-width reference, which is not null, names is now."""

@@ -1,9 +1,11 @@
 """G1: a table of equal regions. What the VM does not export of them is in `layouts.g1`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
+from functools import cached_property
 
 from sa.errors import Damaged, Unsupported, bounded, notice, salvage
 from sa.gc.collector import CONTINUED, MAX_REGIONS, Collector, Region
+from sa.hotspot.layouts.collections import phase_counters
 from sa.hotspot.layouts.g1 import (
     HUMONGOUS,
     YOUNG,
@@ -14,6 +16,8 @@ from sa.hotspot.layouts.g1 import (
 from sa.hotspot.vm import VmRecord
 from sa.types import address_of, integer
 
+_MARKING_PAUSES = 2  # the number of Remark and Cleanup in the performance counters
+
 
 class _Region(VmRecord, ctype=("G1HeapRegion", "HeapRegion")):
     bottom = integer("_bottom")
@@ -23,6 +27,36 @@ class _Region(VmRecord, ctype=("G1HeapRegion", "HeapRegion")):
 
 
 class G1(Collector):
+    def old_epoch(self) -> Hashable | None:
+        """The pauses that end a marking unload classes, and free the regions that are all dead."""
+        if (full := super().old_epoch()) is None:
+            return None
+        if not self._marking_counters:  # Cleanup also counts as a collection
+            return self.collections().total
+        return full, *map(self.vm.target.word, self._marking_counters)
+
+    def watch_old(self, regions: list[Region]) -> Callable[[], bool]:
+        """A mixed collection frees old regions. The next may fill them, so each must be seen."""
+        old = [each for each in regions if each.kind == "old"]
+        seen, is_intact = self.collections(), True
+
+        def look() -> bool:
+            nonlocal seen, is_intact
+            if is_intact and (now := self.collections()) != seen and not now.is_under_way:
+                present = {each.start: each for each in self._regions()}
+                if now.total > seen.total + 1:
+                    is_intact = False
+                elif self.collections() == now:
+                    seen = now
+                    is_intact = all(_has_only_grown(each, present.get(each.start)) for each in old)
+            return is_intact
+
+        return look
+
+    @cached_property
+    def _marking_counters(self) -> list[int]:
+        return phase_counters(self.vm, _MARKING_PAUSES)
+
     def _regions(self) -> Iterator[Region]:
         vm, reserved, known = self.vm, self.reserved, self._committed()
         size = _Region.sizeof(vm)
@@ -66,6 +100,10 @@ class G1(Collector):
                     raise Damaged("its bounds are damaged")
                 known[index] = region
         return known
+
+
+def _has_only_grown(old: Region, new: Region | None) -> bool:
+    return new is not None and new.top >= old.top and new._replace(top=old.top) == old
 
 
 def _kind(tag: int) -> str:

@@ -43,6 +43,12 @@ class Moment(NamedTuple):
     is_collecting: bool
 
 
+class _GaveUp(NamedTuple):
+    moment: Moment
+    patience: int
+    time: float
+
+
 class Guard:
     """The one check that every read of a Java object goes through."""
 
@@ -50,7 +56,7 @@ class Guard:
         self._vm = vm
         self.is_held = False
         self.held_seconds = 0.0  # how long the VM has been paused in all
-        self.outwaited: Moment | None = None  # the last collection that lasted beyond `PATIENCE`
+        self._gave_up: _GaveUp | None = None
         self._moment = None if vm.target.is_live else self.look()
 
     def look(self) -> Moment:
@@ -71,6 +77,16 @@ class Guard:
         now = self._moment or self.look()
         if now.is_collecting or (found_at and found_at is not now and found_at != now):
             give_notices([CollectionUnderWay(_UNDER_WAY)])
+
+    def is_outwaited(self, moment: Moment, patience: int, began: float) -> bool:
+        """Whether to give up on a collection. A query with many reads waits only once."""
+        now, last = time.monotonic(), self._gave_up
+        if now >= began + patience:
+            self._gave_up = _GaveUp(moment, patience, now)
+            return True
+        if last is None or last.patience < patience:
+            return False
+        return last.moment == moment or now < last.time + last.patience
 
     @contextmanager
     def as_of(self, moment: Moment) -> Iterator[None]:
@@ -95,8 +111,9 @@ def undisturbed(vm: HotSpot, read: Callable[[], T]) -> T:
         return read()
 
     def attempt() -> tuple[T, bool]:
-        if not _await_rest(vm, PATIENCE, time.monotonic()):
-            return while_held(vm, read), True
+        if not await_rest(vm):
+            with guard.as_of(Moment(None, is_collecting=True)):
+                return read(), True
         are_in_place = collector_of(vm).watch()
         with guard.as_of(guard.look()):
             return read(), are_in_place()
@@ -136,14 +153,17 @@ def paused(
         return
     began, moments_left = time.monotonic(), _MOMENTS
     while True:
-        is_last = not _await_rest(vm, patience, began) or not vm.target.is_running
+        is_last = not await_rest(vm, patience, began) or not vm.target.is_running
         start = time.monotonic()
         try:
             with vm.target.paused(patient=patient), guard.as_of(moment := guard.look()):
                 guard.is_held = True
                 moments_left -= not moment.is_collecting
-                is_last = is_last or start >= began + patience
-                if is_last or not (moment.is_collecting or (moments_left and not suits())):
+                if moment.is_collecting:
+                    is_taken = is_last or guard.is_outwaited(moment, patience, began)
+                else:
+                    is_taken = is_last or not moments_left or suits()
+                if is_taken:
                     yield
                     return
         finally:
@@ -152,17 +172,14 @@ def paused(
         time.sleep(10 * _POLL)
 
 
-def _await_rest(vm: HotSpot, patience: int, began: float) -> bool:
+def await_rest(vm: HotSpot, patience: int = PATIENCE, began: float | None = None) -> bool:
     """Wait until no collection is under way. False if that cannot be had."""
     guard, shown = guard_of(vm), 0
-    while (moment := guard.look()).is_collecting:
-        waited = int(time.monotonic() - began)
-        if waited >= patience:
-            guard.outwaited = moment
-        is_hopeless = moment == guard.outwaited and patience <= PATIENCE
-        if waited >= patience or is_hopeless or not vm.target.is_running:
+    began = began or time.monotonic()
+    while (moment := guard.look()).is_collecting and vm.target.is_running:
+        if guard.is_outwaited(moment, patience, began):
             break
-        if waited > shown:
+        if (waited := int(time.monotonic() - began)) > shown:
             report_progress(_JOB, shown := waited, patience)
         time.sleep(_POLL)
     if shown:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from sa.errors import bounded, salvage
 from sa.gc.collector import CONTINUED, MAX_REGIONS, Collector, Region
+from sa.hotspot.layouts.collections import phase_counters
 from sa.hotspot.layouts.marks import FORWARDED
 from sa.hotspot.vm import VmRecord
 from sa.types import integer
@@ -20,9 +21,7 @@ _KINDS = {
     "pinned_cset": EVACUATING,
     "empty_uncommitted": "",
 }
-# It does not count its collections in CollectedHeap. This counter rises with each of their phases.
-_PHASES = b"sun.gc.collector.1.invocations\0"
-_COUNTER_HEADER = 20  # bytes before a counter's name; the last four say where its value is
+_PHASES = 1  # the number of its collector in the performance counters
 
 
 class _Region(VmRecord, ctype="ShenandoahHeapRegion"):
@@ -41,11 +40,12 @@ class Shenandoah(Collector):
         return mark - FORWARDED if mark & FORWARDED == FORWARDED < mark else reference
 
     def epoch(self) -> Hashable:
-        return super().epoch(), self._phases_at and self.vm.target.word(self._phases_at)
+        """It does not count its collections in CollectedHeap."""
+        return super().epoch(), *map(self.vm.target.word, self._phase_counters)
 
     def watch(self) -> Callable[[], bool]:
         is_same_epoch = super().watch()
-        if self._phases_at:
+        if self._phase_counters:
             return is_same_epoch
         before = list(self._regions())
         return lambda: is_same_epoch() and self._was_none_emptied(before)
@@ -61,15 +61,8 @@ class Shenandoah(Collector):
         )
 
     @cached_property
-    def _phases_at(self) -> int:
-        """0 in a core, where nothing changes, and under -XX:-UsePerfData."""
-        vm = self.vm
-        if not (vm.target.is_live and (start := vm.static("PerfMemory::_prologue"))):
-            return 0
-        counters = vm.target.read(start, vm.static("PerfMemory::_top") - start)
-        if (name := counters.find(_PHASES)) < _COUNTER_HEADER:
-            return 0
-        return start + name - _COUNTER_HEADER + vm.target.u32(start + name - 4)
+    def _phase_counters(self) -> list[int]:
+        return phase_counters(self.vm, _PHASES)
 
     def _regions(self) -> Iterator[Region]:
         vm = self.vm

@@ -1,23 +1,16 @@
 """How many objects of each class there are, and how full the heap is."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
-
-import numpy as np
+from typing import Any, Literal, NamedTuple
 
 from sa.gc.collector import Region
 from sa.gc.registry import collector_name
-from sa.heap.view import HeapView
-from sa.heap.walk import walk_heap
+from sa.heap.census import ClassUsage, take_census
+from sa.heap.pause import Pauses
+from sa.heap.view import Scope
 from sa.hotspot.vm import HotSpot
+from sa.schema import SHOWN, Key, json_form
 
-
-class ClassUsage(NamedTuple):
-    name: str  # as `Class.getName()` gives it
-    instances: int
-    bytes: int
-    address: int  # of the Klass, which tells apart classes of one name
+Counted = Literal["all", "reachable", "live"]
 
 
 class Space(NamedTuple):
@@ -29,18 +22,25 @@ class Space(NamedTuple):
     regions: int
 
 
-@dataclass(frozen=True)
-class Histogram:
+@json_form(
+    gc=None,
+    spaces=None,
+    max_size=None,
+    regions=None,
+    pause_seconds=Key(via=lambda seconds: round(seconds, 4)),
+    total=SHOWN,
+    heap=SHOWN,
+)
+class Histogram(NamedTuple):
+    """Instances and bytes by class, and how full the heap is."""
+
     classes: list[ClassUsage]  # most bytes first
-    counted: str  # "all" objects, the "reachable" ones, or the "live" ones that a collection keeps
+    counted: Counted  # with "live", only the objects that a full collection would keep
     gc: str
     spaces: list[Space]
     max_size: int
     pause_seconds: float
-    regions: list[Region] = field(repr=False)
-
-    def __iter__(self) -> Iterator[ClassUsage]:
-        return iter(self.classes)
+    regions: list[Region]
 
     @property
     def instances(self) -> int:
@@ -58,27 +58,27 @@ class Histogram:
     def committed(self) -> int:
         return sum(space.committed for space in self.spaces)
 
+    @property
+    def total(self) -> dict[str, int]:
+        return {"instances": self.instances, "bytes": self.bytes}
+
+    @property
+    def heap(self) -> dict[str, Any]:
+        sizes = {"used": self.used, "committed": self.committed, "max": self.max_size}
+        return {"gc": self.gc, **sizes, "spaces": self.spaces}
+
 
 def histogram(vm: HotSpot, live: bool) -> Histogram:
-    counted, pause = walk_heap(vm, _count, live)
-    return replace(counted, pause_seconds=pause)
-
-
-def _count(heap: HeapView) -> Histogram:
-    shapes = heap.shapes
-    counts, words = np.zeros(shapes.room, np.int64), np.zeros(shapes.room, np.int64)
-    for found in heap.objects():
-        np.add.at(counts, found.kinds, 1)
-        np.add.at(words, found.kinds, found.sizes)
-    classes = [
-        ClassUsage(shapes.name(kind), int(counts[kind]), 8 * int(words[kind]), klass.address)
-        for kind, klass in shapes.classes.items()
-        if kind in shapes.names and counts[kind]
-    ]
-    classes.sort(key=lambda each: (-each.bytes, each.name))
-    spaces, limit = _spaces(heap.regions, 8 * int(words[0])), heap.vm.flags.number("MaxHeapSize")
+    pauses = Pauses(vm)
+    census = take_census(vm, live)
     return Histogram(
-        classes, heap.scope.value, collector_name(heap.vm), spaces, limit, 0, heap.regions
+        sorted(census.classes, key=lambda each: (-each.bytes, each.name)),
+        Scope.of(vm, live).value,
+        collector_name(vm),
+        _spaces(census.regions, census.in_free_chunks),
+        vm.flags.number("MaxHeapSize"),
+        pauses.seconds,
+        census.regions,
     )
 
 

@@ -26,6 +26,7 @@ class Parser:
         self._shapes = shapes
         self._memory = memory
         self.gaps: list[range] = []
+        self.strangers: list[tuple[int, int]] = []  # the kind and size of those stepped over
 
     def objects(self, stretch: Stretch) -> Iterator[Objects]:
         address = stretch.start
@@ -87,7 +88,10 @@ class Parser:
     def _stranger_size(self, words: Ints, position: int) -> int:
         start = np.array([position])
         kind = self._shapes.kinds(words, start)
-        return int(self._shapes.sizes(words, start, kind)[0])
+        size = int(self._shapes.sizes(words, start, kind)[0])
+        if kind[0]:
+            self.strangers.append((int(kind[0]), size))
+        return size
 
     def _with_free_chunks(self, words: Ints, count: int, found: Objects) -> tuple[Objects, Ints]:
         """Add CMS's free chunks as kind 0. There, nothing is smaller than a free chunk."""

@@ -86,6 +86,15 @@ class Shapes:
             return name and self.classes[kind].external_name(name)
         return name.replace("/", ".")
 
+    def name_latecomers(self) -> None:
+        """Show the classes that were met in objects, and that the VM has loaded since."""
+        if met := {address: kind for address, kind in self._strangers.items() if kind}:
+            for klass in all_classes(self.vm):
+                if (kind := met.get(klass.address)) and not klass.internal_name.startswith(
+                    _FILLERS
+                ):
+                    self.names[kind] = klass.internal_name
+
     def field_offset(self, kind: int, name: str) -> int:
         klass = instance_klass_at(self.vm, self.classes[kind].address)
         if name not in klass.instance_fields:

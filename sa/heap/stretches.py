@@ -44,17 +44,22 @@ class Stretch(NamedTuple):
     unfinished_from: int = _NOWHERE  # from here on, the last object may still be under construction
 
 
-class _Buffer(NamedTuple):
+class Buffer(NamedTuple):
+    """Memory from which a thread allocates. From `top` on it holds no objects yet."""
+
     start: int
     top: int
     end: int
     is_busy: bool = False  # its thread may be between taking memory and writing a header
 
 
-def stretches_of(vm: HotSpot, regions: list[Region]) -> list[Stretch]:
-    buffers: dict[int, list[_Buffer]] = {}
+def stretches_of(
+    vm: HotSpot, regions: list[Region], noted: list[Buffer] | None = None
+) -> list[Stretch]:
+    """`noted` has the allocation buffers of the regions' moment, if the VM has run on since."""
+    buffers: dict[int, list[Buffer]] = {}
     starts = [region.start for region in regions]
-    for buffer in _allocation_buffers(vm):
+    for buffer in allocation_buffers(vm) if noted is None else noted:
         buffers.setdefault(bisect_right(starts, buffer.start) - 1, []).append(buffer)
     stretches: list[Stretch] = []
     for index, region in enumerate(regions):
@@ -63,19 +68,19 @@ def stretches_of(vm: HotSpot, regions: list[Region]) -> list[Stretch]:
     return stretches
 
 
-def _allocation_buffers(vm: HotSpot) -> list[_Buffer]:
+def allocation_buffers(vm: HotSpot) -> list[Buffer]:
     collector = collector_of(vm)
-    buffers = [_Buffer(each.start, each.start, each.stop) for each in collector.unused_blocks()]
+    buffers = [Buffer(each.start, each.start, each.stop) for each in collector.unused_blocks()]
     with salvage("the list of the threads' allocation buffers"):
         for thread in java_threads(vm):
             is_busy = thread.state.startswith(("in_Java", "in_vm"))
             start, top, end = map(collector.canonical, tlab := tlab_of(vm, thread.address))
             if tlab.start:
-                buffers.append(_Buffer(start, top, end, is_busy))
+                buffers.append(Buffer(start, top, end, is_busy))
     return sorted(each for each in buffers if 0 < each.start <= each.top < each.end)
 
 
-def _split(vm: HotSpot, region: Region, buffers: list[_Buffer]) -> Iterator[Stretch]:
+def _split(vm: HotSpot, region: Region, buffers: list[Buffer]) -> Iterator[Stretch]:
     start, top = region.start, region.top
     if region.kind == "humongous":
         yield Stretch(start, start + 8, top, Bitmap(np.ones(1, np.uint8), start, 8))

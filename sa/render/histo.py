@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sa.render.text import Line, Styled, number, shown_of, size, table
 
@@ -15,32 +15,6 @@ COUNTED = {
     "reachable": "Only reachable objects are included, weakly reachable ones too.",
     "live": "Only the objects that a full collection would keep are included.",
 }
-
-
-def as_json(
-    histogram: Histogram, limit: int | None = None, regions: bool = False
-) -> dict[str, Any]:
-    listed = [
-        {"start": each.start, "top": each.top, "end": each.end, "kind": each.kind}
-        for each in histogram.regions
-    ]
-    return {
-        "classes": [
-            {"name": each.name, "instances": each.instances, "bytes": each.bytes}
-            for each in histogram.classes[:limit]
-        ],
-        "total": {"instances": histogram.instances, "bytes": histogram.bytes},
-        "counted": histogram.counted,
-        "heap": {
-            "gc": histogram.gc,
-            "used": histogram.used,
-            "committed": histogram.committed,
-            "max": histogram.max_size,
-            "spaces": [space._asdict() for space in histogram.spaces],
-            **({"regions": listed} if regions else {}),
-        },
-        "pause_seconds": round(histogram.pause_seconds, 4),
-    }
 
 
 def as_text(histogram: Histogram, limit: int, regions: bool = False) -> Iterator[Line]:

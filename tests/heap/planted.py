@@ -102,7 +102,7 @@ def vm_histograms(java, *options):
 
 def by_name(rows):
     instances, sizes = Counter(), Counter()
-    for name, count, size, *_ in rows:
+    for name, count, size, *_ in getattr(rows, "classes", rows):
         instances[name] += count
         sizes[name] += size
     return {name: (instances[name], sizes[name]) for name in instances}

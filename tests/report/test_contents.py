@@ -35,7 +35,7 @@ def test_a_core_gives_every_part_and_no_secret(jdk, tmp_path):
     assert len(notable.graph.blocks) == 4
     assert any("onclick" in code.method.name for code in report.nmethods)
     assert {"left", "right"} <= {thread.name for thread in report.threads}
-    assert [each.instances for each in report.histogram if "onerror" in each.name] == [1]
+    assert [each.instances for each in report.histogram.classes if "onerror" in each.name] == [1]
     assert {"-Xbatch", "-Ddb.password=" + "*" * len(SECRETS["property"])} < {*report.info.arguments}
 
     assert any(PIN in text for text in logged)
