@@ -1,6 +1,7 @@
 """Finding VMs, and recognising which kind a target holds."""
 
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -75,9 +76,9 @@ def _kind_of_vm(pid: int, name: str) -> str | None:
         return "HotSpot" if name == "java" else "Dart" if is_dart else None
     except OSError:
         return None
-    if b"/libjvm.so" in maps:
-        return "HotSpot"
-    return "Dart" if b"/dartvm\n" in maps or b"/dartvm (deleted)\n" in maps else None
+    # Only as code: a debugger, or another `sa`, maps these files as data.
+    found = re.search(rb" r.x. .*/(libjvm\.so|dartvm(?: \(deleted\))?$)", maps, re.M)
+    return found and ("HotSpot" if found[1] == b"libjvm.so" else "Dart")
 
 
 def _hints(jdk: PathLike | None, sysroot: PathLike | None) -> FileHints:

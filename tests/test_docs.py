@@ -3,13 +3,16 @@
 import re
 import shlex
 import shutil
+import subprocess
 
 import pytest
 
 from sa.cli.main import VERBS
 from tests.harness import vms
 from tests.harness.answers import ask
+from tests.harness.cli import ENV, SA
 from tests.harness.java import PROGRAMS, ROOT, running
+from tests.harness.namespaces import unshare
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -36,9 +39,11 @@ def test_examples_run(page, targets, tmp_path, monkeypatch):
     for block in blocks(page, "console"):
         for command in re.findall(r"^\$ sa (.*)", block, re.M):
             words = [str(pid) if word == "4242" else word for word in shlex.split(command, True)]
+            if words[0] == "ps":
+                subprocess.run([*unshare(), *SA, *words], env=ENV, check=True)
+                continue
             outcome = ask(*words[: words.index("|")] if "|" in words else words)
-            # `ps` meets the VMs of other tests as they start.
-            assert outcome.status in ((0, 3) if words == ["ps"] else (0,)), (command, outcome)
+            assert outcome.status == 0, (command, outcome)
     for block in blocks(page, "python"):
         exec(compile(block, page.name, "exec"), {"pid": pid, "path": core})
 

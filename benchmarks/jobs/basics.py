@@ -6,7 +6,6 @@ from tests.harness.java import PROGRAMS
 
 def jobs(bench):
     with bench.service() as java:
-        yield Job("ps", bench.sa("ps"))
         for kind in ("live", "kernel"):
             target = java.target(kind)
             where = "live" if kind == "live" else "core"

@@ -1,7 +1,7 @@
 """The loaded classes, by name and loader."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from sa.classfile.loaders import Loader, Loaders
 from sa.errors import Damaged, NoMatch, incomplete
@@ -9,8 +9,11 @@ from sa.hotspot.vm import HotSpot
 from sa.oops.klass import InstanceKlass, internal_names
 from sa.oops.loaders import loaded_classes, still_loaded
 from sa.patterns import bare_class_name, class_matcher, nearest
+from sa.schema import json_form
+from sa.types.tie import Tie
 
-_STATES = {
+ClassState = Literal["loaded", "linked", "initializing", "initialized", "failed"]
+_STATES: dict[str, ClassState] = {
     "loaded": "loaded",
     "being_linked": "loaded",
     "linked": "linked",
@@ -20,12 +23,16 @@ _STATES = {
 }
 
 
+@json_form(tie=None)
 class LoadedClass(NamedTuple):
+    """A class that the VM has loaded."""
+
     name: str  # as `Class.getName()` gives it
     loader: Loader | None  # None if it cannot be read
-    state: str | None  # "loaded", "linked", "initializing", "initialized" or "failed"
+    state: ClassState | None
     is_hidden: bool  # a lambda or the like, which no loader finds by name
-    klass: InstanceKlass
+    address: int  # of its Klass
+    tie: Tie[InstanceKlass]
 
     def __str__(self) -> str:
         return self.name
@@ -34,11 +41,11 @@ class LoadedClass(NamedTuple):
         return f"<class {self.name}, {self.state}, loader {self.loader}>"
 
     @property
-    def address(self) -> int:
-        return self.klass.address
+    def klass(self) -> InstanceKlass:
+        return self.tie.follow()
 
     def class_file(self) -> bytes:
-        """The bytes of a class file that defines it again."""
+        """The bytes of a class file that defines it again. The VM must still be open."""
         from sa.classfile.rebuild import class_file
 
         return class_file(self.klass)
@@ -69,7 +76,8 @@ def find_classes(
             owner = None
             problems[klass] = f"the loader of some classes is unknown: {error.cause}"
         is_hidden = "/" in name or klass.is_anonymous
-        found.append(LoadedClass(name, owner, states.get(klass.init_state), is_hidden, klass))
+        state = states.get(klass.init_state)
+        found.append(LoadedClass(name, owner, state, is_hidden, klass.address, Tie((vm, klass))))
     intact = still_loaded(vm, classes)
     for klass, problem in problems.items():
         if klass.address in intact:

@@ -1,6 +1,6 @@
 """Which loader a class belongs to."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from sa.errors import Damaged
 from sa.gc.moving import undisturbed
@@ -9,8 +9,9 @@ from sa.oops.klass import ClassLoaderData, Klass, instance_klass_at
 from sa.oops.loaders import boot_loader_data
 from sa.oops.objects import JavaObject, read_value
 
-KINDS = ("application", "other", "platform", "boot")
-_BUILT_IN = {
+LoaderKind = Literal["application", "other", "platform", "boot"]
+KINDS = get_args(LoaderKind)
+_BUILT_IN: dict[str, LoaderKind] = {
     "jdk.internal.loader.ClassLoaders$AppClassLoader": "application",
     "jdk.internal.loader.ClassLoaders$PlatformClassLoader": "platform",
     "sun.misc.Launcher$AppClassLoader": "application",
@@ -19,7 +20,9 @@ _BUILT_IN = {
 
 
 class Loader(NamedTuple):
-    kind: str  # one of KINDS
+    """A class loader."""
+
+    kind: LoaderKind
     id: int  # the address of its ClassLoaderData, which no collection moves
     class_name: str | None  # None for the boot loader, which is no Java object
     name: str | None  # as `ClassLoader.getName()` gives it

@@ -1,3 +1,4 @@
+from collections import Counter
 from typing import Annotated
 
 from typer import Argument, Option
@@ -7,6 +8,7 @@ from sa.cli.verb import verb
 from sa.jvm import Jvm
 from sa.render import classes as render
 from sa.render.text import Answer
+from sa.schema import keys_of
 
 ClassPattern = Annotated[
     str | None,
@@ -31,7 +33,9 @@ def classes(
     Example: sa classes 4242 'java.util.*Map'
     """
     found = vm.classes(pattern, loader)
+    listed = found[: None if loaders else limit or None]
+    counts = Counter(each.loader for each in listed if each.loader).most_common()
     return Answer(
-        lambda: render.as_json(found[: None if loaders else limit or None]),
+        lambda: {"classes": listed, "loaders": [keys_of(it) | {"classes": n} for it, n in counts]},
         lambda: (render.loaders_text if loaders else render.as_text)(found, limit),
     )

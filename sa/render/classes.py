@@ -17,14 +17,6 @@ if TYPE_CHECKING:
 _LISTED_FILES = 20
 
 
-def as_json(classes: list[LoadedClass]) -> dict[str, Any]:
-    counts = Counter(each.loader for each in classes if each.loader)
-    return {
-        "classes": [_class_keys(each) for each in classes],
-        "loaders": [{**_loader_keys(each), "classes": n} for each, n in counts.most_common()],
-    }
-
-
 def as_text(classes: list[LoadedClass], limit: int | None) -> Iterator[Line]:
     shown = classes[: limit or None]
     yield from table(

@@ -3,16 +3,15 @@
 import subprocess
 import sys
 
-import psutil
 import pytest
 
 import sa
 from sa.dart.pattern import FunctionPattern
-from sa.render import ps
 from tests.harness import vms
 from tests.harness.cli import ENV, refusal, run_sa, sa_json
 from tests.harness.dart import EXACT, SHAPES, running_dart
 from tests.harness.java import running
+from tests.harness.namespaces import in_own_pid_namespace
 
 URI = SHAPES.as_uri()
 
@@ -31,11 +30,9 @@ def functions(dart):
         return [each for each in vm.methods() if not each.group.is_system]
 
 
-def test_ps(dart, monkeypatch):
-    process = psutil.Process(dart.pid)
-    process.info = process.as_dict(["name", "username"])
-    monkeypatch.setattr(psutil, "process_iter", lambda attributes: [process])
-    (row,) = ps.as_json(sa.processes())["processes"]
+@in_own_pid_namespace
+def test_ps(dart):
+    (row,) = sa_json("ps")["processes"]
     assert (row["pid"], row["vm"]) == (dart.pid, "Dart")
     assert (dart.folder / row["main"]).samefile(SHAPES)
     assert row["version"].startswith("3.12.")

@@ -5,6 +5,7 @@ import pytest
 import sa
 from tests.harness.cli import refusal, run_sa, sa_json
 from tests.harness.java import running
+from tests.harness.namespaces import in_own_pid_namespace
 
 CHOSEN = ("-XX:MaxInlineLevel=7", "-XX:-UseCompressedOops", "-XX:ErrorFile=a b.log", "-Xint")
 
@@ -33,11 +34,11 @@ def test_text_shows_what_was_chosen(java):
     assert "MaxInlineLevel" in refusal("flags", java.pid, "MaxInlineLevle")
 
 
+@in_own_pid_namespace
 def test_ps_lists_it(java):
     version = re.search(r"^java.runtime.version=(.*)", java.jcmd("VM.system_properties"), re.M)[1]
-    rows = sa_json("ps", status=None)["processes"]  # other tests' VMs come and go
-    (row,) = [row for row in rows if row["pid"] == java.pid]
-    assert (row["main"], row["version"]) == ("Counts", version)
+    (row,) = sa_json("ps")["processes"]
+    assert (row["pid"], row["main"], row["version"]) == (java.pid, "Counts", version)
 
 
 def test_the_type_database_is_at_hand(java):

@@ -13,6 +13,7 @@ from sa.target import elf
 from tests.harness import vms
 from tests.harness.answers import answer
 from tests.harness.java import SMALL, compiled
+from tests.harness.namespaces import in_own_pid_namespace, unshare
 from tests.harness.targets import (
     TIER_3,
     check_counts,
@@ -40,15 +41,15 @@ def has_full_symbols(pid, **hints):
         return bool(found and symbols.at(found + 1).name == LOCAL_FUNCTION)
 
 
+@in_own_pid_namespace
 def test_a_container_with_a_jdk_of_its_own(tmp_path):
     jdk, inside = vms.jdk(21), tmp_path / "opt"
     inside.mkdir()
-    unshare = [vms.tool("unshare"), "-Urpfm", "--mount-proc", "--kill-child"]
-    if subprocess.run([*unshare, "true"]).returncode:
-        vms.missing("the right to make namespaces")
     script = 'mount --bind "$1" "$2" && shift 2 && exec "$@"'
     java = counts_command(vms.Jdk(21, inside))
-    with started([*unshare, "sh", "-c", script, "sh", jdk.home, inside, *java], tmp_path) as outer:
+    with started(
+        [*unshare(), "sh", "-c", script, "sh", jdk.home, inside, *java], tmp_path
+    ) as outer:
         (child,) = psutil.Process(outer.pid).children()
         assert not list(inside.iterdir())
         check_every_layer(child.pid)
@@ -58,9 +59,8 @@ def test_a_container_with_a_jdk_of_its_own(tmp_path):
             natives = {thread.tid: thread.host_tid for thread in vm.target.threads()}
             assert natives[1] == child.pid
             assert {thread.tid for thread in vm.threads()} <= natives.keys()
-        with sa.collect_notices():  # about other JVMs
-            (listed,) = [each for each in sa.processes() if each.pid == child.pid]
-        assert (listed.inner_pid, listed.main) == (1, "Counts")
+        (listed,) = sa.processes()
+        assert (listed.pid, listed.inner_pid, listed.main) == (child.pid, 1, "Counts")
         outer.pid = child.pid
         check_every_layer(outer.gcore())  # whose thread ids are the host's
 
