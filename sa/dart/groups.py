@@ -6,12 +6,14 @@ believed only if those counts show that nothing it touched can have moved.
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from sa.dart.heap import Heap
 from sa.dart.records import Group, GroupSource, HeapStatistics
 from sa.errors import Damaged, incomplete
+from sa.target.steady import until_steady, while_paused
 from sa.types import Image
 
 T = TypeVar("T")
@@ -55,11 +57,8 @@ def all_groups(vm: Image) -> list[Group]:
 
 
 def isolate_groups(vm: Image) -> list[IsolateGroup]:
-    try:
-        return _describe_groups(vm)
-    except Damaged:  # a group may have ended under the walk
-        with vm.target.paused():
-            return _describe_groups(vm)
+    read = partial(_describe_groups, vm)  # a group may end under the walk
+    return until_steady(vm.target, read, attempts=1, otherwise=lambda: while_paused(vm.target, read))
 
 
 def collections(group: Group) -> Collections:
@@ -78,24 +77,29 @@ def collections(group: Group) -> Collections:
 
 def read_steadily(vm: Image, group: IsolateGroup, read: Callable[[Heap], list[T]]) -> list[T]:
     """What `read` gives on an attempt that no collection disturbed; nothing if the group ends."""
-    undisturbed: list[tuple[list[T], int]] = []
-    for _ in range(_TRIES_WITHOUT_PAUSE if vm.target.is_live else 0):
-        with suppress(Damaged):
-            undisturbed.append(_attempt(vm, group, read))
-            if not undisturbed[-1][1]:  # else an object may have been caught half made
-                break
-    if undisturbed:
-        found, lost = undisturbed[-1]
-    else:
+
+    def read_paused() -> tuple[list[T], int]:
         with between_collections(vm, group):
-            found, lost = _attempt(vm, group, read)
+            return _attempt(vm, group, read)
+
+    try:
+        found, lost = until_steady(
+            vm.target,
+            lambda: _attempt(vm, group, read),
+            lambda attempt: not attempt[1],  # else an object may have been caught half made
+            attempts=_TRIES_WITHOUT_PAUSE,
+        )
+    except Damaged:
+        if not vm.target.is_live:
+            raise
+        found, lost = until_steady(vm.target, read_paused, attempts=1)
     if lost:
         incomplete(f"{lost} objects of isolate group {group.name} are unreadable or damaged")
     return found
 
 
 @contextmanager
-def between_collections(vm: Image, group: IsolateGroup | None = None) -> Iterator[None]:
+def between_collections(vm: Image, group: IsolateGroup | None = None, *, patient: bool = False) -> Iterator[None]:
     """Pause a live VM at a moment when this group, or every group, is not collecting."""
 
     def is_collecting() -> bool:
@@ -112,7 +116,7 @@ def between_collections(vm: Image, group: IsolateGroup | None = None) -> Iterato
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while time.monotonic() < deadline:
         if seems_quiet():
-            with vm.target.paused():
+            with vm.target.paused(patient=patient):
                 if not is_collecting():
                     yield
                     return

@@ -52,7 +52,7 @@ class DartVm(Image):
 
     def paused(self) -> AbstractContextManager[None]:
         """Hold a live VM still between collections, so that several queries see one state."""
-        return groups.between_collections(self)
+        return groups.between_collections(self, patient=True)
 
     @cached_property
     def version(self) -> str:

@@ -34,6 +34,11 @@ class Arch(NamedTuple):
         named = dict(zip(self.register_names, values, strict=True))
         return Registers(named[self.pc], named[self.sp], named[self.fp], named)
 
+    def registers_at(self, sp: int, pc: int) -> Registers:
+        """Of a thread that sleeps, whose other registers are unknown and stand as 0."""
+        named = dict.fromkeys(self.register_names, 0) | {self.sp: sp, self.pc: pc}
+        return Registers(pc, sp, named[self.fp], named)
+
 
 _X86_64_NAMES = (
     "r15 r14 r13 r12 rbp rbx r11 r10 r9 r8 rax rcx rdx rsi rdi orig_rax rip cs eflags rsp ss "

@@ -94,6 +94,22 @@ class Target(Memory):
         """Raise `PauseBroken` now, if the end of the block would. `read_into` does so itself."""
         return
 
+    def expect_pause(self) -> None:
+        """Get ready in the background, so that the first pause can begin at once."""
+        return
+
+    def sparing_sleepers(self) -> AbstractContextManager[list[NativeThread]]:
+        """The threads that sleep now. Pauses in the block are shorter for leaving them alone.
+
+        They may wake at any time, so this is for reading their own state, before the pause.
+        In it, `threads` has only the others, and `hold_woken` tells whose state is out of date.
+        """
+        return nullcontext([])
+
+    def hold_woken(self) -> list[int]:
+        """Stop the spared threads that ran after all, or were started. Returns their host ids."""
+        return []
+
     def refresh(self, *, modules: bool = True) -> None:
         """Forget the mappings, which a live process may have changed, and perhaps the libraries."""
         if self.is_live:

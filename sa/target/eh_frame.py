@@ -29,6 +29,7 @@ class Rules(NamedTuple):
     saved: dict[int, int]  # by register, where it is saved relative to that address
     moved: dict[int, int]  # by register, the other register that holds it
     lost: frozenset[int]
+    function: int  # the address at which it starts
 
 
 class UnwindTable:
@@ -53,7 +54,7 @@ class UnwindTable:
         # The two entries alone make a section, once one points to the other at its new distance.
         section = common + description[:4] + struct.pack("<I", len(common) + 4) + description[8:]
         try:
-            return _decode(section, pc - function)
+            return _decode(section, function, pc - function)
         except Exception as error:  # pyelftools meets bad input with errors of any type
             raise Damaged(f"the unwind table for {pc:#x} cannot be decoded") from error
 
@@ -62,7 +63,7 @@ class UnwindTable:
         return self._memory.read(address, 4 + size)
 
 
-def _decode(section: bytes, offset: int) -> Rules | None:
+def _decode(section: bytes, start: int, offset: int) -> Rules | None:
     entries = CallFrameInfo(io.BytesIO(section), len(section), 0, _STRUCTS, True).get_entries()
     function = entries[1]
     if offset >= function["address_range"]:
@@ -81,4 +82,5 @@ def _decode(section: bytes, offset: int) -> Rules | None:
         {number: rule.arg for number, rule in rules.items() if rule.type == "OFFSET"},
         {number: rule.arg for number, rule in rules.items() if rule.type == "REGISTER"},
         frozenset(number for number, rule in rules.items() if rule.type not in followed),
+        start,
     )

@@ -5,8 +5,19 @@ from contextlib import suppress
 
 from sa.errors import BadTarget
 from sa.target import procfs
+from sa.target.tracer import TRACER_NAME
 
 _CAP_SYS_PTRACE = 1 << 19
+
+
+def is_paused_by_sa(tid: int) -> bool:
+    """A tracer in a pid namespace that cannot be seen from here is taken for an `sa`."""
+    with suppress(OSError):
+        status = procfs.status(tid)
+        if tracer := int(status["TracerPid"]):
+            return procfs.read_text(f"/proc/{tracer}/comm").strip() == TRACER_NAME
+        return status["State"][0] == "t"
+    return False
 
 
 def explain_refusal(pid: int, action: str) -> BadTarget:

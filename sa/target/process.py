@@ -3,17 +3,23 @@
 import mmap
 import os
 import struct
+import weakref
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from sa.errors import BadTarget, Damaged, TargetGone, Unreadable
 from sa.target import elf, procfs
 from sa.target.arch import Arch, arch_of
 from sa.target.base import FileHints, NativeThread, Target
 from sa.target.memory import MAX_READ, Mapping, Row, Span
-from sa.target.permission import explain_refusal
+from sa.target.permission import explain_refusal, is_paused_by_sa
+from sa.target.steady import while_paused
+
+if TYPE_CHECKING:
+    from sa.target.pause import Pauser
 
 _BULK = 1 << 16  # from this size on, process_vm_readv repays its set-up
 _MANY = 8  # from this many rows on, the same
@@ -25,7 +31,7 @@ class Process(Target):
 
     def __init__(self, pid: int, hints: FileHints) -> None:
         self.hints = hints
-        self._stopped: dict[int, bytes | None] | None = None
+        self._pauser: Pauser | None = None
         self._task = pid
         try:
             status = procfs.status(pid)
@@ -45,6 +51,8 @@ class Process(Target):
             raise explain_refusal(self._task, "read") from error
 
     def close(self) -> None:
+        if self._pauser:
+            self._pauser.close()
         if self._fd >= 0:
             os.close(self._fd)
             self._fd = -1
@@ -81,6 +89,7 @@ class Process(Target):
     def read_into(self, address: int, buffer: memoryview) -> None:
         from sa.target.bulk import copy_from_process
 
+        self.check_pause()
         # /proc also serves where a sandbox forbids the faster call, and tells why a read fails.
         if self._fd < 0 or not copy_from_process(self._task, address, buffer):
             buffer[:] = self.read(address, len(buffer))
@@ -123,37 +132,68 @@ class Process(Target):
 
     @property
     def is_running(self) -> bool:
+        if self.is_paused:
+            return False
         try:
-            return procfs.status(self._task)["State"][0] not in "tT"
+            state = procfs.status(self._task)["State"][0]
+            if state == "t" and is_paused_by_sa(self._task):  # which will soon let it go
+                return True
+            return state not in "tT" or procfs.status(self._task)["State"][0] not in "tT"
         except OSError as error:
             raise TargetGone(self.pid) from error
 
     @property
     def is_paused(self) -> bool:
-        return self._stopped is not None
+        return self._pauser is not None and self._pauser.mode is not None
+
+    def expect_pause(self) -> None:
+        self._started_pauser()
+
+    def paused(self, *, patient: bool = False) -> AbstractContextManager[None]:
+        return self._started_pauser().paused(patient)
+
+    def check_pause(self) -> None:
+        if self._pauser:
+            self._pauser.check()
 
     @contextmanager
-    def paused(self, *, patient: bool = False) -> Iterator[None]:
-        if self._stopped is not None:
-            yield
+    def sparing_sleepers(self) -> Iterator[list[NativeThread]]:
+        if self.is_paused:
+            yield []
             return
-        from sa.target import ptrace  # most runs never pause
+        pauser = self._started_pauser()
+        sleepers = [self._sleeper(tid, *position) for tid, position in pauser.look().items()]
+        pauser.is_sparing = True
+        try:
+            yield sleepers
+        finally:
+            pauser.is_sparing = False
 
-        with ptrace.stopped(self.pid) as stopped:
-            self._stopped = stopped
-            try:
-                yield
-            finally:
-                self._stopped = None
+    def hold_woken(self) -> list[int]:
+        return self._pauser.hold_woken() if self._pauser and self._pauser.is_sparing else []
 
     def threads(self) -> list[NativeThread]:
-        with self.paused():
-            saved = self._stopped or {}
-            inner = {tid: self.inner_tid(tid) for tid in saved}
-        return [
-            NativeThread(inner[tid], self.arch.registers(raw) if raw else None, host_tid=tid)
-            for tid, raw in saved.items()
+        pauser = self._started_pauser()
+        stopped, asleep = while_paused(self, lambda: (pauser.registers, pauser.asleep))
+        threads = [self._sleeper(tid, *position) for tid, position in asleep.items()]
+        threads += [
+            NativeThread(self.inner_tid(tid), self.arch.registers(raw) if raw else None, 0, tid)
+            for tid, raw in stopped.items()
         ]
+        return sorted(threads, key=lambda thread: thread.host_tid or 0)
+
+    def _sleeper(self, tid: int, sp: int, pc: int) -> NativeThread:
+        return NativeThread(self.inner_tid(tid), self.arch.registers_at(sp, pc), host_tid=tid)
+
+    def _started_pauser(self) -> "Pauser":
+        if self._fd < 0:
+            raise ValueError(f"{self.name} was closed")
+        if self._pauser is None:
+            from sa.target.pause import Pauser  # most runs never pause
+
+            self._pauser = Pauser(self.pid)
+            weakref.finalize(self, self._pauser.close)
+        return self._pauser
 
     def inner_tid(self, host_tid: int) -> int:
         """The id by which the process itself knows a thread of /proc/PID/task."""

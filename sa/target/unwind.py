@@ -8,6 +8,7 @@ from sa.errors import Damaged
 from sa.target.arch import AARCH64, X86_64
 from sa.target.base import Target
 from sa.target.eh_frame import Expression, Rules, UnwindTable
+from sa.target.frame_pointer import RBP, guess_frame_pointer
 from sa.target.signals import Signal, interrupted
 from sa.target.stack import USER_ADDRESS, Cpu
 
@@ -65,6 +66,9 @@ class Unwinder:
         names, link = _REGISTERS[cpu.arch], _RETURN_ADDRESS[cpu.arch]
         if link in rules.lost:
             return None
+        if cpu.arch is X86_64 and not cpu.fp and rules.frame_address[0][0] == f"DW_OP_breg{RBP}":
+            fp = guess_frame_pointer(self._target, cpu, rules)
+            cpu = cpu._replace(registers=cpu.registers | {cpu.arch.fp: fp})
         frame_address = _evaluate(rules.frame_address, cpu)
         values = {number: cpu.registers.get(name) for number, name in enumerate(names)}
         values |= {number: values.get(other) for number, other in rules.moved.items()}

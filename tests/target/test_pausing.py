@@ -3,14 +3,19 @@
 import os
 import random
 import signal
+import subprocess
 import sys
 import time
 from contextlib import suppress
 
+import psutil
 import pytest
 
 import sa
+from sa.errors import PauseBroken, incomplete
+from sa.progress import report_progress
 from sa.target import procfs
+from sa.target.steady import while_paused
 from tests.harness import vms
 from tests.harness.answers import ask
 from tests.harness.cli import ENV
@@ -28,6 +33,26 @@ print("READY", flush=True)
 while True:
     target.threads()
 """
+# It pauses as a user's program or as a verb does, and computes there until it gets a line.
+HOLDER = """
+import select, sys, sa
+from sa.target.steady import while_paused
+vm, attempts = sa.attach(int(sys.argv[1])), []
+def hold():
+    attempts.append(print("READY", flush=True))
+    while len(attempts) == 1 and not select.select([0], [], [], 0.01)[0]:
+        pass
+    if len(attempts) == 1 and input() == "flood":
+        print("x" * (1 << 20), flush=True)
+with sa.collect_notices() as notices:
+    if sys.argv[2] == "user":
+        with vm.paused():
+            hold()
+    else:
+        while_paused(vm.target, hold)
+print("ENDED", len(attempts), *(type(each).__name__ for each in notices), flush=True)
+"""
+OUTCOMES = {"user": "ENDED 1 Incomplete", "verb": "ENDED 2"}
 
 
 @pytest.fixture(scope="module")
@@ -54,6 +79,16 @@ def runs(states):
     return not states & {"t", "T"}
 
 
+def is_held(states):
+    """Once jcmd has been used, the VM's attach listener is left asleep."""
+    return "t" in states and states <= {"t", "S"}
+
+
+def holder(service, kind, folder):
+    command = [sys.executable, "-c", HOLDER, service.pid, kind]
+    return started(command, folder, env=ENV, process_group=0)
+
+
 def test_sigkill_at_any_moment_leaves_the_target_running(service, tmp_path):
     chance = random.Random(2)
     for _ in range(KILLS):
@@ -66,7 +101,7 @@ def test_sigkill_at_any_moment_leaves_the_target_running(service, tmp_path):
 def test_every_thread_is_held_and_then_freed(service):
     with sa.attach(service.pid) as vm:
         with pytest.raises(KeyboardInterrupt), vm.paused():
-            await_states(service.pid, lambda states: states == {"t"})
+            await_states(service.pid, is_held)
             raise KeyboardInterrupt
         await_states(service.pid, runs)
 
@@ -80,3 +115,81 @@ def test_a_stopped_process_stays_stopped(service):
     finally:
         service.process.send_signal(signal.SIGCONT)
     await_states(service.pid, runs)
+
+
+@pytest.mark.parametrize("kind", OUTCOMES)
+@pytest.mark.parametrize("cause", ["SIGSTOP", "SIGTSTP", "SIGTTOU", "tracer too", "blocked write"])
+def test_a_pause_ends_when_sa_makes_no_progress(service, kind, cause, tmp_path):
+    with holder(service, kind, tmp_path) as child:
+        await_states(service.pid, is_held)
+        if cause == "blocked write":
+            child.send("flood")
+        else:
+            os.killpg(child.pid, getattr(signal, cause, signal.SIGSTOP))
+        if cause == "tracer too":
+            psutil.Process(child.pid).children()[0].suspend()
+        await_states(service.pid, runs)
+        if cause != "blocked write":
+            assert psutil.Process(child.pid).status() == psutil.STATUS_STOPPED
+            child.send()
+            os.killpg(child.pid, signal.SIGCONT)
+        assert child.wait_for("ENDED") == OUTCOMES[kind]
+
+
+def test_a_users_block_may_sleep(service):
+    with sa.attach(service.pid) as vm, sa.collect_notices() as notices, vm.paused():
+        before = procfs.status(service.pid)["voluntary_ctxt_switches"]
+        time.sleep(1.5)
+        status = procfs.status(service.pid)
+        assert (status["State"][0], status["voluntary_ctxt_switches"]) == ("t", before)
+    assert not notices
+
+
+def test_an_error_that_may_come_of_a_broken_pause_is_not_believed(service):
+    with sa.attach(service.pid) as vm, pytest.raises(PauseBroken, match="sa was stopped, blocked"):
+        with vm.target.paused():
+            time.sleep(1.5)
+            raise IndexError
+
+
+def test_a_second_sa_waits_its_turn(service, tmp_path):
+    command = [sys.executable, "-m", "sa", "threads", str(service.pid)]
+    with holder(service, "user", tmp_path) as first:
+        with subprocess.Popen(command, env=ENV, stdout=subprocess.PIPE, text=True) as second:
+            while not psutil.Process(second.pid).children():
+                time.sleep(0.01)
+            with pytest.raises(subprocess.TimeoutExpired):
+                second.communicate(timeout=1.5)
+            first.send()
+            assert "worker-199" in second.communicate(timeout=TIMEOUT)[0]
+        assert (second.returncode, first.wait_for("ENDED")) == (0, "ENDED 1")
+
+
+def test_nothing_is_shown_inside_a_pause(service):
+    shown = []
+
+    def read():
+        report_progress("Copying", 1, 2)
+        incomplete("something is missing")
+        assert not shown and not notices
+
+    with sa.attach(service.pid) as vm, sa.collect_notices() as notices:
+        with sa.watch_progress(lambda *progress: shown.append(progress)):
+            while_paused(vm.target, read)
+    assert [str(each) for each in notices] == ["something is missing"]
+
+
+@pytest.mark.parametrize("python", ["/nowhere/python", "/bin/false"])
+def test_without_a_tracer_process_a_thread_does_the_job(service, python, monkeypatch):
+    monkeypatch.setattr(sys, "executable", python)
+    with sa.attach(service.pid) as vm:
+        while_paused(vm.target, lambda: await_states(service.pid, is_held))
+        await_states(service.pid, runs)
+
+
+def test_closing_ends_the_tracer(service):
+    before = psutil.Process().children()
+    with sa.attach(service.pid) as vm:
+        vm.threads()
+        assert len(psutil.Process().children()) == len(before) + 1
+    assert psutil.Process().children() == before

@@ -136,8 +136,10 @@ def test_a_missing_capability(tmp_path):
 
 
 def test_another_tracer_hinders_only_what_pauses(tmp_path):
-    with counts(vms.jdk(21), tmp_path) as java, sa.attach(java.pid) as vm, vm.paused():
-        assert f"another tracer, process {os.getpid()}," in refusal("threads", java.pid)
+    seize = "import ctypes, sys; ctypes.CDLL(None).ptrace(0x4206, int(sys.argv[1]), None, None)"
+    command = [sys.executable, "-uc", f"{seize}; print('READY'); input()"]
+    with counts(vms.jdk(21), tmp_path) as java, started([*command, java.pid], tmp_path) as debugger:
+        assert f"another tracer, process {debugger.pid}," in refusal("threads", java.pid)
         assert ask("methods", java.pid, "Counts.warm").status == 0
 
 

@@ -1,0 +1,101 @@
+"""The tracer's main loop."""
+
+import os
+import resource
+import threading
+import time
+from collections.abc import Iterable
+
+from sa.target.tracer import channel
+from sa.target.tracer.channel import Channel
+from sa.target.tracer.hold import Hold, Policy, Woke
+from sa.target.tracer.ptrace import Refused
+from sa.target.tracer.sleepers import Sleepers
+from sa.target.tracer.watchdog import Fuse, Stalled, Watchdog
+
+
+def main(pid: int) -> None:
+    """As a process of its own, on its standard input and output."""
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    Server(pid, Channel(0, 1), Fuse()).run()
+
+
+class Server:
+    def __init__(self, pid: int, line: Channel, fuse: Fuse | None) -> None:
+        self._line = line
+        self._fuse = fuse
+        self._sleepers = Sleepers(pid)
+        self._policy = Policy(self._sleepers)
+        self._outcome: tuple[str, object] | None = None
+
+    def run(self) -> None:
+        try:
+            while (request := self._line.receive(None)) and request[0] != channel.QUIT:
+                word, value = request
+                if word == channel.LOOK:
+                    self._sleepers.look()
+                    self._line.send(channel.ASLEEP, self._positions(self._sleepers.calls))
+                elif word == channel.HOLD:
+                    self._pause(*value)
+        except EOFError:
+            pass
+        finally:
+            self._sleepers.close()
+            self._line.close()
+
+    def _pause(self, mode: str, client: int) -> None:
+        """In a thread of its own, because only a tracer's end frees a thread that is not stopped."""
+        self._outcome = None
+        arguments = (mode, self._policy.choose(mode), Watchdog(client, self._fuse))
+        tracer = threading.Thread(target=self._trace, args=arguments, daemon=True)
+        tracer.start()
+        tracer.join()
+        while os.path.exists(f"/proc/self/task/{tracer.native_id}"):  # it outlasts `join`
+            time.sleep(0.00002)
+        if self._fuse:
+            self._fuse.set(0)
+        if not self._outcome:
+            raise EOFError
+        self._line.send(*self._outcome)
+
+    def _trace(self, mode: str, asleep: list[int], watchdog: Watchdog) -> None:
+        hold = Hold(self._policy, mode, asleep, watchdog)
+        try:
+            registers = hold.begin()
+            if not (registers or hold.asleep):
+                self._outcome = channel.GONE, None
+                return
+            asleep_at = {} if mode == channel.SPARING else self._positions(hold.asleep)
+            self._line.send(channel.HELD, (registers, asleep_at))
+            self._keep(hold, watchdog)
+            self._policy.broken = 0
+            self._policy.restless.clear()
+            self._outcome = channel.RELEASED, hold.was_disturbed
+        except Refused as refusal:
+            self._outcome = channel.REFUSED, refusal.tid
+        except Stalled:
+            self._outcome = channel.BROKEN, channel.STALLED
+        except Woke:
+            self._outcome = channel.BROKEN, channel.WOKE
+        except EOFError:
+            pass
+        finally:
+            hold.release()
+
+    def _keep(self, hold: Hold, watchdog: Watchdog) -> None:
+        while True:
+            word, _ = self._line.receive(hold.watch()) or ("", None)
+            if word == channel.BEAT:
+                watchdog.beat()
+            elif word == channel.HOLD_WOKEN:
+                self._line.send(channel.HELD, hold.hold_woken())
+            elif word == channel.RELEASE:
+                hold.watch()
+                return
+            elif word == channel.QUIT:
+                raise EOFError
+
+    def _positions(self, tids: Iterable[int]) -> dict[int, tuple[int, int]]:
+        calls = self._sleepers.calls
+        return {tid: (calls[tid].sp, calls[tid].pc) for tid in tids}
