@@ -58,7 +58,9 @@ def all_groups(vm: Image) -> list[Group]:
 
 def isolate_groups(vm: Image) -> list[IsolateGroup]:
     read = partial(_describe_groups, vm)  # a group may end under the walk
-    return until_steady(vm.target, read, attempts=1, otherwise=lambda: while_paused(vm.target, read))
+    return until_steady(
+        vm.target, read, attempts=1, otherwise=lambda: while_paused(vm.target, read)
+    )
 
 
 def collections(group: Group) -> Collections:
@@ -99,7 +101,9 @@ def read_steadily(vm: Image, group: IsolateGroup, read: Callable[[Heap], list[T]
 
 
 @contextmanager
-def between_collections(vm: Image, group: IsolateGroup | None = None, *, patient: bool = False) -> Iterator[None]:
+def between_collections(
+    vm: Image, group: IsolateGroup | None = None, *, patient: bool = False
+) -> Iterator[None]:
     """Pause a live VM at a moment when this group, or every group, is not collecting."""
 
     def is_collecting() -> bool:

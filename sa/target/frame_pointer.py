@@ -29,7 +29,7 @@ def guess_frame_pointer(target: Target, cpu: Cpu, rules: Rules) -> int:
     for fp in range(lowest + 15 & ~15, min(lowest + _MAX_EXTRA, cpu.stack.high - 8), 16):
         address = cpu.stack.word(fp + 8)
         mapping = target.mapping_at(address - 6)
-        if mapping and "x" in mapping.permissions:
-            if _ENDS_IN_CALL.search(target.read(address - 6, 6)):
-                return fp
+        is_code = mapping and "x" in mapping.permissions
+        if is_code and _ENDS_IN_CALL.search(target.read(address - 6, 6)):
+            return fp
     raise Damaged(f"the frame of the native code at {cpu.pc:#x} cannot be found")

@@ -66,7 +66,9 @@ def await_states(pid, is_wanted):
         found = set()
         for tid in procfs.thread_ids(pid):
             with suppress(OSError):  # a compiler thread may end
-                found.add(procfs.status(tid)["State"][0])
+                status = procfs.status(tid)
+                if status["Name"] != "Attach Listener":  # left asleep, in accept()
+                    found.add(status["State"][0])
         return found
 
     deadline = time.monotonic() + TIMEOUT
@@ -80,8 +82,7 @@ def runs(states):
 
 
 def is_held(states):
-    """Once jcmd has been used, the VM's attach listener is left asleep."""
-    return "t" in states and states <= {"t", "S"}
+    return states == {"t"}
 
 
 def holder(service, kind, folder):
@@ -146,10 +147,11 @@ def test_a_users_block_may_sleep(service):
 
 
 def test_an_error_that_may_come_of_a_broken_pause_is_not_believed(service):
-    with sa.attach(service.pid) as vm, pytest.raises(PauseBroken, match="sa was stopped, blocked"):
-        with vm.target.paused():
-            time.sleep(1.5)
-            raise IndexError
+    broken = pytest.raises(PauseBroken, match="sa was stopped, blocked")
+    with sa.attach(service.pid) as vm, broken, vm.target.paused():
+        await_states(service.pid, is_held)
+        time.sleep(1.5)
+        raise IndexError
 
 
 def test_a_second_sa_waits_its_turn(service, tmp_path):
@@ -173,9 +175,9 @@ def test_nothing_is_shown_inside_a_pause(service):
         incomplete("something is missing")
         assert not shown and not notices
 
-    with sa.attach(service.pid) as vm, sa.collect_notices() as notices:
-        with sa.watch_progress(lambda *progress: shown.append(progress)):
-            while_paused(vm.target, read)
+    bars = sa.watch_progress(lambda *progress: shown.append(progress))
+    with sa.attach(service.pid) as vm, sa.collect_notices() as notices, bars:
+        while_paused(vm.target, read)
     assert [str(each) for each in notices] == ["something is missing"]
 
 

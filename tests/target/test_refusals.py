@@ -12,7 +12,6 @@ from contextlib import suppress
 
 import pytest
 
-import sa
 from sa.errors import TargetGone
 from sa.target.permission import diagnose
 from sa.target.process import Process

@@ -18,7 +18,17 @@ from tests.harness.java import PROGRAMS, TIMEOUT, running
 
 PAUSES = int(os.environ.get("SA_TEST_PAUSES", "100"))
 HOUR = 3_600_000
-BRIEF = "epoll_wait epoll_pwait sigtimedwait read recv recvmsg recvmmsg send io_getevents".split()
+BRIEF = [
+    "epoll_wait",
+    "epoll_pwait",
+    "sigtimedwait",
+    "read",
+    "recv",
+    "recvmsg",
+    "recvmmsg",
+    "send",
+    "io_getevents",
+]
 LEFT_ASLEEP = [*BRIEF, "accept", "connect", "long_write", "Selector"]
 STOPPED = ["epoll_forever", "sigwaitinfo", "poll", "nanosleep"]
 
@@ -54,7 +64,9 @@ def asleep(java, names):
             name, call = procfs.status(tid)["Name"], call_of(tid)
             if name in names and call and call.name != "futex":
                 tids[name] = tid
-        if len(tids) == len(names) and all(procfs.status(t)["State"][0] == "S" for t in tids.values()):
+        if len(tids) == len(names) and all(
+            procfs.status(t)["State"][0] == "S" for t in tids.values()
+        ):
             return tids
         assert time.monotonic() < deadline, tids
         time.sleep(0.01)
@@ -90,7 +102,7 @@ def test_a_thread_that_is_left_asleep_has_its_native_frames(sleepers, kind, tmp_
     with sa.attach(target) if kind == "live" else sa.open_core(target) as vm:
         threads = {thread.name: thread for thread in vm.threads(native=True)}
     for name in LEFT_ASLEEP:
-        symbols = [getattr(frame, "symbol", None) for frame in threads[name].frames]
+        symbols = [getattr(frame, "symbol", None) for frame in threads[name].mixed_frames]
         entry = "Java_sun_nio_ch_EPoll_wait" if name == "Selector" else "Java_Sleepers_call"
         assert threads[name].problem is None
         assert entry in symbols[1:4] and "JavaCalls::call_helper" in str(symbols), name
@@ -100,9 +112,9 @@ def test_calls_that_are_entered_at_the_last_moment(library, tmp_path):
     with sleeping(library, tmp_path, [*BRIEF, "semtimedop"], 1) as java, sa.attach(java.pid) as vm:
 
         def read_twice():
-            before = vm.inspect("Sleepers.returns")
+            before = vm.inspect("Sleepers.returns").value
             time.sleep(0.003)
-            assert vm.inspect("Sleepers.returns") == before
+            assert vm.inspect("Sleepers.returns").value == before
 
         for _ in range(PAUSES):
             while_paused(vm.target, read_twice)

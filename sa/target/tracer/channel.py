@@ -12,7 +12,8 @@ BEAT = "beat"  # a sign of progress
 RELEASE = "release"  # answered by RELEASED: whether a thread ran after all
 QUIT = "quit"
 # Answers. BROKEN, with one of the causes below, may come at any time in a pause, and ends it.
-ASLEEP, HELD, RELEASED, BROKEN, REFUSED, GONE = "asleep held released broken refused gone".split()
+ASLEEP, HELD, RELEASED = "asleep", "held", "released"
+BROKEN, REFUSED, GONE = "broken", "refused", "gone"
 STALLED, WOKE = "stalled", "woke"
 # Modes
 STRICT = "strict"  # a sleeper that wakes breaks the pause off

@@ -45,7 +45,7 @@ class Server:
             self._line.close()
 
     def _pause(self, mode: str, client: int) -> None:
-        """In a thread of its own, because only a tracer's end frees a thread that is not stopped."""
+        """In a thread of its own, since only a tracer's end frees a thread that is not stopped."""
         self._outcome = None
         arguments = (mode, self._policy.choose(mode), Watchdog(client, self._fuse))
         tracer = threading.Thread(target=self._trace, args=arguments, daemon=True)
