@@ -22,7 +22,7 @@ _USUAL_KEYS = {
     "backedge_count": "backedges",
     "throwout_count": "throwouts",
 }
-_NO_METHOD = dict.fromkeys(("class", "name", "signature"))
+_NO_METHOD = dict.fromkeys(("class", "name", "signature", "loader"))
 
 
 class Key(NamedTuple):

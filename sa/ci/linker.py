@@ -82,7 +82,7 @@ class Linker:
         found: dict[int, list[InstanceKlass]] = {}
         interfaces_in = cache(lambda array: metadata_array(self.vm, array, limit=0xFFFF))
         for klass in reversed(self.classes.values()):
-            interfaces = interfaces_in(klass.raw(InstanceKlass._local_interfaces))
+            interfaces = interfaces_in(klass.raw(InstanceKlass.interfaces_array))
             for supertype in (klass.raw(Klass.super_address), *interfaces):
                 found.setdefault(supertype, []).append(klass)
         return found

@@ -133,7 +133,7 @@ class InstanceKlass(Klass, ctype="InstanceKlass"):
     init_state = integer("_init_state")
     methods_array = integer("_methods")
     breakpoints = integer("_breakpoints")
-    _local_interfaces = integer("_local_interfaces")
+    interfaces_array = integer("_local_interfaces")
     _field_stream = integer("_fieldinfo_stream")
     _field_array = integer("_fields")
     _java_fields_count = integer("_java_fields_count")
@@ -177,7 +177,7 @@ class InstanceKlass(Klass, ctype="InstanceKlass"):
     @property
     def interfaces(self) -> list["InstanceKlass"]:
         """Those that it names itself."""
-        addresses = metadata_array(self.vm, self._local_interfaces, limit=0xFFFF)
+        addresses = metadata_array(self.vm, self.interfaces_array, limit=0xFFFF)
         return [InstanceKlass(self.vm, address) for address in addresses]
 
     @cached_property

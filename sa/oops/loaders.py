@@ -71,16 +71,24 @@ def loaded_classes(vm: HotSpot) -> list[InstanceKlass]:
 
 
 def still_loaded(vm: HotSpot, classes: list[InstanceKlass]) -> set[int]:
-    """The addresses of those that were not unloaded or redefined since their record was read."""
+    """The addresses of those that were not unloaded since their record was read."""
+    return _with_same(vm, classes, Klass.symbol, Klass.loader_data)
+
+
+def unchanged(vm: HotSpot, classes: list[InstanceKlass]) -> set[int]:
+    """The addresses of those that were neither unloaded nor redefined since then."""
+    return _with_same(vm, classes, Klass.symbol, Klass.loader_data, InstanceKlass.constants)
+
+
+def _with_same(vm: HotSpot, classes: list[InstanceKlass], *identity: Field[Any]) -> set[int]:
     if not vm.target.is_live:
         return {klass.address for klass in classes}
-    identity: list[Field[Any]] = [Klass.symbol, Klass.loader_data, InstanceKlass.constants]
     rows = InstanceKlass.rows(vm, [klass.address for klass in classes], *identity)
     alive = set(loader_data_addresses(vm))
     return {
         klass.address
         for klass, row in zip(classes, rows, strict=True)
-        if row == tuple(map(klass.raw, identity)) and row[1] in alive
+        if row == tuple(map(klass.raw, identity)) and klass.raw(Klass.loader_data) in alive
     }
 
 

@@ -15,7 +15,11 @@ from sa.schema import Key, json_form
 from sa.target.memory import WORD, Row
 
 
-@json_form(address=None, signature=Key(via=lambda text: text or None))
+@json_form(
+    address=None,
+    signature=Key(via=lambda text: text or None),
+    loader=Key(via=lambda address: f"{address:#x}" if address else None),
+)
 class MethodName(NamedTuple):
     """The way in which every result names a method. It stays good after the VM has moved on."""
 
@@ -23,6 +27,7 @@ class MethodName(NamedTuple):
     name: str
     signature: str  # empty where the VM's log cuts it off
     address: int  # of its Method; 0 where only a text of the VM names it
+    loader: int = 0  # the address of its class's ClassLoaderData, which tells namesakes apart
 
     def __str__(self) -> str:
         return f"{self.class_name}.{self.name}{self.signature}"
@@ -39,7 +44,8 @@ class MethodName(NamedTuple):
 
     @classmethod
     def of(cls, method: Method) -> "MethodName":
-        return cls(method.class_name, method.name, method.signature, method.address)
+        loader = method.holder.raw(Klass.loader_data)
+        return cls(method.class_name, method.name, method.signature, method.address, loader)
 
 
 class InlinedMethod(NamedTuple):
@@ -54,11 +60,11 @@ def method_names(vm: HotSpot, addresses: Iterable[int]) -> dict[int, MethodName]
     """By address. A method whose names cannot be read is left out."""
     methods = sorted(set(addresses))
     rows = name_rows(vm, methods)
-    class_names = _holder_names(vm, list({row[0] for row in rows}))
+    holders = _holders(vm, list({pool for pool, _, _ in rows}))
     return {
-        address: MethodName(class_names[pool], name, signature, address)
+        address: MethodName(holder.name, name, signature, address, holder.loader)
         for address, (pool, name, signature) in zip(methods, rows, strict=True)
-        if pool in class_names and name and signature and signature[0] == "("
+        if (holder := holders.get(pool)) and name and signature and signature[0] == "("
     }
 
 
@@ -81,15 +87,22 @@ def name_rows(vm: HotSpot, methods: Iterable[int]) -> list[tuple[int, str | None
     return list(zip(map(itemgetter(0), rows), texts, texts[len(rows) :], strict=False))
 
 
-def _holder_names(vm: HotSpot, pools: list[int]) -> dict[int, str]:
+class _Holder(NamedTuple):
+    name: str
+    loader: int
+
+
+def _holders(vm: HotSpot, pools: list[int]) -> dict[int, _Holder]:
     holders = _first(ConstantPool.rows(vm, pools, ConstantPool.holder_address))
-    symbols = _first(Klass.rows(vm, holders, Klass.symbol))
-    texts = symbol_texts(vm, symbols)
+    rows = [row or (0, 0) for row in Klass.rows(vm, holders, Klass.symbol, Klass.loader_data)]
+    texts = symbol_texts(vm, [symbol for symbol, _ in rows])
     names = {}
-    for pool, holder, symbol in zip(pools, holders, symbols, strict=True):
+    for pool, holder, (symbol, loader) in zip(pools, holders, rows, strict=True):
         if symbol in texts:
             with suppress(Damaged):
-                names[pool] = InstanceKlass(vm, holder).external_name(texts[symbol])
+                names[pool] = _Holder(
+                    InstanceKlass(vm, holder).external_name(texts[symbol]), loader
+                )
     return names
 
 

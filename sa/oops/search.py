@@ -9,7 +9,7 @@ from typing import Generic, NamedTuple, TypeVar
 from sa.errors import Damaged, incomplete_each
 from sa.hotspot.vm import HotSpot
 from sa.oops.klass import InstanceKlass, Klass, internal_names
-from sa.oops.loaders import loaded_classes, still_loaded
+from sa.oops.loaders import loaded_classes, still_loaded, unchanged
 from sa.oops.method import Method
 from sa.oops.method_names import MethodName, name_rows
 from sa.patterns import Matcher, MethodPattern
@@ -17,6 +17,7 @@ from sa.patterns import Matcher, MethodPattern
 __all__ = ["MethodName", "find_methods", "map_methods", "read_methods"]
 
 T = TypeVar("T")
+_ATTEMPTS = 4
 _BATCH = 20_000  # methods; what is read for one batch is dropped before the next
 
 
@@ -72,13 +73,7 @@ def read_methods(
     walk = _Walk(vm, wanted, read, None if wanted else sieve)
     walk.visit(classes)
     if vm.target.is_live:
-        # Read again what was redefined, or was caught while the VM was filling it in.
-        intact = still_loaded(vm, [klass for klass in classes if klass.address in walk.results])
-        if suspect := (walk.results.keys() - intact) | walk.damage.keys():
-            walk.forget(suspect)
-            again = [klass for klass in loaded_classes(vm) if klass.address in suspect]
-            walk.visit(again)
-            walk.forget(suspect - still_loaded(vm, again))
+        _settle(vm, walk, classes)
     problems = [problem for each in walk.damage.values() for problem in each]
     incomplete_each([each.cause for each in problems], "classes or methods are missing")
     if wanted and not walk.matched:
@@ -87,6 +82,25 @@ def read_methods(
             raise Damaged(cause, problems[0].remedy)
         raise wanted.no_match(method[:3] for method in find_methods(vm))
     return [result for each in walk.results.values() for result in each]
+
+
+def _settle(vm: HotSpot, walk: "_Walk[T]", classes: list[InstanceKlass]) -> None:
+    """Drop what was unloaded. Read again what was redefined, or caught while being filled in.
+
+    A class that is redefined faster than it can be read keeps its last reading. The VM frees the
+    methods of an old version only in a later collection, and a freed one would not have a name.
+    """
+    for attempts_left in reversed(range(_ATTEMPTS)):
+        seen = [k for k in classes if k.address in walk.results or k.address in walk.damage]
+        intact = unchanged(vm, seen) - walk.damage.keys()
+        if not (suspects := [klass for klass in seen if klass.address not in intact]):
+            return
+        loaded = still_loaded(vm, suspects)
+        walk.forget({klass.address for klass in suspects} - loaded)
+        if attempts_left:
+            walk.forget(loaded)
+            classes = InstanceKlass.read_together(vm, sorted(loaded))
+            walk.visit(classes)
 
 
 class _Holder(NamedTuple):
@@ -158,9 +172,9 @@ class _Walk(Generic[T]):
         owners: list[InstanceKlass] = []
         for klass, class_name, accepts, addresses in holders:
             self.results[klass.address] = []
-            its_pool = klass.raw(InstanceKlass.constants)
+            its_pool, loader = klass.raw(InstanceKlass.constants), klass.raw(Klass.loader_data)
             found = [
-                tuple.__new__(MethodName, (class_name, name, signature, address))
+                tuple.__new__(MethodName, (class_name, name, signature, address, loader))
                 for address, (pool, name, signature) in zip(addresses, names, strict=False)
                 if pool == its_pool and name and signature and signature[0] == "("
             ]

@@ -13,14 +13,19 @@ from sa.oops.method import ConstMethod, Method
 from sa.oops.method_data import Kind, MethodData
 from sa.oops.search import MethodName, read_methods
 from sa.oops.symbol import SymbolTexts
+from sa.oops.training import training_run
 from sa.profiles.operands import Operands
 from sa.profiles.records import paired_records
 from sa.profiles.sites import SeenType, Site, SiteDecoder
+from sa.profiles.training import own_site, own_types, subtract_training
 from sa.profiles.traps import Trap, method_traps, reasons
 from sa.runtime.counts import CountReader, MethodCounts, counter_bits, heat
 from sa.schema import Key, json_form
 
 _WITHOUT_MEMBER = (Kind.BRANCH, Kind.JUMP)
+_NO_CACHE = (
+    "this run's counts cannot be told from a training run's without the file of the AOT cache"
+)
 
 
 @json_form(
@@ -45,6 +50,7 @@ class MethodProfile(NamedTuple):
     decompiles: int = 0  # how often its tier 4 code was discarded
     recompiles: int = 0  # how often that was for a trap at a place that had caused it before
     lost: tuple[str, ...] = ()  # the parts that could not be decoded
+    is_trained: bool = False  # the compilers also see a training run's counts, left out here
 
     def __str__(self) -> str:
         return str(self.method)
@@ -107,6 +113,7 @@ class ProfileReader:
         self._vm = vm
         self._decoder = SiteDecoder(vm)
         self._texts = SymbolTexts(vm)
+        self._trained = training_run(vm).span
         self._pool: Operands | None = None
 
     def attempt(self, counts: MethodCounts) -> MethodProfile | Damaged:
@@ -124,6 +131,9 @@ class ProfileReader:
         data = method.data
         if data is None:
             return MethodProfile(counts.method, counts)
+        inherited = None
+        if data.address in self._trained and not (inherited := subtract_training(data)):
+            return MethodProfile(counts.method, counts, True, lost=(_NO_CACHE,), is_trained=True)
         lost: list[str] = []
         cells, pairs = data.cells, paired_records(data, method.bytecodes, lost)
         pool = self._pool_of(method)
@@ -146,14 +156,17 @@ class ProfileReader:
             handlers, modified = _handlers(method, data), _modified_arguments(data)
         except Damaged as error:
             lost.append(f"the records of parameters and handlers are missing: {error.cause}")
-        trap_counts = reasons(self._vm).counts(data)
+        ordered = sorted([*handlers, *sites.values()], key=lambda site: site.bci)
+        if inherited:
+            ordered, parameters = [own_site(it, inherited) for it in ordered], own_types(parameters)
+        trap_counts = reasons(self._vm).counts(data, inherited.trap_histogram if inherited else b"")
         return MethodProfile(
             counts.method,
             counts,
             True,
             # Without tiers, older VMs leave this counter alone.
             data.invocation_counter >> counter_bits(self._vm).shift or None,
-            tuple(sorted([*handlers, *sites.values()], key=lambda site: site.bci)),
+            tuple(ordered),
             parameters,
             modified,
             tuple(method_traps(method, data, pairs, trap_counts, lost)),
@@ -161,6 +174,7 @@ class ProfileReader:
             data.decompiles,
             data.overflow_recompiles,
             tuple(lost),
+            inherited is not None,
         )
 
     def _pool_of(self, method: Method) -> Operands:

@@ -86,9 +86,13 @@ class Reasons:
         self._counted = self.names[:-1] if self.names[-1:] == ["tenured"] else self.names
         self.histogram_size = (self._osr_offset or 0) + len(self._counted)
 
-    def counts(self, data: MethodData) -> dict[str, int]:
+    def counts(self, data: MethodData, inherited: bytes = b"") -> dict[str, int]:
         """The method's traps by reason. The interpreter adds the exceptions that it raises."""
         histogram = data.bytes_at(data.trap_histogram_address, self.histogram_size)
+        if inherited:
+            histogram = bytes(
+                max(now - was, 0) for now, was in zip(histogram, inherited, strict=False)
+            )
         counts: dict[str, int] = {}
         if any(histogram):
             for start in (0, self._osr_offset) if self._osr_offset else (0,):

@@ -38,6 +38,8 @@ def profile_lines(profile: MethodProfile) -> Iterator[Line]:
         status += ", no profile"
     elif profile.profiled_calls:
         status += f", profiled calls {profile.profiled_calls:,}"
+    if profile.is_trained:
+        status += ", without its training run"
     yield Styled(method_label(profile.method), "bold"), "  ", status
     for each in profile.parameters:
         yield f"  parameter in slot {each.slot}: {_type_text(each)}"
@@ -112,8 +114,9 @@ def _details(site: Site) -> list[str]:
         lines.append(f"argument in slot {each.slot}: {_type_text(each)}")
     if site.result:
         lines.append(f"returned {_type_text(site.result)}")
-    if site.is_entered is not None:
-        lines.append(f"exception handler, {'entered' if site.is_entered else 'not entered'}")
+    if site.kind == "handler":
+        state = {True: ", entered", False: ", not entered", None: ""}[site.is_entered]
+        lines.append(f"exception handler{state}")
     return lines
 
 

@@ -38,7 +38,7 @@ def chosen(methods: list[MethodRate], wanted: str, order: str) -> list[MethodRat
         methods = [
             each
             for each in methods
-            for holder, name, signature, _ in [each.method]
+            for holder, name, signature, *_ in [each.method]
             if part in f"{holder}.{name}".casefold()
             or ((test := tests[holder]) and test(name) and pattern.matches(holder, name, signature))
         ]

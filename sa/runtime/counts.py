@@ -1,29 +1,32 @@
 """How often each method was called, looped and threw, and whether that is the whole truth."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from functools import cache, cached_property
+from contextlib import suppress
 from typing import NamedTuple
 
-from sa.code.blob import NORMAL_ENTRY, NMethod
-from sa.code.cache import nmethods
-from sa.errors import Damaged, incomplete
-from sa.hotspot.layouts.encodings import OLD_COUNT_SHIFT
-from sa.hotspot.tiers import PROFILING_TIER, UNCOUNTED_TIERS
+from sa.code.blob import NMethod
+from sa.errors import Damaged
+from sa.hotspot.layouts.profiles import misses_first_backedge
+from sa.hotspot.tiers import UNCOUNTED_TIERS
 from sa.hotspot.vm import HotSpot
 from sa.oops.access import ACC_ABSTRACT, ACC_NATIVE
 from sa.oops.method import Method, MethodCounters
 from sa.oops.method_data import MethodData
 from sa.oops.search import MethodName, read_methods
-from sa.runtime.inlined import SilentInlinees
+from sa.oops.training import training_run
+from sa.runtime.compiled_code import NO_CODE, Version, compiled_code, one_look_at_the_code
+from sa.runtime.invocation_counter import counter_bits, keeps_calls_apart
+from sa.runtime.policy import compilation_policy, counts_decay
 from sa.schema import json_form
 from sa.target.memory import Row
-from sa.types import per_vm
+
+__all__ = ["counter_bits", "keeps_calls_apart", "one_look_at_the_code"]
 
 _THROWOUT_LIMIT = 65534  # where the VM stops counting
-
-Version = tuple[int, int, int]  # of compiled code: its tier, its size and its method
-_NO_CODE: Version = 0, 0, 0
+_PROFILE_COUNTERS = (
+    MethodData.invocation_counter,
+    MethodData.backedge_counter,
+    MethodData.decompiles,
+)
 
 
 @json_form(is_throwout_lower_bound="throwouts_lower_bound")
@@ -36,7 +39,7 @@ class MethodCounts(NamedTuple):
     throwout_count: int | None  # None in a VM built without C2, which does not count them
     tier: int  # of its best code in use, OSR included; 0 if it has none
     code_size: int  # bytes of that code
-    is_lower_bound: bool  # some calls or loops ran where nothing counts them
+    is_lower_bound: bool  # some calls or loops may have run where nothing counts them
     is_throwout_lower_bound: bool  # only the interpreter counts throwouts
 
     def __str__(self) -> str:
@@ -63,78 +66,6 @@ def heat(counts: MethodCounts) -> int:
     return counts.invocation_count + counts.backedge_count
 
 
-class CounterBits(NamedTuple):
-    """The flags below the count in an InvocationCounter."""
-
-    shift: int
-    carry: int  # set once the counter has overflowed, or was cut back
-
-
-@per_vm
-def counter_bits(vm: HotSpot) -> CounterBits:
-    shift = vm.types.constants.get("InvocationCounter::count_shift", OLD_COUNT_SHIFT)
-    if not 0 < shift < 8:
-        raise Damaged(f"the VM's table gives counters {shift} flag bits")
-    return CounterBits(shift, 1 << shift - 1)
-
-
-@per_vm
-def keeps_calls_apart(vm: HotSpot) -> bool:
-    """Without tiers, older VMs overwrite the invocation counter and keep the true count apart."""
-    return bool(
-        not vm.flags.get("TieredCompilation")
-        and vm.flags.get("ProfileInterpreter")
-        and MethodCounters.has(vm, MethodCounters.interpreter_invocation_count)
-    )
-
-
-class CompiledCode:
-    """What the code cache says about methods. Every set holds addresses of methods."""
-
-    def __init__(self, vm: HotSpot) -> None:
-        self._vm = vm
-        self._roots: set[int] = set()  # compiled at a tier that counts nothing
-        self.versions: dict[int, Version] = {}  # by the address of the nmethod
-        self.best_osr: dict[int, Version] = {}
-        self.unprofiled: set[int] = set()  # compiled or inlined at a tier that needs no profile
-        self.uncounted: set[int] = set()  # the same, at a tier that counts nothing
-        found = nmethods(vm)
-        addresses = [each.address for each in found]
-        rows = NMethod.rows(vm, addresses, NMethod.tier, NMethod.method, NMethod.entry_bci)
-        for nmethod, row, size in zip(found, rows, NMethod.code_sizes(vm, addresses), strict=True):
-            try:
-                if row is None or size is None:
-                    raise Damaged("its header cannot be read")
-                tier, method, entry_bci = row
-                version = self.versions[nmethod.address] = tier, size, method
-                if entry_bci != NORMAL_ENTRY and nmethod.state == "in_use":
-                    self.best_osr[method] = max(self.best_osr.get(method, version), version)
-                if tier != PROFILING_TIER:
-                    members = (method,) if nmethod.state == "dead" else (method, *nmethod.metadata)
-                    self.unprofiled.update(members)
-                    if tier in UNCOUNTED_TIERS:
-                        self.uncounted.update(members)
-                        self._roots.add(method)
-            except Damaged as error:
-                if not vm.target.is_live:  # in a live VM, the code was freed meanwhile
-                    incomplete(f"the nmethod at {nmethod.address:#x} is missing: {error.cause}")
-
-    @cached_property
-    def silent(self) -> SilentInlinees:
-        """It takes longer than all the rest, and a hot method is known to be uncounted without."""
-        return SilentInlinees(self._vm, self._roots, self.uncounted)
-
-
-@contextmanager
-def one_look_at_the_code(vm: HotSpot) -> Iterator[None]:
-    """For several queries in a row, each of which would read the whole code cache."""
-    vm.memo[CompiledCode] = cache(CompiledCode)
-    try:
-        yield
-    finally:
-        del vm.memo[CompiledCode]
-
-
 def method_counts(vm: HotSpot, pattern: str | None = None) -> list[MethodCounts]:
     """Hottest first: by calls plus loop iterations."""
     reader = CountReader(vm)
@@ -143,17 +74,29 @@ def method_counts(vm: HotSpot, pattern: str | None = None) -> list[MethodCounts]
     return counts
 
 
+class _Tally(NamedTuple):
+    """What one of a method's two sets of counters holds of this run."""
+
+    calls: int
+    loops: int
+    has_missed: bool  # it shows by itself that something went uncounted
+
+
+_NOTHING = _Tally(0, 0, False)
+
+
 class CountReader:
     """Reads the counts of many methods at once. They are in MethodCounters plus MethodData."""
 
     def __init__(self, vm: HotSpot) -> None:
         self._vm = vm
-        self._code: CompiledCode = vm.memo.get(CompiledCode, CompiledCode)(vm)
+        self.code = compiled_code(vm)
         self._bits = counter_bits(vm)
-        self._is_untiered = keeps_calls_apart(vm)
-        # Without a compiler nothing counts. Tier 1 alone inlines whatever is small, run or not.
-        is_counting = vm.flags.get("UseCompiler") or vm.flags.get("CountCompiledCalls")
-        self._is_never_sure = not is_counting or vm.flags.get("TieredStopAtLevel") == 1
+        self._training = training_run(vm)
+        self._keeps_calls_apart = keeps_calls_apart(vm)
+        self._counts_decay = counts_decay(vm)
+        self._misses_first_backedge = misses_first_backedge(vm)
+        self._is_never_sure = compilation_policy(vm).loses_counts
         self._has_throwouts = MethodCounters.has(vm, MethodCounters.throwout_count)
         self._never_run = (0, 0, 0 if self._has_throwouts else None, 0, 0, False, False)
 
@@ -163,90 +106,123 @@ class CountReader:
         rows = Method.rows(vm, [each.address for each in methods], *fields, Method.code_address)
         sound = [row or (0, 0, 0, 0, 0) for row in rows]
         profiles = MethodData.rows(
-            vm,
-            [row[0] for row in sound],
-            MethodData.method_address,
-            MethodData.decompiles,
-            MethodData.invocation_counter,
-            MethodData.backedge_counter,
+            vm, [data for data, _, _, _, _ in sound], MethodData.method_address, *_PROFILE_COUNTERS
         )
         counters = MethodCounters.rows(
             vm,
-            [row[1] for row in sound],
+            [counters for _, counters, _, _, _ in sound],
             MethodCounters.invocation_counter,
             MethodCounters.backedge_counter,
+            # A field that this VM lacks or does not keep up is read as one that it has.
+            MethodCounters.interpreter_invocation_count
+            if self._keeps_calls_apart
+            else MethodCounters.invocation_counter,
             MethodCounters.throwout_count
             if self._has_throwouts
             else MethodCounters.backedge_counter,
-            MethodCounters.interpreter_invocation_count
-            if self._is_untiered
-            else MethodCounters.invocation_counter,
         )
         return list(map(self._combine, methods, rows, counters, profiles))
 
     def _combine(
         self, method: MethodName, row: Row | None, counters: Row | None, profile: Row | None
     ) -> MethodCounts | Damaged:
-        if row is None or (row[0] and profile is None) or (row[1] and counters is None):
+        if row is None:
             return Damaged("its counters cannot be read")
-        _, _, access, intrinsic, code = row
-        address, compiled = method.address, self._code
+        profile_address, counters_address, access, intrinsic, code = row
+        address, compiled = method.address, self.code
         if not (
-            counters
-            or profile
+            counters_address
+            or profile_address
             or code
             or intrinsic
             or self._is_never_sure
             or address in compiled.unprofiled
-            or address in compiled.silent.methods
+            or address not in compiled.fully_counted
         ):
             return tuple.__new__(MethodCounts, (method, *self._never_run))  # as most methods are
-        shift, carry = self._bits
-        calls = loops = throwouts = 0
-        # The VM runs some intrinsics, and the wrappers of native methods, without counting.
-        uncounted = intrinsic or address in compiled.uncounted or (code and access & ACC_NATIVE)
+        if (profile_address and not profile) or (counters_address and not counters):
+            return Damaged("its counters cannot be read")
+        early = late = _NOTHING
+        throwouts = 0
         if counters:
-            calls, loops, throwouts = counters[0] >> shift, counters[1] >> shift, counters[2]
-            uncounted = uncounted or (counters[0] | counters[1]) & carry
-            if self._is_untiered:
-                calls = counters[3]
-                if counters[1] & carry and loops == 1:  # a compilation raises 0 to 1
-                    loops = 0
+            invocation_counter, backedge_counter, calls_apart, throwouts = counters
+            early = self._in_counters(invocation_counter, backedge_counter, calls_apart)
         if profile:
-            if profile[0] != address:
+            owner, invocation_counter, backedge_counter, decompiles = profile
+            if owner != address:
                 return Damaged("its profile belongs to another method")
-            calls += profile[2] >> shift
-            loops += profile[3] >> shift
-            uncounted = uncounted or profile[1] or (profile[2] | profile[3]) & carry
-        if not uncounted:
-            silent = compiled.silent
-            uncounted = address in silent.methods or (calls and method[1:3] in silent.names)
-        tier, size, _ = compiled.best_osr.get(address, _NO_CODE)
-        if code and (entered := self._version_at(code, address))[0] >= tier:
-            tier, size, _ = entered
-        is_lower_bound = bool(
-            (uncounted or tier in UNCOUNTED_TIERS or self._is_never_sure)
-            and not access & ACC_ABSTRACT
+            late = self._in_profile(
+                profile_address, invocation_counter, backedge_counter, decompiles
+            )
+        best = compiled.best_osr.get(address, NO_CODE)
+        if code and (entered := self._version_at(code, address)).tier >= best.tier:
+            best = entered
+        is_lower_bound = not access & ACC_ABSTRACT and bool(
+            self._is_never_sure
+            or early.has_missed
+            or late.has_missed
+            or best.tier in UNCOUNTED_TIERS
+            # A call would have made the counters, unless the profile was there first.
+            or (
+                self._misses_first_backedge
+                and counters
+                and not early.calls
+                and (late.loops or not code)
+            )
+            # The VM runs some intrinsics, and the wrappers of native methods, without counting.
+            or intrinsic
+            or (code and access & ACC_NATIVE)
+            or address in compiled.uncounted
+            or address not in compiled.fully_counted
         )
         # Tier 3 code profiles whatever it inlines, so a profile is the trace that it leaves.
         was_compiled = bool(profile) or address in compiled.unprofiled
-        return MethodCounts._make(
-            (
-                method,
-                calls,
-                loops,
-                throwouts if self._has_throwouts else None,
-                tier,
-                size,
-                is_lower_bound,
-                is_lower_bound or was_compiled or throwouts >= _THROWOUT_LIMIT,
-            )
+        return MethodCounts(
+            method,
+            early.calls + late.calls,
+            early.loops + late.loops,
+            throwouts if self._has_throwouts else None,
+            best.tier,
+            best.size,
+            is_lower_bound,
+            is_lower_bound or was_compiled or throwouts >= _THROWOUT_LIMIT,
         )
 
+    def _in_counters(
+        self, invocation_counter: int, backedge_counter: int, calls_apart: int
+    ) -> _Tally:
+        shift, carry = self._bits
+        calls, loops = invocation_counter >> shift, backedge_counter >> shift
+        if self._keeps_calls_apart:
+            calls = calls_apart
+        elif self._counts_decay and loops >= self._vm.flags.number("CompileThreshold") // 2:
+            calls = min(calls, 1)  # the VM raises it to have a method with a hot loop compiled
+        if loops == 1 and backedge_counter & carry:  # cutting a counter back raises 0 to 1
+            loops = 0
+        has_missed = (invocation_counter | backedge_counter) & carry != 0
+        return tuple.__new__(_Tally, (calls, loops, has_missed))
+
+    def _in_profile(
+        self, address: int, invocation_counter: int, backedge_counter: int, decompiles: int
+    ) -> _Tally:
+        shift, carry = self._bits
+        calls, loops = invocation_counter >> shift, backedge_counter >> shift
+        has_overflowed = (invocation_counter | backedge_counter) & carry != 0
+        if address in self._training.span:
+            trained = self._training.counters(address, *_PROFILE_COUNTERS)
+            if trained is None:
+                return _Tally(0, 0, True)
+            trained_calls, trained_loops, trained_decompiles = trained
+            calls = max(calls - (trained_calls >> shift), 0)
+            loops = max(loops - (trained_loops >> shift), 0)
+            decompiles -= trained_decompiles
+        return tuple.__new__(_Tally, (calls, loops, has_overflowed or decompiles != 0))
+
     def _version_at(self, code: int, method: int) -> Version:
-        version = self._code.versions.get(code, _NO_CODE)
-        if version[2] != method:  # it was compiled after the code cache was read
+        version = self.code.versions.get(code, NO_CODE)
+        if version.method != method:  # it was compiled after the code cache was read
             with suppress(Damaged):
-                nmethod = NMethod(self._vm, code)
-                version = nmethod.tier, nmethod.code_size, nmethod.raw(NMethod.method)
-        return version if version[2] == method else _NO_CODE
+                it = NMethod(self._vm, code)
+                owner = it.raw(NMethod.method)
+                version = Version(it.tier, it.code_size, owner, it.compile_id, it.entry_bci)
+        return version if version.method == method else NO_CODE

@@ -159,7 +159,7 @@ class Sites:
             self._checked_at = state
             names = method_names(vm, self._methods)
             return all(
-                names.get(address) == frame[:4]
+                names.get(address, ())[:4] == frame[:4]
                 and Method(vm, address).raw(Method.const) == method.const.address
                 for address, (method, frame) in self._methods.items()
             )

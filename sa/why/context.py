@@ -100,7 +100,7 @@ class Context:
         address = self._declared[klass.address].get(wanted)
         if not address or Method(self.vm, address).access_flags & ACC_ABSTRACT:
             return None
-        return MethodName(klass.name, *wanted, address)
+        return MethodName(klass.name, *wanted, address, klass.raw(Klass.loader_data))
 
     @cached_property
     def _commands(self) -> dict[str, list[tuple[str, MethodPattern]]]:

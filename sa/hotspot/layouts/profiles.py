@@ -37,6 +37,11 @@ def switches_are_counted(vm: HotSpot) -> bool:
     return feature_release(vm) >= 11 or not vm.flags.get("TieredCompilation")
 
 
+def misses_first_backedge(vm: HotSpot) -> bool:
+    """Whether the interpreter skips the count of a backedge at which it makes MethodCounters."""
+    return feature_release(vm) == 8
+
+
 def osr_trap_counts_offset(vm: HotSpot) -> int | None:
     """Where the second trap histogram starts, which only a JVMCI compiler's OSR code fills."""
     if not vm.flags.get("UseJVMCICompiler"):

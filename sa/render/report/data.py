@@ -83,7 +83,7 @@ class _Methods:
             self.rows[self.id(each.method)] += *counts, each.tier, each.code_size, bounds
 
     def id(self, method: MethodName) -> int:
-        found = self._ids.setdefault(method, len(self.rows))
+        found = self._ids.setdefault(method._replace(loader=0), len(self.rows))
         if found == len(self.rows):
             holder = self.classes.setdefault(method.class_name, len(self.classes))
             self.rows.append([holder, method.name, _parameters(method.signature)])

@@ -1,0 +1,95 @@
+"""What the code cache says about methods: their tiers, and where they run without being counted."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, cached_property
+from typing import NamedTuple
+
+from sa.code.blob import NORMAL_ENTRY, NMethod
+from sa.code.cache import nmethods
+from sa.errors import Damaged, incomplete
+from sa.hotspot.tiers import PROFILING_TIER, UNCOUNTED_TIERS
+from sa.hotspot.vm import HotSpot
+from sa.runtime.uncounted import CodeEvidence, fully_counted_methods
+
+
+class Version(NamedTuple):
+    """One compilation of a method."""
+
+    tier: int
+    size: int  # of its code
+    method: int
+    compile_id: int
+    entry_bci: int
+
+
+NO_CODE = Version(0, 0, 0, 0, NORMAL_ENTRY)
+
+
+class CompiledCode:
+    """One look at the code cache. Every set holds addresses of methods."""
+
+    def __init__(self, vm: HotSpot) -> None:
+        self._vm = vm
+        self.versions: dict[int, Version] = {}  # by the address of the nmethod
+        self.best_osr: dict[int, Version] = {}
+        self.unprofiled: set[int] = set()  # compiled or inlined at a tier that needs no profile
+        self.uncounted: set[int] = set()  # of those, the ones whose calls are not counted there
+        self._roots: dict[int, set[int]] = {}  # the methods compiled at each tier but 3
+        self._has_dead_code = False
+        found = nmethods(vm)
+        addresses = [each.address for each in found]
+        fields = NMethod.tier, NMethod.method, NMethod.compile_id, NMethod.entry_bci
+        rows, sizes = NMethod.rows(vm, addresses, *fields), NMethod.code_sizes(vm, addresses)
+        for nmethod, row, size in zip(found, rows, sizes, strict=True):
+            try:
+                if row is None or size is None:
+                    raise Damaged("its header cannot be read")
+                tier, method, compile_id, entry_bci = row
+                version = tuple.__new__(Version, (tier, size, method, compile_id, entry_bci))
+                self.versions[nmethod.address] = version
+                if entry_bci != NORMAL_ENTRY and nmethod.state == "in_use":
+                    self.best_osr[method] = max(self.best_osr.get(method, version), version)
+                if tier != PROFILING_TIER:
+                    self._add_unprofiled(nmethod, version)
+            except Damaged as error:
+                self._has_dead_code = True
+                if not vm.target.is_live:  # in a live VM, the code was freed meanwhile
+                    incomplete(f"the nmethod at {nmethod.address:#x} is missing: {error.cause}")
+
+    @cached_property
+    def fully_counted(self) -> set[int]:
+        """The methods that no compiled code has run without counting, be it present or freed.
+
+        It takes longer than all the rest, and a hot method is known to be uncounted without it.
+        """
+        ids = {version.compile_id for version in self.versions.values()}
+        is_whole = not self._has_dead_code and max(ids, default=0) == len(ids)
+        return fully_counted_methods(self._vm, CodeEvidence(self._roots, self.uncounted, is_whole))
+
+    def _add_unprofiled(self, nmethod: NMethod, version: Version) -> None:
+        is_dead = nmethod.state == "dead"
+        self._has_dead_code |= is_dead
+        members = {version.method} if is_dead else {version.method, *nmethod.metadata}
+        self.unprofiled |= members
+        if version.tier:  # not the wrapper of a native method
+            self._roots.setdefault(version.tier, set()).add(version.method)
+        # Tier 2 counts the calls of the compiled method, but not those of its inlinees.
+        is_counted = version.tier and version.tier not in UNCOUNTED_TIERS
+        self.uncounted |= members - {version.method} if is_counted else members
+
+
+def compiled_code(vm: HotSpot) -> CompiledCode:
+    """A new look, except inside `one_look_at_the_code`."""
+    code: CompiledCode = vm.memo.get(CompiledCode, CompiledCode)(vm)
+    return code
+
+
+@contextmanager
+def one_look_at_the_code(vm: HotSpot) -> Iterator[None]:
+    """For several queries in a row, each of which would read the whole code cache."""
+    vm.memo[CompiledCode] = cache(CompiledCode)
+    try:
+        yield
+    finally:
+        del vm.memo[CompiledCode]

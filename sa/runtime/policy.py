@@ -1,0 +1,108 @@
+"""What the VM's flags let its compilers do, as far as that decides which calls are counted."""
+
+from typing import NamedTuple
+
+from sa.hotspot.tiers import C2_TIER, PROFILING_TIER
+from sa.hotspot.vm import HotSpot
+from sa.types import per_vm
+
+ANY_SIZE = 0xFFFF
+TRIVIAL_SIZE = 6  # of the largest accessor or constant getter, which go straight to tier 1
+
+
+class Thresholds(NamedTuple):
+    """The counts from which a method without a profile may have been compiled."""
+
+    calls: int
+    calls_with_loops: int
+    total: int  # calls and loops, once there are `calls_with_loops`
+    loops: int
+
+    def are_reached(self, calls: int, loops: int) -> bool:
+        is_mixed = calls >= self.calls_with_loops and calls + loops >= self.total
+        return calls >= self.calls or loops >= self.loops or is_mixed
+
+
+class Policy(NamedTuple):
+    loses_counts: bool  # the interpreter does not count, or the VM lets counts decay
+    is_stepwise: bool  # code that counts nothing replaces code that does
+    has_only_tier_3: bool  # and tier 1 for trivial methods, which call nothing
+    first_event: int  # the calls after which the interpreter first asks for a compilation
+    unprofiled: Thresholds | None  # None if only trivial methods are compiled without a profile
+    largest_inlinee: int  # in bytes of bytecode
+    largest_unrun_inlinee: int  # that C2 takes although it has never run
+    largest_c1_inlinee: int
+
+
+def is_client_emulation(vm: HotSpot) -> bool:
+    """Whether -XX:+NeverActAsServerClassMachine has left only C1. Other flags overrule it."""
+    return bool(
+        vm.flags.get("NeverActAsServerClassMachine") and not vm.flags.get("ProfileInterpreter")
+    )
+
+
+@per_vm
+def compilation_policy(vm: HotSpot) -> Policy:
+    flags = vm.flags
+
+    def number(name: str, default: int = 0) -> int:
+        return value if isinstance(value := flags.get(name), int) else default
+
+    top = _top_tier(vm)
+    is_trained, is_jvmci = bool(number("AOTReplayTraining")), bool(number("UseJVMCICompiler"))
+    commands = str(flags.get("CompileCommand") or "").lower()
+    has_file = any(flags.get(name) for name in ("CompileCommandFile", "CompilerDirectivesFile"))
+    is_eager = (
+        not number("UseInterpreter", 1)
+        or any(map(number, ("WhiteBoxAPI", "AOTCompileEagerly", "AlwaysCompileLoopMethods")))
+        or "compilethresholdscaling" in commands
+        or bool(flags.get("CompileCommandFile"))
+    )
+    first_event = 0 if is_eager else 1 << min(number("Tier0InvokeNotifyFreqLog"), 30)
+    unprofiled = None
+    if is_eager:
+        unprofiled = Thresholds(0, 0, 0, 0)
+    elif top == 1 or is_trained or is_jvmci:
+        calls = number("Tier3InvocationThreshold")
+        unprofiled = Thresholds(
+            min(calls, first_event) if is_trained else calls,
+            number("Tier3MinInvocationThreshold"),
+            number("Tier3CompileThreshold"),
+            number("Tier3BackEdgeThreshold"),
+        )
+    is_forced = has_file or "inline" in commands.replace("dontinline", "")
+    small = number("C1MaxInlineSize") or number("MaxInlineSize")
+    largest = max(small, number("FreqInlineSize"), number("MaxInlineSize"))
+    unrun = small if is_jvmci else number("MaxTrivialSize")
+    is_tiered = bool(number("TieredCompilation"))
+    # A VM also clears UseCompiler when its code cache is full for good, but then it counts on.
+    is_interpreted = not number("UseCompiler") and flags.describe("UseCompiler").origin != "default"
+    return Policy(
+        not number("UseLoopCounter") or is_interpreted or counts_decay(vm),
+        is_tiered and top > 1 and flags.get("CompilationMode") in (None, "default", "normal"),
+        top == PROFILING_TIER and not is_trained,
+        first_event,
+        unprofiled,
+        ANY_SIZE if is_forced or is_jvmci else largest,
+        ANY_SIZE if is_forced else unrun if number("UseInterpreter", 1) else largest,
+        ANY_SIZE if is_forced else small,
+    )
+
+
+def counts_decay(vm: HotSpot) -> bool:
+    """Without tiers or profiles, older VMs halve the only count of calls from time to time."""
+    return bool(
+        vm.types.find("MethodCounters::_interpreter_invocation_count")
+        and not vm.flags.get("TieredCompilation")
+        and not vm.flags.get("ProfileInterpreter")
+    )
+
+
+def _top_tier(vm: HotSpot) -> int:
+    flags = vm.flags
+    if is_client_emulation(vm) or flags.get("CompilationMode") == "quick-only":
+        return 1
+    if "MaxNodeLimit" not in flags and not flags.get("UseJVMCICompiler"):  # built without C2
+        return 1
+    level = flags.get("TieredStopAtLevel")
+    return level if flags.get("TieredCompilation") and isinstance(level, int) else C2_TIER

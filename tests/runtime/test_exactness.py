@@ -1,0 +1,62 @@
+"""Counts against a generated program's own, under seeded mixes of what makes a VM miss calls."""
+
+import os
+import random
+from functools import cache
+
+import pytest
+
+import sa
+from tests.harness import self_counting, vms
+from tests.harness.java import running
+
+RUNS = int(os.environ.get("SA_TEST_COUNTS", "8"))
+RUNS_OF_A_PROGRAM = 10
+
+
+@pytest.fixture(scope="module")
+def program_of(scratch):
+    return cache(lambda seed: self_counting.build(seed, scratch() / "program"))
+
+
+def mix(seed, jar):
+    chance = random.Random(seed)
+    jdk = vms.jdk(vms.RELEASES[seed % len(vms.RELEASES)])
+    flags = [*chance.choice(self_counting.TIER_FLAGS)]
+    if chance.random() < 0.5:
+        flags.append("-Xbatch")
+    if chance.random() < 0.4:
+        flags.append(f"-javaagent:{jar}")
+    if chance.random() < 0.5:
+        flags += self_counting.FLUSHING
+    if chance.random() < 0.7 and jdk.release >= 25:
+        flags += self_counting.trained(jdk, jar, "SelfCounting", "train")
+    return jdk, ["-XX:+IgnoreUnrecognizedVMOptions", *flags]
+
+
+@pytest.mark.parametrize("seed", range(RUNS))
+def test_no_exact_count_differs_and_no_lower_bound_exceeds(seed, program_of, tmp_path):
+    program = program_of(seed // RUNS_OF_A_PROGRAM)
+    jdk, flags = mix(seed, program.jar)
+    with (
+        running(jdk, "SelfCounting", folder=tmp_path, flags=flags, classes=program.jar) as java,
+        sa.attach(java.pid) as vm,
+    ):
+        found = vm.methods("SelfCounting$*")
+    ours = {f"{each.class_name.partition('$')[2]}_{each.name}": each for each in found}
+    lines = [line.split() for line in java.output if line.startswith("TALLY")]
+    tallies = {name: int(count) for _, name, count in lines}
+    tallies |= dict.fromkeys(("Quiet_plain", "Quiet_apply", "Quiet_get"), 103)
+    checked = tallies.keys() & ours.keys()
+    assert len(checked) > 10
+    for name in checked:
+        counts, truth = ours[name], tallies[name]
+        pairs = [(counts.invocation_count, truth)]
+        if name in program.has_loops:
+            pairs.append((counts.backedge_count, tallies[f"loops_{name}"]))
+        for count, truth in pairs:
+            is_right = count <= truth if counts.is_lower_bound else count == truth
+            assert is_right, f"{name}: {counts[1:]}, not {truth}; JDK {jdk.release} with {flags}"
+    lets_counts_decay = jdk.release == 11 and "-XX:+NeverActAsServerClassMachine" in flags
+    for name in ("Quiet_plain", "Quiet_apply", "Quiet_get"):
+        assert ours[name].is_lower_bound == lets_counts_decay, (name, jdk.release, flags)
