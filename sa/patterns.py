@@ -72,6 +72,8 @@ class MethodPattern:
 
     def for_class(self, class_name: str) -> Matcher | None:
         """A quick test for the method names that may match in this class, or None if none can."""
+        if class_name in self._spellings:
+            return _anything
         parsed, rests = self._parsed(class_name), self._after_class(class_name)
         if not rests:
             return parsed
@@ -79,6 +81,8 @@ class MethodPattern:
 
     def select(self, class_name: str, methods: Sequence[M]) -> list[M]:
         """Those of one class that match. `f() works` is not also taken for `f()`."""
+        if class_name in self._spellings:
+            return list(methods)
         rests = self._after_class(class_name)
         literal = [each for each in methods if _is_spelled(rests, each.name, each.signature)]
         # A star alone is rather a wildcard than the name of an operator.
@@ -95,13 +99,13 @@ class MethodPattern:
 
     def matches(self, class_name: str, name: str, signature: str) -> bool:
         parsed = self._parsed(class_name)
-        if parsed and parsed(name) and self._signature(signature):
+        if class_name in self._spellings or (
+            parsed and parsed(name) and self._signature(signature)
+        ):
             return True
         return _is_spelled(self._after_class(class_name), name, signature)
 
     def _parsed(self, class_name: str) -> Matcher | None:
-        if class_name in self._spellings:
-            return _anything
         class_name = _normal(class_name)
         tests = [method for holder, method in self._readings if holder(class_name)]
         if not tests:

@@ -37,6 +37,14 @@ class Call(NamedTuple):
     handle_shape: HandleShape | None
 
 
+class Static(NamedTuple):
+    holder: InstanceKlass
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.holder.name}.{self.name}"
+
+
 class Body:
     def __init__(self, linker: Linker, method: Method) -> None:
         self._linker = linker
@@ -51,7 +59,8 @@ class Body:
         self.handle_targets: set[Method] = (
             set()
         )  # behind the method handles that are constants here
-        self.needs_initializers = False  # it reads a static that a replay file cannot describe
+        self.statics: set[Static] = set()  # the application's final ones that it reads
+        self.deep_statics: set[Static] = set()  # of those, objects that the compiler looks into
         self._walk = HandleWalk(into_forms=False)
         for instruction in instructions(method.bytecodes):
             if index := instruction.pool_index(self._pool):
@@ -87,13 +96,17 @@ class Body:
         for klass in self._linker.supertypes(owner):
             for field in klass.fields:
                 if field.name == name and field.is_static:
-                    if not (field.is_reference and field.access_flags & ACC_FINAL):
+                    if not field.access_flags & ACC_FINAL:
+                        return None
+                    if is_application := klass.loader_data.loader_address:
+                        self.statics.add(Static(klass, name))
+                    if not field.is_reference:
                         return None
                     value = read_value(klass.vm, klass.mirror_address + field.offset, "L")
                     if not isinstance(value, JavaObject):
                         return None
-                    if klass.loader_data.loader_address and _is_folded_deeply(value):
-                        self.needs_initializers = True
+                    if is_application and _is_folded_deeply(value):
+                        self.deep_statics.add(Static(klass, name))
                     return value
         return None
 

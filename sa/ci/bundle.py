@@ -1,153 +1,149 @@
 """A folder with all that a replay needs on another machine."""
 
-from collections.abc import Iterable
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from sa.ci.bodies import Body, class_names_in
-from sa.ci.launch_flags import compilation_flags
+from sa.ci.bodies import Body
+from sa.ci.jar import jar_content, jar_entries
+from sa.ci.launch_flags import launch_flags, shapes_through_a_file
 from sa.ci.linker import Linker
 from sa.ci.overpasses import pool_varies_between_runs
+from sa.ci.replay_data import ProfileEntry, ReplayData
+from sa.ci.script import (
+    FLAGS_FILE,
+    JAR_FILE,
+    LEFT_OUT_FILE,
+    LINK_FILE,
+    REPLAY_FILE,
+    SCRIPT_FILE,
+    SEALED_LINK_FILE,
+    SEALED_REPLAY_FILE,
+    run_script,
+)
 from sa.ci.writer import ReplayFile
-from sa.classfile.dump import class_files, write_jar
-from sa.classfile.listing import LoadedClass, find_classes
-from sa.classfile.paths import class_path, class_paths
-from sa.errors import incomplete
+from sa.classfile.dump import write_jar
+from sa.errors import Damaged, notice
 from sa.gc.moving import undisturbed
-from sa.oops.constant_pool import CLASS_TAGS, Tag
-from sa.oops.klass import InstanceKlass
-from sa.oops.objects import JavaObject
+from sa.hotspot.tiers import C2_TIER
+from sa.oops.utf8 import encode_modified_utf8
 from sa.output import check_output, make_folder, whole_file
+from sa.schema import json_form
+from sa.secrets.policy import SecretKind
 
-REPLAY_FILE, LINK_FILE, JAR_FILE = "replay.log", "link.txt", "classes.jar"
-FLAGS_FILE, SCRIPT_FILE = "flags.txt", "run.sh"
 _REPLAY_FLAGS = (
     "-XX:+IgnoreUnrecognizedVMOptions",
     "-XX:+UnlockDiagnosticVMOptions",
     "-XX:+UnlockExperimentalVMOptions",
     "-XX:+ReplayCompiles",
+    "-XX:ReplaySuppressInitializers=2",  # only those of the boot loader's classes run
     # The verifier would ask for classes that the compilation does not need.
     "-XX:-BytecodeVerificationRemote",
 )
-_SCRIPT = f"""#!/bin/sh
-# Replays one compilation with the java in JAVA_HOME, or else on the PATH. Arguments go to the JVM,
-# such as -XX:+PrintInlining. It can run the static initializers of the classes in {JAR_FILE}.
-set -ef
-cd "$(dirname "$0")"
-[ ! -s {LINK_FILE} ] || echo "Linking method handles: the JVM may say 'expected hidden class'." >&2
-cat {LINK_FILE} {REPLAY_FILE} | "${{JAVA_HOME:+$JAVA_HOME/bin/}}java" $(cat {FLAGS_FILE}) \\
-    -XX:+PrintCompilation "$@" -XX:ReplayDataFile=/dev/stdin -cp {JAR_FILE}
-"""
+_MAX_NAMED = 3
 
 
+@json_form(left_out=None)
 class Bundle(NamedTuple):
+    """A folder that replays one compilation."""
+
     folder: Path
     classes: list[str]  # the paths in the jar
     flags: list[str]
+    flags_left_out: list[str]  # the target's other options
+    needs_initializers: list[str]  # what the code uses, and only the application's code can make
+    masked_statics: list[str]  # the strings that the code reads, and that the file has masked
+    left_out: tuple[SecretKind, ...]
 
 
 def write_bundle(file: ReplayFile, folder: Path, force: bool) -> Bundle:
-    vm = file.data.method.vm
+    vm, policy = file.data.method.vm, file.policy
     if folder.is_dir():
         for name in (REPLAY_FILE, LINK_FILE, JAR_FILE, FLAGS_FILE, SCRIPT_FILE):
             check_output(folder / name, force)
     linker = Linker(vm)
-    paths, links, needs_initializers = undisturbed(
-        vm,
-        lambda: (
-            _jar_content(file, linker),
-            file.linking_lines(),
-            _needs_initializers(file, linker),
-        ),
+    paths, texts, (needs, masked) = undisturbed(
+        vm, lambda: (jar_content(file, linker), _inputs(file), _inexact_statics(file, linker))
     )
-    flags = [*_REPLAY_FLAGS, *compilation_flags(vm)]
-    if needs_initializers:
-        flags.append("-XX:ReplaySuppressInitializers=0")
-    if links or any(map(pool_varies_between_runs, file.classes)):
+    if is_sealed := SEALED_REPLAY_FILE in texts:
+        needs.append("the application's bootstrap methods")
+    launched = launch_flags(vm)
+    flags = list(dict.fromkeys([*_REPLAY_FLAGS, *launched.kept]))
+    if texts[LINK_FILE] or any(map(pool_varies_between_runs, file.classes)):
         flags.append("-XX:+ReplayIgnoreInitErrors")
+    left_out = [policy.option(each) for each in launched.left_out]
+    contents = {name: encode_modified_utf8(text) for name, text in texts.items()} | {
+        FLAGS_FILE: _lines(flags).encode(),
+        LEFT_OUT_FILE: _lines(left_out).encode(errors="backslashreplace"),
+        SCRIPT_FILE: run_script(vm, is_sealed, bool(needs)).encode(),
+    }
     make_folder(folder)
-    # Nested, so that no file takes its name before all of them are written.
-    with (
-        whole_file(folder / SCRIPT_FILE, force) as script,
-        whole_file(folder / FLAGS_FILE, force) as flags_file,
-        whole_file(folder / REPLAY_FILE, force) as replay,
-        whole_file(folder / LINK_FILE, force) as link_file,
-        whole_file(folder / JAR_FILE, force) as jar,
-    ):
-        # The file lists each pool's length, and the replay does not verify.
-        classes = list(write_jar(jar, class_files(paths, infer_stack_maps=False)))
-        replay.write(file.text.encode())
-        link_file.write("".join(f"{line}\n" for line in links).encode())
-        flags_file.write("".join(f"{flag}\n" for flag in flags).encode())
-        script.write(_SCRIPT.encode())
+    # All are open together, so that no file takes its name before all of them are written.
+    with ExitStack() as files:
+        for name, content in contents.items():
+            files.enter_context(whole_file(folder / name, force)).write(content)
+        jar = files.enter_context(whole_file(folder / JAR_FILE, force))
+        classes = list(write_jar(jar, jar_entries(paths, policy)))
+    for name in {SEALED_LINK_FILE, SEALED_REPLAY_FILE} - contents.keys() if force else ():
+        (folder / name).unlink(missing_ok=True)  # of the bundle that this one replaces
     (folder / SCRIPT_FILE).chmod(0o700)
-    return Bundle(folder, classes, flags)
+    return Bundle(folder, classes, flags, left_out, needs, masked, policy.left_out)
 
 
-def _needs_initializers(file: ReplayFile, linker: Linker) -> bool:
-    """Otherwise the file's statics are better: away from production, an initializer may differ."""
-    methods = {file.data.method, *(each.method for each in file.data.inlinees)}
-    return any(Body(linker, method).needs_initializers for method in methods)
+def replay_input(folder: Path, initializers: bool) -> tuple[bytes, bytes]:
+    """The lines that link call sites, and the replay file that follows them."""
+    is_sealed = not initializers and (folder / SEALED_REPLAY_FILE).exists()
+    links, lines = (SEALED_LINK_FILE, SEALED_REPLAY_FILE) if is_sealed else (LINK_FILE, REPLAY_FILE)
+    return (folder / links).read_bytes(), (folder / lines).read_bytes()
 
 
-def _jar_content(file: ReplayFile, linker: Linker) -> dict[str, LoadedClass]:
-    """The application's classes that the file names, and the loaded ones that those name."""
-    data = file.data
-    vm = data.method.vm
-    described = {each.klass: each for each in find_classes(vm)}
-    named = [
-        klass
-        for each in file.classes
-        if (
-            klass := linker.classes.get(each.address)
-            or linker.find_class(each.internal_name, data.method.holder)
+def warn_of_differences(data: ReplayData, bundle: Bundle, initializers: bool) -> None:
+    """Say what is known to make the replay differ from the original."""
+    if bundle.needs_initializers and not initializers:
+        notice(
+            "the result may differ without the application's static initializers, since the code "
+            f"uses {_some(bundle.needs_initializers)}; --run-initializers runs them"
         )
-    ]
-    needed = dict.fromkeys(klass for klass in named if _is_application(described.get(klass)))
-    pending = list(needed)
-    for klass in pending:
-        for other in _referenced(klass, linker):
-            if other not in needed and _is_application(described.get(other)):
-                needed[other] = None
-                pending.append(other)
-
-    # The first of each name is nearest to the compiled method, and is the one that the JVM loads.
-    paths: dict[str, LoadedClass] = {}
-    for klass in needed:
-        if not described[klass].is_hidden:
-            paths.setdefault(class_path(klass.internal_name), described[klass])
-    others = {described[k] for k in needed if not described[k].is_hidden} - set(paths.values())
-    for path, each in class_paths(others).items():
-        paths[f"other.loaders/{path}"] = each
-        if each.klass in named:
-            incomplete(
-                f"the compilation uses {each.name} from two loaders, and a replay has one; "
-                f"the second is in the jar as other.loaders/{path}"
-            )
-    return paths
+    if bundle.masked_statics and not initializers:
+        notice(
+            f"the result may differ, since the code reads {_some(bundle.masked_statics)}, whose "
+            "text is masked; --secrets keeps it"
+        )
+    for option in filter(shapes_through_a_file, bundle.flags_left_out):
+        notice(f"the result may differ without {option}; give run.sh that option and its file")
+    if data.tier == C2_TIER and not data.inlinees:
+        notice("the result may differ: C2 held no inline tree, so a replay inlines nothing")
 
 
-def _referenced(klass: InstanceKlass, linker: Linker) -> Iterable[InstanceKlass]:
-    pool = klass.constants
-    yield from linker.supertypes(klass)
-    for index, tag in enumerate(pool.tags):
-        if tag in CLASS_TAGS and (found := linker.find_class(pool.class_name(index), klass)):
-            yield found
-        elif tag == Tag.UTF8:
-            # Linking a method handle or a lambda loads the classes in its descriptor.
-            text = pool.text(index)
-            names = class_names_in(text) if text.startswith("(") else ()
-            yield from filter(None, (linker.find_class(name, klass) for name in names))
+def _inputs(file: ReplayFile) -> dict[str, str]:
+    texts = {LINK_FILE: _lines(file.linking_lines()), REPLAY_FILE: file.text}
+    if file.runs_application():
+        sealed = ReplayFile(file.data, file.policy, is_sealed=True)
+        texts |= {SEALED_LINK_FILE: _lines(sealed.linking_lines()), SEALED_REPLAY_FILE: sealed.text}
+    return texts
 
 
-def _is_application(each: LoadedClass | None) -> bool:
-    """Whether a JDK would lack it. The application's loader defines some of the JDK, like javac."""
-    if each is None:
-        return False
-    mirror = JavaObject(each.klass.vm, each.klass.mirror_address)
-    if not mirror.has("module"):
-        return not (each.loader and each.loader.is_jdk)
-    name = (module := mirror.ref("module")) and module.ref("name")
-    return (
-        not name or not name.text.startswith(("java.", "jdk.")) or name.text.startswith("jdk.proxy")
-    )
+def _inexact_statics(file: ReplayFile, linker: Linker) -> tuple[list[str], list[str]]:
+    """Of the statics that the code reads: those that the file cannot describe, and those masked."""
+    data = file.data
+    methods = {data.method, *(each.method for each in data.inlinees)}
+    if not data.inlinees:  # C1 keeps no tree, but it looks at the profiles of what it inlines
+        methods.update(each.method for each in data.entries if isinstance(each, ProfileEntry))
+    bodies = []
+    for method in methods:
+        with suppress(Damaged):
+            bodies.append(Body(linker, method))
+    read = {static for body in bodies for static in body.statics}
+    deep = {static for body in bodies for static in body.deep_statics}
+    needs, masked = deep | (read & file.misread_statics), read & file.masked_statics
+    unread = ["statics that cannot be read here"] * (len(bodies) < len(methods))
+    return sorted(map(str, needs)) or unread, sorted(map(str, masked))
+
+
+def _lines(lines: list[str]) -> str:
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - _MAX_NAMED
+    return ", ".join(names[:_MAX_NAMED]) + (f" and {more} more" if more > 0 else "")

@@ -58,11 +58,15 @@ class References:
 
     def bootstrap_method(self, call: Instruction) -> JavaObject | None:
         """Of an invokedynamic."""
+        return self.constant(self.bootstrap_index(call))
+
+    def bootstrap_index(self, call: Instruction) -> int:
+        """Where the pool has the method handle that links an invokedynamic."""
         pool = self._pool
         number = pool.index_pair(call.pool_index(pool) or 0)[0]
         methods = pool.bootstrap_methods
         handle, *_ = methods[bounded(number, len(methods) - 1, "a bootstrap method's number")]
-        return self.constant(handle)
+        return handle
 
     def _at(self, index: int) -> JavaObject | None:
         value = self._array.element(index) if self._array else None

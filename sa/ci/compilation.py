@@ -66,11 +66,16 @@ class Compilation(NamedTuple):
     def data(self) -> ReplayData:
         return self.tie.follow()
 
-    def replay(self) -> str:
-        """The text of a replay file for this compilation. The VM must still be open."""
-        from sa.ci.writer import ReplayFile
+    def replay(self, *, secrets: bool = False) -> str:
+        """The text of a replay file for this compilation. The VM must still be open.
 
-        return undisturbed(self.data.method.vm, lambda: ReplayFile(self.data).text)
+        The strings that the program computed are masked, unless `secrets`.
+        """
+        from sa.ci.writer import ReplayFile
+        from sa.secrets.policy import Policy
+
+        vm = self.data.method.vm
+        return undisturbed(vm, lambda: ReplayFile(self.data, Policy(vm, secrets)).text)
 
 
 def compilations(vm: HotSpot) -> list[Compilation]:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from sa.ci.compilation import Compilation, compilations
+from sa.ci.fault import Fault
 from sa.ci.writer import ReplayFile
 from sa.code.blob import NMethod
 from sa.code.cache import nmethods
@@ -16,7 +16,11 @@ from sa.errors import Damaged, NoMatch
 from sa.gc.moving import undisturbed
 from sa.hotspot.vm import HotSpot
 from sa.oops.search import MethodName, find_methods
+from sa.oops.utf8 import encode_modified_utf8
 from sa.runtime.java_thread import crashed_thread
+from sa.schema import json_form
+from sa.secrets.policy import Policy, SecretKind
+from sa.types.tie import Tie
 
 if TYPE_CHECKING:
     from sa.ci.bundle import Bundle
@@ -25,45 +29,89 @@ if TYPE_CHECKING:
 _MAX_LISTED = 12
 
 
-@dataclass(frozen=True)
-class Replay:
+class _Source(NamedTuple):
+    file: ReplayFile
+    fault: Callable[[], Fault] | None  # describes the crash, if the compilation ended in one
+
+
+@json_form(compile_id="id", instructions_size=None, text="replay", has_secrets="secrets", tie=None)
+class Replay(NamedTuple):
+    """The replay file of one compilation. `bytes(replay)` is what a JVM reads."""
+
     compile_id: int
     method: MethodName
     tier: int
     instructions_size: int | None  # of the original code; None for a compilation in flight
-    file: ReplayFile = field(repr=False)
+    is_reconstruction: bool
+    text: str
+    has_secrets: bool
+    left_out: tuple[SecretKind, ...]
+    tie: Tie[_Source]
 
     def __str__(self) -> str:
         return self.text
 
-    @property
-    def text(self) -> str:
-        return self.file.text
-
-    @property
-    def is_reconstruction(self) -> bool:
-        return self.file.data.is_reconstruction
+    def __bytes__(self) -> bytes:
+        return encode_modified_utf8(self.text)
 
     def bundle(self, folder: str | os.PathLike[str], force: bool = False) -> Bundle:
         """Write the file, the application's classes, the flags and a script that runs them."""
-        from sa.ci.bundle import write_bundle
+        from sa.ci.bundle import warn_of_differences, write_bundle
 
-        return write_bundle(self.file, Path(folder).expanduser(), force)
+        file = self.tie.follow().file
+        bundle = write_bundle(file, Path(folder).expanduser(), force)
+        warn_of_differences(file.data, bundle, initializers=False)
+        return bundle
 
-    def run(self, bundle: Bundle | None = None) -> Outcome:
-        """Replay in a JVM, and compare. This can run the application's static initializers."""
+    def run(self, bundle: Bundle | None = None, *, initializers: bool = False) -> Outcome:
+        """Replay in a JVM, and say whether the crash comes back or how the code compares.
+
+        The application's static initializers run only with `initializers`.
+        """
         from tempfile import TemporaryDirectory
 
+        from sa.ci.bundle import write_bundle
         from sa.ci.rerun import rerun
 
+        file, fault = self.tie.follow()
+        crash = fault() if fault else None
         with TemporaryDirectory(prefix="sa-") as scratch:
-            bundle = bundle or self.bundle(Path(scratch, "bundle"))
-            return rerun(self.file.data, self.instructions_size, bundle, Path(scratch))
+            bundle = bundle or write_bundle(file, Path(scratch, "bundle"), force=False)
+            return rerun(file, bundle, Path(scratch), initializers, self.instructions_size, crash)
 
 
-def choose_replay(vm: HotSpot, pattern: str | None, compile_id: int | None) -> Replay:
+def choose_replay(
+    vm: HotSpot,
+    pattern: str | None,
+    compile_id: int | None,
+    secrets: bool,
+    fault: Callable[[], Fault],
+) -> Replay:
+    policy = Policy(vm, secrets)
+    chosen = _choose(vm, pattern, compile_id)
+    if isinstance(chosen, NMethod):
+        file = _reconstructed(chosen, policy)
+        number, size, crashed = chosen.compile_id, chosen.instructions_size, False
+    else:
+        file = undisturbed(vm, lambda: ReplayFile(chosen.data, policy))
+        number, size, crashed = chosen.id, None, chosen.crashed
+    data = file.data
+    return Replay(
+        number,
+        MethodName.of(data.method),
+        data.tier,
+        size,
+        data.is_reconstruction,
+        file.text,
+        secrets,
+        policy.left_out,
+        Tie((vm, _Source(file, fault if crashed else None))),
+    )
+
+
+def _choose(vm: HotSpot, pattern: str | None, compile_id: int | None) -> Compilation | NMethod:
     if pattern is None and compile_id is None:
-        return _in_flight(_only_one(compilations(vm)))
+        return _only_one(compilations(vm))
     methods = None if pattern is None else {each.address for each in find_methods(vm, pattern)}
 
     def is_wanted(its_id: int, method: int) -> bool:
@@ -80,7 +128,7 @@ def choose_replay(vm: HotSpot, pattern: str | None, compile_id: int | None) -> R
     has_crashed = not vm.target.is_live and crashed_thread(vm)
     for each in compilations(vm) if has_crashed or not compiled else []:
         if is_wanted(each.id, each.method.address) and (each.crashed or not compiled):
-            return _in_flight(each)
+            return each
     if not compiled:
         asked = [f"'{pattern}'"] * bool(pattern) + [f"compile id {compile_id}"] * (
             compile_id is not None
@@ -89,7 +137,7 @@ def choose_replay(vm: HotSpot, pattern: str | None, compile_id: int | None) -> R
             f"there is no compiled code and no compilation in flight for {' with '.join(asked)}",
             "`sa code` lists the compiled methods, and `sa why` says why one is not compiled.",
         )
-    return _reconstructed(_best(compiled))
+    return _best(compiled)
 
 
 def _only_one(found: list[Compilation]) -> Compilation:
@@ -122,21 +170,11 @@ def _several(cause: str, choices: Sequence[object]) -> NoMatch:
     return NoMatch(cause, f"Choose one with --compile-id: {listed}{more}")
 
 
-def _in_flight(found: Compilation) -> Replay:
-    file = undisturbed(found.data.method.vm, lambda: ReplayFile(found.data))
-    return Replay(found.id, found.method, found.tier, None, file)
-
-
-def _reconstructed(nmethod: NMethod) -> Replay:
+def _reconstructed(nmethod: NMethod, policy: Policy) -> ReplayFile:
     from sa.ci.reconstruction import reconstruct
 
-    def read() -> Replay:
-        data = reconstruct(nmethod)
-        name, size = MethodName.of(data.method), nmethod.instructions_size
-        return Replay(nmethod.compile_id, name, data.tier, size, ReplayFile(data))
-
-    replay = undisturbed(nmethod.vm, read)
+    file = undisturbed(nmethod.vm, lambda: ReplayFile(reconstruct(nmethod), policy))
     now = NMethod(nmethod.vm, nmethod.address)
     if (now.compile_id, now.method) != (nmethod.compile_id, nmethod.method):
         raise Damaged(f"the VM freed the code of compilation {nmethod.compile_id} meanwhile")
-    return replay
+    return file

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+from sa.ci.bodies import Static
 from sa.ci.call_sites import References
 from sa.ci.names import (
     Location,
     dynamic_calls,
+    has_foreign_bootstrap,
     hidden_class_locations,
     quoted,
     site_locations,
@@ -17,11 +19,13 @@ from sa.errors import incomplete
 from sa.hotspot.layouts.ci import replay_dialect
 from sa.hotspot.tiers import C2_TIER
 from sa.oops.access import ACC_FINAL
+from sa.oops.bytecodes import Instruction
 from sa.oops.fields import JavaField
 from sa.oops.klass import ArrayKlass, InstanceKlass, Klass, klass_at
 from sa.oops.method import Method
 from sa.oops.method_data import TYPE_FLAGS
 from sa.oops.objects import JavaObject, JavaValue, read_value
+from sa.secrets.policy import Policy
 
 _JVMTI_FLAGS = (
     "can_access_local_variables",
@@ -34,10 +38,17 @@ _SIGNATURE_POLYMORPHIC = ("java/lang/invoke/MethodHandle", "java/lang/invoke/Var
 
 
 class ReplayFile:
-    """What a newer VM could not find by name becomes a comment, for it would reject the file."""
+    """What a newer VM could not find by name becomes a comment, for it would reject the file.
 
-    def __init__(self, data: ReplayData) -> None:
+    A sealed file names no call site that the application's own bootstrap methods would link.
+    """
+
+    def __init__(self, data: ReplayData, policy: Policy, is_sealed: bool = False) -> None:
         self.data = data
+        self.policy = policy
+        self.masked_statics: set[Static] = set()
+        self.misread_statics: set[Static] = set()  # to which a replay gives another value
+        self._is_sealed = is_sealed
         self._vm = data.method.vm
         self._dialect = replay_dialect(self._vm)
         self._locations: dict[int, Location] = {}
@@ -62,15 +73,26 @@ class ReplayFile:
         The compiler traps at a call that is not linked, and a replay runs none of them. A JVM
         links the call that such a line names, but then reports the line as an error.
         """
-        methods = dict.fromkeys(each.method for each in self.data.inlinees if not each.is_withheld)
         sites = [
             f" @bci {self._method(method)} {call.bci} "
-            for method in (methods if self._dialect.version else ())
-            if method.holder.address not in self._nameless
-            for call in dynamic_calls(method)
-            if References(method.constants).site(call)
+            for method, call in self._linked_calls()
+            if not (self._is_sealed and has_foreign_bootstrap(method, call))
         ]
         return [f"instanceKlass{site}<adapter> ;" for site in sites if site not in self.text]
+
+    def runs_application(self) -> bool:
+        """Whether a JVM that reads it calls a bootstrap method of the application."""
+        return any(
+            each.runs_application for each in (*self._locations.values(), *self._sites)
+        ) or any(has_foreign_bootstrap(*each) for each in self._linked_calls())
+
+    def _linked_calls(self) -> Iterator[tuple[Method, Instruction]]:
+        methods = dict.fromkeys(each.method for each in self.data.inlinees if not each.is_withheld)
+        for method in methods if self._dialect.version else ():
+            if method.holder.address not in self._nameless:
+                for call in dynamic_calls(method):
+                    if References(method.constants).site(call):
+                        yield method, call
 
     def _locate(self, hidden: list[Klass]) -> None:
         # The compiled code's own call sites come first: naming one also makes the replay link it.
@@ -79,7 +101,12 @@ class ReplayFile:
             each.method for each in own if not each.method.holder.is_hidden
         ):
             for locations in site_locations(method):
-                usable = [each for each in locations if klass_at(self._vm, each.klass).is_hidden]
+                usable = [
+                    each
+                    for each in locations
+                    if klass_at(self._vm, each.klass).is_hidden
+                    and not (self._is_sealed and each.runs_application)
+                ]
                 self._sites += usable[:1]
                 self._locations = {each.klass: each for each in usable[::-1]} | self._locations
         elsewhere = {klass.address for klass in hidden} - self._locations.keys()
@@ -88,7 +115,7 @@ class ReplayFile:
         hosts = (
             {each.internal_name.partition("$$Lambda")[0] for each in hidden} if is_local else None
         )
-        self._locations |= hidden_class_locations(self._vm, elsewhere, hosts)
+        self._locations |= hidden_class_locations(self._vm, elsewhere, hosts, self._is_sealed)
         self._nameless = elsewhere - self._locations.keys()
 
     def _lines(self) -> Iterator[str]:
@@ -111,7 +138,7 @@ class ReplayFile:
                 yield self._unless_nameless(entry.method.holder, self._profile_line(entry))
             elif not (self._dialect.version and _is_signature_polymorphic(entry.method)):
                 yield self._unless_nameless(entry.method.holder, self._method_line(entry))
-        if data.method.holder.address in self._nameless:
+        if data.method.holder.address in self._nameless and not self._is_sealed:
             incomplete(
                 f"no JVM can replay this file: no call site leads to {data.method.class_name}, "
                 "which is a hidden class"
@@ -148,10 +175,24 @@ class ReplayFile:
                 yield self._unless_nameless(klass, self._static_line(klass, field))
 
     def _static_line(self, klass: InstanceKlass, field: JavaField) -> str:
-        line = f"staticfield {self._class(klass)} {word(field.name)} {quoted(field.signature)} "
+        # The parser takes this one word as it stands: without quotes or escapes.
+        has_plain_type = word(field.signature) == field.signature
+        line = f"staticfield {self._class(klass)} {word(field.name)} {word(field.signature)} "
         signature = _AS_INTEGER.get(field.signature, field.signature)
         value = read_value(self._vm, klass.mirror_address + field.offset, signature)
-        text, is_readable = self._static_value(value, signature)
+        static = Static(klass, field.name)
+        if isinstance(value, JavaObject) and value.is_string:
+            shown = self.policy.static_string(klass, value.text)
+            text, is_readable = f'"{quoted(shown)}"', signature == "Ljava/lang/String;"
+            if not shown.strip("*") and shown:
+                self.masked_statics.add(static)
+        else:
+            text, is_readable = self._static_value(value, signature)
+        is_readable &= has_plain_type
+        # The parser ends a string at its first escape, and takes a float's bits for its value.
+        is_garbled = "\\u" in text if text.startswith('"') else field.signature in ("F", "D")
+        if value not in (None, 0) and (is_garbled or not is_readable):
+            self.misread_statics.add(static)
         # A replay initializes the boot loader's classes itself, and skips their lines.
         if is_readable or not self._dialect.version or not klass.loader_data.loader_address:
             return line + text
@@ -165,8 +206,6 @@ class ReplayFile:
             return "null", False
         if not isinstance(value, JavaObject):
             return str(value), True
-        if value.is_string:
-            return f'"{quoted(value.text)}"', signature == "Ljava/lang/String;"
         name = word(value.klass.internal_name)
         if not isinstance(value.klass, ArrayKlass):
             return name, not value.klass.is_hidden

@@ -7,6 +7,7 @@ from typing import BinaryIO, NamedTuple
 
 from sa.classfile.listing import LoadedClass
 from sa.classfile.paths import class_paths
+from sa.classfile.pool import Edit
 from sa.classfile.rebuild import class_file
 from sa.errors import Damaged, SaError, incomplete
 from sa.oops.loaders import still_loaded
@@ -40,12 +41,12 @@ def dump_classes(classes: list[LoadedClass], output: Path, force: bool) -> list[
 
 
 def class_files(
-    paths: dict[str, LoadedClass], infer_stack_maps: bool = True
+    paths: dict[str, LoadedClass], infer_stack_maps: bool = True, edit_literal: Edit | None = None
 ) -> Iterator[tuple[str, bytes]]:
     """Each path with its class file. Damage costs one class, and makes the answer incomplete."""
     for done, (path, each) in enumerate(paths.items(), 1):
         try:
-            yield path, class_file(each.klass, infer_stack_maps)
+            yield path, class_file(each.klass, infer_stack_maps, edit_literal)
         except Damaged as error:
             is_there = still_loaded(each.klass.vm, [each.klass])
             why = error.cause if is_there else "it was unloaded or redefined meanwhile"

@@ -1,7 +1,7 @@
 """A constant pool in class-file form. Entries keep their indexes, and new ones go at the end."""
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 
 from sa.errors import Damaged, bounded
@@ -21,6 +21,9 @@ _PAIR_TAGS = {
     Tag.INVOKE_DYNAMIC,
 }
 _EMPTY_TEXT = _ONE_INDEX(Tag.UTF8, 0)
+_POINTS_TO_NAMES = (Tag.CLASS, Tag.NAME_AND_TYPE, Tag.METHOD_TYPE)
+
+Edit = Callable[[str], str]
 
 
 def u2(*values: int) -> bytes:
@@ -87,6 +90,23 @@ class PoolWriter:
     def bootstrap_methods(self) -> bytes:
         methods = [u2(*each) for each in self.source.bootstrap_methods]
         return counted(methods) if methods else b""
+
+    def edit_literals(self, edit: Edit, member_texts: Callable[[], Iterable[str]]) -> None:
+        """Change the texts of String entries, apart from those that also serve as names."""
+        by_index = {index: text for text, index in self._text_indexes.items()}
+        literals = {index: by_index[index] for index in self._indexes_in((Tag.STRING,))}
+        edited = {text: new for text in literals.values() if (new := edit(text)) != text}
+        if edited:
+            names = {self.texts.get(index) for index in self._indexes_in(_POINTS_TO_NAMES)}
+            names.update(member_texts())
+            for index, text in (self.texts | literals).items():
+                if text in edited and text not in names:
+                    self._entries[index] = _text_entry(edited[text])
+
+    def _indexes_in(self, tags: Sequence[int]) -> list[int]:
+        """What the entries of these kinds point to."""
+        entries = [entry for entry in self._entries if entry and entry[0] in tags]
+        return [int.from_bytes(it[at : at + 2]) for it in entries for at in range(1, len(it), 2)]
 
     def __bytes__(self) -> bytes:
         return counted(self._entries)

@@ -1,16 +1,17 @@
 """From an InstanceKlass to the bytes of its class file."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from sa.classfile.methods import MethodWriter
 from sa.classfile.overpasses import declared_pool_length
-from sa.classfile.pool import PoolWriter, counted, u2
+from sa.classfile.pool import Edit, PoolWriter, counted, u2
 from sa.errors import Damaged
 from sa.hotspot.containers import metadata_array, metadata_bytes
 from sa.hotspot.layouts.class_attributes import Annotations, attribute_offsets, record_component
 from sa.oops.constant_pool import ConstantPool
 from sa.oops.klass import InstanceKlass
+from sa.oops.method import Method
 from sa.types import integer
 
 _MAGIC = b"\xca\xfe\xba\xbe"
@@ -37,7 +38,9 @@ class _Klass(_Origin, InstanceKlass):
     debug_extension = integer("_source_debug_extension")
 
 
-def class_file(klass: InstanceKlass, infer_stack_maps: bool = True) -> bytes:
+def class_file(
+    klass: InstanceKlass, infer_stack_maps: bool = True, edit_literal: Edit | None = None
+) -> bytes:
     """A class file that defines this class again, with every attribute that the VM keeps.
 
     Inferring the stack maps that the VM has dropped may add constants to the pool.
@@ -45,16 +48,16 @@ def class_file(klass: InstanceKlass, infer_stack_maps: bool = True) -> bytes:
     """
     for _ in range(_LIVE_ATTEMPTS - 1 if klass.vm.target.is_live else 0):
         try:
-            return _read_once(klass, infer_stack_maps)
+            return _read_once(klass, infer_stack_maps, edit_literal)
         except Damaged:
             continue
-    return _read_once(klass, infer_stack_maps)
+    return _read_once(klass, infer_stack_maps, edit_literal)
 
 
-def _read_once(klass: InstanceKlass, infer_stack_maps: bool) -> bytes:
+def _read_once(klass: InstanceKlass, infer_stack_maps: bool, edit_literal: Edit | None) -> bytes:
     before = _Klass(klass.vm, klass.address)
     try:
-        content = _ClassWriter(before).write(infer_stack_maps)
+        content = _ClassWriter(before).write(infer_stack_maps, edit_literal)
     except struct.error as error:
         raise Damaged("it holds a number that is too large for a class file") from error
     after = _Klass(klass.vm, klass.address) if klass.vm.target.is_live else before
@@ -77,7 +80,7 @@ class _ClassWriter:
         pointers = vm.target.array(klass.annotations, "Q", 4) if klass.annotations else ()
         self._annotations = Annotations(*pointers)
 
-    def write(self, infer_stack_maps: bool) -> bytes:
+    def write(self, infer_stack_maps: bool, edit_literal: Edit | None) -> bytes:
         klass, pool = self._klass, self._pool
         parent = pool.klass(klass.super.internal_name) if klass.super else 0
         body = [
@@ -87,8 +90,16 @@ class _ClassWriter:
             MethodWriter(klass, pool, self._origin.major_version, infer_stack_maps).table(),
             self._attributes(),
         ]
+        if edit_literal:
+            pool.edit_literals(edit_literal, self._member_texts)
         version = u2(self._origin.minor_version, self._origin.major_version)
         return b"".join([_MAGIC, version, bytes(pool), *body])
+
+    def _member_texts(self) -> Iterator[str]:
+        for field in self._klass.fields:
+            yield from (field.name, field.signature)
+        for method in Method.with_consts(self._vm, self._klass.method_addresses):
+            yield from (method.name, method.signature)
 
     def _fields(self) -> bytes:
         plain, of_types = (

@@ -8,6 +8,7 @@ from sa.jvm.basics import Basics
 
 if TYPE_CHECKING:
     from sa.ci.compilation import Compilation
+    from sa.ci.fault import Fault
     from sa.ci.replay import Replay
 
 
@@ -23,11 +24,13 @@ class ReplayQueries(Basics):
 
         return compilations(self)
 
-    def replay(self, method: str | None = None, compile_id: int | None = None) -> Replay:
+    def replay(
+        self, method: str | None = None, compile_id: int | None = None, *, secrets: bool = False
+    ) -> Replay:
         """The replay of a compiled method or, by default, of the compilation in flight.
 
         Of several in flight it takes the one that crashed. Of several versions of one method it
-        takes the one in use at the highest tier.
+        takes the one in use at the highest tier. Computed strings are masked, unless `secrets`.
 
         replay = vm.replay("java.util.HashMap.putVal")
         print(replay.text)
@@ -35,4 +38,9 @@ class ReplayQueries(Basics):
         """
         from sa.ci.replay import choose_replay
 
-        return choose_replay(self, method, compile_id)
+        def fault() -> Fault:
+            from sa.triage.fault import fault_of  # it loads the unwinder
+
+            return fault_of(self)
+
+        return choose_replay(self, method, compile_id, secrets, fault)

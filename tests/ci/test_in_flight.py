@@ -45,7 +45,7 @@ def cannot_be_read_back(line):
 
 
 def assert_same_file(crashed, jdk):
-    ours = run_sa("replay", crashed.core).stdout
+    ours = run_sa("replay", crashed.core, "--secrets").stdout
     theirs = crashed.replay.read_text(errors="replace")
     assert without_vm_bugs(ours, False, jdk) == without_vm_bugs(theirs, True, jdk)
     return ours

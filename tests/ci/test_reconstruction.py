@@ -100,15 +100,15 @@ def test_a_bundle_replays_after_the_classes_are_deleted(release, tmp_path):
         core = java.kernel_core()
     shutil.rmtree(classes)
     command = ("replay", core, "--method", "Compiling.hot", "--bundle", bundle)
-    answer = sa_json(*command, "--run")
+    answer = sa_json(*command, "--run-initializers")
     run = answer["run"]
-    assert answer["warnings"] == []
+    assert ["Compiling.TWICE" in each for each in answer["warnings"]] == [True]
     assert run["same_inline_tree"] and abs(run["replayed_size"] / run["original_size"] - 1) < 0.25
     assert "Compiling$Circle.class" in zipfile.ZipFile(bundle / "classes.jar").namelist()
     options = (bundle / "flags.txt").read_text()
     assert "MaxInlineLevel=12" in options
     assert not re.search("OnError|hunter2", options)
-    script = [bundle / "run.sh", "-XX:+PrintInlining"]
+    script = [bundle / "run.sh", "--run-initializers", "-XX:+PrintInlining"]
     env = {**ENV, "JAVA_HOME": str(jdk.home)}
     done = subprocess.run(script, env=env, capture_output=True, text=True, timeout=TIMEOUT)
     assert done.returncode == 0 and re.search(r"4 +Compiling::hot", done.stdout)

@@ -34,7 +34,7 @@ def replay_in(jdk, text, folder, classes=".", flags=()):
     """With the flags that the JVM's own documentation gives, and no ReplayIgnoreInitErrors."""
     folder = Path(folder)
     folder.mkdir()
-    (folder / "input.log").write_text(text)
+    (folder / "input.log").write_bytes(text if isinstance(text, bytes) else text.encode())
     command = [jdk.tool("java"), "-XX:+UnlockDiagnosticVMOptions", "-XX:+ReplayCompiles", *flags]
     command += ["-XX:ReplayDataFile=input.log", "-XX:+LogCompilation", "-XX:LogFile=log.xml"]
     command += ["-XX:CompileCommand=DumpReplay,*::*", "-XX:-CreateCoredumpOnCrash", "-cp", classes]
