@@ -37,6 +37,7 @@ class Key(NamedTuple):
 
 SHOWN = Key()  # for a property
 SPREAD = Key(is_spread=True)
+ITSELF = "."  # an `of` for a `via` that needs the whole result
 
 _forms: dict[type, dict[str, Key | str | None]] = {}
 
@@ -111,7 +112,7 @@ def _compile(result_type: type) -> Encoder:
         if given is None:
             continue
         key = Key(given) if isinstance(given, str) else given
-        value = f"it.{key.of or field}"
+        value = "it" if key.of == ITSELF else f"it.{key.of or field}"
         if key.via:
             scope[f"via_{field}"] = key.via
             value = f"(None if {value} is None else via_{field}({value}))"

@@ -11,5 +11,4 @@ def info(vm: Jvm) -> Answer:
     Example: sa info core.4242
     """
     found = vm.info()
-    target = str(vm.target.pid) if vm.target.is_live else vm.target.name
-    return Answer(lambda: render.as_json(found, target), lambda: render.as_text(found, target))
+    return Answer(lambda: found, lambda: render.as_text(found))

@@ -25,6 +25,8 @@ def threads(
     """
     found = vm.threads(native=native, locals=locals, parked_virtual=parked)
     title = vm_title(vm)
+    deadlocks = [[each.label for each in cycle] for cycle in vm.deadlocks(found)]
     return Answer(
-        lambda: render.as_json(found, locals), lambda: render.as_text(found, title, group)
+        lambda: {"threads": found, "deadlocks": deadlocks},
+        lambda: render.as_text(found, title, group),
     )

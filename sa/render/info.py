@@ -4,63 +4,28 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sa.render.text import (
     Line,
     Styled,
-    inline_tree_keys,
     inline_tree_lines,
-    method_keys,
     method_label,
     number,
     pairs,
     size,
 )
-from sa.render.threads import FrameLines, frame_json
+from sa.render.threads import FrameLines
 from sa.triage.info import VmInfo
 
 if TYPE_CHECKING:
-    from sa.ci.compilation import Compilation
     from sa.triage.crash import Crash
 
 _SHOWN_FRAMES = 60
 _SHOWN_EVENTS = 10
 
 
-def as_json(info: VmInfo, target: str) -> dict[str, Any]:
-    return info._asdict() | {"crash": info.crash and _crash_json(info.crash, target)}
-
-
-def _crash_json(crash: Crash, target: str) -> dict[str, Any]:
-    signal, thread = crash.signal_info, crash.thread
-    return {
-        "signal": crash.signal,
-        "code": signal and signal.code_name,
-        "address": signal and signal.fault_address,
-        "sender_pid": signal and signal.sender_pid,
-        "pc": crash.pc,
-        "message": crash.message,
-        "source": crash.source,
-        "thread": thread and thread.name,
-        "tid": thread and thread.tid,
-        "frames": [frame_json(frame) for frame in crash.frames],
-        "compiling": crash.compiling and _compilation_json(crash.compiling),
-        "events": crash.events and [event._asdict() for event in crash.events],
-        "next": next_command(crash, target),
-    }
-
-
-def _compilation_json(compilation: Compilation) -> dict[str, Any]:
-    return method_keys(compilation.method) | {
-        "id": compilation.id,
-        "tier": compilation.tier,
-        "osr_bci": compilation.osr_bci,
-        "inline_tree": inline_tree_keys(compilation.inline_tree),
-    }
-
-
-def as_text(info: VmInfo, target: str) -> Iterator[Line]:
+def as_text(info: VmInfo) -> Iterator[Line]:
     yield from pairs(
         [
             ("version", info.version),
@@ -73,10 +38,10 @@ def as_text(info: VmInfo, target: str) -> Iterator[Line]:
         ]
     )
     if info.crash:
-        yield from _crash(info.crash, target)
+        yield from _crash(info.crash)
 
 
-def _crash(crash: Crash, target: str) -> Iterator[Line]:
+def _crash(crash: Crash) -> Iterator[Line]:
     yield from ("", Styled(crash_cause(crash), "red"))
     if thread := crash.thread:
         state = f", {thread.vm_state}" if thread.vm_state else ""
@@ -94,7 +59,7 @@ def _crash(crash: Crash, target: str) -> Iterator[Line]:
         for event in crash.events[-_SHOWN_EVENTS:]:
             text = event.text.strip().partition("\n")[0]
             yield f"{event.time:10.3f}  ", Styled(f"{event.ring}: ", "dim"), text
-    yield from ("", (Styled("Next: ", "bold"), next_command(crash, target)))
+    yield from ("", (Styled("Next: ", "bold"), crash.next_command))
 
 
 def crash_cause(crash: Crash) -> str:
@@ -109,8 +74,3 @@ def crash_cause(crash: Crash) -> str:
         if signal.fault_address is not None:
             text += f" at address {signal.fault_address:#x}"
     return text if crash.pc is None else f"{text}, pc {crash.pc:#x}"
-
-
-def next_command(crash: Crash, target: str) -> str:
-    verb, *rest = crash.next_command
-    return shlex.join(["sa", verb, target, *rest])

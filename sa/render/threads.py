@@ -1,15 +1,11 @@
 """`threads`. The text is jstack's, so that thread-dump analysers read it."""
 
 from collections.abc import Iterable, Iterator
-from math import isfinite
-from typing import Any
 
-from sa.render.text import Line, Styled, method_keys
+from sa.render.text import Line, Styled
 from sa.stacks.results import (
     PARKING,
     JavaFrame,
-    Local,
-    Lock,
     NativeFrame,
     ObjectRef,
     ThreadStack,
@@ -24,89 +20,6 @@ _ACTIVITIES = {
     ("WAITING", "on object monitor"): "in Object.wait()",
     ("TIMED_WAITING", "on object monitor"): "in Object.wait()",
 }
-
-
-def as_json(threads: list[ThreadStack], with_locals: bool = False) -> dict[str, Any]:
-    frames = _FrameKeys(with_locals)
-    return {
-        "threads": [_thread_json(thread, frames) for thread in threads],
-        "deadlocks": [[each.label for each in cycle] for cycle in find_deadlocks(threads)],
-    }
-
-
-class _FrameKeys(dict[int, dict[str, Any]]):
-    """Threads share their frames, so each is converted once."""
-
-    def __init__(self, with_locals: bool = False) -> None:
-        self._with_locals = with_locals
-
-    def of(self, frames: Iterable[JavaFrame | NativeFrame]) -> list[dict[str, Any]]:
-        return [self.get(id(frame)) or self._add(frame) for frame in frames]
-
-    def _add(self, frame: JavaFrame | NativeFrame) -> dict[str, Any]:
-        keys = self[id(frame)] = frame_json(frame)
-        if self._with_locals and isinstance(frame, JavaFrame):
-            keys["locals"] = [_local_json(each) for each in frame.locals]
-        return keys
-
-
-def _thread_json(thread: ThreadStack, frames: _FrameKeys) -> dict[str, Any]:
-    holder = thread.blocked_by
-    keys = {
-        "name": thread.name,
-        "kind": thread.kind,
-        "id": thread.id,
-        "tid": thread.tid,
-        "address": thread.address,
-        "daemon": thread.is_daemon,
-        "priority": thread.priority,
-        "state": thread.state,
-        "state_detail": thread.state_detail,
-        "vm_state": thread.vm_state,
-        "carrier": thread.carrier and thread.carrier.label,
-        "awaits": thread.awaits
-        and _lock_json(thread.awaits) | {"held_by": holder and holder.label},
-        "synchronizers": [_object_json(each) for each in thread.synchronizers],
-        "frames": frames.of(thread.frames),
-        "complete": thread.is_complete,
-        "problem": thread.problem,
-    }
-    if thread.mixed_frames is not None:
-        keys["mixed_frames"] = frames.of(thread.mixed_frames)
-    return keys
-
-
-def frame_json(frame: JavaFrame | NativeFrame) -> dict[str, Any]:
-    if isinstance(frame, NativeFrame):
-        kind = "signal" if frame.signal else "native" if frame.library else "stub"
-        return frame._asdict() | {"kind": kind, "signal": frame.signal and frame.signal.name}
-    return method_keys(frame) | {
-        "line": frame.line,
-        "bci": frame.bci,
-        "file": frame.source_file,
-        "module": frame.module,
-        "kind": frame.kind,
-        "tier": frame.tier,
-        "native": frame.is_native,
-        "locks": [_lock_json(lock) for lock in frame.locks],
-    }
-
-
-def _lock_json(lock: Lock) -> dict[str, Any]:
-    return {"action": lock.action, **_object_json(lock.object)}
-
-
-def _object_json(target: ObjectRef) -> dict[str, Any]:
-    return {"address": target.address, "class": target.class_name, "detail": target.detail}
-
-
-def _local_json(local: Local) -> dict[str, Any]:
-    value: object = local.value
-    if isinstance(value, ObjectRef):
-        value = _object_json(value)
-    elif isinstance(value, float) and not isfinite(value):
-        value = str(value)  # JSON has no such numbers
-    return {"slot": local.slot, "name": local.name, "value": value}
 
 
 def as_text(threads: list[ThreadStack], title: str, grouped: bool = False) -> Iterator[Line]:
@@ -197,7 +110,7 @@ def _frame(frame: JavaFrame | NativeFrame) -> Iterator[Line]:
     yield f"\tat {frame}"
     for action, target in frame.locks:
         yield f"\t- {action}{' ' * (action == PARKING)} {_object(target)}"
-    for slot, name, value in frame.locals:
+    for slot, name, value in frame.locals or ():
         yield Styled(f"\t\t{name or f'slot {slot}'} = {_value(value)}", "cyan")
 
 

@@ -123,7 +123,7 @@ def _fill(report: Report, vm: HotSpot, policy: Policy, wanted: set[int], with_he
 def _suspects(report: Report) -> Iterator[list[int]]:
     """For each reason to look at a method, the addresses of the methods, worst first."""
     if crash := report.info and report.info.crash:
-        yield [frame.method_address for frame in crash.frames if isinstance(frame, JavaFrame)]
+        yield [frame.method.address for frame in crash.frames if isinstance(frame, JavaFrame)]
         if compiling := crash.compiling:
             inlined = (each.method.address for each in compiling.inline_tree)
             yield [compiling.method.address, *inlined]

@@ -1,6 +1,7 @@
 """The policy for secrets, applied to the parts of a report."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from sa.secrets.policy import Policy
 from sa.stacks.results import ThreadStack
@@ -31,6 +32,7 @@ def masked_threads(threads: list[ThreadStack], policy: Policy) -> list[ThreadSta
 def _masked_crash(crash: Crash, policy: Policy) -> Crash:
     return replace(
         crash,
+        target=Path(crash.target).name,
         message=crash.message and policy.fatal_message(crash.message),
         thread=crash.thread and masked_threads([crash.thread], policy)[0],
         events=crash.events and [it._replace(text=policy.event(it.text)) for it in crash.events],

@@ -28,6 +28,7 @@ class Describer:
         self._options = options
         self._copy = copy
         self._thread_address = copy.thread.address if copy and copy.thread else 0
+        self._no_locals = () if options.locals else None
         self.problem: str | None = None
 
     def describe(self, frames: list[Frame]) -> list[tuple[JavaFrame, ...]]:
@@ -44,7 +45,7 @@ class Describer:
                 is_plain = not (site.frames and (has_locks or wants_values))
                 described.append(site.frames if is_plain else self._with_values(frame, callee))
             except Damaged as error:
-                described.append(site.frames)
+                described.append(tuple(it._replace(locals=self._no_locals) for it in site.frames))
                 what = f"the locks and values of {site.frames[0]} cannot be read: {error.cause}"
                 self.problem = self.problem or what
             callee = frame
@@ -58,7 +59,7 @@ class Describer:
         return tuple(
             java._replace(
                 locks=tuple(self._held(values, depth) if frame.is_running else values.locks(depth)),
-                locals=tuple(values.locals(depth)) if has_locals else (),
+                locals=tuple(values.locals(depth)) if has_locals else self._no_locals,
                 references=self._references(values, depth, frame) if options.references else (),
             )
             for depth, java in enumerate(frame.site.frames)

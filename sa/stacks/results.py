@@ -1,8 +1,11 @@
 """What a thread dump is made of. It is plain data, which stays good when the VM has moved on."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from operator import attrgetter
+from typing import Literal, NamedTuple
 
+from sa.oops.method_names import MethodName
+from sa.schema import ITSELF, SHOWN, SPREAD, Key, finite, if_set, json_form, keys_of
 from sa.target.signals import Signal
 
 LOCKED, ELIMINATED = "locked", "eliminated"
@@ -11,37 +14,57 @@ WAITING, REENTERING = "waiting on", "waiting to re-lock in wait()"
 
 
 class ObjectRef(NamedTuple):
+    """A Java object that a frame or a thread holds."""
+
     address: int | None  # None if the compiler did away with the object
     class_name: str | None  # None if it cannot be read
     detail: str | None = None  # the text of a String, or the name of the class that a Class is
 
 
+@json_form(object=SPREAD)
 class Lock(NamedTuple):
+    """What a thread does with the lock of an object."""
+
     action: str  # in jstack's words: one of the six above
     object: ObjectRef
 
 
+@json_form(value=Key(via=finite))
 class Local(NamedTuple):
+    """A local variable of a frame."""
+
     slot: int
     name: str | None  # None unless the class was compiled with -g
     value: bool | int | float | str | ObjectRef | None  # a str is a char, and None is null
 
 
+@json_form(references=None, locals=if_set("locals"))
 class JavaFrame(NamedTuple):
-    class_name: str
-    name: str
-    signature: str
-    method_address: int
+    """One call of a Java method. An inlined one has a frame of its own here."""
+
+    method: MethodName
     source_file: str | None
     module: str | None  # such as "java.base@21.0.1"
     is_native: bool
     bci: int | None
     line: int | None
     tier: int = 0  # 0 in the interpreter, and in the wrapper of a native method
-    kind: str = "interpreted"  # or "compiled", or "inlined" into the next frame
+    kind: Literal["interpreted", "compiled", "inlined"] = "interpreted"  # inlined into the next
     locks: tuple[Lock, ...] = ()
-    locals: tuple[Local, ...] = ()  # on request, those that the VM still has
+    locals: tuple[Local, ...] | None = None  # on request, those that the VM still has
     references: tuple[int, ...] = ()  # on request, the addresses of the objects that it holds
+
+    @property
+    def class_name(self) -> str:
+        return self.method.class_name
+
+    @property
+    def name(self) -> str:
+        return self.method.name
+
+    @property
+    def signature(self) -> str:
+        return self.method.signature
 
     def __str__(self) -> str:
         """As in a stack trace."""
@@ -53,6 +76,7 @@ class JavaFrame(NamedTuple):
         return f"{self.class_name}.{self.name}({f'{self.module}/' if self.module else ''}{place})"
 
 
+@json_form(signal=Key(via=attrgetter("name")), kind=SHOWN)
 class NativeFrame(NamedTuple):
     """A frame of C or C++ code, or of a stub that the VM generated."""
 
@@ -63,6 +87,10 @@ class NativeFrame(NamedTuple):
     symbol_offset: int | None
     signal: Signal | None = None  # set on the frame between a handler and what it interrupted
 
+    @property
+    def kind(self) -> Literal["native", "stub", "signal"]:
+        return "signal" if self.signal else "native" if self.library else "stub"
+
     def __str__(self) -> str:
         if self.signal:
             return f"<handler of {self.signal.name}>"
@@ -72,10 +100,26 @@ class NativeFrame(NamedTuple):
         return f"{symbol} {library}".strip() or f"{self.pc:#x}"
 
 
+def _awaited_keys(thread: "ThreadStack") -> dict[str, object] | None:
+    holder = thread.blocked_by
+    return keys_of(thread.awaits) | {"held_by": holder and holder.label} if thread.awaits else None
+
+
+@json_form(
+    carrier=Key(via=attrgetter("label")),
+    awaits=Key(of=ITSELF, via=_awaited_keys),
+    mixed_frames=if_set("mixed_frames"),
+    is_complete=SHOWN,
+    object_address=None,
+    blocked_by=None,
+    carries=None,
+)
 @dataclass(eq=False)
 class ThreadStack:
+    """A thread, with its frames and the locks that it holds and waits for."""
+
     name: str | None
-    kind: str  # "platform" or "virtual"; "native" if it cannot run Java code
+    kind: Literal["platform", "virtual", "native"]  # a native one cannot run Java code
     state: str | None = None  # of Thread.State
     state_detail: str | None = None  # "sleeping", "parking" or "on object monitor"
     vm_state: str | None = None  # "in_Java", "in_native", "in_vm", "blocked" and so on
@@ -126,7 +170,7 @@ def group_threads(threads: list[ThreadStack]) -> list[list[ThreadStack]]:
     groups: dict[object, list[ThreadStack]] = {}
     for thread in threads:
         frames = tuple(
-            (frame.method_address, frame.line) if isinstance(frame, JavaFrame) else frame.pc
+            (frame.method.address, frame.line) if isinstance(frame, JavaFrame) else frame.pc
             for frame in thread.mixed_frames or thread.frames
         )
         key = (thread.state, thread.state_detail, thread.problem, frames)

@@ -100,7 +100,7 @@ class _Search:
         )
         if fp == self._caught.fp and self._caught.pc in sites.interpreter:
             # The frame has the bytecode of the last call, and a register the present one.
-            method = sites.method(frame.site.frames[0].method_address)
+            method = sites.method(frame.site.frames[0].method.address)
             bcp = self._caught.registers.get(layout.bcp_register, 0)
             if 0 <= bcp - method.const.code_address < method.const.code_size:
                 frame = frame._replace(site=sites.at_bytecode(method.address, bcp))

@@ -15,7 +15,7 @@ from sa.hotspot.vm import HotSpot
 from sa.oops.access import ACC_SYNCHRONIZED
 from sa.oops.klass import Klass
 from sa.oops.method import Method
-from sa.oops.method_names import method_names
+from sa.oops.method_names import MethodName, method_names
 from sa.oops.objects import JavaObject
 from sa.stacks.results import JavaFrame
 from sa.stacks.slots import slot_kinds
@@ -121,7 +121,7 @@ class Sites:
         """For a place in an nmethod that no scope describes."""
         nmethod = code.debug.nmethod
         frame = self.frame(nmethod.raw(NMethod.method), bci)
-        flags = self.method(frame.method_address).access_flags
+        flags = self.method(frame.method.address).access_flags
         frames = (frame._replace(tier=nmethod.tier, kind="compiled"),)
         return Site(
             COMPILED, code, frames, has_monitors=frame.is_native and bool(flags & ACC_SYNCHRONIZED)
@@ -159,7 +159,7 @@ class Sites:
             self._checked_at = state
             names = method_names(vm, self._methods)
             return all(
-                names.get(address, ())[:4] == frame[:4]
+                names.get(address) == frame.method
                 and Method(vm, address).raw(Method.const) == method.const.address
                 for address, (method, frame) in self._methods.items()
             )
@@ -190,9 +190,8 @@ class Sites:
                 with suppress(Damaged):
                     self._modules[holder.address] = undisturbed(self.vm, lambda: _module(holder))
                 self._read_in_collection |= guard_of(self.vm).now().is_collecting
-            names = (holder.name, method.name, method.signature, address)
             origin = (holder.source_file, self._modules[holder.address])
-            frame = JavaFrame(*names, *origin, method.is_native, None, None)
+            frame = JavaFrame(MethodName.of(method), *origin, method.is_native, None, None)
             self._methods[address] = method, frame
         return self._methods[address]
 

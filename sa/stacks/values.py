@@ -119,7 +119,7 @@ class FrameValues:
 
     def locals(self, depth: int) -> Iterator[Local]:
         java = self._frame.site.frames[depth]
-        variables = declared_variables(self._sites.method(java.method_address), java.bci or 0)
+        variables = declared_variables(self._sites.method(java.method.address), java.bci or 0)
         for slot, descriptor, raw in self._slots(depth, variables):
             name = variables[slot].name if slot in variables else None
             if isinstance(raw, ObjectRef):
@@ -174,11 +174,11 @@ class InterpretedValues(FrameValues):
     def _argument_slots(self) -> int:
         frame, callee = self._frame, self._callee
         if callee and callee.site.frames:
-            return self._sites.method(callee.site.frames[-1].method_address).const.parameter_slots
+            return self._sites.method(callee.site.frames[-1].method.address).const.parameter_slots
         if callee or not isinstance(frame.stack, Chunk):
             return 0
         java = frame.site.frames[0]  # its callee has been copied back to a stack
-        return argument_slots(self._sites.method(java.method_address), java.bci or 0)
+        return argument_slots(self._sites.method(java.method.address), java.bci or 0)
 
     def _slots(
         self, depth: int, variables: dict[int, Variable]
@@ -195,7 +195,7 @@ class InterpretedValues(FrameValues):
     def _may_be_blanked(self, slot: int) -> bool:
         """A deoptimization fills the locals that the compiled code no longer needed with zeros."""
         java, flags = self._frame.site.frames[0], self._vm.flags
-        method = Method(self._vm, java.method_address)
+        method = Method(self._vm, java.method.address)
         if java.is_native or not flags.get("UseCompiler", True):
             return False
         # As a rule, a method is profiled before it is compiled.
@@ -208,7 +208,7 @@ class InterpretedValues(FrameValues):
         frame = self._frame
         java = frame.site.frames[0]
         first = frame.pointer(self._sites.layout.locals)
-        kinds = self._sites.slot_kinds(java.method_address).get(java.bci or 0, "")
+        kinds = self._sites.slot_kinds(java.method.address).get(java.bci or 0, "")
         for slot, kind in enumerate(kinds):
             if kind != UNSET:
                 yield slot, kind, first - 8 * (slot + (kind in "JD"))
@@ -313,7 +313,7 @@ class CompiledValues(FrameValues):
         return self._saved_registers.get(register, self._link if is_fp else None)
 
     def _native_lock(self) -> int:
-        method = self._sites.method(self._frame.site.frames[0].method_address)
+        method = self._sites.method(self._frame.site.frames[0].method.address)
         if method.is_static:
             return Klass(self._vm, method.holder.address).mirror_address
         if not self._mapped_references:

@@ -51,6 +51,8 @@ _LAYOUTS = {
 
 
 class Signal(NamedTuple):
+    """A signal, as the kernel described it to its handler."""
+
     number: int
     code: int  # above 0 for a fault, else it was sent
     detail: int  # the fault's address, or the sender's ids

@@ -1,8 +1,10 @@
 """What killed a VM: the first signal, the thread that took it, and what that thread was doing."""
 
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 from typing import TypeVar
 
 from sa.ci.compilation import Compilation, compilations
@@ -12,6 +14,7 @@ from sa.hotspot.layouts.fatal_error import FatalError
 from sa.hotspot.vm import HotSpot
 from sa.runtime.events import Event, recent_events
 from sa.runtime.java_thread import FATAL_SIGNALS, JavaThread, killed_thread, reporting_thread
+from sa.schema import Key, json_form, only
 from sa.stacks.dump import dump_of_one
 from sa.stacks.results import JavaFrame, NativeFrame, ThreadStack
 from sa.target.base import NativeThread
@@ -24,8 +27,25 @@ _NT_SIGINFO = 0x53494749
 _REPORTERS = ("VMError::", "report_")
 
 
+def _part(field: str, name: str) -> Key:
+    return Key(of=field, via=attrgetter(name))
+
+
+@json_form(
+    signal_info=None,
+    code=_part("signal_info", "code_name"),
+    address=_part("signal_info", "fault_address"),
+    sender_pid=_part("signal_info", "sender_pid"),
+    thread=_part("thread", "name"),
+    tid=_part("thread", "tid"),
+    compiling=Key(via=only("class", "name", "signature", "id", "tier", "osr_bci", "inline_tree")),
+    target=None,
+    next_command="next",
+)
 @dataclass(frozen=True)
 class Crash:
+    """How a VM died."""
+
     signal: str | None  # such as "SIGSEGV"; None for an error that the VM found itself
     signal_info: Signal | None  # with the fault's address, or the sender
     message: str | None  # of an error that the VM found itself, such as a failed guarantee
@@ -35,10 +55,15 @@ class Crash:
     pc: int | None
     compiling: Compilation | None
     events: list[Event] | None
+    target: str  # the pid or the core's path, as a command takes it
 
     @property
-    def next_command(self) -> list[str]:
-        """The verb to run next, and what follows its TARGET."""
+    def next_command(self) -> str:
+        """What to run next, quoted for a shell."""
+        verb, *rest = self._next_words()
+        return shlex.join(["sa", verb, self.target, *rest])
+
+    def _next_words(self) -> list[str]:
         newest = self.frames[0] if self.frames else None
         if self.compiling:
             return ["replay", "--bundle", "replay"]
@@ -73,6 +98,7 @@ def describe_crash(vm: HotSpot, error: FatalError | None) -> Crash:
         (info and info.pc) or (newest.pc if isinstance(newest, NativeFrame) else None),
         next((each for each in in_flight if each.crashed), None),
         _optional("the list of the VM's last events", lambda: recent_events(vm)),
+        str(vm.target.pid) if vm.target.is_live else vm.target.name,
     )
 
 

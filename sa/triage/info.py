@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 
 class VmInfo(NamedTuple):
+    """What a VM is, how it was started and, if it is dead, how it died."""
+
     version: str
     build: str | None  # the VM's own long description
     libjvm: str

@@ -122,7 +122,7 @@ def test_a_corrupt_frame_costs_the_rest_of_that_thread_alone(java, threads):
     core = java.kernel_core()
     assert_same_dump(run_sa("threads", core).stdout, java.dump)
     victim = threads["interpreted"]
-    method = frame(victim, "interpreted").method_address.to_bytes(8, "little")
+    method = frame(victim, "interpreted").method.address.to_bytes(8, "little")
     with sa.open_core(core) as vm:
         record = next(each for each in java_threads(vm) if each.address == victim.address)
         stack = vm.target.read(record.anchor.sp, record.stack_base - record.anchor.sp)

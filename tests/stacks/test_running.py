@@ -36,7 +36,7 @@ def can_call(vm, caller, callee):
         return True  # method handles link calls that no bytecode names
     if callee.name == "<init>" and callee.class_name.endswith(("Exception", "Error")):
         return True
-    method = Method(vm, caller.method_address)
+    method = Method(vm, caller.method.address)
     call = instruction_at(method.bytecodes, caller.bci)
     if not call.name.startswith("invoke"):
         return False

@@ -13,7 +13,7 @@ from sa.heap.histogram import Histogram
 from sa.oops.search import MethodName
 from sa.profiles.deopts import DeoptEvent, DeoptHistory
 from sa.profiles.traps import COUNT_LIMIT, MEANINGS
-from sa.render.info import crash_cause, next_command
+from sa.render.info import crash_cause
 from sa.render.profiles import bytecode_text, trap_name
 from sa.render.text import method_label, number, to_text
 from sa.render.threads import FrameLines
@@ -50,7 +50,7 @@ def page_data(report: Report) -> Json:
         "missing": report.missing,
         "warnings": report.warnings,
         "info": info and _info(info),
-        "crash": info and info.crash and _crash(info.crash, report.target, methods, frames),
+        "crash": info and info.crash and _crash(info.crash, methods, frames),
         "findings": report.findings and [_finding(each, methods) for each in report.findings],
         "graphs": {methods.id(each.profile.method): _graph(each) for each in report.notable or ()},
         "deopts": _deopts(report.deopts, methods) if report.deopts else {},
@@ -117,7 +117,7 @@ class _Frames:
             _, *locks = (to_text([line]).strip() for line in self._lines.of([frame], with_locks))
             row: Json = {"text": str(frame), "locks": locks}
             if isinstance(frame, JavaFrame):
-                row["method"] = self._methods.id(MethodName(*frame[:4]))
+                row["method"] = self._methods.id(frame.method)
                 # The threads of a group may run the same method in different code.
                 row |= {"kind": frame.kind, "tier": frame.tier} if with_locks else {}
             self.rows.append(row)
@@ -128,7 +128,7 @@ def _info(info: VmInfo) -> Json:
     return {key: value for key, value in info._asdict().items() if key != "crash"}
 
 
-def _crash(crash: Crash, target: str, methods: _Methods, frames: _Frames) -> Json:
+def _crash(crash: Crash, methods: _Methods, frames: _Frames) -> Json:
     compiling = crash.compiling
     return {
         "cause": crash_cause(crash),
@@ -146,7 +146,7 @@ def _crash(crash: Crash, target: str, methods: _Methods, frames: _Frames) -> Jso
             {"time": each.time, "ring": each.ring, "text": each.text.partition("\n")[0]}
             for each in (crash.events or [])[-_CRASH_EVENTS:]
         ],
-        "next": next_command(crash, target),
+        "next": crash.next_command,
     }
 
 
