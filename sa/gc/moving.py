@@ -55,7 +55,6 @@ class Guard:
     def __init__(self, vm: HotSpot) -> None:
         self._vm = vm
         self.is_held = False
-        self.held_seconds = 0.0  # how long the VM has been paused in all
         self._gave_up: _GaveUp | None = None
         self._moment = None if vm.target.is_live else self.look()
 
@@ -154,7 +153,6 @@ def paused(
     began, moments_left = time.monotonic(), _MOMENTS
     while True:
         is_last = not await_rest(vm, patience, began) or not vm.target.is_running
-        start = time.monotonic()
         try:
             with vm.target.paused(patient=patient), guard.as_of(moment := guard.look()):
                 guard.is_held = True
@@ -168,7 +166,6 @@ def paused(
                     return
         finally:
             guard.is_held = False
-            guard.held_seconds += time.monotonic() - start
         time.sleep(10 * _POLL)
 
 

@@ -14,12 +14,12 @@ class Pauses:
     def __init__(self, vm: HotSpot) -> None:
         self._vm = vm
         self._guard = guard_of(vm)
-        self._held_before = self._guard.held_seconds
+        self._held_before = vm.target.held_seconds
 
     @property
     def seconds(self) -> float:
         """How long the VM was held."""
-        return self._guard.held_seconds - self._held_before
+        return self._vm.target.held_seconds - self._held_before
 
     @contextmanager
     def at_rest(self) -> Iterator[None]:

@@ -1,6 +1,7 @@
 """The VM's list of Java threads."""
 
 import struct
+from collections.abc import Sequence
 from functools import partial
 from operator import itemgetter
 from typing import NamedTuple
@@ -112,9 +113,16 @@ def java_threads(vm: HotSpot) -> list[JavaThread]:
     if JavaThread.has(vm, JavaThread._next):
         first = vm.static("Threads::_thread_list")
         return list(JavaThread.chain(vm, first, JavaThread._next, MAX_THREADS))[::-1]
+    return [JavaThread(vm, address) for address in java_thread_addresses(vm)]
+
+
+def java_thread_addresses(vm: HotSpot) -> Sequence[int]:
+    """`java_threads` for less work."""
+    if JavaThread.has(vm, JavaThread._next):
+        return [thread.address for thread in java_threads(vm)]
     threads = _ThreadsList(vm, vm.static("ThreadsSMRSupport::_java_thread_list"))
     count = bounded(threads.length, MAX_THREADS, "the number of threads")
-    return [JavaThread(vm, address) for address in vm.target.array(threads.threads, "Q", count)]
+    return vm.target.array(threads.threads, "Q", count)
 
 
 def reporting_thread(vm: HotSpot) -> int:

@@ -43,6 +43,7 @@ class Wait(NamedTuple):
     action: str
     object_address: int
     owner: int = 0  # `ObjectMonitor.owner` or, when parking, the owner's java.lang.Thread
+    owner_source: int = 0  # the ObjectMonitor or, when parking, the field that has the owner
 
 
 @dataclass
@@ -67,7 +68,13 @@ class ThreadCopy:
 
 def capture(vm: HotSpot, natives: list[NativeThread], *, with_native: bool) -> list[ThreadCopy]:
     """`with_native` also takes the native frames, and the threads that have no others."""
-    copies = [ThreadCopy(thread) for thread in java_threads(vm)]
+    return copy_threads(vm, java_threads(vm), natives, with_native=with_native)
+
+
+def copy_threads(
+    vm: HotSpot, threads: list[JavaThread], natives: list[NativeThread], *, with_native: bool
+) -> list[ThreadCopy]:
+    copies = [ThreadCopy(thread) for thread in threads]
     strangers = _match(copies, natives)
     for copy in copies:
         if thread := copy.thread:
@@ -146,12 +153,16 @@ def _match(copies: list[ThreadCopy], natives: list[NativeThread]) -> list[Native
     return list(left.values())
 
 
+def is_away(thread: JavaThread) -> bool:
+    """Whether it has left a note of its last Java frame, so that its registers do not matter."""
+    return thread.state.startswith(("in_native", "blocked", "new"))
+
+
 def _copy_stack(thread: JavaThread, copy: ThreadCopy, with_native: bool) -> None:
     anchor = copy.anchor = thread.anchor
     lows = [anchor.sp - 16] if anchor.sp else []
     registers = copy.registers
-    is_away = thread.state.startswith(("in_native", "blocked", "new"))
-    if registers and thread.stack_holds(registers.sp) and (with_native or not is_away):
+    if registers and thread.stack_holds(registers.sp) and (with_native or not is_away(thread)):
         lows.append(max(registers.sp - _RED_ZONE, thread.stack_base - thread.stack_size))
     if lows:
         copy.stack = read_stack(thread.vm.target, min(lows), thread.stack_base)
@@ -170,7 +181,7 @@ def _copy_state(thread: JavaThread, copy: ThreadCopy) -> None:
     if monitor := thread.pending_monitor or thread.waiting_monitor:
         action = ENTERING if thread.pending_monitor else REENTERING if status & BLOCKED else WAITING
         record = ObjectMonitor(vm, monitor)
-        copy.wait = Wait(action, record.object_address, record.owner)
+        copy.wait = Wait(action, record.object_address, record.owner, monitor)
     elif status & PARKED:
         copy.wait = parked_on(vm, current)
     if thread.state == "in_Java":
@@ -185,7 +196,13 @@ def parked_on(vm: HotSpot, thread: int) -> Wait | None:
         found = klass_at(vm, klass)
         fields = found.instance_fields if isinstance(found, InstanceKlass) else {}
         offsets[klass] = fields[_OWNER].offset if _OWNER in fields else 0
-    return Wait(PARKING, blocker, offsets[klass] and model.load(blocker + offsets[klass]))
+    slot = offsets[klass] and blocker + offsets[klass]
+    return Wait(PARKING, blocker, slot and owner_of(vm, PARKING, slot), slot)
+
+
+def owner_of(vm: HotSpot, action: str, source: int) -> int:
+    """`Wait.owner` as it is now."""
+    return object_model(vm).load(source) if action == PARKING else ObjectMonitor(vm, source).owner
 
 
 @per_vm

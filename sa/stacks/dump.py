@@ -1,7 +1,6 @@
 """A thread dump: pause to copy, decode afterwards, and begin again if the VM moved things."""
 
-import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from sa.errors import Damaged, incomplete_each
 from sa.gc.moving import paused, undisturbed
@@ -10,22 +9,26 @@ from sa.stacks.capture import capture
 from sa.stacks.decoder import Decoder
 from sa.stacks.describe import Options
 from sa.stacks.forked import survivors_of_fork
+from sa.stacks.locks import may_contradict
 from sa.stacks.parked import ParkedThreads
 from sa.stacks.results import ThreadStack
 from sa.stacks.sites import shared_sites
+from sa.stacks.sleepers import EarlyCopies
 from sa.target.base import NativeThread
+from sa.target.steady import until_steady
 from sa.types import per_vm
 
-_OTHER_MOMENTS, _BETWEEN_MOMENTS = 2, 0.03  # seconds, in which a thread can get further
+_BETWEEN_MOMENTS = 0.03  # seconds, in which a thread can get further
 
 
 def thread_dump(vm: HotSpot, options: Options) -> list[ThreadStack]:
-    threads = _live_dump(vm, options) if vm.target.is_live else _dump(vm, options)
-    for _ in range(_OTHER_MOMENTS):
-        if not (_was_bad_moment(threads) and vm.target.is_running):
-            break
-        time.sleep(_BETWEEN_MOMENTS)
-        threads = _live_dump(vm, options)
+    vm.target.expect_pause()
+    threads = until_steady(
+        vm.target,
+        lambda: _live_dump(vm, options) if vm.target.is_live else _dump(vm, options),
+        lambda threads: not _was_bad_moment(threads),
+        interval=_BETWEEN_MOMENTS,
+    )
     _warn_of_gaps(threads)
     return threads
 
@@ -78,22 +81,26 @@ def _rehearse(vm: HotSpot) -> None:
         capture(vm, [], with_native=False)
 
 
-def _dump(vm: HotSpot, options: Options) -> list[ThreadStack]:
+def _dump(vm: HotSpot, options: Options, *, may_spare: bool = True) -> list[ThreadStack]:
     target, sites = vm.target, shared_sites(vm)
     target.refresh(modules=options.native)  # threads and libraries may have come meanwhile
     parked = ParkedThreads(vm, options.find_instances) if options.parked_virtual else None
-    with paused(vm):
-        natives = target.threads()
-        copies = capture(vm, natives, with_native=options.native)
-        if (survivors := survivors_of_fork(target, copies, natives)) is not None:
-            copies, parked = survivors, None
-        others = parked.settle(copies) if parked else []
-        for copy in copies:
-            # No check of a return address covers the code that a thread is running.
-            if copy.registers and sites.is_generated(copy.registers.pc):
-                with suppress(Damaged):
-                    sites.code_at(copy.registers.pc)
+    spares = may_spare and not options.native  # native frames take a stopped thread's registers
+    with target.sparing_sleepers() if spares else nullcontext({}) as sleepers:
+        early = EarlyCopies(vm, sleepers)
+        with paused(vm):
+            copies, natives = early.complete(with_native=options.native), target.threads()
+            others = parked.settle(copies) if parked else []
+            for native in natives:
+                # No check of a return address covers the code that a thread is running.
+                if native.registers and sites.is_generated(native.registers.pc):
+                    with suppress(Damaged):
+                        sites.code_at(native.registers.pc)
+    if (survivors := survivors_of_fork(target, copies, [*natives, *sleepers.values()])) is not None:
+        copies, others, parked = survivors, [], None
     threads = Decoder(vm, options).decode(copies, others)
+    if early.late and may_contradict(threads, early.late):
+        return _dump(vm, options, may_spare=False)
     if parked and parked.problem:
         threads.append(ThreadStack("parked virtual threads", "virtual", problem=parked.problem))
     return threads

@@ -1,5 +1,6 @@
 """Who waits for which lock, and who holds it."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from sa.stacks.capture import ThreadCopy, Wait
@@ -54,6 +55,16 @@ def find_owners(
             if wait.object_address not in _listed(owner) and owner.frames:
                 # A frame that is running cannot always tell, nor can one that used JNI for it.
                 _set_newest_locks(owner, (*owner.frames[0].locks, Lock(LOCKED, target)))
+
+
+def may_contradict(threads: list[ThreadStack], late: set[int]) -> bool:
+    """Whether JavaThreads that were copied a moment after the rest share a lock with any other."""
+    theirs = {each for each in threads if (each.carrier or each).address in late}
+    held = {address for thread in theirs for address in _listed(thread)} - {None}
+    if any(each.blocked_by and {each, each.blocked_by} & theirs for each in threads):
+        return True
+    holders = Counter(address for address, _ in _held_monitors(threads, {})) if held else Counter()
+    return any(holders[address] > 1 for address in held)
 
 
 def unknown_owner(action: str, object_address: int) -> Wait:

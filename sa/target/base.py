@@ -77,6 +77,11 @@ class Target(Memory):
         """Whether a `paused` block of a live process is open."""
         return False
 
+    @property
+    def held_seconds(self) -> float:
+        """How long all pauses so far have lasted."""
+        return 0.0
+
     def paused(self, *, patient: bool = False) -> AbstractContextManager[None]:
         """Keep every thread from running inside the block. Blocks may nest.
 
@@ -98,17 +103,18 @@ class Target(Memory):
         """Get ready in the background, so that the first pause can begin at once."""
         return
 
-    def sparing_sleepers(self) -> AbstractContextManager[list[NativeThread]]:
-        """The threads that sleep now. Pauses in the block are shorter for leaving them alone.
+    def sparing_sleepers(self) -> AbstractContextManager[dict[int, NativeThread]]:
+        """The threads that sleep now, by host id. Pauses in the block leave them alone.
 
-        They may wake at any time, so this is for reading their own state, before the pause.
-        In it, `threads` has only the others, and `hold_woken` tells whose state is out of date.
+        That makes a pause short, but they are free to wake in it. So this is for reading their own
+        state beforehand: `threads` has only the others. One that is deleted from the dictionary is
+        stopped after all, and one that is found to have run is stopped and deleted.
         """
-        return nullcontext([])
+        return nullcontext({})
 
-    def hold_woken(self) -> list[int]:
-        """Stop the spared threads that ran after all, or were started. Returns their host ids."""
-        return []
+    def hold_woken(self) -> bool:
+        """In a pause, look again for spared threads that have run. Says whether there were any."""
+        return False
 
     def refresh(self, *, modules: bool = True) -> None:
         """Forget the mappings, which a live process may have changed, and perhaps the libraries."""

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from sa.errors import Notice, PauseBroken, give_notices, incomplete, withhold_notices
 from sa.progress import watch_progress
+from sa.target.base import NativeThread
 from sa.target.tracer import channel
 from sa.target.tracer.calls import WRITES, call_of
 from sa.target.tracer_client import TracerClient
@@ -28,11 +29,13 @@ class Pauser:
         self.registers: dict[int, bytes | None] = {}  # of the stopped threads
         self.asleep: Positions = {}  # the others, unless they are spared
         self.mode: str | None = None  # None between pauses
-        self.is_sparing = False
+        self.spared: dict[int, NativeThread] | None = None
+        self.held_seconds = 0.0
         self._pid = pid
         self._tracer = TracerClient(pid)
         self._broken: str | None = None  # the cause
-        self._is_holding = self._was_disturbed = False
+        self._disturbed: str | None = None  # the same, also where the pause went on
+        self._is_holding = False
         self._lock = threading.RLock()  # threads may share a pause
         self._tracer.start()
 
@@ -51,8 +54,8 @@ class Pauser:
             yield
             self.check()
             return
-        mode = channel.SPARING if self.is_sparing else channel.STRICT
-        self._broken = None
+        mode = channel.SPARING if self.spared else channel.STRICT
+        self._broken = self._disturbed = None
         self._hold(channel.PATIENT if patient else mode)
         try:
             with self._beating() if patient else _undistracted() as notices:
@@ -69,51 +72,64 @@ class Pauser:
         if self._broken and not patient:
             raise self._error()
         give_notices(notices)
-        if self._broken or self._was_disturbed:
-            cause = _CAUSES[self._broken or channel.WOKE]
+        if self._disturbed:
+            cause = _CAUSES[self._disturbed]
             incomplete(f"process {self._pid} ran for a while during the pause, since {cause}")
 
     def check(self) -> None:
         with self._lock:
             if self._is_holding and (news := self._tracer.news()):
-                self._is_holding, self._broken = False, news[1]
+                self._end(*news)
             if self.mode == channel.PATIENT and not self._is_holding:
                 self._hold(channel.PATIENT)
             elif self.mode and not self._is_holding:
                 raise self._error()
 
-    def hold_woken(self) -> list[int]:
-        """Stop the spared threads that have run. Returns them, and any that they started."""
+    def hold_woken(self) -> bool:
+        if self.mode != channel.SPARING:
+            return False
         with self._lock:
             self.check()
             word, value = self._tracer.ask(channel.HOLD_WOKEN)
             if word != channel.HELD:
-                self._is_holding, self._broken = False, value
+                self._end(word, value)
                 raise self._error()
-            registers, woken = value
-            self.registers |= registers
-            return list({*registers, *woken})
+            return self._note(*value)
+
+    def _note(
+        self, registers: dict[int, bytes | None], asleep: Positions, woken: list[int]
+    ) -> bool:
+        self.registers |= registers
+        self.asleep = asleep
+        for tid in woken:
+            if self.spared:
+                del self.spared[tid]
+        return bool(woken)
 
     def _hold(self, mode: str) -> None:
-        self._was_disturbed = False
-        for _ in range(1 if mode == channel.SPARING else _TRIES):
-            word, value = self._tracer.hold(mode)
+        for _ in range(_TRIES):
+            word, value = self._tracer.hold(mode, list(self.spared or ()))
             if word == channel.HELD:
-                self.registers, self.asleep = value
+                self.registers = {}
+                self._note(*value)
                 self.mode, self._is_holding = mode, True
                 return
-        self._broken = value
+            self.held_seconds += value[1]
         raise self._error()
 
     def _release(self) -> None:
         with self._lock:
             was_holding, self._is_holding, self.mode = self._is_holding, False, None
             if was_holding:
-                word, value = self._tracer.ask(channel.RELEASE)
-                if word == channel.RELEASED:
-                    self._was_disturbed = value
-                else:
-                    self._broken = value
+                self._end(*self._tracer.ask(channel.RELEASE))
+
+    def _end(self, word: str, ending: tuple[str | None, float]) -> None:
+        cause, seconds = ending
+        self._is_holding = False
+        self.held_seconds += seconds
+        if word == channel.BROKEN:
+            self._broken = cause
+        self._disturbed = cause or self._disturbed
 
     def _error(self) -> PauseBroken:
         cause = _CAUSES[self._broken or channel.STALLED]

@@ -146,6 +146,10 @@ class Process(Target):
     def is_paused(self) -> bool:
         return self._pauser is not None and self._pauser.mode is not None
 
+    @property
+    def held_seconds(self) -> float:
+        return self._pauser.held_seconds if self._pauser else 0.0
+
     def expect_pause(self) -> None:
         self._started_pauser()
 
@@ -157,20 +161,19 @@ class Process(Target):
             self._pauser.check()
 
     @contextmanager
-    def sparing_sleepers(self) -> Iterator[list[NativeThread]]:
+    def sparing_sleepers(self) -> Iterator[dict[int, NativeThread]]:
         if self.is_paused:
-            yield []
+            yield {}
             return
         pauser = self._started_pauser()
-        sleepers = [self._sleeper(tid, *position) for tid, position in pauser.look().items()]
-        pauser.is_sparing = True
+        pauser.spared = {tid: self._sleeper(tid, *at) for tid, at in pauser.look().items()}
         try:
-            yield sleepers
+            yield pauser.spared
         finally:
-            pauser.is_sparing = False
+            pauser.spared = None
 
-    def hold_woken(self) -> list[int]:
-        return self._pauser.hold_woken() if self._pauser and self._pauser.is_sparing else []
+    def hold_woken(self) -> bool:
+        return self._pauser is not None and self._pauser.hold_woken()
 
     def threads(self) -> list[NativeThread]:
         pauser = self._started_pauser()

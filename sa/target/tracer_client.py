@@ -92,11 +92,11 @@ class TracerClient:
         self._has_answered |= bool(answer) and self._line is not None
         return answer
 
-    def hold(self, mode: str) -> tuple[str, Any]:
+    def hold(self, mode: str, spared: list[int]) -> tuple[str, Any]:
         """HELD or BROKEN, once no other `sa` holds the process."""
         refusals = 0
         while True:
-            word, value = self.ask(channel.HOLD, (mode, threading.get_native_id()))
+            word, value = self.ask(channel.HOLD, (mode, spared, threading.get_native_id()))
             if word == channel.GONE:
                 raise TargetGone(self._pid)
             if word != channel.REFUSED:
@@ -149,4 +149,4 @@ class TracerClient:
         self.close()
         if child and child.returncode > 0 and not self._has_answered:  # it cannot run here
             self._is_in_process = True
-        return channel.BROKEN, channel.STALLED
+        return channel.BROKEN, (channel.STALLED, 0.0)

@@ -5,20 +5,25 @@ import os
 import select
 
 # Requests. The tracer ignores those that come for a pause which it has broken off.
-LOOK = "look"  # answered by ASLEEP: {tid: (sp, pc)}
-HOLD = "hold"  # with a mode; answered by HELD: ({tid: registers}, {tid: (sp, pc)})
-HOLD_WOKEN = "hold woken"  # answered by HELD, with ({tid: registers}, [tids that woke])
+LOOK = "look"  # answered by ASLEEP
+HOLD = "hold"  # (mode, tids to spare, the tid to watch for progress); answered by HELD
+HOLD_WOKEN = "hold woken"  # answered by HELD
 BEAT = "beat"  # a sign of progress
-RELEASE = "release"  # answered by RELEASED: whether a thread ran after all
+RELEASE = "release"  # answered by RELEASED
 QUIT = "quit"
-# Answers. BROKEN, with one of the causes below, may come at any time in a pause, and ends it.
-ASLEEP, HELD, RELEASED = "asleep", "held", "released"
-BROKEN, REFUSED, GONE = "broken", "refused", "gone"
+# Answers
+ASLEEP = "asleep"  # {tid: (sp, pc)}
+HELD = "held"  # ({tid: registers}, those left asleep as above, spared tids that have run)
+RELEASED = "released"  # (the cause if a thread ran after all, seconds held)
+BROKEN = "broken"  # the same; it may come at any time in a pause, and ends it
+REFUSED = "refused"  # a tid
+GONE = "gone"
+# Causes
 STALLED, WOKE = "stalled", "woke"
 # Modes
 STRICT = "strict"  # a sleeper that wakes breaks the pause off
 PATIENT = "patient"  # it is stopped at once, and the pause goes on
-SPARING = "sparing"  # all sleepers of the last LOOK stay asleep, and are free to wake
+SPARING = "sparing"  # the sleepers that are named stay asleep, and are free to wake
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -36,8 +36,6 @@ class Policy:
 
     def choose(self, mode: str) -> list[int]:
         sleepers = self.sleepers
-        if mode == channel.SPARING:
-            return list(sleepers.calls)
         new = {call.tid for call in sleepers.look()}
         caution = max(self.broken, mode == channel.PATIENT)
         chosen = [tid for tid, call in sleepers.calls.items() if self._leaves(call, caution)]
@@ -70,6 +68,7 @@ class Hold:
     def __init__(self, policy: Policy, mode: str, asleep: list[int], watchdog: Watchdog) -> None:
         self.asleep = set(asleep)
         self.was_disturbed = False
+        self._began: float | None = None
         self._policy = policy
         self._sleepers = policy.sleepers
         self._mode = mode
@@ -86,6 +85,7 @@ class Hold:
         self.asleep.intersection_update(calls)
         # Those that sleep feel nothing until they would wake, so they come first.
         awake = sorted(set(living) - self.asleep, key=lambda tid: tid not in calls)
+        self._began = time.monotonic()
         return self._stop(awake)
 
     def hold_woken(self) -> tuple[Registers, list[int]]:
@@ -108,8 +108,10 @@ class Hold:
             raise Woke
         return min(INTERVAL, max(_WATCH_INTERVAL, 10 * (time.monotonic() - began)))
 
-    def release(self) -> None:
+    def release(self) -> float:
+        """Returns for how many seconds threads were held."""
         self._tracees.release()
+        return time.monotonic() - self._began if self._began else 0.0
 
     def _stop(self, tids: list[int]) -> Registers:
         """These, and the threads that are started before they have stopped."""

@@ -44,10 +44,11 @@ class Server:
             self._sleepers.close()
             self._line.close()
 
-    def _pause(self, mode: str, client: int) -> None:
+    def _pause(self, mode: str, spared: list[int], client: int) -> None:
         """In a thread of its own, since only a tracer's end frees a thread that is not stopped."""
         self._outcome = None
-        arguments = (mode, self._policy.choose(mode), Watchdog(client, self._fuse))
+        asleep = spared if mode == channel.SPARING else self._policy.choose(mode)
+        arguments = (mode, asleep, Watchdog(client, self._fuse))
         tracer = threading.Thread(target=self._trace, args=arguments, daemon=True)
         tracer.start()
         tracer.join()
@@ -61,27 +62,32 @@ class Server:
 
     def _trace(self, mode: str, asleep: list[int], watchdog: Watchdog) -> None:
         hold = Hold(self._policy, mode, asleep, watchdog)
+        word, cause = "", None
         try:
             registers = hold.begin()
             if not (registers or hold.asleep):
                 self._outcome = channel.GONE, None
                 return
-            asleep_at = {} if mode == channel.SPARING else self._positions(hold.asleep)
-            self._line.send(channel.HELD, (registers, asleep_at))
+            if mode == channel.SPARING:
+                self._line.send(channel.HELD, (registers, {}, list(set(asleep) - hold.asleep)))
+            else:
+                self._line.send(channel.HELD, (registers, self._positions(hold.asleep), []))
             self._keep(hold, watchdog)
             self._policy.broken = 0
             self._policy.restless.clear()
-            self._outcome = channel.RELEASED, hold.was_disturbed
+            word, cause = channel.RELEASED, channel.WOKE if hold.was_disturbed else None
         except Refused as refusal:
             self._outcome = channel.REFUSED, refusal.tid
         except Stalled:
-            self._outcome = channel.BROKEN, channel.STALLED
+            word, cause = channel.BROKEN, channel.STALLED
         except Woke:
-            self._outcome = channel.BROKEN, channel.WOKE
+            word, cause = channel.BROKEN, channel.WOKE
         except EOFError:
             pass
         finally:
-            hold.release()
+            seconds = hold.release()
+        if word:
+            self._outcome = word, (cause, seconds)
 
     def _keep(self, hold: Hold, watchdog: Watchdog) -> None:
         while True:
@@ -89,7 +95,8 @@ class Server:
             if word == channel.BEAT:
                 watchdog.beat()
             elif word == channel.HOLD_WOKEN:
-                self._line.send(channel.HELD, hold.hold_woken())
+                registers, woken = hold.hold_woken()
+                self._line.send(channel.HELD, (registers, {}, woken))
             elif word == channel.RELEASE:
                 hold.watch()
                 return
