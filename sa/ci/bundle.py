@@ -4,12 +4,13 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from sa.ci.abandoned import has_lost_its_tree, with_inferred_tree
 from sa.ci.bodies import Body
 from sa.ci.jar import jar_content, jar_entries
 from sa.ci.launch_flags import launch_flags, shapes_through_a_file
 from sa.ci.linker import Linker
 from sa.ci.overpasses import pool_varies_between_runs
-from sa.ci.replay_data import ProfileEntry, ReplayData
+from sa.ci.replay_data import ProfileEntry
 from sa.ci.script import (
     FLAGS_FILE,
     JAR_FILE,
@@ -25,7 +26,6 @@ from sa.ci.writer import ReplayFile
 from sa.classfile.dump import write_jar
 from sa.errors import Damaged, notice
 from sa.gc.moving import undisturbed
-from sa.hotspot.tiers import C2_TIER
 from sa.oops.utf8 import encode_modified_utf8
 from sa.output import check_output, make_folder, whole_file
 from sa.schema import json_form
@@ -62,6 +62,10 @@ def write_bundle(file: ReplayFile, folder: Path, force: bool) -> Bundle:
         for name in (REPLAY_FILE, LINK_FILE, JAR_FILE, FLAGS_FILE, SCRIPT_FILE):
             check_output(folder / name, force)
     linker = Linker(vm)
+    if has_lost_its_tree(data := file.data):
+        notice("the result may differ: C2 held no inline tree, so the bundle's is inferred")
+        with suppress(Damaged):  # a snapshot may be without what that takes
+            file = undisturbed(vm, lambda: ReplayFile(with_inferred_tree(data, linker), policy))
     paths, texts, (needs, masked) = undisturbed(
         vm, lambda: (jar_content(file, linker), _inputs(file), _inexact_statics(file, linker))
     )
@@ -97,7 +101,7 @@ def replay_input(folder: Path, initializers: bool) -> tuple[bytes, bytes]:
     return (folder / links).read_bytes(), (folder / lines).read_bytes()
 
 
-def warn_of_differences(data: ReplayData, bundle: Bundle, initializers: bool) -> None:
+def warn_of_differences(bundle: Bundle, initializers: bool) -> None:
     """Say what is known to make the replay differ from the original."""
     if bundle.needs_initializers and not initializers:
         notice(
@@ -111,8 +115,6 @@ def warn_of_differences(data: ReplayData, bundle: Bundle, initializers: bool) ->
         )
     for option in filter(shapes_through_a_file, bundle.flags_left_out):
         notice(f"the result may differ without {option}; give run.sh that option and its file")
-    if data.tier == C2_TIER and not data.inlinees:
-        notice("the result may differ: C2 held no inline tree, so a replay inlines nothing")
 
 
 def _inputs(file: ReplayFile) -> dict[str, str]:

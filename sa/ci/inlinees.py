@@ -89,7 +89,7 @@ class _Recovery:
             for callee in candidates:
                 # Constant arguments can fold away a small callee's calls, whatever its profile.
                 is_sure = len(candidates) == 1 and node in self._scoped
-                is_small = is_sure and _can_inline(callee, _SMALL)
+                is_small = is_sure and can_inline(callee, _SMALL)
                 if callers.count(callee) < 1 + is_sure and (
                     is_small or self._may_leave_no_scope(callee)
                 ):
@@ -124,7 +124,7 @@ class _Recovery:
         if method not in self._verdicts:
             self._verdicts[method] = False  # for a recursive call
             self._verdicts[method] = (
-                _can_inline(method, self._size_limit)
+                can_inline(method, self._size_limit)
                 and depth < _MAX_INFERRED_DEPTH
                 and all(self._may_vanish(call, depth) for call in self._body_of(method).calls)
             )
@@ -153,7 +153,7 @@ class _Recovery:
         return []
 
 
-def _can_inline(method: Method, size_limit: int) -> bool:
+def can_inline(method: Method, size_limit: int) -> bool:
     has_body = not method.access_flags & (ACC_ABSTRACT | ACC_NATIVE)
     return has_body and method.const.code_size <= size_limit and not _is_replaced(method)
 

@@ -58,9 +58,8 @@ class Replay(NamedTuple):
         """Write the file, the application's classes, the flags and a script that runs them."""
         from sa.ci.bundle import warn_of_differences, write_bundle
 
-        file = self.tie.follow().file
-        bundle = write_bundle(file, Path(folder).expanduser(), force)
-        warn_of_differences(file.data, bundle, initializers=False)
+        bundle = write_bundle(self.tie.follow().file, Path(folder).expanduser(), force)
+        warn_of_differences(bundle, initializers=False)
         return bundle
 
     def run(self, bundle: Bundle | None = None, *, initializers: bool = False) -> Outcome:

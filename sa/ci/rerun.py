@@ -112,7 +112,7 @@ def rerun(
     _report_skipped_lines(done.stdout, links.count(b"\n"))
     verdict = original_crash and _verdict(original_crash, crash, java.is_same_build)
     if verdict != "reproduced":
-        warn_of_differences(data, bundle, initializers)
+        warn_of_differences(bundle, initializers)
     certain, missing = _compare_trees(data, compiled.tree)
     return Outcome(
         java.path,

@@ -10,7 +10,7 @@ from tests.harness import vms
 from tests.harness.answers import answer, ask
 from tests.harness.cli import ENV
 from tests.harness.crashes import crash, function_offset
-from tests.harness.java import TIMEOUT
+from tests.harness.java import PROGRAMS, TIMEOUT
 from tests.harness.targets import movable_jdk
 
 ONLY_HOT = ("-XX:-TieredCompilation", "-XX:CompileCommand=compileonly,Compiling::hot")
@@ -94,6 +94,16 @@ def test_an_error_that_flags_cause_comes_back(flags, message, tmp_path):
     assert "from JDK 25" in refused.stderr and "is JDK 21" in refused.stderr
     refused = ask("replay", core, "--run", "--jdk", older.home)
     assert refused.status == 1 and "is JDK 21" in refused.stderr
+
+
+def test_an_abort_that_takes_inlining_comes_back(tmp_path):
+    flags = ["-XX:+UnlockDiagnosticVMOptions", "-XX:+AbortVMOnCompilationFailure"]
+    flags += ["-XX:MaxNodeLimit=2000", "-XX:NodeLimitFudgeFactor=100", "-Xmx96m"]
+    jdk, sources = vms.jdk(21), [PROGRAMS / "Crash.java", PROGRAMS / "Heap.java"]
+    crashed = crash(jdk, tmp_path, "Service", 50, 0, *sources, flags=flags)
+    assert " inline " not in crashed.replay.read_text().rpartition("\ncompile ")[2]
+    shown = ask("replay", crashed.core, "--run")
+    assert "the crash came back" in shown.stdout and "inferred" in shown.stderr
 
 
 def signal(function, offset, name="SIGSEGV"):
