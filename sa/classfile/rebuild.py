@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from sa.classfile.methods import MethodWriter
 from sa.classfile.overpasses import declared_pool_length
@@ -12,6 +13,7 @@ from sa.hotspot.layouts.class_attributes import Annotations, attribute_offsets, 
 from sa.oops.constant_pool import ConstantPool
 from sa.oops.klass import InstanceKlass
 from sa.oops.method import Method
+from sa.target.steady import until_steady
 from sa.types import integer
 
 _MAGIC = b"\xca\xfe\xba\xbe"
@@ -46,12 +48,8 @@ def class_file(
     Inferring the stack maps that the VM has dropped may add constants to the pool.
     The VM is not paused. If it links or redefines the class meanwhile, the class is read again.
     """
-    for _ in range(_LIVE_ATTEMPTS - 1 if klass.vm.target.is_live else 0):
-        try:
-            return _read_once(klass, infer_stack_maps, edit_literal)
-        except Damaged:
-            continue
-    return _read_once(klass, infer_stack_maps, edit_literal)
+    read = partial(_read_once, klass, infer_stack_maps, edit_literal)
+    return until_steady(klass.vm.target, read, attempts=_LIVE_ATTEMPTS)
 
 
 def _read_once(klass: InstanceKlass, infer_stack_maps: bool, edit_literal: Edit | None) -> bytes:

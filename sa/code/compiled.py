@@ -1,6 +1,5 @@
 """The list of compiled methods, as plain values that stay good after the VM has moved on."""
 
-import time
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -13,8 +12,9 @@ from sa.hotspot.vm import HotSpot
 from sa.oops.method_names import InlinedMethod, method_names
 from sa.oops.search import MethodName, find_methods
 from sa.schema import SHOWN, json_form
+from sa.target.steady import moments
 
-_LIVE_ATTEMPTS = 3
+_LIVE_ATTEMPTS = 4
 _SETTLING = 0.01  # seconds, for code that is being installed or freed
 
 
@@ -98,16 +98,16 @@ def _of_methods(found: list[NMethod], methods: set[int]) -> list[NMethod]:
 def describe(vm: HotSpot, found: list[NMethod], *, inlined: bool = True) -> list[CompiledMethod]:
     """Dead code is left out, and so is code that a live VM frees while it is being read."""
     reader = _Reader(vm, inlined)
-    described = reader.read(found)
-    if vm.target.is_live:
-        described = reader.without_freed(found, described)
-        for _ in range(_LIVE_ATTEMPTS):
-            if again := reader.problems:
-                time.sleep(_SETTLING)
-                reader.problems = {}
-                described = [each for each in described if each.address not in again]
-                found = [each for address in again if (each := _nmethod_at(vm, address))]
-                described += reader.without_freed(found, reader.read(found))
+    described: list[CompiledMethod] = []
+    for is_repeat in moments(vm.target, _LIVE_ATTEMPTS, _SETTLING):
+        if is_repeat:
+            again, reader.problems = reader.problems, {}
+            described = [each for each in described if each.address not in again]
+            found = [each for address in again if (each := _nmethod_at(vm, address))]
+        fresh = reader.read(found)
+        described += reader.without_freed(found, fresh) if vm.target.is_live else fresh
+        if not reader.problems:
+            break
     problems = list(reader.problems.values())
     incomplete_each(problems, "nmethods are missing in whole or part")
     return sorted(described, key=lambda each: each.id)

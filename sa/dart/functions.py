@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sa.dart.batch import Integers
 from sa.dart.groups import IsolateGroup
 from sa.dart.heap import Heap
 from sa.dart.positions import Source, sources
@@ -25,6 +24,7 @@ from sa.dart.records import (
     Variable,
 )
 from sa.schema import SPREAD, Key, json_form
+from sa.target.batch import Integers
 
 _TOP_LEVEL = "::"
 _MAX_NESTING = 100

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from sa.dart.batch import MAX_BYTES, Integers, read_batch
 from sa.dart.layout import HEAP_TAG
 from sa.dart.records import Array, Class, ClassTable, Group, Object, Sized, String
 from sa.errors import bounded
+from sa.target.batch import MAX_BYTES, Integers, read_batch
 from sa.target.memory import Row
 from sa.types import Field, Image
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sa.dart.batch import Integers
 from sa.dart.heap import Heap
 from sa.dart.records import Code, PcDescriptors, Script, TypedData
+from sa.target.batch import Integers
 
 _ELEMENT_WIDTHS = {"_Uint16List": 2, "_Uint32List": 4}
 _KIND_MASK = 7

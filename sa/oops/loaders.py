@@ -8,6 +8,7 @@ from sa.hotspot.layouts.loaders import class_list_offset
 from sa.hotspot.vm import HotSpot
 from sa.oops.klass import MAX_CLASSES, ArrayKlass, ClassLoaderData, InstanceKlass, Klass
 from sa.target.memory import WORD
+from sa.target.steady import until_steady
 from sa.types import Field
 
 _ATTEMPTS = 20
@@ -21,16 +22,19 @@ def boot_loader_data(vm: HotSpot) -> int:
 def loader_data_addresses(vm: HotSpot) -> list[int]:
     """Every ClassLoaderData, newest first. The boot loader's is the last."""
     boot = boot_loader_data(vm)
-    found: list[int] = []
-    for _ in range(_ATTEMPTS if vm.target.is_live else 1):
+
+    def walk() -> list[int]:
         found = []
         head = vm.static("ClassLoaderDataGraph::_head")
         with suppress(Damaged):
             for data in ClassLoaderData.chain(vm, head, ClassLoaderData.next, MAX_CLASSES):
                 found.append(data.address)
-        # An entry that is unloaded under the walk leads it astray, and then it ends elsewhere.
-        if found[-1:] == [boot]:
-            return found
+        return found
+
+    # An entry that is unloaded under the walk leads it astray, and then it ends elsewhere.
+    found = until_steady(vm.target, walk, lambda found: found[-1:] == [boot], attempts=_ATTEMPTS)
+    if found[-1:] == [boot]:
+        return found
     incomplete("the list of class loaders is broken, so some classes are missing")
     return [*(address for address in found if address != boot), boot]
 

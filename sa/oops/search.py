@@ -13,6 +13,7 @@ from sa.oops.loaders import loaded_classes, still_loaded, unchanged
 from sa.oops.method import Method
 from sa.oops.method_names import MethodName, name_rows
 from sa.patterns import Matcher, MethodPattern
+from sa.target.steady import moments
 
 __all__ = ["MethodName", "find_methods", "map_methods", "read_methods"]
 
@@ -90,17 +91,18 @@ def _settle(vm: HotSpot, walk: "_Walk[T]", classes: list[InstanceKlass]) -> None
     A class that is redefined faster than it can be read keeps its last reading. The VM frees the
     methods of an old version only in a later collection, and a freed one would not have a name.
     """
-    for attempts_left in reversed(range(_ATTEMPTS)):
+    loaded: set[int] = set()
+    for is_repeat in moments(vm.target, _ATTEMPTS):
+        if is_repeat:
+            walk.forget(loaded)
+            classes = InstanceKlass.read_together(vm, sorted(loaded))
+            walk.visit(classes)
         seen = [k for k in classes if k.address in walk.results or k.address in walk.damage]
         intact = unchanged(vm, seen) - walk.damage.keys()
         if not (suspects := [klass for klass in seen if klass.address not in intact]):
             return
         loaded = still_loaded(vm, suspects)
         walk.forget({klass.address for klass in suspects} - loaded)
-        if attempts_left:
-            walk.forget(loaded)
-            classes = InstanceKlass.read_together(vm, sorted(loaded))
-            walk.visit(classes)
 
 
 class _Holder(NamedTuple):

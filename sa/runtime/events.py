@@ -1,10 +1,12 @@
 """The VM's event rings: its last few compilations, deoptimizations, exceptions, GCs and so on."""
 
+from functools import partial
 from typing import NamedTuple
 
 from sa.errors import bounded, salvage
 from sa.hotspot.layouts.events import RECORD_HEAD, RING_STATE, RingLayout, ring_layouts
 from sa.hotspot.vm import HotSpot
+from sa.target.steady import until_steady
 
 _MAX_RING_BYTES = 256 << 20
 _ATTEMPTS = 5
@@ -32,12 +34,9 @@ def recent_events(vm: HotSpot) -> list[Event]:
 
 def _entries(vm: HotSpot, layout: RingLayout) -> list[Event]:
     name = vm.target.c_string(layout.name_address, 4096)
-    records = _records(vm, layout)
+    read = partial(_records, vm, layout)
     # An entry that a running VM was writing differs between two reads.
-    for _ in range(_ATTEMPTS if vm.target.is_live else 0):
-        earlier, records = records, _records(vm, layout)
-        if records == earlier:
-            break
+    records = until_steady(vm.target, read, lambda first: first == read(), attempts=_ATTEMPTS)
     events = []
     for record in records:
         time, thread, _ = RECORD_HEAD.unpack_from(record)

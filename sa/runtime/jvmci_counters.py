@@ -1,7 +1,6 @@
 """JVMCI's benchmark counters: an array in each thread, which Graal's code adds to."""
 
 import re
-from contextlib import suppress
 from typing import NamedTuple
 
 from sa.errors import Damaged, NoMatch, Unsupported, bounded, incomplete, notice, salvage
@@ -15,6 +14,7 @@ from sa.oops.objects import JavaObject, static_value
 from sa.runtime.java_thread import JavaThread, java_threads
 from sa.schema import Key, json_form
 from sa.target.memory import Row
+from sa.target.steady import until_steady
 
 _MAX_COUNTERS = 1_000_000  # the VM's own limit
 _ATTEMPTS = 5
@@ -118,12 +118,12 @@ def _steady_sample(vm: HotSpot, count: int) -> _Sample:
     def take() -> _Sample:
         return _Sample(exited(), {thread: array(thread) for thread in java_threads(vm)})
 
-    for _ in range(_ATTEMPTS if vm.target.is_live else 0):
-        with suppress(Damaged):
-            sample = take()
-            if sample.arrays.keys() <= set(java_threads(vm)) and sample.exited == exited():
-                return sample
-    return while_held(vm, take)
+    def is_current(sample: _Sample) -> bool:
+        return sample.arrays.keys() <= set(java_threads(vm)) and sample.exited == exited()
+
+    return until_steady(
+        vm.target, take, is_current, attempts=_ATTEMPTS, otherwise=lambda: while_held(vm, take)
+    )
 
 
 def _describe(thread: JavaThread, values: Row | Damaged) -> ThreadCounters:

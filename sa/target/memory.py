@@ -32,6 +32,8 @@ class Mapping(NamedTuple):
 class Memory(ABC):
     """Nothing is cached, so each read of a live process sees the present."""
 
+    piece_cost = PAGE  # to copy this many bytes costs about as much as one more piece of `gather`
+
     @abstractmethod
     def read(self, address: int, size: int) -> bytes:
         """Exactly `size` bytes, or `Unreadable`."""
@@ -43,6 +45,20 @@ class Memory(ABC):
     def read_into(self, address: int, buffer: memoryview) -> None:
         """Fill a buffer of bytes. To use one buffer again and again is the fastest way to copy."""
         buffer[:] = self.view(address, len(buffer))
+
+    def gather(self, pieces: memoryview, buffer: memoryview) -> list[int]:
+        """Fill a buffer with scattered pieces, side by side. Returns the indexes of the unreadable.
+
+        `pieces` holds 64-bit integers: each piece's address, then its length.
+        """
+        failed, at = [], 0
+        for index, (address, length) in enumerate(zip(pieces[::2], pieces[1::2], strict=True)):
+            try:
+                buffer[at : at + length] = self.read(address, length) if length else b""
+            except Unreadable:
+                failed.append(index)
+            at += length
+        return failed
 
     def u8(self, address: int) -> int:
         return self.read(address, 1)[0]

@@ -4,6 +4,7 @@ import mmap
 import os
 import struct
 import weakref
+from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -28,6 +29,7 @@ _SEE_PS = "`sa ps` lists the VMs that run here."
 
 class Process(Target):
     is_live = True
+    piece_cost = 512
 
     def __init__(self, pid: int, hints: FileHints) -> None:
         self.hints = hints
@@ -94,17 +96,25 @@ class Process(Target):
         if self._fd < 0 or not copy_from_process(self._task, address, buffer):
             buffer[:] = self.read(address, len(buffer))
 
-    def unpack_each(self, layout: struct.Struct, addresses: Iterable[int]) -> list[Row | None]:
-        addresses = list(addresses)
-        if len(addresses) < _MANY or self._fd < 0:
-            return super().unpack_each(layout, addresses)
+    def gather(self, pieces: memoryview, buffer: memoryview) -> list[int]:
         from sa.target.bulk import gather_from_process
 
-        wanted = [address for address in addresses if 0 < address < 1 << 63]
-        if not wanted or not (gathered := gather_from_process(self._task, wanted, layout.size)):
+        is_usable = self._fd >= 0 and len(buffer)
+        failed = gather_from_process(self._task, pieces, buffer) if is_usable else None
+        return super().gather(pieces, buffer) if failed is None else failed
+
+    def unpack_each(self, layout: struct.Struct, addresses: Iterable[int]) -> list[Row | None]:
+        addresses = list(addresses)
+        if len(addresses) < _MANY:
             return super().unpack_each(layout, addresses)
-        rows: list[Row | None] = list(layout.iter_unpack(gathered[0]))
-        for index in gathered[1]:
+        if not (wanted := [address for address in addresses if 0 < address < 1 << 63]):
+            return [None] * len(addresses)
+        pieces = array("Q", [layout.size]) * (2 * len(wanted))
+        pieces[::2] = array("Q", wanted)
+        data = bytearray(len(wanted) * layout.size)
+        failed = self.gather(memoryview(pieces), memoryview(data))
+        rows: list[Row | None] = list(layout.iter_unpack(data))
+        for index in failed:
             rows[index] = None
         if len(wanted) == len(addresses):
             return rows

@@ -1,10 +1,10 @@
 """Reading again until the target has kept still for long enough."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from sa.errors import Damaged, PauseBroken, give_notices, withhold_notices
+from sa.errors import Damaged, Notice, PauseBroken, give_notices, withhold_notices
 from sa.target.base import Target
 
 T = TypeVar("T")
@@ -26,31 +26,27 @@ def until_steady(
     fail, the answer is that of `otherwise`, or without it the last attempt's result or error.
     An attempt whose pause was broken off does not count. Only the answer's notices are given.
     """
-    broken = 0
-    while True:
-        damage = None
-        try:
-            with withhold_notices() as notices:
-                result = read()
-                is_accepted = accept(result)
-        except PauseBroken:
-            broken += 1
-            if target.is_paused or broken > _BROKEN_PAUSES:  # an outer block must begin again
-                raise
-            continue
-        except Damaged as error:
-            damage, is_accepted = error, False
-        attempts -= 1
-        if is_accepted or attempts <= 0 or not target.is_running:
+    for _ in moments(target, attempts, interval):
+        outcome, is_accepted, notices = _attempt(target, read, accept)
+        if is_accepted:
             break
-        if interval:
-            time.sleep(interval)
     if otherwise and not is_accepted:
         return until_steady(target, otherwise, attempts=1)
     give_notices(notices)
-    if damage:
-        raise damage
-    return result
+    if isinstance(outcome, Damaged):
+        raise outcome
+    return outcome
+
+
+def moments(target: Target, count: int, interval: float = 0.0) -> Iterator[int]:
+    """Now, and later for as long as the target runs. For reading again only what has changed."""
+    yield 0
+    for number in range(1, count):
+        if not target.is_running:
+            return
+        if interval:
+            time.sleep(interval)
+        yield number
 
 
 def while_paused(target: Target, read: Callable[[], T]) -> T:
@@ -61,3 +57,20 @@ def while_paused(target: Target, read: Callable[[], T]) -> T:
             return read()
 
     return until_steady(target, attempt, attempts=1)
+
+
+def _attempt(
+    target: Target, read: Callable[[], T], accept: Callable[[T], bool]
+) -> tuple[T | Damaged, bool, list[Notice]]:
+    broken = 0
+    while True:
+        with withhold_notices() as notices:
+            try:
+                result = read()
+                return result, accept(result), notices
+            except Damaged as error:
+                return error, False, notices
+            except PauseBroken:
+                broken += 1
+                if target.is_paused or broken > _BROKEN_PAUSES:  # an outer block must begin again
+                    raise

@@ -2,9 +2,9 @@ import random
 
 import numpy as np
 
-from sa.dart.batch import read_batch
 from sa.dart.positions import decode_calls
 from sa.errors import Unreadable
+from sa.target.batch import read_batch
 from sa.target.memory import PAGE, Memory
 
 

@@ -3,13 +3,13 @@
 import random
 import shutil
 import warnings
-from types import SimpleNamespace
 
 import pytest
 
 import sa
 from sa.dart import layout
-from sa.dart.batch import read_batch
+from sa.target.batch import read_batch
+from sa.target.memory import Memory
 from tests.harness import vms
 from tests.harness.cli import refusal, sa_json
 from tests.harness.dart import SHAPES, analysis_server, running_dart
@@ -120,7 +120,10 @@ def test_damaged_objects_give_a_partial_answer(copy, monkeypatch):
                 data[at : at + 8] = chance.choice([bytes(8), b"\xff" * 8, chance.randbytes(8)])
             return bytes(data)
 
-        memory = SimpleNamespace(read=damaged)
+        class Damaging(Memory):
+            read = staticmethod(damaged)
+
+        memory = Damaging()
         monkeypatch.setattr("sa.dart.heap.read_batch", lambda _, *at: read_batch(memory, *at))
         queries = [
             vm.deopts,

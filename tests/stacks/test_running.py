@@ -62,9 +62,7 @@ def test_a_busy_javac_walks_to_its_first_frame_and_no_frame_is_invented(jdk, tmp
                 assert [frame.name for frame in main.frames[-2:]] == ["javac", "main"]
             for callee, caller in pairwise(main.frames):
                 assert can_call(vm, caller, callee), (caller, callee, main.frames[0])
-    print(outcomes)
-    # A short run may meet two of the rare places that cannot be made out.
-    assert SAMPLES - outcomes["whole"] <= max(SAMPLES // 100, 2), outcomes
+    assert outcomes == {"whole": SAMPLES}
 
 
 @pytest.mark.parametrize(
