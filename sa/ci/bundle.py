@@ -10,7 +10,7 @@ from sa.ci.jar import jar_content, jar_entries
 from sa.ci.launch_flags import launch_flags, shapes_through_a_file
 from sa.ci.linker import Linker
 from sa.ci.overpasses import pool_varies_between_runs
-from sa.ci.replay_data import ProfileEntry
+from sa.ci.replay_data import ProfileEntry, ReplayData
 from sa.ci.script import (
     FLAGS_FILE,
     JAR_FILE,
@@ -56,6 +56,12 @@ class Bundle(NamedTuple):
     left_out: tuple[SecretKind, ...]
 
 
+class _Inputs(NamedTuple):
+    texts: dict[str, str]  # by the name of the file
+    needs_initializers: list[str]
+    masked_statics: list[str]
+
+
 def write_bundle(file: ReplayFile, folder: Path, force: bool) -> Bundle:
     vm, policy = file.data.method.vm, file.policy
     if folder.is_dir():
@@ -66,11 +72,9 @@ def write_bundle(file: ReplayFile, folder: Path, force: bool) -> Bundle:
         notice("the result may differ: C2 held no inline tree, so the bundle's is inferred")
         with suppress(Damaged):  # a snapshot may be without what that takes
             file = undisturbed(vm, lambda: ReplayFile(with_inferred_tree(data, linker), policy))
-    paths, texts, (needs, masked) = undisturbed(
-        vm, lambda: (jar_content(file, linker), _inputs(file), _inexact_statics(file, linker))
+    paths, (texts, needs, masked) = undisturbed(
+        vm, lambda: (jar_content(file, linker), _inputs(file, linker))
     )
-    if is_sealed := SEALED_REPLAY_FILE in texts:
-        needs.append("the application's bootstrap methods")
     launched = launch_flags(vm)
     flags = list(dict.fromkeys([*_REPLAY_FLAGS, *launched.kept]))
     if texts[LINK_FILE] or any(map(pool_varies_between_runs, file.classes)):
@@ -79,7 +83,7 @@ def write_bundle(file: ReplayFile, folder: Path, force: bool) -> Bundle:
     contents = {name: encode_modified_utf8(text) for name, text in texts.items()} | {
         FLAGS_FILE: _lines(flags).encode(),
         LEFT_OUT_FILE: _lines(left_out).encode(errors="backslashreplace"),
-        SCRIPT_FILE: run_script(vm, is_sealed, bool(needs)).encode(),
+        SCRIPT_FILE: run_script(vm, SEALED_REPLAY_FILE in texts, bool(needs)).encode(),
     }
     make_folder(folder)
     # All are open together, so that no file takes its name before all of them are written.
@@ -117,17 +121,25 @@ def warn_of_differences(bundle: Bundle, initializers: bool) -> None:
         notice(f"the result may differ without {option}; give run.sh that option and its file")
 
 
-def _inputs(file: ReplayFile) -> dict[str, str]:
+def _inputs(file: ReplayFile, linker: Linker) -> _Inputs:
+    bodies, are_all_read = _compiled_bodies(file.data, linker)
+    read = {it: file.statics[it] for body in bodies for it in body.statics & file.statics.keys()}
+    lost = {static for static, value in read.items() if value.loss == "lost"}
+    needs = sorted(map(str, lost.union(*(body.deep_statics for body in bodies))))
+    if not needs and not are_all_read:
+        needs.append("statics that cannot be read here")
+    if runs_application := file.runs_application():
+        needs.append("the application's bootstrap methods")
     texts = {LINK_FILE: _lines(file.linking_lines()), REPLAY_FILE: file.text}
-    if file.runs_application():
+    if runs_application or any(value.corrected for value in read.values()):
         sealed = ReplayFile(file.data, file.policy, is_sealed=True)
         texts |= {SEALED_LINK_FILE: _lines(sealed.linking_lines()), SEALED_REPLAY_FILE: sealed.text}
-    return texts
+    masked = sorted(str(static) for static, value in read.items() if value.loss == "masked")
+    return _Inputs(texts, needs, masked)
 
 
-def _inexact_statics(file: ReplayFile, linker: Linker) -> tuple[list[str], list[str]]:
-    """Of the statics that the code reads: those that the file cannot describe, and those masked."""
-    data = file.data
+def _compiled_bodies(data: ReplayData, linker: Linker) -> tuple[list[Body], bool]:
+    """Those that can be read, and whether that is all of them."""
     methods = {data.method, *(each.method for each in data.inlinees)}
     if not data.inlinees:  # C1 keeps no tree, but it looks at the profiles of what it inlines
         methods.update(each.method for each in data.entries if isinstance(each, ProfileEntry))
@@ -135,11 +147,7 @@ def _inexact_statics(file: ReplayFile, linker: Linker) -> tuple[list[str], list[
     for method in methods:
         with suppress(Damaged):
             bodies.append(Body(linker, method))
-    read = {static for body in bodies for static in body.statics}
-    deep = {static for body in bodies for static in body.deep_statics}
-    needs, masked = deep | (read & file.misread_statics), read & file.masked_statics
-    unread = ["statics that cannot be read here"] * (len(bodies) < len(methods))
-    return sorted(map(str, needs)) or unread, sorted(map(str, masked))
+    return bodies, len(bodies) == len(methods)
 
 
 def _lines(lines: list[str]) -> str:

@@ -8,7 +8,7 @@ from sa.hotspot.vm import HotSpot
 
 REPLAY_FILE, LINK_FILE, JAR_FILE = "replay.log", "link.txt", "classes.jar"
 FLAGS_FILE, LEFT_OUT_FILE, SCRIPT_FILE = "flags.txt", "flags-left-out.txt", "run.sh"
-# Both inputs again, without the lines that would run the application's bootstrap methods.
+# Both inputs again, if a replay that runs none of the application's code needs other ones.
 SEALED_REPLAY_FILE, SEALED_LINK_FILE = "sealed-replay.log", "sealed-link.txt"
 
 

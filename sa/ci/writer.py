@@ -15,16 +15,16 @@ from sa.ci.names import (
 )
 from sa.ci.overpasses import FreshStart, pool_varies_between_runs
 from sa.ci.replay_data import ClassEntry, Inlinee, MethodEntry, ProfileEntry, ReplayData
+from sa.ci.statics import StaticValue, has_plain_type, static_value
 from sa.errors import incomplete
 from sa.hotspot.layouts.ci import replay_dialect
 from sa.hotspot.tiers import C2_TIER
 from sa.oops.access import ACC_FINAL
 from sa.oops.bytecodes import Instruction
 from sa.oops.fields import JavaField
-from sa.oops.klass import ArrayKlass, InstanceKlass, Klass, klass_at
+from sa.oops.klass import InstanceKlass, Klass, klass_at
 from sa.oops.method import Method
 from sa.oops.method_data import TYPE_FLAGS
-from sa.oops.objects import JavaObject, JavaValue, read_value
 from sa.secrets.policy import Policy
 
 _JVMTI_FLAGS = (
@@ -32,22 +32,20 @@ _JVMTI_FLAGS = (
     "can_hotswap_or_post_breakpoint",
     "can_post_on_exceptions",
 )
-# Floating-point values are written as the integers with the same bits.
-_AS_INTEGER = {"F": "I", "D": "J", "Z": "B"}
 _SIGNATURE_POLYMORPHIC = ("java/lang/invoke/MethodHandle", "java/lang/invoke/VarHandle")
 
 
 class ReplayFile:
     """What a newer VM could not find by name becomes a comment, for it would reject the file.
 
-    A sealed file names no call site that the application's own bootstrap methods would link.
+    A sealed file is for a replay that runs none of the application's code. It names no call site
+    that the application's own bootstrap methods link, and has no static that the parser misreads.
     """
 
     def __init__(self, data: ReplayData, policy: Policy, is_sealed: bool = False) -> None:
         self.data = data
         self.policy = policy
-        self.masked_statics: set[Static] = set()
-        self.misread_statics: set[Static] = set()  # to which a replay gives another value
+        self.statics: dict[Static, StaticValue] = {}
         self._is_sealed = is_sealed
         self._vm = data.method.vm
         self._dialect = replay_dialect(self._vm)
@@ -175,42 +173,14 @@ class ReplayFile:
                 yield self._unless_nameless(klass, self._static_line(klass, field))
 
     def _static_line(self, klass: InstanceKlass, field: JavaField) -> str:
-        # The parser takes this one word as it stands: without quotes or escapes.
-        has_plain_type = word(field.signature) == field.signature
-        line = f"staticfield {self._class(klass)} {word(field.name)} {word(field.signature)} "
-        signature = _AS_INTEGER.get(field.signature, field.signature)
-        value = read_value(self._vm, klass.mirror_address + field.offset, signature)
-        static = Static(klass, field.name)
-        if isinstance(value, JavaObject) and value.is_string:
-            shown = self.policy.static_string(klass, value.text)
-            text, is_readable = f'"{quoted(shown)}"', signature == "Ljava/lang/String;"
-            if not shown.strip("*") and shown:
-                self.masked_statics.add(static)
-        else:
-            text, is_readable = self._static_value(value, signature)
-        is_readable &= has_plain_type
-        # The parser ends a string at its first escape, and takes a float's bits for its value.
-        is_garbled = "\\u" in text if text.startswith('"') else field.signature in ("F", "D")
-        if value not in (None, 0) and (is_garbled or not is_readable):
-            self.misread_statics.add(static)
+        value = self.statics[Static(klass, field.name)] = static_value(klass, field, self.policy)
+        signature = field.signature if has_plain_type(field) else word(field.signature)
+        text = value.corrected if self._is_sealed and value.corrected else value.text
+        line = f"staticfield {self._class(klass)} {word(field.name)} {signature} {text}"
         # A replay initializes the boot loader's classes itself, and skips their lines.
-        if is_readable or not self._dialect.version or not klass.loader_data.loader_address:
-            return line + text
-        return f"# {line}{text}"
-
-    def _static_value(self, value: JavaValue, signature: str) -> tuple[str, bool]:
-        """The text, and whether the VM can make a value from it."""
-        if value is None:
-            if self._dialect.reads_null_statics:
-                return "-1" if signature[0] == "[" else "", True
-            return "null", False
-        if not isinstance(value, JavaObject):
-            return str(value), True
-        name = word(value.klass.internal_name)
-        if not isinstance(value.klass, ArrayKlass):
-            return name, not value.klass.is_hidden
-        text = f"{value.length} {name}" if value.klass.holds_references else str(value.length)
-        return text, signature[0] == "[" and not value.klass.is_hidden
+        if value.is_readable or not self._dialect.version or not klass.loader_data.loader_address:
+            return line
+        return f"# {line}"
 
     def _method_line(self, entry: MethodEntry) -> str:
         signed = [raw - (raw >> 31 << 32) for raw in entry.raw_counters]

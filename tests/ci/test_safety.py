@@ -93,6 +93,8 @@ def test_the_applications_code_runs_only_when_asked(customer, method, needs, tra
     assert ("may differ" in script()) == bool(needs)
     assert needs in json.dumps(careful["warnings"]) if needs else careful["warnings"] == []
     assert take_traces() == set()
+    # With a double or a string misread, the compiler would fold the call away.
+    assert needs or (careful["run"]["same_inline_tree"] and careful["run"]["original_inlinees"])
 
     assert "may differ" not in script("--run-initializers")
     assert take_traces() >= traces
