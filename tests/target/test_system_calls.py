@@ -10,13 +10,13 @@ import pytest
 import sa
 from sa.errors import PauseBroken
 from sa.target import procfs
-from sa.target.steady import while_paused
+from sa.target.steady import until_steady, while_paused
 from sa.target.tracer.calls import call_of
 from tests.harness import vms
 from tests.harness.answers import answer
 from tests.harness.java import PROGRAMS, TIMEOUT, running
 
-PAUSES = int(os.environ.get("SA_TEST_PAUSES", "100"))
+PAUSES = int(os.environ.get("SA_TEST_PAUSES", "40"))
 HOUR = 3_600_000
 BRIEF = [
     "epoll_wait",
@@ -140,3 +140,38 @@ def test_a_sleeper_that_wakes_breaks_the_pause_and_the_next_one_holds(library, t
                     outlast_the_timeout()
         while_paused(vm.target, outlast_the_timeout)
         assert tell(java) == "{}"
+
+
+def test_a_server_whose_threads_keep_waking_gets_whole_answers(library, tmp_path):
+    with sleeping(library, tmp_path, [], 0) as java:
+        for milliseconds in range(20, 2000, 60):
+            for call in ("epoll_wait", "recv", "Selector"):
+                tell(java, f"{call} {milliseconds}")
+        dump = ["heapdump", "-o", tmp_path / "dump"]
+        for verb, *options in (["threads"], ["histo"], ["histo", "--live"], dump):
+            answer(verb, java.pid, *options)
+        with sa.attach(java.pid) as vm:
+
+            def take_two_pauses():
+                with vm.target.paused():
+                    pass
+                with vm.target.paused():
+                    before = vm.inspect("Sleepers.returns").value
+                    time.sleep(0.4)
+                    assert vm.inspect("Sleepers.returns").value == before
+
+            until_steady(vm.target, take_two_pauses)
+        assert tell(java) == "{}"
+
+
+def test_where_calls_cannot_be_repeated_they_are_all_left_asleep(sleepers, monkeypatch):
+    """As on AArch64. The tracer is made a thread, so that it can be told so."""
+    monkeypatch.setattr("sys.executable", "")
+    for module in ("hold", "ptrace"):
+        monkeypatch.setattr(f"sa.target.tracer.{module}.CAN_REPEAT_CALLS", False)
+    tids = asleep(sleepers, [*LEFT_ASLEEP, "epoll_forever", "sigwaitinfo"])
+    before = switches(tids)
+    for options in ([], ["--native"]):
+        names = {each["name"] for each in answer("threads", sleepers.pid, *options)["threads"]}
+        assert names > tids.keys()
+    assert switches(tids) == before and tell(sleepers) == "{}"

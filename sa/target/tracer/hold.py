@@ -16,7 +16,8 @@ from sa.target.tracer.watchdog import INTERVAL, Watchdog
 _TRIAL = 0.01  # seconds for which a fragile call must sleep before it is trusted to sleep on
 _SHORT_TIMEOUT = 1.0  # seconds
 _WATCH_INTERVAL = 0.001  # seconds
-_LAST_RESORT = 2  # after this many broken pauses in a row
+_LAST_RESORT = 2  # after this many broken pauses
+_MEMORY = 120  # seconds for which they count; a query may take several pauses, and some hold
 _MAX_LISTINGS = 100  # threads that still run can start others
 
 Registers = dict[int, bytes | None]
@@ -32,9 +33,17 @@ class Policy:
     def __init__(self, sleepers: Sleepers) -> None:
         self.sleepers = sleepers
         self.broken = 0
-        self.restless: set[int] = set()
+        self._restless: set[int] = set()
+        self._last_broken = 0.0
+
+    def learn(self, woken: list[int]) -> None:
+        self.broken += 1
+        self._restless.update(woken)
+        self._last_broken = time.monotonic()
 
     def choose(self, mode: str) -> list[int]:
+        if time.monotonic() > self._last_broken + _MEMORY:
+            self.broken, self._restless = 0, set()
         sleepers = self.sleepers
         new = {call.tid for call in sleepers.look()}
         caution = max(self.broken, mode == channel.PATIENT)
@@ -48,7 +57,7 @@ class Policy:
             return False
         if not CAN_REPEAT_CALLS:
             return True
-        if call.tid in self.restless:
+        if call.tid in self._restless:
             return False
         if not call.can_be_repeated:
             return True
@@ -67,6 +76,7 @@ class Hold:
 
     def __init__(self, policy: Policy, mode: str, asleep: list[int], watchdog: Watchdog) -> None:
         self.asleep = set(asleep)
+        self.spared = set(asleep if mode == channel.SPARING else ())  # those that have not run
         self.was_disturbed = False
         self._began: float | None = None
         self._policy = policy
@@ -83,16 +93,19 @@ class Hold:
         calls = self._sleepers.calls
         self._sleepers.woken(list(calls))
         self.asleep.intersection_update(calls)
+        self.spared.intersection_update(calls)
         # Those that sleep feel nothing until they would wake, so they come first.
         awake = sorted(set(living) - self.asleep, key=lambda tid: tid not in calls)
         self._began = time.monotonic()
         return self._stop(awake)
 
-    def hold_woken(self) -> tuple[Registers, list[int]]:
-        """Stop the sleepers that have run. Returns their registers, and all of their ids."""
-        woken = self._sleepers.woken(self.asleep)
+    def hold_woken(self) -> Registers | None:
+        """Stop the sleepers that have run. None if there are none."""
+        if not (woken := self._sleepers.woken(self.asleep)):
+            return None
         self.asleep.difference_update(woken)
-        return (self._stop(woken) if woken else {}), woken
+        self.spared.difference_update(woken)
+        return self._stop(woken)
 
     def watch(self) -> float:
         """Check what has to be checked all along, and say in how many seconds to do so again."""
@@ -101,10 +114,9 @@ class Hold:
             return INTERVAL
         began = time.monotonic()
         if self._mode == channel.PATIENT or self._policy.broken >= _LAST_RESORT:
-            self.was_disturbed |= bool(self.hold_woken()[1])
+            self.was_disturbed |= self.hold_woken() is not None
         elif woken := self._sleepers.woken(self.asleep):
-            self._policy.broken += 1
-            self._policy.restless.update(woken)
+            self._policy.learn(woken)
             raise Woke
         return min(INTERVAL, max(_WATCH_INTERVAL, 10 * (time.monotonic() - began)))
 

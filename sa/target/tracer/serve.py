@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from sa.target.tracer import channel
 from sa.target.tracer.channel import Channel
-from sa.target.tracer.hold import Hold, Policy, Woke
+from sa.target.tracer.hold import Hold, Policy, Registers, Woke
 from sa.target.tracer.ptrace import Refused
 from sa.target.tracer.sleepers import Sleepers
 from sa.target.tracer.watchdog import Fuse, Stalled, Watchdog
@@ -62,19 +62,15 @@ class Server:
 
     def _trace(self, mode: str, asleep: list[int], watchdog: Watchdog) -> None:
         hold = Hold(self._policy, mode, asleep, watchdog)
+        spared = set(hold.spared)
         word, cause = "", None
         try:
             registers = hold.begin()
             if not (registers or hold.asleep):
                 self._outcome = channel.GONE, None
                 return
-            if mode == channel.SPARING:
-                self._line.send(channel.HELD, (registers, {}, list(set(asleep) - hold.asleep)))
-            else:
-                self._line.send(channel.HELD, (registers, self._positions(hold.asleep), []))
+            self._tell_held(hold, registers, spared)
             self._keep(hold, watchdog)
-            self._policy.broken = 0
-            self._policy.restless.clear()
             word, cause = channel.RELEASED, channel.WOKE if hold.was_disturbed else None
         except Refused as refusal:
             self._outcome = channel.REFUSED, refusal.tid
@@ -95,13 +91,17 @@ class Server:
             if word == channel.BEAT:
                 watchdog.beat()
             elif word == channel.HOLD_WOKEN:
-                registers, woken = hold.hold_woken()
-                self._line.send(channel.HELD, (registers, {}, woken))
+                spared = set(hold.spared)
+                self._tell_held(hold, hold.hold_woken() or {}, spared)
             elif word == channel.RELEASE:
                 hold.watch()
                 return
             elif word == channel.QUIT:
                 raise EOFError
+
+    def _tell_held(self, hold: Hold, registers: Registers, spared_before: set[int]) -> None:
+        asleep, woken = hold.asleep - hold.spared, spared_before - hold.spared
+        self._line.send(channel.HELD, (registers, self._positions(asleep), list(woken)))
 
     def _positions(self, tids: Iterable[int]) -> dict[int, tuple[int, int]]:
         calls = self._sleepers.calls
