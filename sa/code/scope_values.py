@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from sa.code.scopes import DebugInfo
 from sa.errors import Damaged, bounded
+from sa.hotspot.layouts.value_classes import has_value_classes
 from sa.hotspot.streams import CompressedStream
 from sa.hotspot.vm import HotSpot
 from sa.types import per_vm
@@ -105,7 +106,10 @@ class ScopeValues:
             # Newer VMs put a flag here, which the code of a constant object cannot be taken for.
             if stream.byte() > 1:
                 stream.position -= 1
-            replaced = Replaced(self._value(stream, depth), self._list(stream, depth))
+            mirror = self._value(stream, depth)
+            if has_value_classes(self._debug.nmethod.vm):
+                self._value(stream, depth)  # whether it is null, or an array's kind
+            replaced = Replaced(mirror, self._list(stream, depth))
         self._objects[number] = replaced
         return replaced
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from sa.errors import Unsupported, bounded, salvage
+from sa.hotspot.layouts.expected import expected_flags
 from sa.hotspot.names import names_holding
 from sa.schema import Key, finite, json_form
 from sa.types import Image, Record, integer
@@ -70,6 +71,8 @@ class Flags(Mapping[str, FlagValue]):
         self._by_name = {names[p]: at for p, at in zip(pointers, addresses, strict=True)}
 
     def __getitem__(self, name: str) -> FlagValue:
+        if name not in self._by_name and name in expected_flags(self._vm):
+            raise Unsupported(f"this VM has no flag {name}")
         return self.describe(name).value
 
     def __iter__(self) -> Iterator[str]:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from sa.hotspot.flags import Flags
 from sa.hotspot.layouts.derived import add_derived_fields
+from sa.hotspot.layouts.expected import expect_entries
 from sa.hotspot.layouts.method_data import add_method_data_fields
 from sa.hotspot.tables import load_types, still_starting
 from sa.target.base import Target
@@ -18,6 +19,7 @@ class HotSpot(Image):
         self.libjvm = libjvm
         add_derived_fields(self.types)
         add_method_data_fields(self)
+        expect_entries(self)
         if not self.well_known_class("Thread"):
             raise still_starting(target)
 

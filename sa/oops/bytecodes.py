@@ -47,10 +47,14 @@ _REWRITTEN = (
     *("invokevirtual", "lookupswitch", "lookupswitch", "ldc", "ldc_w", "return"),
     *("invokevirtual", "getfield", "putfield", "aload_0", "iload"),
 )
-FAST_ALDC, FAST_ALDC_W, _, INVOKEHANDLE = range(BREAKPOINT + 28, BREAKPOINT + 32)
+FAST_ALDC, FAST_ALDC_W, FINALIZING_RETURN, INVOKEHANDLE = range(BREAKPOINT + 28, BREAKPOINT + 32)
 _JAVA_OPCODE = {opcode: opcode for opcode in range(BREAKPOINT)} | {
     opcode: OPCODES[name] for opcode, name in enumerate(_REWRITTEN, BREAKPOINT + 1)
 }
+
+_FLAT_GETFIELD, _FLAT_PUTFIELD = BREAKPOINT + 2, BREAKPOINT + 11
+# A VM with value classes has those two more, each after its twin for references, as which it reads.
+_WITHOUT_FLAT = bytes(raw - (raw >= _FLAT_GETFIELD) - (raw >= _FLAT_PUTFIELD) for raw in range(256))
 
 _CACHE_KINDS = {
     **dict.fromkeys(("getstatic", "putstatic", "getfield", "putfield"), "field"),
@@ -159,6 +163,17 @@ def instruction_at(code: bytes, bci: int) -> Instruction:
         raise Damaged(f"the bytecode at bci {bci} runs past the end of its method")
     # The class's own constructor would take as long as all the rest.
     return tuple.__new__(Instruction, (bci, opcode, code[bci], code[bci + 1 : end]))
+
+
+def without_flat_opcodes(code: bytes) -> bytes:
+    """The code of a VM with value classes, numbered as all other VMs number it."""
+    renumbered, bci = bytearray(code), 0
+    while bci < len(code):
+        renumbered[bci] = raw = _WITHOUT_FLAT[code[bci]]
+        if (opcode := _JAVA_OPCODE.get(raw)) is None:
+            break  # whoever decodes it reports that
+        bci += _LENGTHS[opcode] or _variable_length(code, bci, NAMES[opcode])
+    return bytes(renumbered)
 
 
 def _variable_length(code: bytes | bytearray, bci: int, name: str) -> int:

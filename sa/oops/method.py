@@ -7,10 +7,12 @@ from operator import itemgetter
 from typing import NamedTuple, Self
 
 from sa.errors import Damaged, bounded
+from sa.hotspot.layouts import refuse
+from sa.hotspot.layouts.encodings import opcodes_are_known
 from sa.hotspot.streams import compressed_stream
 from sa.hotspot.vm import HotSpot, VmRecord
 from sa.oops.access import ACC_NATIVE, ACC_STATIC
-from sa.oops.bytecodes import BREAKPOINT
+from sa.oops.bytecodes import BREAKPOINT, FINALIZING_RETURN, without_flat_opcodes
 from sa.oops.constant_pool import ConstantPool
 from sa.oops.klass import InstanceKlass, instance_klass_at
 from sa.oops.method_data import MethodData
@@ -195,6 +197,10 @@ class Method(VmRecord, ctype="Method"):
     @cached_property
     def bytecodes(self) -> bytes:
         """As the VM has rewritten them, but without a debugger's breakpoints."""
+        code = self._without_breakpoints()
+        return without_flat_opcodes(code) if _has_flat_opcodes(self.vm) else code
+
+    def _without_breakpoints(self) -> bytes:
         const = self.const
         code = const.body[: const.code_size]
         if BREAKPOINT not in code or not InstanceKlass.has(self.vm, InstanceKlass.breakpoints):
@@ -219,3 +225,16 @@ class Method(VmRecord, ctype="Method"):
         end = self.const.code_size
         table = sorted([each for each in self.const.line_table if each[0] < end], key=itemgetter(0))
         return [*map(itemgetter(0), table), end], [None, *map(itemgetter(1), table)]
+
+
+@per_vm
+def _has_flat_opcodes(vm: HotSpot) -> bool:
+    """Object's constructor is one of the last of the VM's own opcodes, so it shows any shift."""
+    if opcodes_are_known(vm):
+        return False
+    addresses = InstanceKlass(vm, vm.well_known_class("Object")).method_addresses
+    constructor = next((m for m in Method.with_consts(vm, addresses) if m.name == "<init>"), None)
+    code = constructor._without_breakpoints() if constructor else b""
+    if code not in (bytes([FINALIZING_RETURN]), bytes([FINALIZING_RETURN + 2])):
+        raise refuse("bytecodes", f"Object's constructor is {code.hex(' ') or 'missing'}")
+    return code[0] != FINALIZING_RETURN

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from sa.errors import Damaged, bounded
 from sa.hotspot.layouts.method_data import confirm_method_data
+from sa.hotspot.layouts.value_classes import has_value_classes
 from sa.hotspot.vm import HotSpot, VmRecord
 from sa.types import CField, Field, Image, address_of, integer, per_vm
 from sa.types.cached import cached_property
@@ -39,6 +40,14 @@ class Kind:
     PARAMETERS_TYPE = 12
     SPECULATIVE_TRAP = 13
 
+
+# The records of a VM with value classes. Each is an older kind, and then some cells with types.
+_ARRAY_STORE, _ARRAY_LOAD, _ACMP = 14, 15, 16
+_EXTENDED = {
+    _ARRAY_STORE: (Kind.RECEIVER_TYPE, 1),
+    _ARRAY_LOAD: (Kind.BIT, 2),
+    _ACMP: (Kind.BRANCH, 2),
+}
 
 _WITH_RECEIVERS = (Kind.RECEIVER_TYPE, Kind.VIRTUAL_CALL, Kind.VIRTUAL_CALL_TYPE)
 _WITH_TYPES = (Kind.CALL_TYPE, Kind.VIRTUAL_CALL_TYPE)
@@ -72,6 +81,7 @@ class ProfileLayout:
         self._width = bounded(flags.number("TypeProfileWidth"), 64, "TypeProfileWidth")
         method_rows = flags.get("MethodProfileWidth")  # only in some builds with JVMCI
         self._method_cells = 2 * method_rows if isinstance(method_rows, int) else 0
+        self._extended = _EXTENDED if has_value_classes(vm) else {}
         self._fixed: dict[int, int] = {
             Kind.BIT: 0,
             Kind.COUNTER: 1,
@@ -162,6 +172,7 @@ class ProfileLayout:
         end = start + 1
         receivers = arguments = _NONE
         result = None
+        kind, more_cells = self._extended.get(kind, (kind, 0))
         if kind in self._fixed:
             end += self._fixed[kind]
         elif kind in _ARRAYS:
@@ -180,7 +191,7 @@ class ProfileLayout:
             arguments = range(end + 2, end + 1 + count, 2)
             end += 1 + count
             result = end - 1 if count % 2 else None
-        return ProfileRecord(kind, bci, start, end, receivers, arguments, result)
+        return ProfileRecord(kind, bci, start, end + more_cells, receivers, arguments, result)
 
 
 @per_vm

@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from sa.errors import Damaged
+from sa.hotspot.layouts.value_classes import has_value_classes
 from sa.oops.bytecodes import NAMES, OPCODES, Instruction, instruction_at, instructions
 from sa.oops.method_data import Kind, MethodData, ProfileRecord, profile_layout
 
@@ -33,10 +34,14 @@ def paired_records(data: MethodData, code: bytes, lost: list[str]) -> list[Paire
 
 def _own_records(data: MethodData, code: bytes, lost: list[str]) -> list[Paired]:
     cells = data.cells
+    loads: list[Paired] = []
     with suppress(Damaged):
         pairs = [(record, instruction_at(code, record.bci)) for record in data.records]
+        if has_value_classes(data.vm):  # it notes types at an aaload, but counts nothing there
+            loads = [pair for pair in pairs if pair[1].name == "aaload"]
+            pairs = [pair for pair in pairs if pair[1].name != "aaload"]
         if all(record.kind in _kinds(instruction) for record, instruction in pairs):
-            return pairs
+            return pairs + [pair for pair in loads if _has_trap(cells, pair[0])]
     profiled = {each.bci: each for each in instructions(code) if _kinds(each)}
     expected = [(bci, _kinds(instruction)) for bci, instruction in profiled.items()]
     sound = profile_layout(data.vm).recover(cells, data.data_size // 8, expected)
@@ -48,3 +53,7 @@ def _own_records(data: MethodData, code: bytes, lost: list[str]) -> list[Paired]
 def _kinds(instruction: Instruction) -> tuple[int, ...]:
     opcode = instruction.opcode
     return _KINDS.get(instruction.operands[0] if opcode == _WIDE else opcode, ())
+
+
+def _has_trap(cells: tuple[int, ...], record: ProfileRecord) -> bool:
+    return bool(cells[record.start] >> 32)

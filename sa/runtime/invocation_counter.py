@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from sa.errors import Damaged
-from sa.hotspot.layouts.encodings import OLD_COUNT_SHIFT
 from sa.hotspot.vm import HotSpot
 from sa.oops.method import MethodCounters
 from sa.types import per_vm
@@ -18,7 +17,7 @@ class CounterBits(NamedTuple):
 
 @per_vm
 def counter_bits(vm: HotSpot) -> CounterBits:
-    shift = vm.types.constants.get("InvocationCounter::count_shift", OLD_COUNT_SHIFT)
+    shift = vm.types.constant("InvocationCounter::count_shift")
     if not 0 < shift < 8:
         raise Damaged(f"the VM's table gives counters {shift} flag bits")
     return CounterBits(shift, 1 << shift - 1)

@@ -11,6 +11,7 @@ from sa.hotspot.vm import HotSpot, VmRecord
 from sa.oops.klass import OopHolder
 from sa.oops.objects import JavaObject, object_at
 from sa.oops.references import object_model, oop_or_handle
+from sa.target.arch import PPC64LE
 from sa.target.base import NativeThread
 from sa.target.stack import Stack
 from sa.types import address_of, integer, nullable, per_vm
@@ -150,8 +151,9 @@ class _Layout:
 
     def __init__(self, vm: HotSpot) -> None:
         anchor, constants = vm.types["JavaFrameAnchor"], vm.types.constants
-        sp = anchor["_last_Java_sp"]  # PPC64 has no frame pointer but this
-        offsets = ((anchor.get(f"_last_Java_{name}") or sp).offset for name in Anchor._fields)
+        # PPC64 has no frame pointer but the stack pointer.
+        names = ("sp", "pc", "sp" if vm.target.arch == PPC64LE else "fp")
+        offsets = (anchor[f"_last_Java_{name}"].offset for name in names)
         self.order_anchor = itemgetter(*(bounded(at // 8, 2, "an anchor's slot") for at in offsets))
         self.tid_offset = OSThread.offset_of(vm, OSThread.tid)
         self.states = {

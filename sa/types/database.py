@@ -63,6 +63,8 @@ class TypeDatabase:
     def __init__(self) -> None:
         self._types: dict[str, CType] = {}
         self.constants: dict[str, int] = {}
+        # Types and fields that this VM should have: a probe that finds none raises `Unsupported`.
+        self.expected: set[str] = set()
 
     def __repr__(self) -> str:
         return f"<TypeDatabase of {len(self._types)} types and {len(self.constants)} constants>"
@@ -73,13 +75,15 @@ class TypeDatabase:
         return self._types[name]
 
     def __contains__(self, name: str) -> bool:
-        return name in self._types
+        return self.get(name) is not None
 
     def __iter__(self) -> Iterator[CType]:
         return iter(self._types.values())
 
     def get(self, name: str) -> CType | None:
-        return self._types.get(name)
+        if (ctype := self._types.get(name)) is None and name in self.expected:
+            raise _missing("type", (name,))
+        return ctype
 
     def statics(self) -> dict[int, CField]:
         """The static fields of all types, by address."""
@@ -97,10 +101,16 @@ class TypeDatabase:
 
     def find(self, *names: str) -> CField | None:
         """A field by its full name, such as "Method::_code"."""
+        if (field := self.lookup(*names)) is None and not self.expected.isdisjoint(names):
+            raise _missing("field", names)
+        return field
+
+    def lookup(self, *names: str) -> CField | None:
+        """Like `find`, for a caller that draws no conclusion from a missing field."""
         for name in names:
             # A subscript may hold "::" too, as in "vmClasses::_klasses[vmClassID::Object]".
             owner = name.partition("[")[0].rpartition("::")[0]
-            if (ctype := self.get(owner)) and (field := ctype.get(name[len(owner) + 2 :])):
+            if (ctype := self._types.get(owner)) and (field := ctype.get(name[len(owner) + 2 :])):
                 return field
         return None
 

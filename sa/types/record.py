@@ -124,12 +124,15 @@ class _Binding:
 
     def __init__(self, cls: "type[Record]", vm: Image, fields: Iterable[Field[Any]]) -> None:
         self.offsets: dict[Field[Any], int] = {}
+        self.lost: set[Field[Any]] = set()  # expected, and not there
         places: dict[Field[Any], tuple[int, str]] = {}
         for field in fields:
             if found := cls.find(vm, field):
                 self.offsets[field] = found.offset
                 if not field.in_place:
                     places[field] = (found.offset, field.code or vm.types.format_of(found))
+            elif not vm.types.expected.isdisjoint(cls._full_names(field)):
+                self.lost.add(field)
         order = sorted(set(places.values()))
         self.start = end = order[0][0] if order else 0
         layout = "<"
@@ -196,15 +199,23 @@ class Record:
     @classmethod
     def find(cls, vm: Image, field: Field[Any]) -> CField | None:
         """The VM's description of a field. A name with "::" brings its own type."""
-        for name in field.names:
-            names = [name] if "::" in name else [f"{ctype}::{name}" for ctype in cls.ctypes]
-            if found := vm.types.find(*names):
-                return found
-        return None
+        return vm.types.lookup(*cls._full_names(field))
+
+    @classmethod
+    def _full_names(cls, field: Field[Any]) -> list[str]:
+        return [
+            name if "::" in name else f"{ctype}::{name}"
+            for name in field.names
+            for ctype in cls.ctypes or ("",)
+        ]
 
     @classmethod
     def has(cls, vm: Image, field: Field[Any]) -> bool:
-        return field in (vm.memo.get(cls) or cls._binding(vm)).offsets
+        """Whether the VM has this field. If it should and does not, that is `Unsupported`."""
+        binding = vm.memo.get(cls) or cls._binding(vm)
+        if field in binding.lost:
+            raise cls._lacks(field)
+        return field in binding.offsets
 
     @classmethod
     def offset_of(cls, vm: Image, field: Field[Any]) -> int:

@@ -78,6 +78,14 @@ _DERIVED = {
             provided=after("_is_marked_dependent", 2, 4),
         ),
     ],
+    "JavaThread": [
+        DerivedField(  # named _vm_result_oop since JDK 25
+            "_vm_result",
+            "oop",
+            lies=after("_vframe_array_head", 32),
+            provided=before("_current_pending_monitor", 16, 32),
+        ),
+    ],
     "ResolvedIndyEntry": [
         DerivedField(
             "_method", "Method*", lies=after(START, 0), provided=before("_cpool_index", 10)

@@ -3,8 +3,6 @@
 from sa.hotspot.layouts import feature_release
 from sa.types import Image
 
-OLD_COUNT_SHIFT = 3  # InvocationCounter::count_shift in JDK 8, which does not export it
-
 
 def compressed_ints_avoid_zero(vm: Image) -> bool:
     return feature_release(vm) >= 20
@@ -25,3 +23,8 @@ def nmethod_states(vm: Image) -> tuple[str, ...]:
     if feature_release(vm) == 8:
         return ("in_use", "not_entrant", "dead", "dead")
     return ("in_use", "not_entrant", "not_entrant", "dead", "dead")
+
+
+def opcodes_are_known(vm: Image) -> bool:
+    """Whether the VM's own opcodes are numbered as they have been since JDK 8."""
+    return feature_release(vm) < 28 and "FlatArrayKlass" not in vm.types
