@@ -22,6 +22,7 @@ class Basics(HotSpot):
         """Hold a live VM still inside the block, so that several queries see one state.
 
         It does nothing on a core. The VM runs on when the block ends, or if this process dies.
+        It also does if this process is stopped or blocks in a write, with an `Incomplete` warning.
         It waits up to three seconds for a collection to end, since objects are half moved in one.
         """
         from sa.gc.moving import paused
