@@ -185,15 +185,18 @@ class Sites:
             if not method.signature.startswith("("):
                 raise Damaged(f"there is no method at {address:#x}")
             holder = method.holder
-            if holder.address not in self._modules:
-                self._modules[holder.address] = None
-                with suppress(Damaged):
-                    self._modules[holder.address] = undisturbed(self.vm, lambda: _module(holder))
-                self._read_in_collection |= guard_of(self.vm).now().is_collecting
-            origin = (holder.source_file, self._modules[holder.address])
+            origin = (holder.source_file, self._module_name(holder))
             frame = JavaFrame(MethodName.of(method), *origin, method.is_native, None, None)
             self._methods[address] = method, frame
         return self._methods[address]
+
+    def _module_name(self, holder: Klass) -> str | None:
+        if holder.address not in self._modules:
+            self._modules[holder.address] = None
+            with suppress(Damaged):
+                self._modules[holder.address] = undisturbed(self.vm, lambda: _module(holder))
+            self._read_in_collection |= guard_of(self.vm).now().is_collecting
+        return self._modules[holder.address]
 
 
 shared_sites = per_vm(Sites)

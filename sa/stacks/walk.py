@@ -74,7 +74,7 @@ class Walker:
                 raise Damaged(f"the frame at {extent:#x} does not lie above the one that it called")
             floor = extent
             yield frame
-            position = self._caller(frame)
+            position = self.caller(frame)
 
     def can_start(self, stack: Stack, position: Position) -> bool:
         """Whether the frame there and its caller are sound."""
@@ -104,7 +104,8 @@ class Walker:
             raise Damaged(f"the compiled frame at {sp:#x} is not aligned")
         return Frame(site, stack, pc, sp, fp)
 
-    def _caller(self, frame: Frame) -> Position | None:
+    def caller(self, frame: Frame) -> Position | None:
+        """None for the first frame of the thread or of the chunk."""
         site, stack, _, sp, fp, _ = frame
         if site.kind == ENTRY:
             wrapper = stack.word(fp + self._layout.call_wrapper)

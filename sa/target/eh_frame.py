@@ -32,11 +32,16 @@ class Rules(NamedTuple):
     function: int  # the address at which it starts
 
 
+# The offsets in a function from which each of its rules holds. The last is its end, with None.
+_Rows = tuple[list[int], list[Rules | None]]
+
+
 class UnwindTable:
     def __init__(self, memory: Memory, module: Module) -> None:
         self._memory = memory
         self._index = memoryview(b"").cast("i")  # pairs of a function and its entry
         self._header = 0
+        self._decoded: dict[int, _Rows] = {}  # by the address of the entry
         for segment in module.segments:
             if segment.type == _PT_GNU_EH_FRAME:
                 self._header = module.bias + segment.vaddr
@@ -49,27 +54,35 @@ class UnwindTable:
         if row < 0:
             return None
         function, entry = (self._header + each for each in self._index[2 * row : 2 * row + 2])
+        if entry not in self._decoded:
+            self._decoded[entry] = self._decode(entry, function)
+        offsets, rules = self._decoded[entry]
+        return rules[bisect_right(offsets, pc - function) - 1]
+
+    def _decode(self, entry: int, function: int) -> _Rows:
         description = self._entry(entry)
         common = self._entry(entry + 4 - int.from_bytes(description[4:8], "little"))
         # The two entries alone make a section, once one points to the other at its new distance.
         section = common + description[:4] + struct.pack("<I", len(common) + 4) + description[8:]
         try:
-            return _decode(section, function, pc - function)
+            return _decode_rows(section, function)
         except Exception as error:  # pyelftools meets bad input with errors of any type
-            raise Damaged(f"the unwind table for {pc:#x} cannot be decoded") from error
+            raise Damaged(f"the unwind table for {function:#x} cannot be decoded") from error
 
     def _entry(self, address: int) -> bytes:
         size = bounded(self._memory.u32(address), _MAX_ENTRY, "the size of an unwind entry")
         return self._memory.read(address, 4 + size)
 
 
-def _decode(section: bytes, start: int, offset: int) -> Rules | None:
+def _decode_rows(section: bytes, start: int) -> _Rows:
     entries = CallFrameInfo(io.BytesIO(section), len(section), 0, _STRUCTS, True).get_entries()
     function = entries[1]
-    if offset >= function["address_range"]:
-        return None
-    pc = function["initial_location"] + offset
-    row: dict[Any, Any] = [each for each in function.get_decoded().table if each["pc"] <= pc][-1]
+    table = function.get_decoded().table
+    offsets = [row["pc"] - function["initial_location"] for row in table]
+    return [*offsets, function["address_range"]], [*(_rules(row, start) for row in table), None]
+
+
+def _rules(row: dict[Any, Any], start: int) -> Rules:
     cfa = row["cfa"]
     frame_address = [(f"DW_OP_breg{cfa.reg}", [cfa.offset])]
     if cfa.expr:

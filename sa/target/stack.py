@@ -15,7 +15,7 @@ class Stack:
         self.low = low
         self.high = low + (len(data) & ~7)
         self.data = data
-        self._words = memoryview(data)[: self.high - low].cast("Q")
+        self.slots = memoryview(data)[: self.high - low].cast("Q")
 
     def __contains__(self, address: int) -> bool:
         return self.low <= address < self.high
@@ -23,12 +23,12 @@ class Stack:
     def word(self, address: int) -> int:
         if address & 7 or not self.low <= address < self.high:
             raise Damaged(f"a frame refers to {address:#x}, which is no slot of its stack")
-        return self._words[address - self.low >> 3]
+        return self.slots[address - self.low >> 3]
 
     def words(self, start: int, end: int) -> list[int]:
         """Those of the range that the copy holds."""
         first, last = (max(address - self.low, 0) >> 3 for address in (start, end))
-        return self._words[first:last].tolist()
+        return self.slots[first:last].tolist()
 
     def bits(self, address: int) -> int:
         """Up to 64 bits from an address that need not be aligned."""
