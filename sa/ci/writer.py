@@ -18,6 +18,7 @@ from sa.ci.replay_data import ClassEntry, Inlinee, MethodEntry, ProfileEntry, Re
 from sa.ci.statics import StaticValue, has_plain_type, static_value
 from sa.errors import incomplete
 from sa.hotspot.layouts.ci import replay_dialect
+from sa.hotspot.layouts.value_classes import has_value_classes, refuse_value_classes
 from sa.hotspot.tiers import C2_TIER
 from sa.oops.access import ACC_FINAL
 from sa.oops.bytecodes import Instruction
@@ -43,6 +44,8 @@ class ReplayFile:
     """
 
     def __init__(self, data: ReplayData, policy: Policy, is_sealed: bool = False) -> None:
+        if has_value_classes(data.method.vm):
+            raise refuse_value_classes("version 3 of the replay file")
         self.data = data
         self.policy = policy
         self.statics: dict[Static, StaticValue] = {}

@@ -10,6 +10,12 @@ from sa.classfile.pool import Edit, PoolWriter, counted, u2
 from sa.errors import Damaged
 from sa.hotspot.containers import metadata_array, metadata_bytes
 from sa.hotspot.layouts.class_attributes import Annotations, attribute_offsets, record_component
+from sa.hotspot.layouts.value_classes import (
+    ACC_IDENTITY,
+    PREVIEW_MINOR_VERSION,
+    has_value_classes,
+    refuse_value_classes,
+)
 from sa.oops.constant_pool import ConstantPool
 from sa.oops.klass import InstanceKlass
 from sa.oops.method import Method
@@ -75,6 +81,8 @@ class _ClassWriter:
         self._pool = PoolWriter(klass.constants, declared_pool_length(klass))
         is_in_class = klass.has(vm, _Klass.major_version)
         self._origin = klass if is_in_class else _Pool(vm, klass.constants.address)
+        if has_value_classes(vm) and self._origin.minor_version == PREVIEW_MINOR_VERSION:
+            raise refuse_value_classes("the attributes of a preview class file")
         pointers = vm.target.array(klass.annotations, "Q", 4) if klass.annotations else ()
         self._annotations = Annotations(*pointers)
 
@@ -121,7 +129,9 @@ class _ClassWriter:
         klass, pool, offsets = self._klass, self._pool, attribute_offsets(self._vm)
         # Four cells for each inner class, then two for the enclosing method if there is one.
         cells = metadata_array(self._vm, klass.inner_classes, "H", 4 * _MAX_COUNT + 2)
-        inner, enclosing = cells[: len(cells) & ~3], cells[len(cells) & ~3 :]
+        inner, enclosing = list(cells[: len(cells) & ~3]), cells[len(cells) & ~3 :]
+        if has_value_classes(self._vm):
+            inner[3::4] = [flags & ~ACC_IDENTITY for flags in inner[3::4]]
         host = self._member(offsets.nest_host_index, "H")
         extension = klass.debug_extension
         return pool.attributes(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from sa.errors import bounded
 from sa.hotspot.containers import metadata_array, metadata_bytes
+from sa.hotspot.layouts.value_classes import flat_field_bits, refuse_value_classes
 from sa.hotspot.streams import compressed_stream
 from sa.hotspot.vm import HotSpot
 from sa.oops.access import ACC_STATIC
@@ -54,9 +55,11 @@ def _stream(vm: HotSpot, data: bytes) -> Iterator[_Raw]:
         1 << vm.types.constant(f"FieldInfo::FieldFlags::_ff_{name}")
         for name in ("initialized", "injected", "generic", "contended")
     )
-    read = compressed_stream(vm, data).unsigned
+    read, flat = compressed_stream(vm, data).unsigned, flat_field_bits(vm)
     for _ in range(bounded(read() + read(), 0x1FFFF, "a class's number of fields")):
         name, signature, offset, access, flags = read(), read(), read(), read(), read()
+        if flags & flat:
+            raise refuse_value_classes("flat fields")
         value = read() if flags & initialized else 0
         generic_signature = read() if flags & generic else 0
         if flags & contended:

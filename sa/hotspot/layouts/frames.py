@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from sa.errors import Unsupported
 from sa.hotspot.layouts import feature_release
+from sa.hotspot.layouts.value_classes import check_frames_are_fixed
+from sa.hotspot.vm import HotSpot
 from sa.target.arch import AARCH64, X86_64
 from sa.types import Image, per_vm
 
@@ -31,7 +33,8 @@ class FrameLayout(NamedTuple):
 
 
 @per_vm
-def frame_layout(vm: Image) -> FrameLayout:
+def frame_layout(vm: HotSpot) -> FrameLayout:
+    check_frames_are_fixed(vm)
     has_mirror = feature_release(vm) > 8
     if vm.target.arch == X86_64:
         locals_at = -56 if has_mirror else -48
