@@ -14,6 +14,9 @@ TIMEOUT = 300  # seconds
 WHICH_JDK = "Give a JDK of the target's version, 21 or later, with --jdk or JAVA_HOME."
 # Options from these would change the compilation, and may start an agent of the application.
 OPTION_VARIABLES = ("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS")
+# A JVM without the flag would ignore it in a replay, and compile other methods.
+REPLAY_PROBE = ("-XX:+UnlockDiagnosticVMOptions", "-XX:-ReplayCompiles", "-Xinternalversion")
+CANNOT_REPLAY = "cannot replay; before JDK 21 only debug builds can"
 _VERSION = re.compile(r"\(((?:1\.)?(\d+)[^()]*)\), built")
 
 
@@ -32,6 +35,8 @@ class Launcher:
                 "which would misread it",
                 WHICH_JDK,
             )
+        if self.run([*REPLAY_PROBE]).returncode:
+            raise SaError(f"{self.path} {CANNOT_REPLAY}", WHICH_JDK)
         build = vm.static_text("Abstract_VM_Version::_s_internal_vm_info_string")
         self.is_same_build = bool(build and build in description)
         if not self.is_same_build:

@@ -154,11 +154,13 @@ def _verdict(original: Fault, replayed: Fault | None, is_same_build: bool) -> Ve
 
 
 def _compiled(scratch: Path) -> _Compiled | None:
-    """None if the compilation did not begin or did not end. A replaying JVM makes no other."""
+    """None if the compilation did not begin or did not end."""
     path = scratch / "compilation.xml"
     log = path.read_text("utf-8", "replace") if path.exists() else ""
-    number, _, task = log.rpartition("<task compile_id='")[2].partition("'")
-    if not number.isdecimal() or not (end := re.search(r"<task_done success='(\d)'[^>]*", task)):
+    queued = re.search(r"<task_queued compile_id='(\d+)'[^>]* comment='replay'", log)
+    number = queued[1] if queued else None
+    task = log.partition(f"<task compile_id='{number}'")[2].partition("</task>")[0]
+    if not (end := re.search(r"<task_done success='(\d)'[^>]*", task)):
         return None
     if end[1] == "0" or not (size := re.search(r"nmsize='(\d+)'", end[0])):
         reasons = re.findall(r"<failure reason='([^']*)'", task)
@@ -191,8 +193,6 @@ def _report_skipped_lines(output: str, links: int) -> None:
 
 
 def _reason(output: str, policy: Policy, has_application_output: bool) -> str:
-    if "Usage: java" in output:
-        return "this JVM cannot replay; before JDK 21 only debug builds can"
     lines = [line for line in output.splitlines() if line.strip() and "hidden class" not in line]
     complaints = [line for line in lines if _COMPLAINT.match(line)][:3]
     if has_application_output and not policy.allows("exception messages"):

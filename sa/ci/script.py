@@ -2,7 +2,7 @@
 
 import re
 
-from sa.ci.launcher import OPTION_VARIABLES
+from sa.ci.launcher import CANNOT_REPLAY, OPTION_VARIABLES, REPLAY_PROBE
 from sa.hotspot.layouts import feature_release
 from sa.hotspot.vm import HotSpot
 
@@ -36,6 +36,10 @@ release=${{version#1.}}
 if [ "${{release%%[!0-9]*}}" != {release} ]; then
     echo "This bundle is from JDK {version}, and $java is JDK ${{version:-unknown}}," \
         "which would misread it. Set JAVA_HOME to a JDK {release}." >&2
+    exit 1
+fi
+if ! "$java" {" ".join(REPLAY_PROBE)} >/dev/null 2>&1; then
+    echo "$java {CANNOT_REPLAY}." >&2
     exit 1
 fi
 

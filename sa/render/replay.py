@@ -27,7 +27,8 @@ def as_text(replay: Replay, bundle: Bundle | None, outcome: Outcome | None) -> I
         ("Compilation", f"{replay.compile_id}, tier {replay.tier}, {method_label(replay.method)}")
     ]
     if bundle:
-        rows.append(("Bundle", f"{bundle.folder}, with {len(bundle.classes):,} classes"))
+        classes = "1 class" if len(bundle.classes) == 1 else f"{len(bundle.classes):,} classes"
+        rows.append(("Bundle", f"{bundle.folder}, with {classes}"))
         rows.append(("To replay", quote(str(bundle.folder.absolute() / "run.sh"))))
         if bundle.flags_left_out:
             rows.append(("Flags left out", " ".join(bundle.flags_left_out)))

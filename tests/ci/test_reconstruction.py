@@ -88,7 +88,11 @@ def test_what_cannot_be_chosen(program):
 
 def test_an_older_product_build_cannot_run_it(tmp_path):
     with running(vms.jdk(17), "Compiling", folder=tmp_path, flags=QUIET) as java:
-        assert "21" in refusal("replay", java.pid, "--method", "Compiling.hot", "--run")
+        command = ("replay", java.pid, "--method", "Compiling.hot", "--bundle", tmp_path / "bundle")
+        assert "21" in refusal(*command, "--run")
+    env = {**ENV, "JAVA_HOME": str(java.jdk.home)}
+    done = subprocess.run([tmp_path / "bundle/run.sh"], env=env, capture_output=True, text=True)
+    assert done.returncode == 1 and "cannot replay" in done.stderr
 
 
 @pytest.mark.parametrize("release", [21, 25])
