@@ -11,6 +11,7 @@ from sa.jvm.heap import HeapQueries
 from sa.jvm.profiles import ProfileQueries
 from sa.jvm.replay import ReplayQueries
 from sa.jvm.report import ReportQueries
+from sa.jvm.sampling import SamplingQueries
 from sa.jvm.snapshot import SnapshotQueries
 from sa.jvm.threads import ThreadQueries
 
@@ -23,6 +24,7 @@ class Jvm(
     ProfileQueries,
     ReplayQueries,
     ReportQueries,
+    SamplingQueries,
     SnapshotQueries,
     ThreadQueries,
     Basics,

@@ -10,7 +10,7 @@ from sa.target.stack import Cpu
 RBP = 6  # in DWARF's numbering
 _PROLOGUE = 96  # bytes
 _RESERVES = re.compile(rb"\x48\x83\xec(.)|\x48\x81\xec(....)", re.DOTALL)  # sub rsp, N
-_ENDS_IN_CALL = re.compile(
+ENDS_IN_CALL = re.compile(
     rb"(\xe8....|\xff[\x10-\x17\xd0-\xd7]|\xff[\x14\x50-\x57].|\xff\x54..|\xff[\x15\x90-\x97]....)\Z",
     re.DOTALL,
 )
@@ -30,6 +30,6 @@ def guess_frame_pointer(target: Target, cpu: Cpu, rules: Rules) -> int:
         address = cpu.stack.word(fp + 8)
         mapping = target.mapping_at(address - 6)
         is_code = mapping and "x" in mapping.permissions
-        if is_code and _ENDS_IN_CALL.search(target.read(address - 6, 6)):
+        if is_code and ENDS_IN_CALL.search(target.read(address - 6, 6)):
             return fp
     raise Damaged(f"the frame of the native code at {cpu.pc:#x} cannot be found")

@@ -1,0 +1,183 @@
+"""A sampler that is started, drained at intervals, and stopped."""
+
+import os
+import time
+from contextlib import suppress
+from typing import Literal, Self
+
+from sa.errors import BadTarget, SaError, TargetGone, incomplete
+from sa.hotspot.vm import HotSpot
+from sa.progress import report_progress
+from sa.sampling.code_map import CodeMap
+from sa.sampling.labels import KERNEL, Labels
+from sa.sampling.perf_events import PerfEvents
+from sa.sampling.results import HotInstruction, Recording
+from sa.sampling.source import RawSample, Source
+from sa.sampling.stacks import StackReader
+from sa.sampling.tally import Tally, pack
+from sa.sampling.threads import ThreadBook
+from sa.target.process import Process
+from sa.target.stack import Cpu, Stack
+from sa.target.tracer.calls import read_small
+
+DEFAULT_RATE, MAX_RATE = 100, 10_000
+_NAP = 0.02  # seconds
+_BATCH = 64  # samples, between two looks at the clock
+_TOLERATED = 0.05  # the share of lost or broken samples beyond which the answer is partial
+_TICK = 1 / os.sysconf("SC_CLK_TCK")
+
+
+class StackSampler:
+    """Samples from when it is made until `stop`, or the end of its `with` block.
+
+    The stacks are copied in the background, and decoded by `run` and `drain`. In between, the
+    caller may ask the VM anything.
+    """
+
+    def __init__(self, vm: HotSpot, rate: int = DEFAULT_RATE, *, wall: bool = False) -> None:
+        process = vm.target
+        if not isinstance(process, Process):
+            raise BadTarget(f"no time passes in {process.name}", "Give the id of a running VM.")
+        if not 1 <= rate <= MAX_RATE:
+            raise SaError(f"{rate} samples a second cannot be had", f"Ask for 1 to {MAX_RATE:,}.")
+        self.has_exited = False
+        self._vm, self._process, self._rate, self._is_wall = vm, process, rate, wall
+        code_map = CodeMap(vm)
+        self._labels = Labels(vm)
+        self._reader = StackReader(code_map, self._labels)
+        flags = vm.flags
+        self._has_small_inlinees = bool(flags.get("DebugNonSafepoints"))
+        self._source = source = _open_source(process, rate)
+        source.start()
+        self._threads = ThreadBook(code_map, process, source.names)
+        self._tally = Tally()
+        self._since, self._until = time.monotonic(), float("inf")
+        self._cpu_seconds = self._cpu_drained = _cpu_seconds(process) or 0.0
+        self._undecoded = self._lost_drained = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.stop()
+
+    def stop(self) -> None:
+        """What has been sampled can still be drained."""
+        if self._until > (now := time.monotonic()):
+            self._until = now
+            self._look_at_process()
+        self._source.stop()
+
+    def run(self, seconds: float) -> None:
+        """Let time pass, and decode the samples as they come. It ends early if the VM exits."""
+        deadline = time.monotonic() + seconds
+        while not self.has_exited and (left := deadline - time.monotonic()) > 0:
+            self._source.check()
+            if not self._source:
+                time.sleep(min(left, _NAP))
+            self._decode(_BATCH)
+            self._look_at_process()
+
+    def drain(self) -> Recording:
+        """What has been sampled since the start or the last `drain`."""
+        source = self._source
+        source.check()
+        now = min(time.monotonic(), self._until)
+        if now < self._until:
+            self._look_at_process()
+        self._decode(len(source))
+        tally, self._tally = self._tally, Tally()
+        stacks = tally.stacks(self._labels.frames)
+        counts = self._reader.instructions
+        lost = source.lost + self._undecoded
+        recording = Recording(
+            seconds=now - self._since,
+            rate=self._rate,
+            sampler=source.kind,
+            is_wall=self._is_wall,
+            ended_by="exit" if self.has_exited else "time",
+            samples=sum(stack.hits for stack in stacks),
+            broken=sum(stack.hits for stack in stacks if stack.ending == "broken"),
+            cut=sum(stack.hits for stack in stacks if stack.ending == "cut"),
+            lost=lost - self._lost_drained,
+            cpu_seconds=self._cpu_seconds - self._cpu_drained,
+            has_kernel=source.has_kernel,
+            has_small_inlinees=self._has_small_inlinees,
+            is_thinned=tally.is_thinned,
+            stacks=stacks,
+            instructions=[HotInstruction(*where, hits) for where, hits in counts.most_common()],
+            locks=[],
+        )
+        counts.clear()
+        self._since, self._cpu_drained, self._lost_drained = now, self._cpu_seconds, lost
+        return recording
+
+    def _look_at_process(self) -> None:
+        if (seconds := _cpu_seconds(self._process)) is not None:
+            self._cpu_seconds = seconds
+        self.has_exited |= not self._process.peek(self._vm.libjvm.base, 1)
+
+    def _decode(self, count: int) -> None:
+        source = self._source
+        for index in range(min(count, len(source))):
+            if not index % _BATCH and not self.has_exited:
+                with suppress(TargetGone):
+                    self._reader.forget_stale()
+            sample = source.take()
+            try:
+                self._count(sample)
+            except TargetGone:
+                self.has_exited = True
+                self._undecoded += sample.weight
+
+    def _count(self, sample: RawSample) -> None:
+        tid, values, data, weight, is_in_kernel = sample
+        labels = [KERNEL] if is_in_kernel else []
+        if values:
+            arch = self._process.arch
+            registers = dict(zip(self._source.register_names, values, strict=False))
+            stack = Stack(registers[arch.sp], data)
+            thread = self._threads.identify(tid, stack)
+            cpu = Cpu(arch, stack, registers[arch.pc], registers, {})
+            labels += self._reader.of_running(cpu, thread.address, weight)
+        else:
+            thread = self._threads.identify(tid)
+        self._tally.add(thread, "running", pack(labels), weight)
+
+
+def record(vm: HotSpot, seconds: float, rate: int, wall: bool) -> Recording:
+    """For that long, or with 0 for ever. Ctrl-C or the VM's exit ends it with what there is."""
+    ended_by: Literal["interrupt"] | None = None
+    with StackSampler(vm, rate, wall=wall) as sampler:
+        began = time.monotonic()
+        try:
+            while not sampler.has_exited:
+                passed = time.monotonic() - began
+                if seconds:
+                    report_progress("Recording", min(int(100 * passed / seconds), 100), 100)
+                    if passed >= seconds:
+                        break
+                sampler.run(min(0.25, seconds - passed) if seconds else 0.25)
+        except KeyboardInterrupt:
+            ended_by = "interrupt"
+    recording = sampler.drain()
+    warn_of_losses(recording)
+    return recording._replace(ended_by=ended_by or recording.ended_by)
+
+
+def warn_of_losses(recording: Recording) -> None:
+    """A few are in the nature of sampling, and are only counted. More make the answer partial."""
+    due = recording.samples + recording.lost
+    if recording.lost > max(_TOLERATED * due, 10):
+        incomplete(f"{recording.lost:,} of {due:,} samples were lost; a lower --rate loses fewer")
+    if recording.broken > max(_TOLERATED * due, 10):
+        incomplete(f"the stacks of {recording.broken:,} of {due:,} samples could not be followed")
+
+
+def _open_source(process: Process, rate: int) -> Source:
+    return PerfEvents(process, rate)
+
+
+def _cpu_seconds(process: Process) -> float | None:
+    fields = read_small(f"/proc/{process.pid}/stat").rpartition(b") ")[2].split()
+    return (int(fields[11]) + int(fields[12])) * _TICK if fields else None

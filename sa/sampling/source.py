@@ -1,0 +1,80 @@
+"""What the two samplers have in common: a thread that collects copies of stacks as they come.
+
+That thread never reads the VM, so the caller is free to. What the caller does not take in time is
+kept up to a limit, and beyond it counted as lost.
+"""
+
+import threading
+from abc import ABC, abstractmethod
+from collections import deque
+from typing import ClassVar, NamedTuple
+
+from sa.sampling.results import SamplerKind
+
+_MAX_BACKLOG = 96 << 20  # bytes
+_OVERHEAD = 512  # bytes of a sample, beside its stack
+
+
+class RawSample(NamedTuple):
+    """A thread's registers and the newest part of its stack, at one moment."""
+
+    tid: int  # as this machine's /proc has it
+    registers: tuple[int, ...]  # in the order of `Source.register_names`; empty if it had none
+    stack: bytes  # from the stack pointer up
+    weight: int  # how many samples it stands for
+    is_in_kernel: bool
+
+
+class Source(ABC):
+    kind: ClassVar[SamplerKind]
+    register_names: tuple[str, ...]
+    has_kernel = True
+
+    def __init__(self) -> None:
+        self.lost = 0
+        self.names: dict[int, str] = {}  # that threads gave themselves lately
+        self.stopping = threading.Event()
+        self._backlog: deque[RawSample] = deque()
+        self._bytes_in = self._bytes_out = 0  # each is written by one thread only
+        self._error: Exception | None = None
+        self._thread = threading.Thread(target=self._run, name="sa sampler", daemon=True)
+
+    def __len__(self) -> int:
+        return len(self._backlog)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        """The backlog stays."""
+        self.stopping.set()
+        if self._thread.ident:
+            self._thread.join()
+
+    def take(self) -> RawSample:
+        """The oldest of the backlog."""
+        sample = self._backlog.popleft()
+        self._bytes_out += len(sample.stack) + _OVERHEAD
+        return sample
+
+    def check(self) -> None:
+        """Raise what has ended the collecting thread, if anything has."""
+        if self._error:
+            raise self._error
+
+    def _keep(self, sample: RawSample) -> None:
+        if self._bytes_in - self._bytes_out > _MAX_BACKLOG:
+            self.lost += sample.weight
+        else:
+            self._bytes_in += len(sample.stack) + _OVERHEAD
+            self._backlog.append(sample)
+
+    def _run(self) -> None:
+        try:
+            self._collect()
+        except Exception as error:
+            self._error = error
+
+    @abstractmethod
+    def _collect(self) -> None:
+        """Until `stopping` is set. It then frees what the source holds."""
