@@ -10,9 +10,9 @@ with sa.attach(pid) as vm:  # or sa.open_core(path)
 from sa.errors import Incomplete, Notice, SaError, collect_notices
 from sa.jvm import Jvm
 from sa.progress import watch_progress
+from sa.version import __version__ as __version__
 from sa.vms import attach, open_core, processes
 
-__version__ = "0.1.0"
 __all__ = [
     "Incomplete",
     "Jvm",

@@ -16,11 +16,12 @@ _HELP = "The file to write: gzip, unless its name ends in .zst, .xz or .lz4."
 def snapshot(
     vm: Jvm,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help=_HELP)],
+    secrets: options.Secrets = False,
     force: options.Force = False,
 ) -> Answer:
-    """Write a small self-contained core, without the environment or the bulk of the heap.
+    """Write a small self-contained core, without secrets or the bulk of the heap.
 
     Example: sa snapshot 4242 -o incident.core.gz
     """
-    written = vm.snapshot(output, force=force)
-    return Answer(lambda: render.as_json(written), lambda: render.as_text(written))
+    written = vm.snapshot(output, force=force, secrets=secrets)
+    return Answer(lambda: written, lambda: render.as_text(written))

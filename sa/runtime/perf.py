@@ -9,6 +9,7 @@ from construct import Bytes, Const, ConstructError, Container, Int8ul, Int32sl, 
 from sa.errors import Damaged, Unsupported, bounded, salvage
 from sa.hotspot.names import names_holding
 from sa.hotspot.vm import HotSpot
+from sa.target.core import Core
 
 # A published format, version 2. The magic is big-endian everywhere.
 _PROLOGUE = Struct(
@@ -47,6 +48,11 @@ def perf_counters(vm: HotSpot, pattern: str | None) -> list[PerfCounter]:
     if not (start := vm.static("PerfMemory::_prologue")):
         raise Unsupported("this VM keeps no counters", "Start it without -XX:-UsePerfData.")
     if not vm.target.held(start, start + _PROLOGUE.sizeof()):
+        if isinstance(vm.target, Core) and vm.target.manifest:
+            raise Unsupported(
+                f"the snapshot {vm.target.name} lacks the counters",
+                "Take a new one of the process. Format 1 has none, nor have most cores.",
+            )
         raise Unsupported(
             f"{vm.target.name} leaves out the counters, which the VM kept in a shared file",
             "A core has them with 0x3f in /proc/PID/coredump_filter, or -XX:+PerfDisableSharedMem.",

@@ -39,6 +39,10 @@ class Policy:
         """The kinds that were masked or withheld so far."""
         return tuple(kind for kind in get_args(SecretKind) if kind in self._left_out)
 
+    @cached_property
+    def known_values(self) -> KnownValues:
+        return known_values(self._vm)
+
     def allows(self, kind: SecretKind) -> bool:
         """Whether to include something that is secret as a whole. If not, that is noted."""
         if not self.keeps_secrets:
@@ -71,11 +75,11 @@ class Policy:
         """A name that the program chose, as of a thread. It may repeat a value, or part of one."""
         if self.keeps_secrets:
             return text
-        return self._masked(text, self._values.find(text), "environment values")
+        return self._masked(text, self.known_values.find(text), "environment values")
 
     def static_string(self, holder: InstanceKlass, text: str) -> str:
         """The value of a static field. A literal of its class is in the class file anyway."""
-        if self.keeps_secrets or not text.strip("*") or text in self._literals_of(holder):
+        if self.keeps_secrets or not text or text in self._literals_of(holder):
             return text
         self._left_out.add("computed strings")
         return "*" * (len(text.encode("utf-16-le", "surrogatepass")) // 2)  # as Java counts
@@ -91,10 +95,6 @@ class Policy:
             symbols = [pool.slot(index) & ~1 for index in strings]  # the bit marks a patched one
             self._literals[holder.address] = set(symbol_texts(self._vm, symbols).values())
         return self._literals[holder.address]
-
-    @cached_property
-    def _values(self) -> KnownValues:
-        return known_values(self._vm)
 
     @cached_property
     def _class_names(self) -> set[str]:

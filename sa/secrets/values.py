@@ -46,6 +46,9 @@ class KnownValues:
             if part.strip("* "):  # a snapshot's values are masks already
                 self._by_start[part[:_LEAST_PASSWORD]].append(part)
 
+    def __iter__(self) -> Iterator[str]:
+        return (part for parts in self._by_start.values() for part in parts)
+
     def find(self, text: str) -> Iterator[rules.Range]:
         for at in range(len(text) - _LEAST_PASSWORD + 1):
             for part in self._by_start.get(text[at : at + _LEAST_PASSWORD], ()):

@@ -1,1 +1,1 @@
-"""Small self-contained cores: what the queries read, less what may be secret."""
+"""Small self-contained cores: the VM's own structures, without the heap's bulk or any secret."""

@@ -1,64 +1,161 @@
-"""What a snapshot needs of stacks, libraries and static data."""
+"""Stacks, and what a snapshot needs of libraries to do without their files."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 
-from sa.code.cache import code_heaps, nmethods
-from sa.code.names import code_place
+import numpy as np
+
 from sa.errors import Damaged
 from sa.hotspot.vm import HotSpot
+from sa.runtime.java_thread import JavaThread
+from sa.snapshot.metadata import column
 from sa.snapshot.recorder import Recorder
+from sa.snapshot.spans import (
+    Numbers,
+    Spans,
+    distinct,
+    index_in,
+    inside,
+    merged,
+    numbers,
+    sized,
+    spans_of,
+    within,
+)
 from sa.target import elf
-from sa.target.base import Target
 from sa.target.memory import PAGE, Span
+from sa.target.module import Module
 from sa.target.recovery import links
 
 _RED_ZONE = 512  # below the stack pointer, for any processor
-_STACK_FOR_GDB = 32 << 10
-_NAMED_PARTS = ("Interpreter", "StubRoutines", "MethodHandles")
+_MAX_NATIVE_STACK = 1 << 20  # the mapping that holds it may go on far beyond it
+_MAX_STACK = 1 << 30
 _MAX_DYNAMIC = 1 << 16
+_CODE_BEFORE, _CODE_AFTER = 128, 1024  # enough to show a fault, or to find a function's return
+_DT_FINI, _PT_PHDR, _PT_GNU_EH_FRAME = 13, 6, 0x6474E550
 
 
-def keep_stacks(recorder: Recorder) -> None:
-    """The innermost part of each, so that gdb can show where every thread is."""
-    for thread in recorder.threads():
-        if thread.registers and (mapping := recorder.mapping_at(sp := thread.registers.sp)):
-            recorder.keep(max(sp - _RED_ZONE, mapping.start), min(sp + _STACK_FOR_GDB, mapping.end))
+def stack_regions(vm: HotSpot, recorder: Recorder, threads: Numbers) -> Spans:
+    """The part that is in use of every thread's stack. `threads` are the JavaThreads."""
+    bases = column(vm, recorder, threads, JavaThread, JavaThread.stack_base)
+    sizes = column(vm, recorder, threads, JavaThread, JavaThread.stack_size).clip(0, _MAX_STACK)
+    known = sized(np.sort(bases - sizes), sizes[np.argsort(bases - sizes)])
+    pointers = numbers(each.registers.sp for each in recorder.natives if each.registers)
+    found = []
+    for sp, index in zip(pointers.tolist(), index_in(known, pointers).tolist(), strict=True):
+        if mapping := recorder.mapping_at(sp):
+            end = int(known[index, 1]) if index >= 0 else min(mapping.end, sp + _MAX_NATIVE_STACK)
+            found.append((max(sp - _RED_ZONE, mapping.start) & -8, end & -8))
+    return merged(spans_of(found))
 
 
-def keep_libraries(recorder: Recorder) -> None:
-    """Their headers and the loader's list, by which gdb and sa know them."""
+def stack_words(recorder: Recorder, stacks: Spans) -> Numbers:
+    """The distinct values in stacks and registers."""
+    registers = (each.registers.named.values() for each in recorder.natives if each.registers)
+    words = [numbers(value for values in registers for value in values)]
+    for start, end in stacks.tolist():
+        with suppress(Damaged):
+            words.append(np.frombuffer(recorder.read(start, end - start), np.int64))
+    return distinct(np.concatenate(words))
+
+
+def other_threads(vm: HotSpot, recorder: Recorder, candidates: Numbers, java: Numbers) -> Numbers:
+    """The VM's threads that run no Java code, with their names. Their stacks point to them."""
+    candidates = np.setdiff1d(candidates[candidates % 8 == 0], java, assume_unique=True)
+    bases = column(vm, recorder, candidates, JavaThread, JavaThread.stack_base)
+    sizes = column(vm, recorder, candidates, JavaThread, JavaThread.stack_size)
+    natives = {each.tid: each.registers.sp for each in recorder.natives if each.registers}
+    may_be = (bases > 0) & (bases % PAGE == 0) & (sizes > 0) & (sizes < _MAX_STACK)
+    found = []
+    for address in candidates[may_be].tolist():
+        with suppress(Damaged):
+            thread = JavaThread(vm, address)
+            if thread.stack_holds(natives.get(thread.tid or 0, 0)):
+                found.append(address)
+    addresses = numbers(found)
+    if name := vm.types.find("NamedThread::_name"):
+        names = recorder.values(addresses, offset=name.offset, keep=True)
+        # Not every such thread has a name, and then the word is another field.
+        recorder.keep_strings(
+            names[[_is_name(row.tobytes()) for row in recorder.rows(names, 64)]].tolist()
+            if found
+            else ()
+        )
+    return addresses
+
+
+def _is_name(data: bytes) -> bool:
+    text, end, _ = data.partition(b"\0")
+    return bool(end) and text[:1].isalpha() and text.isascii() and text.decode().isprintable()
+
+
+def variables(module: Module) -> Spans:
+    """Its .data and .bss, and the tables that the loader has relocated."""
+    loads = (it for it in module.segments if it.type == elf.PT_LOAD and it.flags & elf.PF_W)
+    return merged(spans_of(_span(module, each) for each in loads))
+
+
+def constants(module: Module) -> Spans:
+    """Its strings and unwind tables. Where they share a segment with code, they follow .fini."""
+    loads = [it for it in module.segments if it.type == elf.PT_LOAD and not it.flags & elf.PF_W]
+    code = [_span(module, each) for each in loads if each.flags & elf.PF_X]
+    first = min((start for start, _ in code), default=module.base)
+    for segment in module.segments:
+        if segment.type == elf.PT_DYNAMIC:
+            data = module.target.read(module.bias + segment.vaddr, min(segment.memsz, _MAX_DYNAMIC))
+            if fini := elf.parse_tags(data).get(_DT_FINI):
+                first = fini if fini >= module.base else module.bias + fini
+    unwind = [_span(module, it)[0] for it in module.segments if it.type == _PT_GNU_EH_FRAME]
+    if any(start < first for start in unwind):  # lld puts constants before the code
+        return merged(spans_of(_span(module, it) for it in loads if not it.flags & elf.PF_X))
+    return within(spans_of(_span(module, it) for it in loads), spans_of([(first, module.end)]))
+
+
+def keep_libraries(
+    vm: HotSpot, recorder: Recorder, words: Numbers, called: Numbers
+) -> list[Module]:
+    """Give those whose symbols are needed: `words` of stacks or `called` addresses are in them."""
+    used = []
     for module in recorder.modules:
-        recorder.keep(module.base, module.base + PAGE)
-        with suppress(Damaged):
-            for segment in module.segments:
-                if segment.type in (elf.PT_DYNAMIC, elf.PT_NOTE):
-                    start = module.bias + segment.vaddr
-                    recorder.keep(start, start + min(segment.filesz, _MAX_DYNAMIC))
-    for link in links(recorder.source, recorder.mappings):
-        recorder.keep(link.address, link.address + link.size)
-        with suppress(Damaged):
-            recorder.c_bytes(link.name)
-
-
-def keep_statics(vm: HotSpot, recorder: Recorder) -> None:
-    for address in vm.types.statics():
-        recorder.keep(address, address + 8)
-
-
-def keep_code_names(vm: HotSpot) -> None:
-    """Of blobs, stubs, the interpreter's parts and the functions of libjvm, which code calls."""
-    _ = vm.libjvm.symbols
-    compiled = {each.address for each in nmethods(vm)}
-    for heap in code_heaps(vm):
-        for address in heap.blob_names().keys() - compiled:
+        parts = spans_of((it.start, it.end) for it in module.mappings if "x" in it.permissions)
+        pcs = inside(parts, words)
+        recorder.keep(spans_of(_headers(module)), public=True)
+        if len(pcs) or len(inside(parts, called)) or module.base == vm.libjvm.base:
+            used.append(module)
+            around = within(sized(pcs - _CODE_BEFORE, _CODE_BEFORE + _CODE_AFTER), parts)
+            recorder.keep(around, public=True)
             with suppress(Damaged):
-                place = code_place(vm, address)
-                if place and place.kind == "blob" and place.name.startswith(_NAMED_PARTS):
-                    for inside in range(place.blob.code_begin, place.blob.code_end, 32):
-                        code_place(vm, inside)
+                tables = constants(module) if module.base == vm.libjvm.base else _unwind(module)
+                recorder.keep(tables, public=True)
+    # The loader's list, by which gdb knows them.
+    listed = links(recorder.source, recorder.mappings)
+    recorder.keep(spans_of((link.address, link.address + link.size) for link in listed))
+    recorder.keep_strings(link.name for link in listed)
+    return used
 
 
-def constants(target: Target) -> Iterator[Span]:
-    parts = (part for module in target.modules for part in module.mappings)
-    return ((part.start, part.end) for part in parts if "w" not in part.permissions)
+def _headers(module: Module) -> Iterator[Span]:
+    yield module.base, module.base + PAGE
+    with suppress(Damaged):
+        for segment in module.segments:
+            if segment.type in (elf.PT_DYNAMIC, elf.PT_NOTE, _PT_PHDR):
+                start, end = _span(module, segment)
+                yield start, min(end, start + _MAX_DYNAMIC)
+
+
+def _unwind(module: Module) -> Spans:
+    """.eh_frame and its index. The index says where the table starts, and its segment ends it."""
+    for segment in module.segments:
+        if segment.type == _PT_GNU_EH_FRAME:
+            index = _span(module, segment)
+            table = index[0] + 4 + module.target.i32(index[0] + 4)
+            loads = (_span(module, it) for it in module.segments if it.type == elf.PT_LOAD)
+            return spans_of(
+                [index, *((table, end) for start, end in loads if start <= table < end)]
+            )
+    return spans_of(())
+
+
+def _span(module: Module, segment: elf.Segment) -> Span:
+    start = module.bias + segment.vaddr
+    return start, start + min(segment.memsz, _MAX_STACK)

@@ -1,23 +1,31 @@
-"""A target that remembers what was read through it."""
+"""The memory that goes into a snapshot, behind the interface of a target."""
 
 import struct
+from array import array
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from sa.errors import Unreadable
-from sa.snapshot.spans import merged, whole_pages
+import numpy as np
+
+from sa.errors import Damaged
+from sa.snapshot.pieces import Pieces, Rows
+from sa.snapshot.spans import Numbers, Spans, merged, sized, spans_of, within, without
 from sa.target.base import NativeThread, Target
-from sa.target.guards import readable_runs
-from sa.target.memory import MAX_READ, PAGE, Mapping, Row, Span
-from sa.target.module import Module
+from sa.target.memory import Mapping, Row
 
 if TYPE_CHECKING:
+    from sa.target.module import Module
     from sa.target.symbols import SymbolTable
 
 
 class Recorder(Target):
-    """To the queries it is a core: of a live process, it keeps each page as it first saw it."""
+    """To readers it is a core: what it has once copied of a live process stays as it was.
+
+    `hold` copies memory, and `keep` puts it into the snapshot. What is read through the methods
+    of a target is kept too. Memory is private unless it is kept as public: it may have stray text
+    between its numbers and pointers, such as in the unused parts of a stack or a struct.
+    """
 
     is_live = False
 
@@ -25,92 +33,105 @@ class Recorder(Target):
         self.source = source
         self.name, self.pid, self.arch = source.name, source.pid, source.arch
         self.hints = source.hints
-        self.spans: set[Span] = set()
-        self.strings: set[Span] = set()  # the spans that were read as C strings
-        self.symbols: dict[int, SymbolTable] = {}  # by the base of their module
-        self._pages: dict[int, bytes | memoryview] = {}
-        self._public: dict[int, bytes] = {}  # whole pages, in which no read need be remembered
-        self._threads = [] if source.is_live else source.threads()
+        self.natives: list[NativeThread] = []
+        self.strings: dict[int, bytes] = {}  # the C strings that were read
+        self.masks: list[tuple[int, bytes]] = []  # what the snapshot has in place of the memory
+        self._held: list[Pieces] = []
+        self._read: dict[tuple[int, int], bytes] = {}  # by address and size
+        self._fetched: list[Pieces] = []
+        self._reads = array("Q")  # the start and end of each
+        self._private: list[Spans] = []
+        self._public: list[Spans] = []
 
-    def begin_anew(self, also: Iterable[Span]) -> None:
-        """With the source paused, copy these spans and the pages that a rehearsal has read."""
-        runs = merged([*((page, page + PAGE) for page in self._pages), *whole_pages(also)])
-        self.spans, self.strings, self._pages, self._public = set(), set(), {}, {}
-        self.source.refresh()
-        self.__dict__.pop("modules", None)  # what they have read is to be read again
-        self._threads = self.source.threads()
-        for start, end in runs:
-            with suppress(Unreadable):
-                data = self.source.view(start, end - start)
-                for at in range(0, end - start, PAGE):
-                    self._pages[start + at] = data[at : at + PAGE]
+    def hold(self, *parts: Spans) -> None:
+        """Copy memory now, so that later reads see it as it is."""
+        self._held.append(Pieces.read(self.source, self.not_held(merged(*parts))))
 
-    def unrecorded(self, address: int, size: int) -> bytes:
-        if not self.source.is_live or not 0 <= size <= MAX_READ:
-            return self.source.read(address, size)
-        skip = address % PAGE
-        if skip + size <= PAGE:
-            return bytes(self._page(address - skip)[skip : skip + size])
-        pages = range(address - skip, address + size, PAGE)
-        return b"".join(map(self._page, pages))[skip : skip + size]
+    def not_held(self, spans: Spans) -> Spans:
+        for pieces in self._held:
+            spans = without(spans, pieces.spans)
+        return spans
 
-    def keep(self, start: int, end: int) -> None:
-        """Record as much of a span as can be read."""
-        with suppress(Unreadable):
-            self.read(start, end - start)
-            return
-        for first, last in self.source.held(start, end):
-            for _ in readable_runs(self, first, last):
-                pass
+    def keep(self, *parts: Spans, public: bool = False) -> None:
+        """As much of these spans as can be read."""
+        spans = merged(*parts)
+        (self._public if public else self._private).append(spans)
+        if len(absent := self.not_held(spans)):
+            self._fetched.append(Pieces.read(self.source, absent))
 
-    def keep_public(self, start: int, end: int) -> None:
-        """Like `keep`, for memory that goes into the snapshot as it is."""
-        first = start + PAGE - 1 & -PAGE
-        try:
-            data = self.read(start, end - start)
-        except Unreadable:
-            return self.keep(start, end)
-        for page in range(first, end - PAGE + 1, PAGE):
-            self._public[page] = data[page - start : page - start + PAGE]
-            if page in self._pages:
-                self._pages[page] = self._public[page]
+    def keep_zeros(self, spans: Spans) -> None:
+        """Padding, by which neighbours become one extent of the file."""
+        self._public.append(spans := merged(spans))
+        self._fetched.append(Pieces(spans))
 
-    def peek(self, address: int, size: int) -> bytes:
-        skip = address % PAGE
-        return self._public.get(address - skip, b"")[skip : skip + size]
+    def keep_strings(self, addresses: Iterable[int]) -> None:
+        """C strings that are known to be names."""
+        for address in addresses:
+            with suppress(Damaged):
+                self.c_bytes(address)
+
+    def rows(self, addresses: Numbers, size: int, *, keep: bool = False) -> Rows:
+        """`size` bytes for each address; zeros if it is unreadable. `keep` keeps them as public."""
+        rows = np.zeros((len(addresses), size), np.uint8)
+        wanted = np.flatnonzero(addresses > 0)
+        for pieces in self._held:
+            wanted = pieces.fill(rows, addresses, wanted) if len(wanted) else wanted
+        if len(wanted):
+            pieces = Pieces.read(self.source, merged(sized(addresses[wanted], size)))
+            pieces.fill(rows, addresses, wanted)
+            self._fetched += [pieces] if keep else []
+        if keep:
+            self._public.append(sized(addresses, size))
+        return rows
+
+    def values(
+        self, addresses: Numbers, code: str = "q", offset: int = 0, *, keep: bool = False
+    ) -> Numbers:
+        """The number of a `struct` format at an offset from each address. Null gives 0."""
+        places = np.where(addresses > 0, addresses + offset, 0)
+        rows = self.rows(places, struct.calcsize(code), keep=keep)
+        return rows.view(code).ravel().astype(np.int64)
+
+    @property
+    def reads(self) -> Spans:
+        """What was read through the methods of a target, in that order."""
+        return np.array(self._reads, np.uint64).view(np.int64).reshape(-1, 2)
+
+    @property
+    def public(self) -> Spans:
+        strings = spans_of((at, at + len(text) + 1) for at, text in self.strings.items())
+        return merged(*self._public, strings)
+
+    @property
+    def kept(self) -> Spans:
+        """All that was to be kept and could be read."""
+        copied = merged(*(each.spans for each in (*self._held, *self._fetched)))
+        return merged(within(merged(*self._private, *self._public), copied), self.reads)
+
+    def copies(self) -> list[Pieces]:
+        """The bytes of what is kept, and more. Where they overlap, the first counts."""
+        read = Pieces.of([(address, data) for (address, _), data in self._read.items()])
+        return [*self._held, read, *self._fetched]
 
     def read(self, address: int, size: int) -> bytes:
-        if size > 0 and len(data := self.peek(address, size)) == size:
-            return data
-        data = self.unrecorded(address, size)
-        self.spans.add((address, address + size))
+        data = self._from_held(address, size)
+        if data is None and (data := self._read.get((address, size))) is None:
+            data = self._read[address, size] = self.source.read(address, size)
+        self._reads.extend((address, address + size) if size else ())
         return data
 
-    def reach(self, address: int) -> int:
-        return self.source.reach(address)
-
-    def c_bytes(self, address: int, limit: int = 1 << 20) -> bytes:
-        size = len(self.source.c_bytes(address, limit)) + 1
-        text = self.read(address, size).partition(b"\0")[0]
-        self.strings.add((address, address + size))
-        return text
-
-    def unpack_each(self, layout: struct.Struct, addresses: Iterable[int]) -> list[Row | None]:
-        unpack, page_at, last = layout.unpack_from, self._public.get, PAGE - layout.size
-
-        def recorded(address: int) -> Row | None:
-            data = self.surroundings(address, layout.size) if address else b""
-            return unpack(data) if data else None
-
-        return [
-            unpack(page, skip)
-            if (skip := address % PAGE) <= last and (page := page_at(address - skip))
-            else recorded(address)
-            for address in addresses
-        ]
+    def surroundings(self, address: int, size: int) -> bytes:
+        return b""  # they would be kept, and may be anything
 
     def peek_each(self, layout: struct.Struct, addresses: Iterable[int]) -> list[Row | None]:
         return [None for _ in addresses]
+
+    def c_bytes(self, address: int, limit: int = 1 << 20) -> bytes:
+        data = self.read(address, len(self.source.c_bytes(address, limit)) + 1)
+        if b"\0" not in data:
+            raise Damaged(f"the string at {address:#x} changed while it was read")
+        text = self.strings[address] = data.partition(b"\0")[0]
+        return text
 
     @property
     def mappings(self) -> list[Mapping]:
@@ -121,23 +142,23 @@ class Recorder(Target):
         return self.source.auxv
 
     def threads(self) -> list[NativeThread]:
-        return self._threads
+        return self.natives
 
-    def held(self, start: int, end: int) -> list[Span]:
+    def held(self, start: int, end: int) -> list[tuple[int, int]]:
         return self.source.held(start, end)
 
     def places(self, mapping: Mapping) -> Iterator[str]:
-        return iter(())  # what a query took straight from a file would not be recorded
+        return iter(())  # what a reader took straight from a file would not be recorded
 
-    def symbols_of(self, module: Module) -> "SymbolTable":
-        self.symbols[module.base] = table = (self.source.module_at(module.base) or module).symbols
-        return table
+    def symbols_of(self, module: "Module") -> "SymbolTable":
+        return (self.source.module_at(module.base) or module).symbols
 
     def close(self) -> None:
-        self._pages.clear()
-        self._public.clear()
+        for copies in (self._held, self._read, self._fetched):
+            copies.clear()
 
-    def _page(self, address: int) -> bytes | memoryview:
-        if address not in self._pages:
-            self._pages[address] = self.source.read(address, PAGE)
-        return self._pages[address]
+    def _from_held(self, address: int, size: int) -> bytes | None:
+        for pieces in self._held:
+            if size >= 0 and (view := pieces.at(address, size)) is not None:
+                return bytes(view)
+        return None

@@ -1,44 +1,89 @@
-"""Sets of addresses, as sorted lists of spans that do not touch."""
+"""Sets of addresses, as arrays with a row for each span: its start and its end."""
 
-from bisect import bisect_right
-from collections.abc import Iterable, Iterator
-from operator import itemgetter
+from collections.abc import Iterable
 
-from sa.target.memory import PAGE, Span
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-_START, _END = itemgetter(0), itemgetter(1)
+from sa.target.memory import Span
 
-
-def merged(spans: Iterable[Span], gap: int = 0) -> list[Span]:
-    """Spans that lie at most `gap` apart become one."""
-    result: list[Span] = []
-    first, last = 0, -1 - gap
-    for start, end in sorted(spans, key=_START):
-        if start >= end:
-            continue
-        if start > last + gap:
-            result.append((first, last))
-            first = start
-        if end > last:
-            last = end
-    return [*result, (first, last)][1:]
+Numbers = NDArray[np.int64]
+Spans = NDArray[np.int64]
+_LIMIT = 1 << 62  # no user address is as high, and sums of two do not overflow
 
 
-def without(spans: Iterable[Span], holes: list[Span]) -> Iterator[Span]:
-    for start, end in spans:
-        index = bisect_right(holes, start, key=_END)
-        while index < len(holes) and holes[index][0] < end:
-            if start < holes[index][0]:
-                yield start, holes[index][0]
-            start = holes[index][1]
-            index += 1
-        if start < end:
-            yield start, end
+def numbers(values: Iterable[int]) -> Numbers:
+    """Words of the target. Those with the top bit set are negative, and so in no span."""
+    return np.fromiter(values, np.uint64).view(np.int64)
 
 
-def within(spans: Iterable[Span], bounds: list[Span]) -> Iterator[Span]:
-    return without(spans, list(without([(0, 1 << 64)], bounds)))
+def spans_of(pairs: Iterable[Span]) -> Spans:
+    sound = [pair for pair in pairs if 0 < pair[0] < pair[1] < _LIMIT]
+    return np.array(sound, np.int64).reshape(-1, 2)
 
 
-def whole_pages(spans: Iterable[Span]) -> Iterator[Span]:
-    return ((start & -PAGE, end + PAGE - 1 & -PAGE) for start, end in spans)
+def sized(starts: Numbers, sizes: ArrayLike) -> Spans:
+    """The spans at these addresses, less those at null."""
+    spans = np.column_stack((starts, starts + np.asarray(sizes)))
+    return spans[(starts > 0) & (starts < _LIMIT)]
+
+
+def merged(*parts: Spans, gap: int = 0) -> Spans:
+    """The union in order, in which spans that lie at most `gap` apart are one."""
+    spans = np.concatenate([spans_of(()), *parts])
+    spans = spans[spans[:, 0] < spans[:, 1]]
+    if not len(spans):
+        return spans
+    starts, ends = np.sort(spans[:, 0]), np.sort(spans[:, 1])
+    is_break = starts[1:] > ends[:-1] + gap
+    return np.column_stack((starts[np.append(True, is_break)], ends[np.append(is_break, True)]))
+
+
+def aligned(spans: Spans, unit: int) -> Spans:
+    """Widened to whole units."""
+    return merged(spans + np.array([0, unit - 1]) & -unit)
+
+
+def steps(firsts: Numbers, counts: Numbers, stride: int = 1) -> Numbers:
+    """Each first value and those that follow it, such as the addresses of arrays' elements."""
+    before = np.cumsum(counts) - counts
+    values: Numbers = np.repeat(firsts - stride * before, counts)
+    values += stride * np.arange(len(values))
+    return values
+
+
+def within(spans: Spans, bounds: Spans) -> Spans:
+    """The parts of spans that lie inside the bounds, which are in order and do not overlap."""
+    first = np.searchsorted(bounds[:, 1], spans[:, 0], "right")
+    counts = np.maximum(np.searchsorted(bounds[:, 0], spans[:, 1]) - first, 0)
+    ours, theirs = np.repeat(spans, counts, axis=0), bounds[steps(first, counts)]
+    return np.column_stack(
+        (np.maximum(ours[:, 0], theirs[:, 0]), np.minimum(ours[:, 1], theirs[:, 1]))
+    )
+
+
+def without(spans: Spans, holes: Spans) -> Spans:
+    """The holes are merged."""
+    return within(spans, np.concatenate(([0], holes.ravel(), [_LIMIT])).reshape(-1, 2))
+
+
+def index_in(spans: Spans, addresses: Numbers, size: int = 1) -> Numbers:
+    """For each address, which of these merged spans holds `size` bytes there, or -1."""
+    if not len(spans):
+        return np.full(len(addresses), -1)
+    index = np.searchsorted(np.ascontiguousarray(spans[:, 0]), addresses, "right") - 1
+    return np.where(addresses <= spans[index, 1] - size, index, -1)
+
+
+def inside(spans: Spans, addresses: Numbers) -> Numbers:
+    return addresses[index_in(spans, addresses) >= 0]
+
+
+def distinct(values: Numbers) -> Numbers:
+    """In order, and without null."""
+    ordered = np.sort(values[values != 0])
+    return ordered[np.append(True, ordered[1:] != ordered[:-1])] if len(ordered) else ordered
+
+
+def total(spans: Spans) -> int:
+    return int((spans[:, 1] - spans[:, 0]).sum())

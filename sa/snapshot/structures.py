@@ -1,110 +1,82 @@
-"""The VM's classes and code, kept whole, so that any method can be asked about afterwards."""
+"""The VM's structs in memory from malloc, each whole: those to which its tables lead."""
 
-import struct
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
 from contextlib import suppress
 
-from sa.code.cache import code_heaps, nmethods
-from sa.errors import Damaged, bounded
-from sa.hotspot.containers import array_length
+import numpy as np
+
+from sa.errors import Damaged
+from sa.hotspot.layouts.loaders import class_list_offset
 from sa.hotspot.vm import HotSpot
-from sa.oops.constant_pool import ConstantPool, ConstantPoolCache
-from sa.oops.klass import InstanceKlass, Klass
-from sa.oops.method import ConstMethod, Method, MethodCounters
-from sa.oops.method_data import MethodData
-from sa.oops.symbol import Symbol
-from sa.target.memory import Memory, Span
-from sa.types import Record
+from sa.oops.klass import MAX_CLASSES, ClassLoaderData
+from sa.oops.method import _Breakpoint
+from sa.snapshot.metadata import anonymous_memory
+from sa.snapshot.recorder import Recorder
+from sa.snapshot.spans import Numbers, Spans, distinct, inside, numbers, sized, without
+from sa.types import CField
 
-_MAX_STRUCTURE = 64 << 20
-
-
-def metadata_spans(klass: Klass) -> Iterator[Span]:
-    """Of a class, its constant pool, its methods and their profiles."""
-    yield _struct(klass)
-    if not isinstance(klass, InstanceKlass):
-        return
-    vm, pool = klass.vm, klass.constants
-    yield _sized(pool.address, ConstantPool.sizeof(vm) + 8 * pool.length)
-    yield from _arrays(pool, "_tags", "_operands", "_resolved_klasses", "_reference_map")
-    yield from _arrays(klass, "_methods", "_local_interfaces", "_fields", "_fieldinfo_stream")
-    if cache := pool.cache:
-        yield _struct(cache)
-        yield from _arrays(cache, "_reference_map")
-        for kind in ("field", "method", "indy"):
-            cache.pool_indexes(kind)
-    yield from _method_spans(vm, klass.method_addresses)
+_DEPTH = 4  # lists, such as a hash table's buckets, end here
+_MAX_STRUCT = 1 << 16
 
 
-def _method_spans(vm: HotSpot, methods: tuple[int, ...]) -> Iterator[Span]:
-    rows = Method.rows(vm, methods, Method.const, Method.counters, Method.data)
-    found = [row for row in rows if row]
-    words = ConstMethod.rows(vm, [row[0] for row in found], ConstMethod.size_in_words)
-    method_size, counters_size = Method.sizeof(vm), MethodCounters.sizeof(vm)
-    yield from ((address, address + method_size) for address in methods)
-    for (const, counters, data), size in zip(found, words, strict=True):
-        if size:
-            yield _sized(const, 8 * size[0])
-        if counters:
-            yield counters, counters + counters_size
-        if data:
-            yield _sized(data, MethodData(vm, data).size)
-    if len(found) < len(methods) or None in words:
-        raise Damaged("a method cannot be read")
+def hold_loaders(vm: HotSpot, recorder: Recorder, known: Numbers) -> None:
+    """Those that are known, and the newer ones, which are at the head of the list."""
+    size = max(ClassLoaderData.sizeof(vm), class_list_offset(vm) + 8)
+    newer: list[int] = []
+    head = vm.static("ClassLoaderDataGraph::_head")
+    with suppress(Damaged):
+        for data in ClassLoaderData.chain(vm, head, ClassLoaderData.next, MAX_CLASSES):
+            if known[np.searchsorted(known, data.address) % len(known)] == data.address:
+                break
+            newer.append(data.address)
+    recorder.hold(spans := sized(np.concatenate((known, numbers(newer))), size))
+    recorder.keep(spans)
 
 
-def symbol_addresses(klass: Klass) -> Iterator[int]:
-    yield klass.raw(Klass.symbol)
-    if isinstance(klass, InstanceKlass):
-        yield from klass.constants.symbol_addresses()
+def keep_structs(vm: HotSpot, recorder: Recorder, roots: dict[str, Numbers], kept: Spans) -> None:
+    """From these roots, by type, and from every exported variable. `kept` needs no visit."""
+    allocated = without(anonymous_memory(vm), kept)
+    pending: dict[str, list[Numbers]] = defaultdict(
+        list, {name: [at] for name, at in roots.items()}
+    )
+    for address, field in vm.types.statics().items():
+        if name := _pointee(vm, field):
+            with suppress(Damaged):
+                pending[name].append(numbers([vm.target.word(address)]))
+    sizes, found = _sizes_with_subclasses(vm), []
+    for depth in range(_DEPTH):
+        level, pending = pending, defaultdict(list)
+        for name, parts in level.items():
+            addresses = inside(allocated, distinct(np.concatenate(parts)))
+            if not len(addresses) or not 0 < sizes.get(name, 0) <= _MAX_STRUCT:
+                continue
+            # The type of a variable is often the base of what it points to, as with the heap.
+            is_single = not depth and name not in roots
+            found.append(sized(addresses, sizes[name] if is_single else vm.types[name].size))
+            for field in vm.types[name].all_fields():
+                if field.address is None and (other := _pointee(vm, field)):
+                    pending[other].append(recorder.values(addresses, offset=field.offset))
+    recorder.keep(*found)
 
 
-def symbol_spans(vm: HotSpot, addresses: set[int]) -> Iterator[Span]:
-    body, ordered = Symbol.offset_of(vm, Symbol.body), sorted(addresses)
-    for address, row in zip(ordered, Symbol.rows(vm, ordered, Symbol.length), strict=True):
-        if row:
-            yield address, address + body + row[0]
+def keep_breakpoints(vm: HotSpot, firsts: Numbers) -> None:
+    """They hold the bytecodes that a debugger has replaced."""
+    for first in distinct(firsts).tolist():
+        with suppress(Damaged):
+            list(_Breakpoint.chain(vm, first, _Breakpoint.next, 1 << 16))
 
 
-def symbol_bodies(vm: HotSpot, memory: Memory, reads: Iterable[Span]) -> Iterator[Span]:
-    """Those reads that took the text of a Symbol: each is as long as the header before it says."""
-    body, length = Symbol.offset_of(vm, Symbol.body), Symbol.offset_of(vm, Symbol.length)
-    aligned = [(start, end) for start, end in reads if (start - body) % 8 == 0 and end - start >= 8]
-    lengths = memory.unpack_each(struct.Struct("<H"), [at - body + length for at, _ in aligned])
-    return (span for span, row in zip(aligned, lengths, strict=True) if row == (span[1] - span[0],))
+def _pointee(vm: HotSpot, field: CField) -> str | None:
+    """The struct to which a field points. A symbol may be any text, and a chunk any memory."""
+    words = [word for word in field.type_name.split() if word not in ("const", "volatile")]
+    name, star, rest = "".join(words).rpartition("*")
+    ctype = vm.types.get(name) if star and not rest else None
+    return name if ctype and ctype.fields and name not in ("Symbol", "Chunk") else None
 
 
-def code_spans(vm: HotSpot) -> Iterator[Span]:
-    """The code cache with its maps, and what newer VMs keep of an nmethod outside it."""
-    for heap in code_heaps(vm):
-        yield heap.memory.low, heap.memory.high
-        yield heap.segment_map.low, heap.segment_map.high
-    for nmethod in nmethods(vm):
-        with suppress(Damaged):  # dead code has lost these
-            for section in (
-                nmethod.metadata_section,
-                nmethod.scopes_section,
-                nmethod.pcs_section,
-                nmethod.dependencies_section,
-            ):
-                yield _sized(section.start, section.stop - section.start)
-
-
-def _arrays(owner: InstanceKlass | ConstantPool | ConstantPoolCache, *names: str) -> Iterator[Span]:
-    """The `Array<T>`s in those of these fields that this VM has."""
-    vm = owner.vm
-    for field in (vm.types.find(f"{owner.ctypes[0]}::{name}") for name in names):
-        if field and (address := vm.target.word(owner.address + field.offset)):
-            element = field.type_name.removeprefix("Array<").partition(">")[0]
-            width = {"u1": 1, "u2": 2}.get(element, 8)
-            yield _sized(address, 8 + width * array_length(vm, address))
-
-
-def _struct(record: Record) -> Span:
-    return _sized(record.address, record.sizeof(record.vm))
-
-
-def _sized(address: int, size: int) -> Span:
-    if not 0 <= size <= _MAX_STRUCTURE:
-        bounded(size, _MAX_STRUCTURE, f"the size of the data at {address:#x}")
-    return address, address + size
+def _sizes_with_subclasses(vm: HotSpot) -> dict[str, int]:
+    sizes: dict[str, int] = defaultdict(int)
+    for ctype in vm.types:
+        for base in ctype.lineage():
+            sizes[base.name] = max(sizes[base.name], ctype.size)
+    return sizes

@@ -1,12 +1,10 @@
 """Compressed cores. The first bytes tell the format, never the name."""
 
-import gzip
 import lzma
 import mmap
 import os
 import shutil
 import tempfile
-import zlib
 from collections.abc import Callable, Iterator
 from io import BufferedIOBase
 from typing import BinaryIO, NamedTuple
@@ -29,8 +27,10 @@ class Stream(NamedTuple):
 
 
 def _gzip(file: BinaryIO, mode: str) -> Stream:
-    stream = gzip.GzipFile("", mode, compresslevel=6, fileobj=file, mtime=0)
-    return Stream(stream, (gzip.BadGzipFile, zlib.error))
+    from isal import igzip, igzip_lib  # several times as fast as zlib
+
+    stream = igzip.IGzipFile("", mode, 2, file, mtime=0)  # type: ignore[no-untyped-call]
+    return Stream(stream, (igzip.BadGzipFile, igzip_lib.IsalError))  # type: ignore[arg-type]
 
 
 def _xz(file: BinaryIO, mode: str) -> Stream:

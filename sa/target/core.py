@@ -44,7 +44,7 @@ class Core(Target):
             (each for each in segments if each.type == elf.PT_LOAD), key=lambda each: each.vaddr
         )
         self.notes = list(self._parse_notes(segments))
-        self.manifest = Manifest(self.notes)
+        self.manifest = Manifest(self.notes, self.name)
         described = self.core_notes(elf.NT_PRPSINFO, elf.PRPSINFO.size)
         self.pid = elf.PRPSINFO.unpack_from(described[0])[0] if described else 0
         self._starts, self._ends, self._offsets = self._extents()
@@ -152,7 +152,7 @@ class Core(Target):
         if self.truncation and self.was_dumped(address):
             return Unreadable(address, size, self.truncation, WHY_TRUNCATED)
         if self.manifest:
-            remedy = "It is for the JIT verbs and `threads`; use the process or a whole core."
+            remedy = self.manifest.remedy
             return Unreadable(address, size, "a snapshot does not keep that memory", remedy)
         return Unreadable(address, size, "the core does not hold that memory")
 

@@ -6,14 +6,18 @@ recorded bytes from the zeros, and carry what would otherwise need the target's 
 
 import struct
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from sa.target import elf
 from sa.target.memory import Mapping
 
+if TYPE_CHECKING:
+    from sa.target.snapshot_header import Header
+
+FORMAT = 2  # the newest. Format 1 has no header, and holds only the bytes that its verbs read.
 OWNER = b"SA"
 # Numbers that no other note has, since gdb goes by number where it does not know the owner.
-EXTENTS, MAPPINGS, SYMBOLS = 0x53410001, 0x53410002, 0x53410003
+HEADER, EXTENTS, MAPPINGS, SYMBOLS = 0x53410000, 0x53410001, 0x53410002, 0x53410003
 EXTENT = struct.Struct("<QQI")  # address, offset in the file, size
 MAPPING = struct.Struct("<QQI")  # start, end, ELF flags
 SYMBOLS_HEAD = struct.Struct("<QQQ?")  # module base, bias, size of the table, is stripped
@@ -27,11 +31,26 @@ class Symbols(NamedTuple):
 
 
 class Manifest:
-    def __init__(self, notes: Iterable[elf.Note]) -> None:
+    def __init__(self, notes: Iterable[elf.Note], name: str) -> None:
         self._notes = [note for note in notes if note.owner == OWNER]
+        self.header: Header | None = None
+        if (data := next(self._of(HEADER), None)) is not None:
+            from sa.target.snapshot_header import parse_header
+
+            self.header = parse_header(data, FORMAT, name)
 
     def __bool__(self) -> bool:
         return any(note.type == EXTENTS for note in self._notes)
+
+    @property
+    def remedy(self) -> str:
+        """For a question that needs what the snapshot lacks."""
+        if self.header:
+            return "It has the VM's own structures, not the heap; use the process or a whole core."
+        return (
+            "An earlier sa wrote it, for the JIT verbs and `threads` of its time;"
+            " take a new one, or use the process or a whole core."
+        )
 
     def extents(self) -> Iterator[tuple[int, int, int]]:
         return elf.whole_entries(EXTENT, b"".join(self._of(EXTENTS)))

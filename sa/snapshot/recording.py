@@ -1,0 +1,208 @@
+"""What goes into a snapshot, in three steps by how fast it changes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from sa.ci.compilation import compilations
+from sa.errors import Damaged, NoMatch, TargetGone, Unsupported, incomplete, salvage
+from sa.gc.registry import collector_of
+from sa.hotspot.layouts.events import RingLayout, ring_layouts
+from sa.hotspot.tables import find_libjvm
+from sa.hotspot.vm import HotSpot
+from sa.oops.klass import InstanceKlass
+from sa.oops.loaders import loader_data_addresses
+from sa.runtime.java_thread import JavaThread, java_threads
+from sa.runtime.jvmci_counters import benchmark_counters
+from sa.runtime.properties import system_properties
+from sa.secrets.policy import Policy
+from sa.snapshot import code, native, spans, structures, texts
+from sa.snapshot.metadata import Metadata, anonymous_memory
+from sa.snapshot.objects import Objects
+from sa.snapshot.recorder import Recorder
+from sa.snapshot.spans import Numbers, Spans, merged, numbers, sized, spans_of
+from sa.snapshot.strings import Strings
+from sa.stacks.capture import capture
+from sa.stacks.describe import Options
+from sa.stacks.dump import thread_dump
+from sa.target.module import Module
+
+_GROWTH = 2 << 20  # metaspace is copied this far beyond where it was before the pause
+_COMPILER_OBJECT = 256  # bytes, which is more than any has
+
+
+class Survey(NamedTuple):
+    """Where things were in the running VM, so that the pause need only copy them."""
+
+    metaspace: Spans
+    loaders: Numbers
+    rings: list[RingLayout]
+
+
+def survey_of(vm: HotSpot) -> Survey:
+    metaspace, loaders, rings = spans_of(()), numbers(()), []
+    with _part("the event log"), suppress(Unsupported):
+        rings = ring_layouts(vm) if vm.flags.get("LogEvents") else []
+    with suppress(Damaged):
+        metadata = Metadata(vm, Recorder(vm.target))
+        loaders = metadata.loaders
+        metaspace = metadata.outline()
+    nearby = spans.within(merged(metaspace + np.array([-_GROWTH, _GROWTH])), anonymous_memory(vm))
+    return Survey(merged(metaspace, nearby), loaders, rings)
+
+
+@contextmanager
+def _part(what: str) -> Iterator[None]:
+    try:
+        with salvage(what):
+            yield
+    except Unsupported as error:
+        incomplete(f"{what} is missing: {error.cause}")
+
+
+class Recording:
+    """Its own `vm` reads through the recorder, and so sees the moment of the pause."""
+
+    def __init__(self, source: HotSpot, survey: Survey, secrets: bool) -> None:
+        self.recorder = recorder = Recorder(source.target)
+        self._source, self._survey = source, survey
+        if not (libjvm := find_libjvm(recorder)):
+            raise TargetGone(recorder.pid)
+        self.vm = vm = HotSpot(recorder, libjvm)
+        self.policy = Policy(source, secrets)
+        self._variables = native.variables(source.libjvm)
+        self._stacks = self._essential = spans_of(())
+        self._threads = self._words = self._functions = numbers(())
+        self.is_of_one_moment = True  # as far as the recording itself can tell
+        _ = vm.flags
+        recorder.keep(recorder.reads, public=True)  # the tables, and the names that lead to them
+
+    def keep_the_moment(self) -> None:
+        """What changes at any instant. A live VM is paused for this."""
+        vm, source, recorder, survey = self.vm, self._source, self.recorder, self._survey
+        source.target.refresh(modules=False)
+        recorder.natives = source.target.threads()
+        regions = [survey.metaspace, self._variables, texts.ring_regions(source, survey.rings)]
+        with suppress(Damaged):
+            regions += [code.code_regions(source), texts.counter_region(source)]
+        recorder.hold(*regions)
+        with _part("a class loader"):
+            structures.hold_loaders(vm, recorder, survey.loaders)
+        with _part("a thread"):
+            self._threads = numbers(thread.address for thread in java_threads(vm))
+            recorder.hold(sized(self._threads, JavaThread.sizeof(vm)))
+        self._stacks = native.stack_regions(vm, recorder, self._threads)
+        recorder.hold(self._stacks)
+        with _part("a thread"):
+            capture(vm, recorder.natives, with_native=False)
+        with _part("a compilation in flight"):
+            self._keep_compilations()
+        if vm.flags.get("JVMCICounterSize"):
+            with _part("a benchmark counter"), suppress(Unsupported, NoMatch):
+                benchmark_counters(vm)
+
+    def keep_what_collections_change(self) -> None:
+        """Java objects, which they move, and the parts of classes and code, which they free."""
+        vm, recorder = self.vm, self.recorder
+        metadata = Metadata(vm, recorder)
+        embedded = code.Embedded(numbers(()), numbers(()), numbers(()))
+        with _part("compiled code"):
+            self._keep_essential(code.code_regions(vm))
+            embedded = code.keep_blobs(vm, recorder)
+        self._functions = embedded.functions
+        metadata.add_methods_among(embedded.metadata)
+        known = metadata.structures()
+        self.is_of_one_moment &= not len(recorder.not_held(known))
+        self._keep_essential(known)
+        recorder.keep(metadata.regions(known), public=True)
+        self._essential = merged(self._essential, metadata.keep_symbols())
+        structures.keep_breakpoints(
+            vm, metadata.of(metadata.instance_classes, InstanceKlass, InstanceKlass.breakpoints)
+        )
+        recorder.keep(self._stacks, self._variables)
+        self._words = native.stack_words(recorder, self._stacks)
+        threads = self._keep_thread_dump()
+        with _part("a Java object"):
+            strings = Strings(vm, recorder, self.policy)
+            objects = Objects(vm, recorder, metadata, strings)
+            objects.keep_roots(embedded.oops, threads)
+            objects.keep_guesses(self._words, self.readable)
+            strings.keep()
+        if self.policy.allows("system properties"):
+            with _part("a system property"):
+                system_properties(vm, None)
+        recorder.keep(metadata.symbols_among(recorder.reads), public=True)
+        if self._source.target.is_live and len(metadata.loaders):
+            self.is_of_one_moment &= {*metadata.loaders.tolist()} <= {
+                *loader_data_addresses(self._source)
+            }
+
+    def keep_the_rest(self) -> list[Module]:
+        """Give the libraries whose symbols are needed."""
+        vm, recorder = self.vm, self.recorder
+        libraries = native.keep_libraries(vm, recorder, self._words, self._functions)
+        with _part("a part of the VM's structures"):
+            candidates = spans.inside(
+                spans.without(anonymous_memory(vm), self._stacks), self._words
+            )
+            others = native.other_threads(vm, recorder, candidates, self._threads)
+            roots = {"JavaThread": self._threads, "NamedThread": others}
+            structures.keep_structs(vm, recorder, roots, merged(recorder.public, self._stacks))
+        own = texts.Texts(vm, recorder, self.policy)
+        with _part("the VM's description"):
+            own.keep_description()
+        with _part("the fatal error"):
+            own.keep_fatal_error()
+        with _part("the event log"):
+            own.keep_events(self._survey.rings)
+        with _part("a performance counter"):
+            own.keep_counters()
+        own.keep_environment()
+        if len(lost := spans.without(self._essential, recorder.kept)):
+            size, first = spans.total(lost), int(lost[0, 0])
+            incomplete(f"{size:,} bytes of classes and code cannot be read, from {first:#x} on")
+        return libraries
+
+    @property
+    def readable(self) -> Spans:
+        mappings = self.recorder.mappings
+        return merged(spans_of((it.start, it.end) for it in mappings if "r" in it.permissions))
+
+    @property
+    def _heap(self) -> Spans:
+        reserved = collector_of(self.vm).reserved
+        return spans_of([(reserved.start, reserved.stop)])
+
+    @property
+    def private(self) -> Spans:
+        """What is kept of stacks, variables and memory from malloc."""
+        parts = (part for module in self.recorder.source.modules for part in module.mappings)
+        constants = spans_of((it.start, it.end) for it in parts if "w" not in it.permissions)
+        return spans.without(
+            self.recorder.kept, merged(self.recorder.public, self._heap, constants)
+        )
+
+    def _keep_essential(self, wanted: Spans) -> None:
+        self.recorder.keep(wanted, public=True)
+        self._essential = merged(self._essential, wanted)
+
+    def _keep_compilations(self) -> None:
+        """A compiler's objects have no region, so they are found as `ci` finds them."""
+        recorder, before = self.recorder, len(self.recorder.reads)
+        if compilations(self.vm):
+            read = spans.without(recorder.not_held(recorder.reads[before:]), self._heap)
+            recorder.keep(sized(read[:, 0], _COMPILER_OBJECT))
+
+    def _keep_thread_dump(self) -> Numbers:
+        """Only a walk finds the locks in frames, and parked virtual threads. Give the Threads."""
+        threads = []
+        with _part("a thread"):
+            threads = thread_dump(self.vm, Options())
+        # A virtual thread's frames are in the heap, where they change when it runs.
+        self.is_of_one_moment &= not any(
+            each.kind == "virtual" and (each.state == "RUNNABLE" or each.problem)
+            for each in threads
+        )
+        return numbers(each.object_address or 0 for each in threads)
