@@ -25,4 +25,4 @@ def heapdump(
     Example: sa heapdump 4242 -o heap.hprof
     """
     dump = vm.dump_heap(output, live=live, compress=gzip or None, force=force)
-    return Answer(lambda: render.as_json(dump), lambda: render.as_text(dump))
+    return Answer(lambda: dump, lambda: render.as_text(dump))

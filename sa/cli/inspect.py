@@ -45,10 +45,10 @@ def inspect(
     rows = (None if json else _ROWS) if limit is None else limit or None
     if path:
         found = vm.path_to(what)
-        return Answer(lambda: render.path_json(found), lambda: render.path_text(found, rows))
+        return Answer(lambda: found, lambda: render.path_text(found, rows))
     if referrers:
         who = vm.referrers(what, rows)
-        return Answer(lambda: render.referrers_json(who), lambda: render.referrers_text(who))
+        return Answer(lambda: who, lambda: render.referrers_text(who))
     if instances:
         listed = vm.inspect_instances(what, depth or 0, rows, live)
         return Answer(lambda: render.instances_json(listed), lambda: render.instances_text(listed))

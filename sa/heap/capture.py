@@ -1,116 +1,186 @@
 """A copy of the heap with its roots, for a job that follows references once the VM runs again."""
 
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
 from functools import cached_property
 from typing import TypeVar
 
-from sa.errors import Damaged, collect_notices
+import numpy as np
+from numpy.typing import NDArray
+
+from sa.errors import Damaged
 from sa.gc.registry import collector_of
-from sa.heap.graph import Graph
+from sa.graph.objects import ObjectGraph
+from sa.graph.roots import RootKind, Roots
+from sa.heap.chunks import Chunks
+from sa.heap.class_ties import ClassTies
+from sa.heap.edges import EdgeReader
+from sa.heap.frozen import FrozenVm
+from sa.heap.graphing import graph_of
 from sa.heap.memory import Image
 from sa.heap.pause import Pauses
 from sa.heap.pointers import pointers_in
-from sa.heap.roots import Roots, stacks_with_references
-from sa.heap.shapes import Shapes
+from sa.heap.room import Output, Room
+from sa.heap.root_copy import RootCopy, Stacks, Survey
+from sa.heap.shapes import Ints, Shapes
 from sa.heap.stretches import Stretch, stretches_of
+from sa.heap.thread_roots import CodeTies, RootThread, ThreadRoots
 from sa.heap.trace import Trace
 from sa.heap.view import HeapView, Scope, read_until_sound
-from sa.hotspot.layouts.handles import Storage, find_storages
 from sa.hotspot.vm import HotSpot
 
 T = TypeVar("T")
+# They are mostly a second way to what is held anyway, and would then hide the real holder.
+_LAST_RESORTS = (RootKind.CODE, RootKind.HANDLE)
+
+
+class HeapCopy:
+    """All that is read while the VM stands still."""
+
+    def __init__(self, vm: HotSpot, scope: Scope, room: Room, survey: Survey, stacks: Stacks):
+        collector = collector_of(vm)
+        self.shapes = Shapes(vm)
+        self.regions = collector.regions()
+        self.image = Image(vm.target, self.regions, room.prefers_file)
+        self.stretches = stretches_of(vm, self.image.regions) if scope == Scope.ALL else []
+        self.pointers = pointers_in(vm, self.image)
+        self.roots = RootCopy(self.shapes, self.pointers, survey, stacks)
+        self.frozen = FrozenVm(vm, self.image, self.pointers) if vm.target.is_live else vm
+        self.are_in_place = collector.watch() if vm.target.is_live else lambda: True
 
 
 class CapturedHeap:
-    """The heap and its roots at one moment. It is made in a pause, and outlasts it."""
+    """The heap and its roots at one moment. `JavaObject(heap.vm, address)` is as it was then."""
 
-    def __init__(
-        self, vm: HotSpot, scope: Scope, storages: list[Storage], with_parked: bool
-    ) -> None:
-        self.vm = vm
-        self.scope = scope
-        self.shapes = Shapes(vm)
-        self.regions = collector_of(vm).regions()
-        self.image = Image(vm.target, self.regions)
-        self._stretches = stretches_of(vm, self.image.regions) if scope == Scope.ALL else None
-        self.pointers = pointers_in(vm, self.image)
-        self.roots = Roots(self.shapes, self.image, storages, with_parked)
+    def __init__(self, scope: Scope, room: Room, survey: Survey, copy: HeapCopy) -> None:
+        self.scope, self._room, self._copy = scope, room, copy
+        self.vm, self.shapes = copy.frozen, copy.shapes
+        self.image, self.pointers = copy.image, copy.pointers
+        self.classes = ClassTies(self.vm, self.shapes, self.pointers, copy.roots)
+        code = None
+        if sites := survey.sites:
+            code = CodeTies(sites, self.shapes, self.classes, copy.roots, copy.are_in_place)
+        self._threads = ThreadRoots(self.vm, self.shapes, self.pointers, copy.roots, code)
+        self.threads: list[RootThread] = self._threads.threads  # without parked virtual ones
+        self.roots = self._all_roots()
+        self.chunks = Chunks(self.shapes, self.image, self.pointers, code)
+        self.reader = EdgeReader(self.shapes, self.image, self.pointers, self.classes, self.chunks)
         self._lost = 0
 
     @cached_property
     def view(self) -> HeapView:
         """The objects in its scope."""
-        if (stretches := self._stretches) is None:
-            marks, regions = self._marking.marks, self.image.regions
+        stretches = self._copy.stretches
+        if self.scope != Scope.ALL:
+            marks, regions = self._marking[0].marks, self.image.regions
             stretches = [Stretch(each.start, each.top, each.top, marks(each)) for each in regions]
-        return HeapView.of(self.scope, self.shapes, self.regions, stretches, self.image)
+        view = HeapView.of(self.scope, self.shapes, self._copy.regions, stretches, self.image)
+        return view._replace(vm=self.vm)
 
-    def graph(self, with_weak: bool) -> Graph:
-        return Graph(self.shapes, self.image, self.pointers, self.roots, with_weak)
+    def graph(self) -> ObjectGraph:
+        """Of the live objects in that scope, or else of all that are reachable."""
+        return self._graph_of(*self._marking)
 
-    def trace(self, with_weak: bool, goal: int | None = None) -> Trace:
-        """Mark what the roots lead to. With a `goal`, stop there and remember the way."""
-        graph, roots = self.graph(with_weak), self.roots.select(with_weak)
-        trace = Trace(graph, self.image, keep_parents=goal is not None)
-        if goal is not None:
-            trace.run((root.address for root in roots), goal)
-            if not trace.is_marked(goal):  # damage may hide the way
-                self._lost = len(graph.damaged) + trace.lost
-            return trace
-        # A wrong guess leads to dead objects, whose references may dangle without any damage.
-        guesses = [root.address for root in roots if self.roots.is_guess(root)]
-        trace.run(root.address for root in roots if not self.roots.is_guess(root))
-        self._lost += len(graph.damaged) + trace.lost
-        trace.run(guesses)
-        return trace
+    def graph_towards(self, address: int, with_weak: bool) -> ObjectGraph | None:
+        """Enough of the graph to hold the shortest paths to an object; None if there is no path."""
+        goal, lost = self.image.place(address), self._lost
+        trace, roots = self._trace(with_weak, goal)
+        if not trace.is_marked(goal):
+            return None
+        self._lost = lost  # damage elsewhere did not hide the way
+        graph = self._graph_of(trace, roots)
+        return graph if with_weak else graph.strong()
+
+    def are_in_scope(self, addresses: Ints) -> NDArray[np.bool_]:
+        """Whether the objects at these addresses are in its scope."""
+        if self.scope == Scope.ALL:
+            return self.image.places(addresses) >= 0
+        return self._marking[0].are_marked(addresses)
+
+    @property
+    def roots_in_scope(self) -> Roots:
+        """Without the constants and the VM's handles that hold nothing on their own."""
+        if self.scope != Scope.ALL:
+            return self._marking[1]
+        return self.roots.select(~self.roots.are(*_LAST_RESORTS))
 
     def problems(self) -> list[str]:
         """What could not be read so far."""
-        problems = self.view.problems() if "view" in vars(self) else []
+        problems = self._threads.problems + (self.view.problems() if "view" in vars(self) else [])
         if lost := self._lost:
             problems.append(f"{lost:,} references lead to no sound object, so objects are missing")
         return problems
 
-    def holds(self, address: int) -> bool:
-        """Whether the object at an address is in its scope."""
-        place = self.image.place(address)
-        return place >= 0 and (self.scope == Scope.ALL or self._marking.is_marked(place))
+    def _all_roots(self) -> Roots:
+        pointers, copy = self.pointers, self._copy.roots
+        tables = [self.classes.roots, self._threads.roots]
+        tables += (Roots.of(kind, pointers.outside(words)) for kind, words in copy.globals)
+        for kind, words in copy.variables:
+            addresses = pointers.outside(words)
+            tables.append(Roots.of(kind, addresses[pointers.are_objects(self.shapes, addresses)]))
+        roots = Roots.joined(tables)
+        return roots.select(roots.objects != 0)
+
+    def _graph_of(self, trace: Trace, roots: Roots) -> ObjectGraph:
+        return graph_of(self.reader, self.classes, trace.bits, roots, self._room)
 
     @cached_property
-    def _marking(self) -> Trace:
-        return self.trace(with_weak=self.scope == Scope.REACHABLE)
+    def _marking(self) -> tuple[Trace, Roots]:
+        return self._trace(with_weak=self.scope != Scope.LIVE)
+
+    def _trace(self, with_weak: bool, goal: int | None = None) -> tuple[Trace, Roots]:
+        """Mark what the roots lead to, and give those of them that count."""
+        trace = Trace(self.reader, with_weak)
+        roots = self.roots if with_weak else self.roots.select(~self.roots.are(RootKind.WEAK))
+        counts = ~roots.are(*_LAST_RESORTS)
+        # A wrong guess leads to dead objects, whose references may dangle without any damage.
+        # A search for the shortest path must start from all roots at once.
+        trace.run(roots.objects[counts & (~roots.are_guesses | (goal is not None))], goal)
+        self._lost = max(self._lost, trace.lost + len(self.reader.damaged))
+        if goal is None or not trace.is_marked(goal):
+            trace.run(roots.objects[counts], goal)
+            counts |= ~trace.are_marked(roots.objects)
+            trace.run(roots.objects[counts], goal)
+        return trace, roots.select(counts)
 
 
 def capture_heap(
     vm: HotSpot,
     use: Callable[[CapturedHeap], T],
     scope: Scope,
-    with_parked: bool = True,
-    in_pause: Callable[[CapturedHeap], None] = lambda heap: None,
-    holds_pause: bool = False,
+    in_pause: Callable[[Shapes], None] = lambda shapes: None,
+    output: Output | None = None,
 ) -> tuple[T, float]:
-    """What `use` makes of a copy of the heap, and for how many seconds the VM was paused."""
-    pauses = Pauses(vm)
+    """What `use` makes of a copy of the heap, and for how many seconds the VM was paused.
+
+    `in_pause` may note what else must be of the same moment. Both run again if the copy turns out
+    to be of a bad one. `output` is what `use` will write, for which there must be room too.
+    """
+    vm.target.expect_pause()
+    pauses, room = Pauses(vm), Room.for_copy_of(vm, output)
 
     def attempt(is_last: bool) -> tuple[T, list[str]]:
-        storages = _prepare_roots(vm)
-        with ExitStack() as pause:
-            pause.enter_context(pauses.at_rest())
-            heap = CapturedHeap(vm, scope, storages, with_parked)
-            if heap.roots.has_broken_stack and not is_last:
+        survey, heap = Survey.of(vm), None
+        suitable: list[Stacks] = []
+
+        def suits() -> bool:
+            if (stacks := Stacks.of(vm, survey.sites)).are_whole:
+                suitable.append(stacks)
+            return bool(suitable)
+
+        with pauses.at_rest(suits):
+            stacks = suitable[0] if suitable else Stacks.of(vm, survey.sites)
+            if not (stacks.are_whole or is_last):
                 raise Damaged("a stack cannot be walked at this moment")
-            in_pause(heap)
-            if not holds_pause:
-                pause.close()
-            return use(heap), heap.problems()
+            copy = HeapCopy(vm, scope, room, survey, stacks)
+            in_pause(copy.shapes)
+            if is_last:  # then no code can be freed before its frames are decoded
+                heap = CapturedHeap(scope, room, survey, copy)
+        if not heap:
+            heap = CapturedHeap(scope, room, survey, copy)
+            if survey.sites and not survey.sites.are_current():
+                raise Damaged("compiled code was freed before its frames were decoded")
+            if problems := heap.problems():
+                raise Damaged(problems[0])
+        return use(heap), heap.problems()
 
     return read_until_sound(vm, attempt), pauses.seconds
-
-
-def _prepare_roots(vm: HotSpot) -> list[Storage]:
-    """Do ahead of the pause what need not be in it. Decoded code is remembered."""
-    if vm.target.is_live:
-        with collect_notices(), suppress(Damaged):
-            stacks_with_references(vm, with_parked=False)
-    return find_storages(vm, collector_of(vm).reserved)

@@ -4,6 +4,7 @@ Any other slot of a frame may hold an address from before a collection, so none 
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,84 +13,137 @@ from sa.errors import Damaged, Unsupported
 from sa.heap.memory import Image
 from sa.heap.pointers import Pointers
 from sa.heap.shapes import Ints, Shapes, ints_at
-from sa.oops.klass import instance_klass_at
+from sa.heap.thread_roots import CodeTies
+from sa.hotspot.layouts.frames import CHUNK_HAS_BITMAP
+from sa.oops.klass import InstanceKlass, instance_klass_at
 from sa.stacks.chunk_maps import ChunkMap, chunk_map
 from sa.stacks.continuations import CHUNK_BOUNDS
-from sa.stacks.sites import shared_sites
+from sa.stacks.values import Form
 
 _BATCH = 1 << 18  # references
 
 
-class _Check(NamedTuple):
-    offset: int  # in the chunk, in bytes
-    is_word: bool  # or else an int
+class Alike(NamedTuple):
+    """Chunks that have the same frames."""
+
+    members: Ints  # indexes into the chunks that were asked about
+    map: ChunkMap
+
+
+class FrameReferences(NamedTuple):
+    """A table with a row for each of some chunks, and a column for each of some slots."""
+
+    members: Ints
+    depths: list[int]  # of each column's frame
+    addresses: Ints  # 0 for null
 
 
 class Chunks:
-    """For those without a bitmap. One walk serves all that have the same frames."""
+    """Reads stack chunks. One walk serves all that have the same frames."""
 
-    def __init__(self, shapes: Shapes, image: Image, pointers: Pointers) -> None:
+    def __init__(
+        self, shapes: Shapes, image: Image, pointers: Pointers, code: CodeTies | None
+    ) -> None:
         self._shapes, self._words, self._pointers = shapes, image.words, pointers
-        self._image = image
-        klass = instance_klass_at(shapes.vm, shapes.classes[shapes.stack_chunk].address)
-        self._header = klass.layout_helper & ~7
-        fields = klass.instance_fields
-        self._bounds = {name: fields[name].offset for name in CHUNK_BOUNDS if name in fields}
+        self._code = code
 
-    def edges(self, chunks: Ints, damaged: list[int]) -> Iterator[tuple[Ints, Ints]]:
-        """The places of chunks, each beside an address that it refers to."""
-        pending = [chunks]
+    def sort_out(self, chunks: Ints, damaged: set[int]) -> Iterator[Alike]:
+        """`chunks` are places. Those whose frames cannot be walked are added to `damaged`."""
+        pending = [np.arange(len(chunks))] if len(chunks) else []
         while pending:
-            alike = pending.pop()
+            members = pending.pop()
             try:
-                found = self._map(int(alike[0]))
+                found = self._map(int(chunks[members[0]]))
             except (Damaged, Unsupported):
-                damaged.append(int(alike[0]))
-                pending += [alike[1:]] * (len(alike) > 1)
+                damaged.add(int(chunks[members[0]]))
+                pending += [members[1:]] * (len(members) > 1)
                 continue
-            checks = [_Check(offset, False) for offset in self._bounds.values()]
-            checks += [_Check(self._header + offset, True) for offset in found.deciding]
-            for check in checks if len(alike) > 1 else ():
-                values = self._values(alike, check)
+            bounds = [(offset, False) for offset in self._bounds.values()]
+            checks = bounds + [(self._header + offset, True) for offset in found.deciding]
+            for offset, is_word in checks:
+                if len(members) == 1:
+                    break
+                values = self._values(chunks.take(members), offset, is_word)
                 if (differs := values != values[0]).any():
-                    pending += _by_value(alike[differs], values[differs])
-                    alike = alike[~differs]
-            yield from self._references(alike, found)
+                    pending += _by_value(members[differs], values[differs])
+                    members = members[~differs]
+            yield Alike(members, found)
+
+    def references(self, chunks: Ints, alike: Alike) -> Iterator[FrameReferences]:
+        """What the frames hold in their slots, and the classes that they run the code of."""
+        for form in (Form.NARROW, Form.WIDE, Form.OPERAND):
+            slots = [each for each in alike.map.holdings if each.form == form]
+            offsets, depths = [each.address for each in slots], [each.depth for each in slots]
+            for members in _in_batches(alike.members, len(slots)):
+                yield FrameReferences(members, depths, self._read(chunks[members], offsets, form))
+        if code := self._code:
+            mirrors = [mirror for site in alike.map.sites for mirror in code.mirrors(site)]
+            depths = [depth for depth, mirror in enumerate(mirrors) if mirror]
+            yield from _for_all(alike.members, depths, [mirrors[depth] for depth in depths])
+
+    def constants(self, alike: Alike) -> Iterator[FrameReferences]:
+        """What the compiled code of the frames holds, apart from classes that last."""
+        if code := self._code:
+            held = sorted(code.mortal_constants(each.code for each in alike.map.sites if each.code))
+            yield from _for_all(alike.members, [0] * len(held), held)
+
+    @cached_property
+    def _class(self) -> InstanceKlass:
+        shapes = self._shapes
+        return instance_klass_at(shapes.vm, shapes.classes[shapes.stack_chunk].address)
+
+    @cached_property
+    def _header(self) -> int:
+        return self._class.layout_helper & ~7
+
+    @cached_property
+    def _bounds(self) -> dict[str, int]:
+        fields = self._class.instance_fields
+        return {name: fields[name].offset for name in CHUNK_BOUNDS if name in fields}
 
     def _map(self, place: int) -> ChunkMap:
+        if not self._code:
+            raise Unsupported("stacks cannot be walked")
         one = np.array([place])
         bounds = {name: int(ints_at(self._words, one, at)[0]) for name, at in self._bounds.items()}
         stack = self._words[place + self._header // 8 :][: bounds.get("size", 0)]
-        return chunk_map(shared_sites(self._shapes.vm), bounds, stack.data.cast("B"))
+        return chunk_map(self._code.sites, bounds, stack.data.cast("B"))
 
-    def _values(self, chunks: Ints, check: _Check) -> Ints:
-        if check.is_word:
-            return self._words.take(chunks + check.offset // 8, mode="clip")
-        return ints_at(self._words, chunks, check.offset)
+    def _values(self, chunks: Ints, offset: int, is_word: bool) -> Ints:
+        if is_word:
+            return self._words.take(chunks + offset // 8, mode="clip")
+        return ints_at(self._words, chunks, offset)
 
-    def _references(self, chunks: Ints, found: ChunkMap) -> Iterator[tuple[Ints, Ints]]:
+    def _read(self, chunks: Ints, offsets: list[int], form: Form) -> Ints:
         words, pointers = self._words, self._pointers
         stacks = chunks + self._header // 8
+        slots = np.add.outer(8 * stacks, offsets)
+        is_narrow = np.full(len(chunks), form == Form.NARROW)
+        if self._shapes.model.compressed_oops:  # a collection that adds a bitmap narrows them all
+            at = self._shapes.field_offset(self._shapes.stack_chunk, "flags")
+            is_narrow |= ints_at(words, chunks, at & ~3) >> 8 * (at & 3) & CHUNK_HAS_BITMAP != 0
+        addresses = np.empty_like(slots)
+        narrow = pointers.slots.take(slots[is_narrow].ravel() // 4, mode="clip")
+        addresses[is_narrow] = pointers.addresses(narrow).reshape(-1, len(offsets))
         colours = words.take(stacks + ints_at(words, chunks, self._bounds["size"]), mode="clip")
-        for offsets in (found.narrow, found.wide, found.operands):
-            step = max(_BATCH // max(len(offsets), 1), 1)
-            for first in range(0, len(chunks) if offsets else 0, step):
-                part = slice(first, first + step)
-                owners = np.repeat(chunks[part], len(offsets))
-                slots = np.add.outer(8 * stacks[part], offsets).ravel()
-                if offsets is found.narrow:
-                    yield owners, pointers.addresses(pointers.slots.take(slots // 4, mode="clip"))
-                    continue
-                stored = words.take(slots // 8, mode="clip")
-                addresses = pointers.in_frames(stored, np.repeat(colours[part], len(offsets)))
-                yield owners, self._if_object(addresses) if offsets is found.operands else addresses
-
-    def _if_object(self, addresses: Ints) -> Ints:
-        places = self._image.places(addresses)
-        kinds = self._shapes.known_kinds(self._words, np.maximum(places, 0))
-        return np.where((places >= 0) & (kinds != 0), addresses, 0)
+        wide = words.take(slots[~is_narrow].ravel() // 8, mode="clip")
+        wide = pointers.in_frames(wide, np.repeat(colours[~is_narrow], len(offsets)))
+        addresses[~is_narrow] = wide.reshape(-1, len(offsets))
+        if form == Form.OPERAND:
+            addresses *= pointers.are_objects(self._shapes, addresses.ravel()).reshape(slots.shape)
+        return addresses
 
 
-def _by_value(chunks: Ints, values: Ints) -> list[Ints]:
+def _for_all(members: Ints, depths: list[int], addresses: list[int]) -> Iterator[FrameReferences]:
+    for part in _in_batches(members, len(addresses)):
+        yield FrameReferences(part, depths, np.tile(np.array(addresses, np.int64), (len(part), 1)))
+
+
+def _in_batches(members: Ints, width: int) -> Iterator[Ints]:
+    step = max(_BATCH // max(width, 1), 1)
+    return (members[first : first + step] for first in range(0, len(members) if width else 0, step))
+
+
+def _by_value(members: Ints, values: Ints) -> list[Ints]:
     order = np.argsort(values)
-    return np.split(chunks[order], np.flatnonzero(np.diff(values[order])) + 1)
+    return np.split(members[order], np.flatnonzero(np.diff(values[order])) + 1)

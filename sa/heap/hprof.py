@@ -6,11 +6,12 @@ import time
 from collections.abc import Iterator
 from contextlib import nullcontext, suppress
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, Literal, NamedTuple
 
 import numpy as np
 
 from sa.errors import Damaged, salvage
+from sa.graph.roots import RootKind, Roots
 from sa.heap.capture import CapturedHeap, capture_heap
 from sa.heap.hprof_records import (
     NO_TRACE,
@@ -21,29 +22,41 @@ from sa.heap.hprof_records import (
     segment_header,
     value_type,
 )
-from sa.heap.roots import Root, RootKind
+from sa.heap.parked import ThreadsWithRoots, virtual_thread_kind, with_parked
+from sa.heap.room import Output
+from sa.heap.shapes import Shapes
+from sa.heap.thread_roots import RootThread
 from sa.heap.view import Scope
 from sa.hotspot.vm import HotSpot
 from sa.oops.fields import JavaField
 from sa.oops.klass import InstanceKlass, instance_klass_at
 from sa.oops.loaders import loaded_classes
+from sa.oops.references import object_model
 from sa.oops.utf8 import encode_modified_utf8
 from sa.output import whole_file
+from sa.schema import Key, json_form
+from sa.stacks.results import JavaFrame
 
 _MAGIC = b"JAVA PROFILE 1.0.2\0"
 _UTF8, _LOAD_CLASS, _FRAME, _TRACE, _END = 1, 2, 4, 5, 0x2C
 _JNI_GLOBAL, _JNI_LOCAL, _JAVA_FRAME, _STICKY_CLASS, _THREAD, _CLASS = 1, 2, 3, 5, 8, 0x20
 _NO_LINE, _NATIVE_LINE = -1, -3
+# The file's size for each byte of heap, if all objects are as small as they can be.
+_GROWTH, _GROWTH_IF_COMPACT = 2.0, 3.2
+_ROOTS_AT_ONCE = 1 << 16
 _BATCH_WORDS = 1 << 19
 _JOB = "Writing the heap dump"
 
 
+@json_form(pause_seconds=Key(via=lambda seconds: round(seconds, 4)))
 class HeapDump(NamedTuple):
+    """An HPROF file that was written."""
+
     path: Path
     size: int  # of the file
     objects: int
     classes: int
-    counted: str  # as in a histogram
+    counted: Literal["all", "reachable", "live"]  # as in a histogram
     pause_seconds: float
 
 
@@ -57,25 +70,28 @@ class _Class(NamedTuple):
 def dump_heap(vm: HotSpot, path: Path, live: bool, compress: bool, force: bool) -> HeapDump:
     classes: dict[int, _Class] = {}
 
-    def describe(heap: CapturedHeap) -> None:
+    def describe(shapes: Shapes) -> None:
         classes.clear()
-        classes.update(_describe(heap))
+        classes.update(_describe(shapes))
 
-    def write(heap: CapturedHeap) -> tuple[int, int, str]:
+    def write(heap: CapturedHeap) -> tuple[int, int, Scope]:
         file.seek(0)
         file.truncate()
         with gzip.GzipFile("", "wb", 1, file) if compress else nullcontext(file) as out:
             dump = _Dump(heap, classes)
             for piece in dump.pieces():
                 out.write(piece)
-        return dump.objects, len(dump.kinds), heap.scope.value
+        return dump.objects, dump.class_count, heap.scope
 
     file: BinaryIO
     with whole_file(path, force) as file:
         if vm.target.is_live:
             _learn_fields(vm)
-        counts, pause = capture_heap(vm, write, Scope.of(vm, live), in_pause=describe)
-        return HeapDump(path, file.tell(), *counts, pause)
+        growth = _GROWTH_IF_COMPACT if object_model(vm).compact_headers else _GROWTH
+        output = Output(path.parent, 1 if compress else growth)
+        counts, pause = capture_heap(vm, write, Scope.of(vm, live), describe, output)
+        objects, class_count, scope = counts
+        return HeapDump(path, file.tell(), objects, class_count, scope.value, pause)
 
 
 def _learn_fields(vm: HotSpot) -> None:
@@ -85,10 +101,10 @@ def _learn_fields(vm: HotSpot) -> None:
             _ = instance_klass_at(vm, klass.address).fields
 
 
-def _describe(heap: CapturedHeap) -> Iterator[tuple[int, _Class]]:
-    vm = heap.vm
-    for kind, name in heap.shapes.names.items():
-        klass = heap.shapes.classes[kind]
+def _describe(shapes: Shapes) -> Iterator[tuple[int, _Class]]:
+    vm = shapes.vm
+    for kind, name in shapes.names.items():
+        klass = shapes.classes[kind]
         with salvage(f"the class {name}, with its instances,"):
             if not isinstance(klass, InstanceKlass):
                 yield kind, _Class([], 0)
@@ -101,17 +117,21 @@ def _describe(heap: CapturedHeap) -> Iterator[tuple[int, _Class]]:
 class _Dump:
     def __init__(self, heap: CapturedHeap, classes: dict[int, _Class]) -> None:
         self._heap, self._classes = heap, classes
-        self._mirrors = heap.roots.mirrors
-        self.kinds = [kind for kind in classes if heap.holds(self._mirrors.get(kind, 0))]
+        self._mirrors: list[int] = heap.classes.mirrors.tolist()
+        is_held = heap.are_in_scope(heap.classes.mirrors)
+        self.kinds = [kind for kind in classes if is_held[kind]]
+        # By mirror. A VM may have several forms of one array class.
+        self._serials = {self._mirrors[kind]: kind for kind in self.kinds}
         self._fields = {kind: self._instance_fields(kind) for kind in self.kinds}
         mirror = classes.get(heap.shapes.mirror, _Class([], 0))
         self._mirror_offsets = {each.name: each.offset for each in mirror.fields}
         self._ids: dict[str, int] = {}
-        self.objects = 0
+        self.objects, self.class_count = 0, len(self._serials)
 
     def pieces(self) -> Iterator[bytes | memoryview]:
-        loads = [*map(self._load_class, self.kinds), *self._traces()]
-        dumps = b"".join([*map(self._class_dump, self.kinds), *self._roots()])
+        roots, threads = self._with_virtual_threads()
+        loads = [*map(self._load_class, self._serials.values()), *self._traces(threads)]
+        dumps = b"".join(map(self._class_dump, self._serials.values()))
         yield _MAGIC + struct.pack(">IQ", REFERENCE.size, int(1000 * time.time()))
         yield b"".join(
             _record(_UTF8, struct.pack(">Q", number) + encode_modified_utf8(text))
@@ -119,6 +139,7 @@ class _Dump:
         )
         yield b"".join(loads)
         yield segment_header(len(dumps)) + dumps
+        yield from self._roots(roots)
         yield from ObjectWriter(self._heap, self._fields).segments(self._batches())
         yield _record(_END, b"")
 
@@ -147,26 +168,38 @@ class _Dump:
         name = self._id(self._heap.shapes.names[kind])
         return _record(_LOAD_CLASS, struct.pack(">IQIQ", kind, self._mirrors[kind], NO_TRACE, name))
 
-    def _traces(self) -> Iterator[bytes]:
+    def _with_virtual_threads(self) -> ThreadsWithRoots:
+        heap, found = self._heap, [np.zeros(0, np.int64)]
+        if (kind := virtual_thread_kind(heap)) > 0:
+            found += (each.addresses[each.kinds == kind] for each in heap.view.objects())
+        return with_parked(heap, heap.roots_in_scope, np.concatenate(found))
+
+    def _traces(self, threads: list[RootThread]) -> Iterator[bytes]:
+        """Threads that are at the same place share the record of that frame."""
         yield _record(_TRACE, struct.pack(">III", NO_TRACE, 0, 0))
         shapes = self._heap.shapes
-        kinds = {shapes.names[kind].replace("/", "."): kind for kind in self.kinds}
-        count = 0
-        for serial, thread in enumerate(self._heap.roots.threads, 1):
-            for frame in thread.frames:
-                count += 1
-                texts = (frame.name, frame.signature, frame.source_file or "Unknown Source")
-                name = frame.class_name
-                kind = kinds.get(name.replace("/", "+")) or kinds.get(name.partition("/")[0], 0)
-                line = _NATIVE_LINE if frame.is_native else frame.line or _NO_LINE
-                yield _record(
-                    _FRAME, struct.pack(">4QIi", count, *map(self._id, texts), kind, line)
-                )
-            ids = range(count - len(thread.frames) + 1, count + 1)
-            head = struct.pack(">III", NO_TRACE + serial, serial, len(ids))
-            yield _record(_TRACE, head + struct.pack(f">{len(ids)}Q", *ids))
+        kinds = {shapes.names[kind].replace("/", "."): kind for kind in self._serials.values()}
+        numbers: dict[JavaFrame, int] = {}
+        stacks: dict[int, bytes] = {}  # by identity, as parked threads share their frames
+        for serial, thread in enumerate(threads, 1):
+            if id(thread.frames) not in stacks:
+                for frame in (each for each in thread.frames if each not in numbers):
+                    numbers[frame] = len(numbers) + 1
+                    yield self._frame(numbers[frame], frame, kinds)
+                ids = [numbers[frame] for frame in thread.frames]
+                stacks[id(thread.frames)] = struct.pack(f">I{len(ids)}Q", len(ids), *ids)
+            head = struct.pack(">II", NO_TRACE + serial, serial)
+            yield _record(_TRACE, head + stacks[id(thread.frames)])
+
+    def _frame(self, number: int, frame: JavaFrame, kinds: dict[str, int]) -> bytes:
+        texts = (frame.name, frame.signature, frame.source_file or "Unknown Source")
+        name = frame.class_name
+        kind = kinds.get(name.replace("/", "+")) or kinds.get(name.partition("/")[0], 0)
+        line = _NATIVE_LINE if frame.is_native else frame.line or _NO_LINE
+        return _record(_FRAME, struct.pack(">4QIi", number, *map(self._id, texts), kind, line))
 
     def _class_dump(self, kind: int) -> bytes:
+        self._heap.image.trim()
         mirror, constants = self._mirrors[kind], self._classes[kind].constants
         statics = [
             self._named(each.name, each.signature)
@@ -185,8 +218,8 @@ class _Dump:
             _CLASS,
             mirror,
             NO_TRACE,
-            self._mirrors.get(self._super(kind), 0),
-            self._heap.roots.loaders[kind],
+            self._mirrors[self._super(kind)],
+            self._heap.classes.loaders.get(kind, 0),
             self._held(mirror, "signers"),
             self._held(mirror, "protectionDomain") or self._held(mirror, "protection_domain"),
             sum(value_type(each.signature).size for each in self._fields[kind]),
@@ -211,14 +244,17 @@ class _Dump:
         value = word >> 8 * (offset % 8) & (1 << 8 * size) - 1
         return (heap.pointers.address(value) if kind is REFERENCE else value).to_bytes(kind.size)
 
-    def _roots(self) -> Iterator[bytes]:
-        roots = self._heap.roots
-        boot = {self._mirrors[kind] for kind in self.kinds if not roots.loaders[kind]}
-        for root in roots.roots:
-            if self._heap.holds(root.address) and (
-                root.kind != RootKind.CLASS or root.address in boot
-            ):
-                yield _root(root)
+    def _roots(self, roots: Roots) -> Iterator[bytes]:
+        """Of the classes, only the boot loader's are roots in the VM's own dumps."""
+        loaders = self._heap.classes.loaders
+        boot = [self._mirrors[kind] for kind in self.kinds if not loaders.get(kind)]
+        is_written = ~roots.are(RootKind.CLASS) | np.isin(roots.objects, boot)
+        roots = roots.select(is_written & self._heap.are_in_scope(roots.objects))
+        for first in range(0, len(roots.objects), _ROOTS_AT_ONCE):
+            columns = (roots.kinds, roots.objects, roots.threads + 1, roots.depths)
+            rows = (column[first : first + _ROOTS_AT_ONCE].tolist() for column in columns)
+            if records := b"".join(map(_root, *rows)):
+                yield segment_header(len(records)) + records
 
     def _batches(self) -> Iterator[Batch]:
         heap = self._heap
@@ -245,19 +281,18 @@ class _Dump:
             yield Batch.joined(parts)
 
 
-def _root(root: Root) -> bytes:
-    serial = root.thread + 1
-    match root.kind:
+def _root(kind: int, address: int, serial: int, depth: int) -> bytes:
+    match kind:
         case RootKind.CLASS:
-            return struct.pack(">BQ", _STICKY_CLASS, root.address)
+            return struct.pack(">BQ", _STICKY_CLASS, address)
         case RootKind.THREAD:
-            return struct.pack(">BQII", _THREAD, root.address, serial, NO_TRACE + serial)
-        case RootKind.FRAME:
-            return struct.pack(">BQIi", _JAVA_FRAME, root.address, serial, root.depth)
-        case RootKind.JNI_LOCAL:
-            return struct.pack(">BQIi", _JNI_LOCAL, root.address, serial, root.depth)
+            return struct.pack(">BQII", _THREAD, address, serial, NO_TRACE + serial)
+        case RootKind.FRAME | RootKind.CODE:
+            return struct.pack(">BQIi", _JAVA_FRAME, address, serial, depth)
+        case RootKind.JNI_LOCAL | RootKind.HANDLE:
+            return struct.pack(">BQIi", _JNI_LOCAL, address, serial, depth)
         case RootKind.JNI_GLOBAL | RootKind.VM:
-            return struct.pack(">BQQ", _JNI_GLOBAL, root.address, 0)
+            return struct.pack(">BQQ", _JNI_GLOBAL, address, 0)
     return b""  # nor are the other kinds in the VM's own dumps
 
 

@@ -90,7 +90,7 @@ class ObjectWriter:
     def _rare_segments(self, rare: list[Batch]) -> Iterator[bytes | memoryview]:
         if any(len(each.kinds) for each in rare):
             yield from self._segments(Batch.joined(rare), 1, [])
-            self._heap.image.release()
+            self._heap.image.trim()
         rare.clear()
 
     def _segments(self, batch: Batch, least: int, left: list[Ints]) -> Iterator[bytes | memoryview]:
@@ -126,7 +126,7 @@ class ObjectWriter:
             values = [(str(n), f">u{value_type(f.signature).size}") for n, f in enumerate(fields)]
             self._layouts[kind] = np.dtype(head + values)
         records = _start(self._layouts[kind], _INSTANCE, ids)
-        records["class"] = self._heap.roots.mirrors[kind]
+        records["class"] = self._heap.classes.mirrors[kind]
         records["size"] = records.itemsize - 25
         indexes = {8: places}
         for number, field in enumerate(fields):
@@ -165,14 +165,14 @@ class ObjectWriter:
         for piece in (elements[at : at + _PIECE] for at in range(0, length, _PIECE)):
             values = self._ids(piece) if klass.holds_references else piece
             yield values.astype(f">u{size}").view(np.uint8).data
-            self._heap.image.touch(piece.nbytes)
+            self._heap.image.trim()
 
     def _array_starts(
         self, kind: int, klass: ArrayKlass, length: int, ids: Ints, room: int
     ) -> Records:
         element = value_type(klass.element_signature)
         if klass.holds_references:
-            tag, code, what = _OBJECT_ARRAY, ">i8", self._heap.roots.mirrors[kind]
+            tag, code, what = _OBJECT_ARRAY, ">i8", self._heap.classes.mirrors[kind]
         else:
             tag, code, what = _PRIMITIVE_ARRAY, "u1", element.tag
         layout = [

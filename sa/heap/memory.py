@@ -1,8 +1,11 @@
 """The heap's bytes as arrays of words: a window at a time, or all at once."""
 
 import mmap
+import os
 import tempfile
 from bisect import bisect_right
+from collections.abc import Iterator
+from functools import cache
 from typing import Protocol
 
 import numpy as np
@@ -13,8 +16,9 @@ from sa.heap.shapes import Ints
 from sa.target.base import Target
 
 _STEP = 1 << 20
-_MAX_COPY_IN_MEMORY = 256 << 20
-_MAX_RESIDENT = 64 << 20
+_MAX_RESIDENT = 96 << 20
+_BLOCK_BITS = 18  # to read one word of a file may make this many resident, a huge page of them
+_BLOCKS_AT_ONCE, _PLACES_AT_ONCE = 48, 1 << 16
 
 
 class Words(Protocol):
@@ -43,25 +47,29 @@ class Image:
     An object's place is the index of its first word in `words`.
     """
 
-    def __init__(self, target: Target, regions: list[Region]) -> None:
+    def __init__(self, target: Target, regions: list[Region], prefers_file: bool = True) -> None:
         self._file: mmap.mmap | None = None
-        self._touched = 0
         used = [region for region in regions if region.top > region.start]
         self.regions = used if target.is_live else _held(target, used)
         if not self.regions:
             remedy = "Give a full core: a snapshot or a truncated core leaves the heap out."
             raise SaError(f"{target.name} holds no part of the Java heap", remedy)
         self._starts = [region.start for region in self.regions]
-        self._places = (not target.is_live and self._find_in_core(target)) or self._copy(target)
+        in_core = not target.is_live and self._find_in_core(target)
+        self._places = in_core or self._copy(target, prefers_file)
         self._start_array = np.array(self._starts, np.int64)
         self._top_array = np.array([region.top for region in self.regions], np.int64)
         self._shifts = np.array(self._places, np.int64) - (self._start_array >> 3)
-        self._by_place = sorted(zip(self._places, self._starts, strict=True))
+        self._first_places, self._first_addresses = np.array(
+            sorted(zip(self._places, self._starts, strict=True)), np.int64
+        ).T
+        self._is_large = self._file is not None and self.words.nbytes > _MAX_RESIDENT
+        self._resident_limit = _resident_files() + _MAX_RESIDENT if self._is_large else 0
 
     def window(self, address: int, size: int) -> Ints:
         if (place := self.place(address)) < 0:
             raise Unreadable(address, size, "the core does not hold that memory")
-        self.touch(size)
+        self.trim()
         return self.words[place : place + size // 8]
 
     def place(self, address: int) -> int:
@@ -77,20 +85,26 @@ class Image:
         places[(index < 0) | (addresses >= self._top_array.take(index)) | (addresses & 7 != 0)] = -1
         return places
 
-    def address(self, place: int) -> int:
-        first, start = self._by_place[bisect_right(self._by_place, (place, 1 << 64)) - 1]
-        return start + 8 * (place - first)
+    def addresses(self, places: Ints) -> Ints:
+        index = self._first_places.searchsorted(places, "right") - 1
+        shifts = self._first_addresses - 8 * self._first_places
+        addresses: Ints = 8 * places + shifts.take(index)
+        return addresses
 
-    def touch(self, size: int) -> None:
-        """Count bytes that were read, and hand a file's pages back before they add up."""
-        self._touched += size
-        if self._touched > _MAX_RESIDENT:
-            self.release()
+    def batches(self, places: Ints) -> Iterator[Ints]:
+        """Sorted places, in parts that each make only so much of a file resident."""
+        for first in range(0, len(places), _PLACES_AT_ONCE):
+            part = places[first : first + _PLACES_AT_ONCE]
+            cuts = np.flatnonzero(np.diff(part >> _BLOCK_BITS)) + 1 if self._is_large else part[:0]
+            for batch in np.split(part, cuts[_BLOCKS_AT_ONCE - 1 :: _BLOCKS_AT_ONCE]):
+                yield batch
+                self.trim()
 
-    def release(self) -> None:
-        if self._file is not None:
+    def trim(self) -> None:
+        """Hand the pages of a file back before they add up. They stay in the system's cache."""
+        if self._file and self._is_large and _resident_files() > self._resident_limit:
             self._file.madvise(mmap.MADV_DONTNEED)
-        self._touched = 0
+            self._resident_limit = _resident_files() + _MAX_RESIDENT
 
     def _find_in_core(self, target: Target) -> list[int] | None:
         """The places of the regions, if each lies in one piece in one mapped file."""
@@ -113,7 +127,7 @@ class Image:
         self.words: Ints = np.frombuffer(file, np.int64, (max(ends) - first) // 8, first)
         return [(offset - first) // 8 for offset in offsets]
 
-    def _copy(self, target: Target) -> list[int]:
+    def _copy(self, target: Target, prefers_file: bool) -> list[int]:
         sizes = [region.top - region.start for region in self.regions]
         offsets = np.cumsum([0, *sizes]).tolist()
         pieces = [
@@ -121,7 +135,7 @@ class Image:
             for region, offset in zip(self.regions, offsets, strict=False)
             for at in range(region.start, region.top, _STEP)
         ]
-        if offsets[-1] <= _MAX_COPY_IN_MEMORY:
+        if not prefers_file:
             self.words = np.empty(offsets[-1] // 8, np.int64)
             copy = self.words.data.cast("B")
             for address, offset, size in pieces:
@@ -164,6 +178,16 @@ def _held(target: Target, regions: list[Region]) -> list[Region]:
     if missing and kept:
         incomplete(f"{missing:,} bytes of the heap are missing: the core does not hold them")
     return kept
+
+
+def _resident_files() -> int:
+    """How many bytes of files this process has resident."""
+    return int(os.pread(_own_statistics(os.getpid()), 128, 0).split()[2]) * mmap.PAGESIZE
+
+
+@cache
+def _own_statistics(pid: int) -> int:
+    return os.open("/proc/self/statm", os.O_RDONLY)
 
 
 def _pointer(view: memoryview) -> int:

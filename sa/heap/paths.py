@@ -2,44 +2,62 @@
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
 from sa.errors import NoMatch
+from sa.graph.roots import RootKind, Roots
 from sa.heap.capture import CapturedHeap, capture_heap
-from sa.heap.fields import named_fields, type_name
-from sa.heap.roots import Root, RootKind
+from sa.heap.edges import Wanted
+from sa.heap.members import Step, step_from
+from sa.heap.parked import virtual_thread_kind, with_parked
+from sa.heap.thread_roots import RootThread
 from sa.heap.view import Scope
 from sa.hotspot.vm import HotSpot
-from sa.oops.klass import ArrayKlass, InstanceKlass, instance_klass_at, klass_at
+from sa.schema import json_form
 
 T = TypeVar("T")
-_PIECE = 1 << 18  # elements of an array that are searched at once
-
-
-class Step(NamedTuple):
-    """An object, and the member of it that leads on."""
-
-    address: int
-    type: str  # "class NAME" for a java.lang.Class
-    member: str | None  # a field, "[index]", or a tie that the VM keeps, such as "<class>"
+RootName = Literal[
+    "class", "frame", "thread", "JNI local", "JNI global", "launcher", "VM", "loader", "weak"
+]
+_NAMES: dict[int, RootName] = {
+    RootKind.CLASS: "class",
+    RootKind.FRAME: "frame",
+    RootKind.THREAD: "thread",
+    RootKind.JNI_LOCAL: "JNI local",
+    RootKind.JNI_GLOBAL: "JNI global",
+    RootKind.LAUNCHER: "launcher",
+    RootKind.VM: "VM",
+    RootKind.LOADER: "loader",
+    RootKind.CODE: "frame",
+    RootKind.HANDLE: "VM",
+    RootKind.WEAK: "weak",
+}
 
 
 class GcRoot(NamedTuple):
-    kind: str  # a value of RootKind, such as "class", "frame" or "JNI global"
+    """What holds an object from outside the heap."""
+
+    kind: RootName
     thread: str | None = None
     frame: str | None = None
 
 
+@json_form(steps="path")
 class RootPath(NamedTuple):
+    """A shortest chain of references from a root to an object."""
+
     address: int
     root: GcRoot | None  # None if the object is unreachable
     steps: list[Step]  # from the root's object to the one that was asked for
     is_weak: bool  # no path keeps it alive, and this one leads through a weak reference
 
 
+@json_form(objects="referrers", total="count")
 class Referrers(NamedTuple):
+    """The roots and the reachable objects that refer to an object."""
+
     address: int
     roots: list[GcRoot]
     objects: list[Step]  # the first few
@@ -48,34 +66,56 @@ class Referrers(NamedTuple):
 
 def path_to(vm: HotSpot, find: Callable[[], int]) -> RootPath:
     """`find` gives the object's address. It is called in the pause, since objects move."""
-
-    def search(heap: CapturedHeap, address: int) -> RootPath:
-        goal = heap.image.place(address)
-        for with_weak in (False, True):
-            if (trace := heap.trace(with_weak, goal)).is_marked(goal):
-                addresses = [heap.image.address(place) for place in trace.path_to(goal)]
-                hops = pairwise([*addresses, 0])
-                root = _roots_at(heap, addresses[0], with_weak)[0]
-                return RootPath(address, root, [_step(heap, *hop) for hop in hops], with_weak)
-        return RootPath(address, None, [], False)
-
-    return _about(vm, find, search)
+    return _about(vm, find, _path_to)
 
 
 def referrers(vm: HotSpot, find: Callable[[], int], limit: int | None) -> Referrers:
-    """Only those that are themselves reachable."""
+    return _about(vm, find, lambda heap, address: _referrers(heap, address, limit))
 
-    def search(heap: CapturedHeap, address: int) -> Referrers:
-        graph, places = heap.graph(with_weak=True), set[int]()
-        for found in heap.view.objects():
-            batch = heap.image.place(found.origin) + found.starts
-            for owners, targets in graph.edges(batch):
-                places.update(owners[targets == address].tolist())
-        holders = sorted(map(heap.image.address, places))
-        steps = [_step(heap, owner, address) for owner in holders[:limit]]
-        return Referrers(address, _roots_at(heap, address, True), steps, len(holders))
 
-    return _about(vm, find, search)
+def describe_roots(heap: CapturedHeap, roots: Roots, threads: list[RootThread]) -> list[GcRoot]:
+    """Each once, in the order of the table."""
+    described = []
+    for kind, index, depth in zip(roots.kinds.tolist(), roots.threads, roots.depths, strict=True):
+        label = threads[index].label(heap.vm) if index >= 0 else None
+        frame = str(threads[index].frames[depth]) if depth >= 0 else None
+        described.append(GcRoot(_NAMES[kind], label, frame))
+    return list(dict.fromkeys(described))
+
+
+def _path_to(heap: CapturedHeap, address: int) -> RootPath:
+    for with_weak in (False, True):
+        if (graph := heap.graph_towards(address, with_weak)) is None:
+            continue
+        ids = graph.path_to(graph.id_at(address))
+        path = graph.addresses[ids]
+        own = graph.roots._replace(objects=graph.addresses[graph.roots.objects])
+        # A parked thread explains what it holds better than whatever holds the thread.
+        passed = path[graph.classes[ids] == virtual_thread_kind(heap)]
+        roots, threads = with_parked(heap, own, passed)
+        addresses = path[np.flatnonzero(np.isin(path, roots.objects))[-1] :].tolist()
+        root = describe_roots(heap, roots.at(addresses[0]), threads)[0]
+        steps = [step_from(heap, *hop) for hop in pairwise([*addresses, 0])]
+        return RootPath(address, root, steps, with_weak)
+    return RootPath(address, None, [], False)
+
+
+def _referrers(heap: CapturedHeap, address: int, limit: int | None) -> Referrers:
+    """One pass over the edges, which needs no room for a graph."""
+    is_class = address in heap.classes.mirrors
+    wanted, virtual = Wanted(True, lasting_classes=is_class), virtual_thread_kind(heap)
+    holders, parked = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
+    for found in heap.view.objects():
+        refers = np.zeros(len(found.starts), np.bool_)
+        for edges in heap.reader.edges(heap.image.place(found.origin) + found.starts, wanted):
+            refers[edges.owners[edges.addresses == address]] = True
+        holders.append(found.origin + 8 * found.starts[refers])
+        parked.append(found.origin + 8 * found.starts[found.kinds == virtual])
+    roots, threads = with_parked(heap, heap.roots_in_scope, np.concatenate(parked))
+    addresses = np.concatenate(holders)
+    steps = [step_from(heap, holder, address) for holder in addresses[:limit].tolist()]
+    described = describe_roots(heap, roots.at(address), threads)
+    return Referrers(address, described, steps, len(addresses))
 
 
 def _about(vm: HotSpot, find: Callable[[], int], search: Callable[[CapturedHeap, int], T]) -> T:
@@ -88,57 +128,4 @@ def _about(vm: HotSpot, find: Callable[[], int], search: Callable[[CapturedHeap,
             )
         return search(heap, found[-1])
 
-    return capture_heap(vm, use, Scope.REACHABLE, in_pause=lambda heap: found.append(find()))[0]
-
-
-def _roots_at(heap: CapturedHeap, address: int, with_weak: bool) -> list[GcRoot]:
-    order = list(RootKind)
-    roots = [root for root in heap.roots.select(with_weak) if root.address == address]
-    roots.sort(key=lambda root: order.index(root.kind))
-    return list(dict.fromkeys(_describe(heap, root) for root in roots))
-
-
-def _describe(heap: CapturedHeap, root: Root) -> GcRoot:
-    if root.thread < 0:
-        return GcRoot(root.kind.value)
-    thread = heap.roots.threads[root.thread]
-    frame = str(thread.frames[root.depth]) if root.depth >= 0 else None
-    return GcRoot(root.kind.value, thread.label, frame)
-
-
-def _step(heap: CapturedHeap, address: int, target: int) -> Step:
-    vm, shapes, words = heap.vm, heap.shapes, heap.image.words
-    place = heap.image.place(address)
-    kind = shapes.kind(int(words[place + shapes.header_word]))
-    if not kind:
-        return Step(address, "?", None)
-    klass = shapes.classes[kind]
-    if isinstance(klass, ArrayKlass):
-        member = _index_of(heap, klass, place, target) if target else None
-        return Step(address, type_name(klass), member)
-    name, fields = klass.name, list(named_fields(instance_klass_at(vm, klass.address)))
-    if kind == shapes.mirror and (own := int(words[place + shapes.mirrored_class_word])):
-        mirrored = klass_at(vm, own)
-        name = f"class {type_name(mirrored)}"
-        if isinstance(mirrored, InstanceKlass):
-            fields += [(field.name, field) for field in mirrored.fields if field.is_static]
-    if not target:
-        return Step(address, name, None)
-    unit, pointers = shapes.model.reference_size, heap.pointers
-    for label, field in fields:
-        slot = (8 * place + field.offset) // unit
-        if field.is_reference and pointers.address(int(pointers.slots[slot])) == target:
-            return Step(address, name, label)
-    if target == heap.roots.mirrors.get(kind):
-        return Step(address, name, "<class>")
-    return Step(address, name, "<frame>" if kind == shapes.stack_chunk else "<class loader data>")
-
-
-def _index_of(heap: CapturedHeap, klass: ArrayKlass, place: int, target: int) -> str:
-    first = (8 * place + klass.header_size) // klass.element_size
-    length = int(heap.shapes.lengths(heap.image.words, np.array([place]))[0])
-    for at in range(0, length if klass.holds_references else 0, _PIECE):
-        stored = heap.pointers.slots[first + at : first + min(at + _PIECE, length)]
-        if (matches := heap.pointers.addresses(stored) == target).any():
-            return f"[{at + matches.argmax()}]"
-    return "<class>"
+    return capture_heap(vm, use, Scope.REACHABLE, lambda shapes: found.append(find()))[0]

@@ -1,6 +1,6 @@
 """Stopping a live VM at a moment when its whole heap can be read."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from sa.gc.moving import HEAP_PATIENCE, guard_of, paused
@@ -22,9 +22,9 @@ class Pauses:
         return self._vm.target.held_seconds - self._held_before
 
     @contextmanager
-    def at_rest(self) -> Iterator[None]:
+    def at_rest(self, suits: Callable[[], bool] = lambda: True) -> Iterator[None]:
         """Hold the VM outside a collection and, if it can soon be had, between allocations."""
-        with paused(self._vm, HEAP_PATIENCE, self._is_between_allocations):
+        with paused(self._vm, HEAP_PATIENCE, lambda: self._is_between_allocations() and suits()):
             self._guard.check()
             yield
 

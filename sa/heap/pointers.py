@@ -13,16 +13,19 @@ from sa.gc.registry import collector_of
 from sa.gc.shenandoah import EVACUATING
 from sa.gc.zgc import Forwarding, Zgc
 from sa.heap.memory import Image
-from sa.heap.shapes import Ints
+from sa.heap.shapes import Ints, Shapes
 from sa.hotspot.layouts.marks import FORWARDED
 from sa.hotspot.vm import HotSpot
 from sa.oops.references import object_model
 
+_SMALL_PAGE, _MEDIUM_PAGE, _MEDIUM_ALIGNMENT_SHIFT = 2 << 20, 32 << 20, 9  # of ZGC
 Stored = NDArray[np.uint32] | Ints
 
 
 class Pointers:
     """`slots` is the image once more, in units of one reference."""
+
+    has_stale_frames = False  # what stacks hold needs `moved_among`
 
     def __init__(self, vm: HotSpot, image: Image) -> None:
         model = object_model(vm)
@@ -48,6 +51,30 @@ class Pointers:
         """For the full-width references in stack chunks, each with the word after its stack."""
         return np.where(stored == self._base, 0, stored)  # compiled code's form of null
 
+    def outside(self, stored: Ints) -> Ints:
+        """For the full-width references that lie outside the heap."""
+        return self.in_frames(stored, stored)
+
+    def locate(self, reference: int) -> int:
+        """Where the object is that one full-width reference names."""
+        return reference
+
+    def moved_among(self, words: Ints, thread: int) -> dict[int, int]:
+        """The new address of each word of a stack that has one. Call it in the pause."""
+        return {}
+
+    def are_objects(self, shapes: Shapes, addresses: Ints) -> NDArray[np.bool_]:
+        """Of addresses that may be anything, those at which the header of an object lies."""
+        places, words = self._image.places(addresses), self._image.words
+        order = np.flatnonzero(places >= 0)
+        order = order[np.argsort(places[order])]
+        found, done = np.zeros(len(places), np.bool_), 0
+        for batch in self._image.batches(places[order]):
+            rows = order[done : (done := done + len(batch))]
+            is_stale = words.take(batch) & FORWARDED == FORWARDED
+            found[rows] = (shapes.known_kinds(words, batch) != 0) & ~is_stale
+        return found
+
 
 class _Evacuating(Pointers):
     """Shenandoah leaves the new address in the mark word of the old copy."""
@@ -65,9 +92,11 @@ class _Evacuating(Pointers):
         return np.where(is_moved, marks - FORWARDED, addresses)
 
     def address(self, stored: int) -> int:
-        address = super().address(stored)
-        mark = int(self._image.words[place]) if (place := self._image.place(address)) >= 0 else 0
-        return mark - FORWARDED if mark & FORWARDED == FORWARDED < mark else address
+        return self.locate(super().address(stored))
+
+    def locate(self, reference: int) -> int:
+        mark = int(self._image.words[place]) if (place := self._image.place(reference)) >= 0 else 0
+        return mark - FORWARDED if mark & FORWARDED == FORWARDED < mark else reference
 
 
 class _Moves:
@@ -103,11 +132,22 @@ class _Moves:
         return old, new
 
 
+def _page_of(forwarding: Forwarding) -> tuple[int, int]:
+    """Its start, and its end at the latest. Only small pages have the usual alignment."""
+    is_small = forwarding.alignment_shift < _MEDIUM_ALIGNMENT_SHIFT
+    return forwarding.start, forwarding.start + (_SMALL_PAGE if is_small else _MEDIUM_PAGE)
+
+
 class _Coloured(Pointers):
     def __init__(self, vm: HotSpot, image: Image, heap: Zgc) -> None:
         super().__init__(vm, image)
         self._zgc = heap
-        moves = {table: _Moves(vm, list(heap.forwardings(table))) for table in heap.maps}
+        forwardings = {table: list(heap.forwardings(table)) for table in heap.maps}
+        moves = {table: _Moves(vm, each) for table, each in forwardings.items()}
+        pages = sorted(_page_of(each) for table in forwardings.values() for each in table)
+        self._moved_starts, ends = np.array([(0, 0), *pages], np.int64).T + heap.base
+        self._moved_ends = np.maximum.accumulate(ends)
+        self.has_stale_frames = heap.has_plain_frames and bool(pages)
         self._colours = {}
         bits = heap.colour_mask
         while True:  # through every subset of the mask
@@ -143,6 +183,19 @@ class _Coloured(Pointers):
                 alike = is_plain & (colours & heap.colour_mask == colour)
                 stored[alike] = stored[alike] << self._colours[colour][0] | colour
         return self.addresses(stored)
+
+    def outside(self, stored: Ints) -> Ints:
+        heap = self._zgc
+        is_plain = heap.has_plain_frames & (heap.base <= stored) & (stored < 2 * heap.base)
+        return np.where(is_plain, stored, self.addresses(stored))
+
+    def locate(self, reference: int) -> int:
+        return self.address(reference)
+
+    def moved_among(self, words: Ints, thread: int) -> dict[int, int]:
+        pages = self._moved_starts.searchsorted(words, "right") - 1
+        is_suspect = (pages >= 0) & (words < self._moved_ends.take(pages))
+        return {word: self._zgc.resolve(word, thread) for word in set(words[is_suspect].tolist())}
 
     def address(self, stored: int) -> int:
         if not stored >> 16:

@@ -35,14 +35,14 @@ def describe_instances(
     vm: HotSpot, klasses: list[int], depth: int, limit: int | None, live: bool
 ) -> Instances:
     def describe(heap: HeapView) -> Instances:
-        addresses, values = _addresses(heap, klasses), JavaValues(vm, limit)
+        addresses, values = _addresses(heap, klasses), JavaValues(heap.vm, limit)
         if limit is None and len(addresses) > MAX_NODES:
             incomplete(f"the list stops at its limit of {MAX_NODES:,} instances")
-        shown = (JavaObject(vm, each) for each in addresses[: limit or MAX_NODES].tolist())
+        shown = (JavaObject(heap.vm, each) for each in addresses[: limit or MAX_NODES].tolist())
         nodes = [unfold(values.of("", each, opens_all=True), depth) for each in shown]
         return Instances(len(addresses), nodes)
 
-    return walk_heap(vm, describe, live, holds_pause=True)[0]
+    return walk_heap(vm, describe, live)[0]
 
 
 def _addresses(heap: HeapView, klasses: Iterable[int]) -> Ints:

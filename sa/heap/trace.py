@@ -1,89 +1,114 @@
-"""Following references from the roots, a level of objects at a time."""
-
-from array import array
-from collections.abc import Iterable
+"""Marking what the roots lead to, a level of objects at a time."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sa.gc.collector import Region
-from sa.heap.graph import Graph
-from sa.heap.memory import Image
+from sa.heap.chains import follow_chains
+from sa.heap.edges import EdgeReader, Wanted
 from sa.heap.shapes import Ints, sparse_zeros
 from sa.heap.stretches import Bitmap
 from sa.progress import report_progress
 
-_NARROW = 16  # for fewer objects than this, as along a linked list, plain Python is faster
-_BATCH = 1 << 16
-_PAGE_FAULT = 64  # bytes of the image that a reference makes resident, on average
+_NARROW = 16  # for fewer objects than this, plain Python is faster than numpy
+_NARROW_STEPS = 32
+_THIN = 1024  # for fewer than this, numpy's time goes into its calls
+_MAX_LEVEL = 1 << 20  # objects that wait in a list; more wait in a bitmap
+_BITMAP_STEP = 1 << 16  # bytes of that bitmap that are taken up at once
+# What things cost, in units of one narrow step.
+_LEVEL_COST, _LEAP_COST, _FIRST_LEAP_COST = 100, 3000, 30_000
+_LEAP_SHARE = 0.25  # of the slow work, that leaps may cost while they achieve nothing
+_LONG_JOB = 1 << 16  # objects
 _JOB = "Following references"
-ROOT = -1
 
 
 class Trace:
-    """`lost` counts the references that lead to no region."""
+    """`bits` has one for each word of the image. `lost` counts the references into no region."""
 
-    def __init__(self, graph: Graph, image: Image, keep_parents: bool = False) -> None:
-        self._graph, self._image = graph, image
-        self._bits = sparse_zeros(len(image.words) // 8 + 1, np.uint8)
-        self._bytes = self._bits.data
-        self._keeps_parents = keep_parents
-        self._children, self._parents = array("q"), array("q")
-        self._visited = 0
+    def __init__(self, reader: EdgeReader, with_weak: bool) -> None:
+        self._reader, self._image = reader, reader.image
+        self._wanted = Wanted(with_weak, lasting_classes=False)
+        size = len(self._image.words) // 64 * 8 + 8
+        self.bits: NDArray[np.uint8] = sparse_zeros(size, np.uint8)
+        self._waiting = sparse_zeros(size, np.uint8)  # marked, and not yet followed
+        self._waiting_count = self._cursor = self._visited = 0
+        self._bytes = self.bits.data
+        self._credit: float = -_FIRST_LEAP_COST
+        self._leaps = 0
         self.lost = 0
 
-    def run(self, roots: Iterable[int], goal: int | None = None) -> None:
-        """Mark all that the roots lead to, or stop once the object at place `goal` is marked."""
-        addresses = np.array(list(roots), np.uint64).view(np.int64)
-        pending = [self._mark(np.full(len(addresses), ROOT), addresses)]
-        while pending and not (goal is not None and self.is_marked(goal)):
-            level = pending.pop()
-            # Only shortest paths need whole levels. Going deep first keeps the rest small.
-            if len(level) > _BATCH and not self._keeps_parents:
-                pending += [level[_BATCH:], level[:_BATCH]]
-            elif len(level) >= _NARROW:
-                pending.append(self._wide(level))
-            elif len(level):
-                pending.append(self._narrow(level.tolist()))
-        if self._visited >= _BATCH:
+    def run(self, addresses: Ints, goal: int | None = None) -> None:
+        """Mark all that these lead to, or at least every shortest path to the place `goal`."""
+        level = self._mark(addresses)
+        while len(level) or len(level := self._take_waiting()):
+            # Only while it goes level by level is everything nearer than the goal marked.
+            if goal is not None and not self._leaps and self.is_marked(goal):
+                break
+            if len(level) < _THIN and self._credit >= 0:
+                level = self._leap(level)
+            if len(level) >= _NARROW:
+                self._credit += _LEAP_SHARE * _LEVEL_COST * (len(level) < _THIN)
+                level = self._wide(level, may_defer=goal is None)
+            else:
+                level = self._narrow(level.tolist())
+            if self._visited >= _LONG_JOB and len(level) >= _NARROW:
+                self._report()
+        if self._visited >= _LONG_JOB:
             report_progress(_JOB, 1, 1)
 
     def is_marked(self, place: int) -> bool:
         return bool(self._bytes[place >> 3] >> (place & 7) & 1)
 
+    def are_marked(self, addresses: Ints) -> NDArray[np.bool_]:
+        places = self._image.places(addresses)
+        found: NDArray[np.bool_] = self.bits.take(places >> 3) & _bit(places) != 0
+        return found & (places >= 0)
+
     def marks(self, region: Region) -> Bitmap:
-        return Bitmap(self._bits, region.start - 8 * self._image.place(region.start), 8)
+        return Bitmap(self.bits, region.start - 8 * self._image.place(region.start), 8)
 
-    def path_to(self, place: int) -> list[int]:
-        """The places from a root's object to this one."""
-        children = np.frombuffer(self._children, np.int64)
-        order = np.argsort(children)
-        children = children[order]
-        path = [place]
-        while (parent := self._parents[order[children.searchsorted(path[-1])]]) != ROOT:
-            path.append(parent)
-        return path[::-1]
+    def _report(self) -> None:
+        # The total is a guess, from the size of a small object.
+        report_progress(_JOB, self._visited, len(self._image.words) // 3 + self._visited)
 
-    def _wide(self, level: Ints) -> Ints:
-        found = [level[:0]]
-        for first in range(0, len(level), _BATCH):
-            batch = level[first : first + _BATCH]
-            for parents, addresses in self._graph.edges(batch):
-                found.append(self._mark(parents, addresses))
-                self._image.touch(_PAGE_FAULT * len(addresses))
+    def _wide(self, level: Ints, may_defer: bool) -> Ints:
+        found, count = [level[:0]], 0
+        for batch in self._image.batches(level):
+            for edges in self._reader.edges(batch, self._wanted):
+                new = self._mark(edges.addresses)
+                if may_defer and count + len(new) > _MAX_LEVEL:
+                    np.add.at(self._waiting, new >> 3, _bit(new))
+                    self._waiting_count += len(new)
+                else:
+                    found.append(new)
+                    count += len(new)
+                self._image.trim()
             self._visited += len(batch)
-            if self._visited >= _BATCH:  # no object is smaller than a word
-                report_progress(_JOB, self._visited, len(self._image.words) // 3 + self._visited)
         following = np.concatenate(found)
         following.sort()
         return following
 
+    def _take_waiting(self) -> Ints:
+        """The next in order of place, round and round."""
+        while self._waiting_count:
+            first = self._cursor if self._cursor < len(self._waiting) else 0
+            self._cursor = first + _BITMAP_STEP
+            if (part := self._waiting[first : self._cursor]).any():
+                places = np.flatnonzero(np.unpackbits(part, bitorder="little").view(np.bool_))
+                part[:] = 0
+                self._waiting_count -= len(places)
+                return places + 8 * first
+        return np.zeros(0, np.int64)
+
     def _narrow(self, level: list[int]) -> Ints:
-        """Go on for as long as the levels stay narrow."""
-        bits, targets_of, place_of = self._bytes, self._graph.targets, self._image.place
-        while 0 < len(level) < _NARROW:
-            following, put_off = [], []
+        """Go on for some levels, if they stay narrow."""
+        bits, targets_of, place_of = self._bytes, self._reader.targets, self._image.place
+        wanted, steps = self._wanted, 0
+        put_off: list[int] = []
+        while 0 < len(level) < _NARROW and steps < _NARROW_STEPS and not put_off:
+            following = []
             for parent in level:
-                if (targets := targets_of(parent)) is None:
+                if (targets := targets_of(parent, wanted)) is None:
                     put_off.append(parent)
                     continue
                 for place in map(place_of, filter(None, targets)):
@@ -92,30 +117,40 @@ class Trace:
                     elif not bits[place >> 3] & (bit := 1 << (place & 7)):
                         bits[place >> 3] |= bit
                         following.append(place)
-                        if self._keeps_parents:
-                            self._children.append(place)
-                            self._parents.append(parent)
-            if put_off:
-                rest = self._wide(np.array(put_off, np.int64))
-                return np.concatenate([np.array(following, np.int64), rest])
+            steps += len(level)
             level = following
-        return np.array(level, np.int64)
+        self._credit += _LEAP_SHARE * (steps + _LEVEL_COST * bool(put_off))
+        self._visited += steps
+        self._image.trim()
+        if put_off:
+            level += self._wide(np.array(sorted(put_off), np.int64), may_defer=False).tolist()
+        return np.array(sorted(level), np.int64)
 
-    def _mark(self, parents: Ints, addresses: Ints) -> Ints:
+    def _leap(self, level: Ints) -> Ints:
+        """Follow at once all that lies near one of a few objects, as along a linked list."""
+        self._leaps += 1
+        chains = follow_chains(self._reader, self._wanted, level, level[self._leaps % len(level)])
+        new = chains.reached.compress(
+            self.bits.take(chains.reached >> 3) & _bit(chains.reached) == 0
+        )
+        np.add.at(self.bits, new >> 3, _bit(new))
+        saved = len(new) * min(1, _LEVEL_COST / len(level))
+        self._credit = min(self._credit + saved - _LEAP_COST, _FIRST_LEAP_COST)
+        self._visited += len(new)
+        self._report()
+        return np.sort(np.concatenate([chains.untouched, self._mark(chains.exits)]))
+
+    def _mark(self, addresses: Ints) -> Ints:
         """Mark the objects at these addresses, and give the places of those that were not yet."""
-        if self._keeps_parents:
-            addresses, firsts = np.unique(addresses, return_index=True)
-            parents = parents[firsts]
-        else:
-            addresses = np.sort(addresses[addresses != 0])
-            addresses = addresses[np.diff(addresses, prepend=0) != 0]
-        places: Ints = self._image.places(addresses)
-        self.lost += int(np.count_nonzero(addresses[places < 0]))
-        bits = np.uint8(1) << (places & 7).astype(np.uint8)
-        is_new = (self._bits.take(places >> 3) & bits == 0) & (places >= 0)
+        addresses = np.sort(addresses[addresses != 0])
+        places: Ints = self._image.places(addresses[np.diff(addresses, prepend=0) != 0])
+        self.lost += int(np.count_nonzero(places < 0))
+        bits = _bit(places)
+        is_new = (self.bits.take(places >> 3) & bits == 0) & (places >= 0)
         places = places.compress(is_new)
-        np.add.at(self._bits, places >> 3, bits[is_new])
-        if self._keeps_parents:
-            self._children.frombytes(places.tobytes())
-            self._parents.frombytes(parents[is_new].tobytes())
+        np.add.at(self.bits, places >> 3, bits[is_new])
         return places
+
+
+def _bit(places: Ints) -> NDArray[np.uint8]:
+    return np.uint8(1) << (places & 7).astype(np.uint8)

@@ -10,17 +10,13 @@ from sa.hotspot.vm import HotSpot
 T = TypeVar("T")
 
 
-def walk_heap(
-    vm: HotSpot, use: Callable[[HeapView], T], live: bool = False, holds_pause: bool = False
-) -> tuple[T, float]:
+def walk_heap(vm: HotSpot, use: Callable[[HeapView], T], live: bool = False) -> tuple[T, float]:
     """What `use` makes of the objects, and for how many seconds the VM was paused.
 
-    `holds_pause` says that `use` reads the VM itself, which must then stand still meanwhile.
+    In `use`, the view's `vm` has the Java objects as they were in the pause.
     """
     if (scope := Scope.of(vm, live)) == Scope.ALL:
         return stream_heap(vm, use)
     from sa.heap.capture import capture_heap  # with the stack walker, which is slow to load
 
-    return capture_heap(
-        vm, lambda heap: use(heap.view), scope, with_parked=False, holds_pause=holds_pause
-    )
+    return capture_heap(vm, lambda heap: use(heap.view), scope)

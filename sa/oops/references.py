@@ -1,5 +1,7 @@
 """How references and class pointers are stored in the heap and in the VM's roots."""
 
+from collections.abc import Callable
+
 from sa.errors import bounded
 from sa.gc.moving import guard_of
 from sa.gc.registry import collector_of
@@ -11,7 +13,8 @@ class ObjectModel:
     def __init__(self, vm: HotSpot) -> None:
         self._target = vm.target
         flags = vm.flags
-        self._collector = collector_of(vm)
+        self.relocate: Callable[[int, int], int]
+        self.relocate = collector_of(vm).resolve  # a copy of the heap has its own
         self.guard = guard_of(vm)
         self.compressed_oops = bool(flags.get("UseCompressedOops"))
         self.compact_headers = bool(flags.get("UseCompactObjectHeaders"))
@@ -68,7 +71,7 @@ class ObjectModel:
         ZGC and Shenandoah move objects first and mend the references later. For a reference from
         a stack or a register, give the address of its JavaThread, which knows how stale it is.
         """
-        return reference and self._collector.resolve(reference, thread)
+        return reference and self.relocate(reference, thread)
 
 
 @per_vm

@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sa.render.histo import footnotes
 from sa.render.text import Line, size
 
 if TYPE_CHECKING:
     from sa.heap.hprof import HeapDump
-
-
-def as_json(dump: HeapDump) -> dict[str, Any]:
-    return dump._asdict() | {"path": str(dump.path), "pause_seconds": round(dump.pause_seconds, 4)}
 
 
 def as_text(dump: HeapDump) -> Iterator[Line]:

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from sa.render.text import Line, Styled, shown_of, table
 
 if TYPE_CHECKING:
-    from sa.heap.paths import GcRoot, Referrers, RootPath, Step
+    from sa.heap.members import Step
+    from sa.heap.paths import GcRoot, Referrers, RootPath
     from sa.heap.search import Instances
     from sa.heap.tree import Node
 
@@ -52,15 +53,6 @@ def instances_text(instances: Instances) -> Iterator[Line]:
     yield from shown_of(len(instances.shown), instances.total, "instances")
 
 
-def path_json(path: RootPath) -> dict[str, Any]:
-    return {
-        "address": path.address,
-        "root": path.root and path.root._asdict(),
-        "weak": path.is_weak,
-        "path": [step._asdict() for step in path.steps],
-    }
-
-
 def path_text(path: RootPath, limit: int | None) -> Iterator[Line]:
     if path.root is None:
         yield f"The object at {path.address:#x} is unreachable: no root leads to it."
@@ -73,15 +65,6 @@ def path_text(path: RootPath, limit: int | None) -> Iterator[Line]:
     yield from table(("ADDRESS", "OBJECT", "THROUGH"), rows)
     if path.is_weak:
         yield Styled("It is only weakly reachable, so a collection may free it.", "yellow")
-
-
-def referrers_json(referrers: Referrers) -> dict[str, Any]:
-    return {
-        "address": referrers.address,
-        "roots": [root._asdict() for root in referrers.roots],
-        "count": referrers.total,
-        "referrers": [step._asdict() for step in referrers.objects],
-    }
 
 
 def referrers_text(referrers: Referrers) -> Iterator[Line]:

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from sa.stacks.continuations import chunk_frames, extent_of
-from sa.stacks.sites import Sites
-from sa.stacks.values import Context, Form, frame_values
+from sa.stacks.sites import Site, Sites
+from sa.stacks.values import Context, Form, Holding, frame_values
 from sa.stacks.walk import Chunk, Walker
 
 _START = 1 << 32  # any address will do, since the pointers in a chunk are relative
@@ -14,9 +14,8 @@ class ChunkMap(NamedTuple):
     """Offsets in bytes from the start of the chunk's stack."""
 
     deciding: list[int]  # the map holds for any chunk that has the same bounds and words here
-    narrow: list[int]
-    wide: list[int]
-    operands: list[int]  # of interpreted frames: each is a reference or a number
+    holdings: list[Holding]  # each with the depth of its method among all of the chunk's
+    sites: list[Site]  # of the frames, innermost first
 
 
 class _Watched(Chunk):
@@ -31,18 +30,21 @@ class _Watched(Chunk):
 
 def chunk_map(sites: Sites, bounds: dict[str, int], stack: memoryview) -> ChunkMap:
     """`bounds` has the values of the chunk's `CHUNK_BOUNDS`."""
-    found = ChunkMap([], [], [], [])
+    found = ChunkMap([], [], [])
     if not (frames := extent_of(bounds)):
         return found
     chunk = _Watched(_START + frames.start, bytes(stack[frames.start :]))
     chunk.end = _START + frames.stop
-    callee = None
+    callee, depth = None, 0
     for frame in chunk_frames(Walker(sites), chunk):
         context = Context(sites, 0, frame, callee)
         if frame.site.code:  # to compiled code, the frame pointer is a register like any other
             chunk.seen.pop(context.link, None)
-        lists = {Form.NARROW: found.narrow, Form.WIDE: found.wide, Form.OPERAND: found.operands}
-        for address, form, _ in frame_values(context).holdings():
-            lists.get(form, []).append(address - _START)
-        callee = frame
+        found.holdings.extend(
+            Holding(address - _START, form, depth + inner)
+            for address, form, inner in frame_values(context).holdings()
+            if form != Form.CONSTANT
+        )
+        found.sites.append(frame.site)
+        callee, depth = frame, depth + len(frame.site.frames)
     return found._replace(deciding=[address - _START for address in chunk.seen])

@@ -42,7 +42,10 @@ def test_values_instances_and_paths(version, gc, flags, tmp_path):
         holders = vm.referrers(kept.address).objects
         assert sorted(step.member for step in holders) == ["[599999]", "[7]"]
         by_instance = [step.member for step in vm.path_to("Planted$Doomed").steps]
-        assert by_instance == ["foreign", "<class>", None]
+        # The first ZGC unloads no class, so each is a root.
+        assert by_instance == (
+            ["foreign", "<class>", None] if vm.flags["ClassUnloading"] else [None]
+        )
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,8 @@ from sa.hotspot.layouts import feature_release
 from sa.hotspot.layouts.probing import words_at
 from sa.hotspot.vm import HotSpot
 from sa.target.base import Target
-from sa.target.memory import Row
+from sa.target.memory import WORD, Row
+from sa.target.stack import Stack
 
 _CHUNK_SLOTS = 32
 _CHUNK = struct.Struct(f"<{_CHUNK_SLOTS}QI4xQ")  # handles, how many are in use, the next chunk
@@ -19,6 +20,7 @@ _POP_FRAME_LINK = _CHUNK.size + 8
 _MAX_FRAMES = 10_000
 # A storage starts with its name and its array: room, length, a count of users, then the blocks.
 _BLOCK_SLOTS = 64
+_BLOCK = struct.Struct(f"{8 * _BLOCK_SLOTS}s")
 _BLOCK_OWNER = 8 * _BLOCK_SLOTS + 8
 
 
@@ -46,19 +48,22 @@ def jni_handles(vm: HotSpot, block: int) -> Iterator[int]:
     raise Damaged(f"a thread has more than {_MAX_FRAMES} frames of JNI handles")
 
 
-def suspended_handles(vm: HotSpot, thread: int, stack: range) -> Iterator[tuple[list[int], bool]]:
+def suspended_handles(
+    vm: HotSpot, thread: int, stack: Stack | None
+) -> Iterator[tuple[list[int], bool]]:
     """The JNI handles of native code that has called Java, and whether Java code called it.
 
     Each such call has a JavaCallWrapper on the stack, which starts with the thread and the block,
     and to which the call's frame points.
     """
-    words = vm.target.array(stack.start, "Q", bounded(len(stack), 1 << 28, "a stack's depth") // 8)
-    older_sp = vm.types["JavaCallWrapper"]["_anchor"].offset // 8
-    for at in {(word - stack.start) // 8 for word in words if word in stack}:
-        wrapper = words[at : at + older_sp + 1]
-        if len(wrapper) > older_sp and wrapper[0] == thread and words_at(vm.target, wrapper[1], 1):
+    older_sp = vm.types["JavaCallWrapper"]["_anchor"].offset
+    offset = -1
+    while stack and (offset := stack.data.find(WORD.pack(thread), offset + 1)) >= 0:
+        at = stack.low + offset
+        if WORD.pack(at) in stack.data:
             with suppress(Damaged):
-                yield list(jni_handles(vm, wrapper[1])), wrapper[older_sp] != 0
+                if words_at(vm.target, block := stack.word(at + 8), 1):
+                    yield list(jni_handles(vm, block)), stack.word(at + older_sp) != 0
 
 
 def loader_handles(vm: HotSpot, loader_data: int, class_list_offset: int) -> Iterator[int]:
@@ -70,11 +75,14 @@ def loader_handles(vm: HotSpot, loader_data: int, class_list_offset: int) -> Ite
         yield vm.target.word(loader_data + 8)  # an array of the loaders that this one needs
 
 
-def storage_references(vm: HotSpot, storage: int) -> Iterator[int]:
+def storage_slots(vm: HotSpot, storage: int) -> bytes:
+    """All its slots end to end. A free one is null."""
     blocks = vm.target.word(storage + 8)
     count = bounded(vm.target.word(blocks + 8), _MAX_CHUNKS, "the size of an OopStorage")
-    for block in vm.target.array(blocks + 24, "Q", count):
-        yield from filter(None, vm.target.array(block, "Q", _BLOCK_SLOTS))  # a free slot is null
+    rows = vm.target.unpack_each(_BLOCK, vm.target.array(blocks + 24, "Q", count))
+    if not all(rows):
+        raise Damaged("a block of it cannot be read")
+    return b"".join(row[0] for row in rows if row)
 
 
 def find_storages(vm: HotSpot, heap: range) -> list[Storage]:

@@ -1,0 +1,1 @@
+"""Objects and their references as plain arrays. It knows no VM."""
