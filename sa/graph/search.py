@@ -17,8 +17,8 @@ class Search(NamedTuple):
 
 def breadth_first(first_edges: Ids, targets: Ids, starts: NDArray[Any]) -> Search:
     """The edges of node `i` lead to `targets[first_edges[i] : first_edges[i + 1]]`."""
-    from scipy.sparse import csr_array  # type: ignore[import-untyped]
-    from scipy.sparse.csgraph import breadth_first_order  # type: ignore[import-untyped]
+    from scipy.sparse import csr_array  # it takes as long to load as the rest of sa
+    from scipy.sparse.csgraph import breadth_first_order
 
     origin = len(first_edges) - 1  # one more node, which leads to every start
     targets = np.concatenate([targets, starts], dtype=np.int32, casting="same_kind")
