@@ -16,7 +16,8 @@ _PROFILE_ROWS = 10
 
 
 def info(vm: DartVm) -> Answer:
-    return Answer(lambda: render.info_json(vm), lambda: render.info_text(vm))
+    found = vm.info()
+    return Answer(lambda: found, lambda: render.info_text(found))
 
 
 def methods(

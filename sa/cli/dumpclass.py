@@ -9,6 +9,7 @@ from sa.cli.verb import verb
 from sa.jvm import Jvm
 from sa.render import classes as render
 from sa.render.text import Answer
+from sa.schema import keys_of
 
 
 @verb
@@ -29,5 +30,9 @@ def dumpclass(
     """
     dumped = vm.dump_classes(output, pattern, loader=loader, hidden=hidden, force=force)
     return Answer(
-        lambda: render.dump_json(dumped, output), lambda: render.dump_text(dumped, output)
+        lambda: {
+            "output": output,
+            "classes": [keys_of(it.loaded) | {"path": it.path, "size": it.size} for it in dumped],
+        },
+        lambda: render.dump_text(dumped, output),
     )

@@ -15,13 +15,13 @@ from sa.dart.records import (
     Array,
     Class,
     ClosureData,
-    Code,
+    DartCode,
+    DartField,
     Function,
-    GrowableArray,
+    GrowableObjectArray,
     Library,
     ObjectStore,
     PatchClass,
-    Variable,
 )
 from sa.schema import SPREAD, Key, json_form
 from sa.target.batch import Integers
@@ -111,7 +111,9 @@ class FunctionTable:
         kind = _look_up(dict(enumerate(kinds)), raw.kind_tag & constant("Function::kKindMask"))
         name = _names(heap, raw, kind)
         library = _look_up({at: owner.library for at, owner in owners.items()}, raw.owner)
-        state = _look_up(heap.follow(Code, raw.code, Code.state_bits), raw.code, -1).astype(int)
+        state = _look_up(heap.follow(DartCode, raw.code, DartCode.state_bits), raw.code, -1).astype(
+            int
+        )
         is_optimized = state & ~constant("Code::kAllButOptimized") != 0
         is_forced = state & ~constant("Code::kAllButForced") != 0
 
@@ -158,9 +160,11 @@ def listed_functions(heap: Heap) -> Integers:
     classes = filter(None, chain(*heap.class_table()))
     fields = Class.functions, Class.fields, Class.dispatchers
     _, members, variables, dispatchers = heap.columns(Class, classes, *fields)
-    _, initializers = heap.columns(Variable, heap.elements(variables), Variable.initializer)
+    _, initializers = heap.columns(DartField, heap.elements(variables), DartField.initializer)
     store = ObjectStore(heap.vm, heap.group.object_store)
-    _, closures = heap.columns(GrowableArray, [store.closure_functions], GrowableArray.data)
+    _, closures = heap.columns(
+        GrowableObjectArray, [store.closure_functions], GrowableObjectArray.data
+    )
     made = heap.only(Function, heap.elements(dispatchers))
     return np.concatenate([heap.elements(members), initializers, made, heap.elements(closures)])
 

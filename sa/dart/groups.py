@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeVar
 from sa.dart.heap import Heap
 from sa.dart.records import Group, GroupSource, HeapStatistics
 from sa.errors import Damaged, incomplete
+from sa.schema import json_form
 from sa.target.steady import until_steady, while_paused
 from sa.types import Image
 
@@ -25,6 +26,7 @@ _PATIENCE_SECONDS = 10
 _VM_OWN_GROUP = "vm-isolate"  # holds the VM's shared objects, and runs no Dart code
 
 
+@json_form(address=None)
 class IsolateGroup(NamedTuple):
     """Isolates that share a heap, and with it their functions, code and counters."""
 

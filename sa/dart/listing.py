@@ -9,8 +9,8 @@ from sa.dart.functions import ABOUT_FUNCTION, DartFunction, FunctionTable
 from sa.dart.heap import Heap
 from sa.dart.layout import HEAP_TAG
 from sa.dart.positions import decode_calls, descriptor_tables
-from sa.dart.profiles import CallSite, Profile, profiles_of
-from sa.dart.records import Array, Code, Instructions, ObjectPool
+from sa.dart.profiles import DartCallSite, DartProfile, profiles_of
+from sa.dart.records import Array, DartCode, Instructions, ObjectPool
 from sa.schema import Key, json_form, only
 from sa.target.disassembler import MachineInstruction, disassemble
 from sa.types import Image
@@ -34,11 +34,11 @@ class ListedInstruction(NamedTuple):
 
     instruction: MachineInstruction
     counter: EdgeCounter | None = None  # the one that it increments
-    call: CallSite | None = None
+    call: DartCallSite | None = None
 
 
 @json_form(**ABOUT_FUNCTION, is_optimized=None, code_kind="code", size="code_size")
-class Listing(NamedTuple):
+class DartListing(NamedTuple):
     """The machine code of one function."""
 
     function: DartFunction
@@ -52,25 +52,27 @@ class Listing(NamedTuple):
         return "optimized" if self.is_optimized else "unoptimized"
 
 
-class MachineCode(NamedTuple):
+class CopiedCode(NamedTuple):
     """All that a listing needs from the target, so that it can be made while the VM runs on."""
 
     function: DartFunction
     is_optimized: bool
     address: int
     code: bytes
-    profile: Profile | None
+    profile: DartProfile | None
     descriptors: bytes
     edge_slots: set[int]  # where the object pool holds the edge counters' array
 
 
-def read_machine_code(heap: Heap, table: FunctionTable) -> list[MachineCode]:
+def read_machine_code(heap: Heap, table: FunctionTable) -> list[CopiedCode]:
     """The unoptimized code of each function, then its optimized code if that is installed."""
     functions = table.with_pointers()
     profiles = {id(profile.function): profile for profile in profiles_of(heap, functions)}
     optimized = {each.code for each in functions if each.function.is_optimized}
     unoptimized = {each.unoptimized_code for each in functions}
-    codes = heap.load(Code, optimized | unoptimized, Code.instructions, Code.object_pool)
+    codes = heap.load(
+        DartCode, optimized | unoptimized, DartCode.instructions, DartCode.object_pool
+    )
     descriptors = descriptor_tables(heap, unoptimized)
     arrays = heap.arrays(heap.only(Array, (each.ic_data_array for each in functions)))
     slots = _pool_slots(heap, (codes[code][1] for code in unoptimized if code in codes))
@@ -87,7 +89,7 @@ def read_machine_code(heap: Heap, table: FunctionTable) -> list[MachineCode]:
                 continue
             edge_array = arrays.get(each.ic_data_array, [])[:1]
             found.append(
-                MachineCode(
+                CopiedCode(
                     each.function,
                     code in optimized,
                     body + start,
@@ -100,7 +102,7 @@ def read_machine_code(heap: Heap, table: FunctionTable) -> list[MachineCode]:
     return found
 
 
-def listing_of(vm: Image, code: MachineCode) -> Listing:
+def listing_of(vm: Image, code: CopiedCode) -> DartListing:
     instructions = list(disassemble(vm.target.arch, code.code, code.address))
     counters = dict(_edge_counters(vm, code, instructions))
     sites = {site.deopt_id: site for site in code.profile.sites} if code.profile else {}
@@ -113,7 +115,7 @@ def listing_of(vm: Image, code: MachineCode) -> Listing:
         ListedInstruction(each, counters.get(each.address), returns.get(each.end))
         for each in instructions
     ]
-    return Listing(code.function, code.is_optimized, code.address, len(code.code), listed)
+    return DartListing(code.function, code.is_optimized, code.address, len(code.code), listed)
 
 
 def _pool_slots(heap: Heap, pools: Iterable[int]) -> dict[int, dict[int, int]]:
@@ -127,7 +129,7 @@ def _pool_slots(heap: Heap, pools: Iterable[int]) -> dict[int, dict[int, int]]:
 
 
 def _edge_counters(
-    vm: Image, code: MachineCode, instructions: list[MachineInstruction]
+    vm: Image, code: CopiedCode, instructions: list[MachineInstruction]
 ) -> Iterator[tuple[int, EdgeCounter]]:
     """Each increment by its address."""
     edges = (code.profile and code.profile.edges) or []

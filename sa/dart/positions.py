@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sa.dart.heap import Heap
-from sa.dart.records import Code, PcDescriptors, Script, TypedData
+from sa.dart.records import DartCode, PcDescriptors, Script, TypedData
 from sa.target.batch import Integers
 
 _ELEMENT_WIDTHS = {"_Uint16List": 2, "_Uint32List": 4}
@@ -25,7 +25,7 @@ class Source(NamedTuple):
         return bisect_right(self.line_starts, position) or None
 
 
-class Call(NamedTuple):
+class CachedCall(NamedTuple):
     """A call with an inline cache, in unoptimized code."""
 
     pc_offset: int  # of the instruction after it
@@ -53,14 +53,14 @@ def sources(heap: Heap, scripts: Iterable[int]) -> dict[int, Source]:
 
 def descriptor_tables(heap: Heap, codes: Iterable[int]) -> dict[int, bytes]:
     """The encoded PC descriptors of each Code."""
-    tables = heap.follow(Code, codes, Code.pc_descriptors)
+    tables = heap.follow(DartCode, codes, DartCode.pc_descriptors)
     widths = {heap.class_id(PcDescriptors): 1}
     found = heap.contents(PcDescriptors, tables.values(), widths, shift=0)
     data = {pointer: encoded for pointer, _, encoded in found}
     return {code: data.get(table, b"") for code, table in tables.items()}
 
 
-def decode_calls(encoded: bytes) -> list[Call]:
+def decode_calls(encoded: bytes) -> list[CachedCall]:
     """The calls among PC descriptors.
 
     A descriptor is four signed LEB128 numbers: a kind, then three differences from the one before.
@@ -69,7 +69,9 @@ def decode_calls(encoded: bytes) -> list[Call]:
     rows = numbers[: len(numbers) & -4].reshape(-1, 4)
     kinds = rows[:, 0] & _KIND_MASK
     sums = rows[:, 1:].cumsum(axis=0).astype(np.int32)  # positions wrap around
-    return list(map(Call._make, sums[(kinds == _INSTANCE_CALL) | (kinds == _STATIC_CALL)].tolist()))
+    return list(
+        map(CachedCall._make, sums[(kinds == _INSTANCE_CALL) | (kinds == _STATIC_CALL)].tolist())
+    )
 
 
 def _signed_leb128(encoded: bytes) -> Integers:

@@ -14,7 +14,7 @@ from sa.types import TypeDatabase
 
 
 @json_form(calls="count")
-class Receiver(NamedTuple):
+class DartReceiver(NamedTuple):
     """A class that came to a call."""
 
     class_name: str | None
@@ -26,7 +26,7 @@ class Receiver(NamedTuple):
     calls="count",
     is_static=Key("kind", via=lambda is_static: "static_call" if is_static else "instance_call"),
 )
-class CallSite(NamedTuple):
+class DartCallSite(NamedTuple):
     """A call in unoptimized code, with what its inline cache has counted."""
 
     deopt_id: int
@@ -35,15 +35,18 @@ class CallSite(NamedTuple):
     is_static: bool
     is_megamorphic: bool  # the call has left its inline cache, so its counts are lower bounds
     calls: int | None
-    receivers: list[Receiver]  # most frequent first; none for a static call
+    receivers: list[DartReceiver]  # most frequent first; none for a static call
 
 
 @json_form(**ABOUT_FUNCTION, edges=SHOWN, sites=SHOWN)
-class Profile:
+class DartProfile:
     """What a function's unoptimized code has counted."""
 
     def __init__(
-        self, function: DartFunction, edges: list[int] | None, sites: Callable[[], list[CallSite]]
+        self,
+        function: DartFunction,
+        edges: list[int] | None,
+        sites: Callable[[], list[DartCallSite]],
     ) -> None:
         self.function = function
         self.edges = edges  # one for each basic block; empty if the VM does not count them
@@ -53,15 +56,15 @@ class Profile:
         return f"<Profile of {self.function}>"
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Profile, (self.function, self.edges, partial(list, self.sites))
+        return DartProfile, (self.function, self.edges, partial(list, self.sites))
 
     @cached_property
-    def sites(self) -> list[CallSite]:
+    def sites(self) -> list[DartCallSite]:
         """They were copied with the edges, so this does not read the VM."""
         return self._decode_sites()
 
 
-class Trap(NamedTuple):
+class DartTrap(NamedTuple):
     """A call at which optimized code gave up."""
 
     deopt_id: int
@@ -71,11 +74,11 @@ class Trap(NamedTuple):
 
 
 @json_form(**ABOUT_FUNCTION, decompiles=Key(of="function.deoptimizations"))
-class DeoptHistory(NamedTuple):
+class DartDeoptHistory(NamedTuple):
     """The deoptimizations of one function."""
 
     function: DartFunction  # has the count
-    traps: list[Trap]
+    traps: list[DartTrap]
 
 
 class _Cache(NamedTuple):
@@ -115,12 +118,12 @@ class _StateBits:
             yield _integers(entries[at : at + tested]), entries[at + tested] >> 1
 
 
-def read_profiles(heap: Heap, table: FunctionTable) -> list[Profile]:
+def read_profiles(heap: Heap, table: FunctionTable) -> list[DartProfile]:
     """The profiles of those that have run, and so have one."""
     return profiles_of(heap, table.with_pointers())
 
 
-def profiles_of(heap: Heap, functions: list[Found]) -> list[Profile]:
+def profiles_of(heap: Heap, functions: list[Found]) -> list[DartProfile]:
     recorded = _recorded(heap, functions)
     bits = _StateBits(heap.vm.types)
     caches = [cache for each in recorded for cache in each.caches]
@@ -130,10 +133,10 @@ def profiles_of(heap: Heap, functions: list[Found]) -> list[Profile]:
     class_names = heap.class_names()
     selectors = heap.names(cache.selector for cache in caches)
 
-    def site(cache: _Cache, lines: dict[int, int | None]) -> CallSite:
+    def site(cache: _Cache, lines: dict[int, int | None]) -> DartCallSite:
         is_static = bool(cache.state & bits.static)
         checks = list(bits.checks(cache.state, entries.get(cache.entries, [])))
-        return CallSite(
+        return DartCallSite(
             cache.deopt_id,
             lines.get(cache.deopt_id),
             selectors.get(cache.selector),
@@ -143,17 +146,17 @@ def profiles_of(heap: Heap, functions: list[Found]) -> list[Profile]:
             [] if is_static else _receivers(checks, class_names),
         )
 
-    def sites(each: _Recorded) -> list[CallSite]:
+    def sites(each: _Recorded) -> list[DartCallSite]:
         lines = each.lines()
         return [site(cache, lines) for cache in each.caches]
 
     return [
-        Profile(each.found.function, edges.get(each.edge_array), partial(sites, each))
+        DartProfile(each.found.function, edges.get(each.edge_array), partial(sites, each))
         for each in recorded
     ]
 
 
-def read_deopts(heap: Heap, table: FunctionTable, reasons: list[str]) -> list[DeoptHistory]:
+def read_deopts(heap: Heap, table: FunctionTable, reasons: list[str]) -> list[DartDeoptHistory]:
     """The history of those that have one. `reasons` are those that an inline cache has bits for."""
     functions = table.with_pointers()
     first = _StateBits(heap.vm.types).first_reason
@@ -166,10 +169,12 @@ def read_deopts(heap: Heap, table: FunctionTable, reasons: list[str]) -> list[De
     ]
     selectors = heap.names(cache.selector for each in recorded for cache in each.caches)
 
-    def traps_of(each: _Recorded) -> list[Trap]:
+    def traps_of(each: _Recorded) -> list[DartTrap]:
         lines = each.lines()
         return [
-            Trap(cache.deopt_id, lines.get(cache.deopt_id), selectors.get(cache.selector), reason)
+            DartTrap(
+                cache.deopt_id, lines.get(cache.deopt_id), selectors.get(cache.selector), reason
+            )
             for cache in each.caches
             for bit, reason in bits.items()
             if cache.state & bit
@@ -177,7 +182,7 @@ def read_deopts(heap: Heap, table: FunctionTable, reasons: list[str]) -> list[De
 
     traps = {each.found.pointer: traps_of(each) for each in recorded}
     return [
-        DeoptHistory(each.function, traps.get(each.pointer, []))
+        DartDeoptHistory(each.function, traps.get(each.pointer, []))
         for each in functions
         if each.function.deoptimizations or each.pointer in traps
     ]
@@ -208,12 +213,12 @@ def _recorded(heap: Heap, functions: list[Found]) -> list[_Recorded]:
     ]
 
 
-def _receivers(checks: list[tuple[list[int], int]], names: dict[int, str]) -> list[Receiver]:
-    receivers: dict[int, Receiver] = {}
+def _receivers(checks: list[tuple[list[int], int]], names: dict[int, str]) -> list[DartReceiver]:
+    receivers: dict[int, DartReceiver] = {}
     for class_ids, count in checks:
         for class_id in class_ids[:1]:
             _, calls, arguments = receivers.get(class_id) or (None, 0, {})
             for name in map(names.get, class_ids[1:]):
                 arguments[name] = arguments.get(name, 0) + count
-            receivers[class_id] = Receiver(names.get(class_id), calls + count, arguments)
+            receivers[class_id] = DartReceiver(names.get(class_id), calls + count, arguments)
     return sorted(receivers.values(), key=attrgetter("calls"), reverse=True)

@@ -59,11 +59,11 @@ class ClosureData(Object, ctype="ClosureData"):
     parent_function = integer("parent_function_")
 
 
-class Variable(Object, ctype="Field"):
+class DartField(Object, ctype="Field"):
     initializer = integer("initializer_function_")
 
 
-class Code(Object, ctype="Code"):
+class DartCode(Object, ctype="Code"):
     object_pool = integer("object_pool_")
     instructions = integer("instructions_")
     pc_descriptors = integer("pc_descriptors_")
@@ -79,7 +79,7 @@ class ICData(Object, ctype="ICData"):
     state_bits = integer("state_bits_")
 
 
-class GrowableArray(Object, ctype="GrowableObjectArray"):
+class GrowableObjectArray(Object, ctype="GrowableObjectArray"):
     data = integer("data_")
 
 

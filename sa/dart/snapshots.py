@@ -10,7 +10,7 @@ from sa.dart.functions import listed_functions
 from sa.dart.groups import isolate_groups
 from sa.dart.heap import Heap
 from sa.dart.layout import HEAP_TAG
-from sa.dart.records import Code, Function, Group, Instructions
+from sa.dart.records import DartCode, Function, Group, Instructions
 from sa.target.memory import Mapping
 from sa.types import Image
 
@@ -26,7 +26,7 @@ def is_mapped_snapshot(vm: Image, mapping: Mapping, content: mmap) -> bool:
         _, names, codes = heap.columns(
             Function, listed_functions(heap), Function.name, Function.code
         )
-        _, bodies = heap.columns(Code, codes, Code.instructions)
+        _, bodies = heap.columns(DartCode, codes, DartCode.instructions)
         for pointers, class_ids in (
             (names, heap.string_widths()),
             (bodies, [heap.class_id(Instructions)]),

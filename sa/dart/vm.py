@@ -5,7 +5,7 @@ from __future__ import annotations
 import signal
 from contextlib import AbstractContextManager
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, NamedTuple, final
+from typing import TYPE_CHECKING, Literal, NamedTuple, final
 
 from sa.dart import groups, layout
 from sa.dart.binary import Binary, NotUnderstood
@@ -20,16 +20,32 @@ from sa.target.module import Module
 from sa.types import Image
 
 if TYPE_CHECKING:
-    from sa.dart.listing import Listing
-    from sa.dart.profiles import DeoptHistory, Profile
+    from sa.dart.listing import DartListing
+    from sa.dart.profiles import DartDeoptHistory, DartProfile
 
 _KNOWN_CLASSES = ("Class", "Function", "Code", "ICData", "PcDescriptors")
 _DEBUGGER_STOPS = (0, signal.SIGSTOP, signal.SIGTRAP, signal.SIGINT)
 
 
-class Crash(NamedTuple):
+class DartCrash(NamedTuple):
+    """The signal that ended a Dart VM."""
+
     signal: str
     tid: int
+    thread: None = None  # a JVM's crash has these two, which Dart cannot tell
+    compiling: None = None
+
+
+class DartInfo(NamedTuple):
+    """What a Dart VM is."""
+
+    version: str
+    arguments: list[str]
+    main: str | None
+    crash: DartCrash | None
+    isolate_groups: list[groups.IsolateGroup]
+    vm: Literal["Dart"] = "Dart"
+    gc: Literal["generational"] = "generational"  # it has only the one collector
 
 
 @final
@@ -75,11 +91,17 @@ class DartVm(Image):
     def isolate_groups(self) -> list[groups.IsolateGroup]:
         return groups.isolate_groups(self)
 
-    def crash(self) -> Crash | None:
+    def info(self) -> DartInfo:
+        """What this VM is and, in a core, how it died."""
+        return DartInfo(
+            self.version, self.arguments, self.main, self.crash(), self.isolate_groups()
+        )
+
+    def crash(self) -> DartCrash | None:
         """The signal that made this core, or None if the VM did not die."""
         for thread in [] if self.target.is_live else self.target.threads()[:1]:
             if thread.signal not in _DEBUGGER_STOPS and thread.signal in set(signal.Signals):
-                return Crash(signal.Signals(thread.signal).name, thread.tid)
+                return DartCrash(signal.Signals(thread.signal).name, thread.tid)
         return None
 
     def methods(self, pattern: str | None = None) -> list[DartFunction]:
@@ -90,7 +112,7 @@ class DartVm(Image):
         """
         return read_matching(self, self._kinds, pattern, lambda _, table: table.functions)
 
-    def profiles(self, pattern: str | None = None) -> list[Profile]:
+    def profiles(self, pattern: str | None = None) -> list[DartProfile]:
         """The edge counters and call sites of the matching functions that have run.
 
         for profile in vm.profiles("Circle.area"):
@@ -100,7 +122,7 @@ class DartVm(Image):
 
         return read_matching(self, self._kinds, pattern, read_profiles)
 
-    def deopts(self, pattern: str | None = None) -> list[DeoptHistory]:
+    def deopts(self, pattern: str | None = None) -> list[DartDeoptHistory]:
         """The matching functions that were deoptimized, with the reasons that the VM keeps.
 
         for history in vm.deopts():
@@ -120,7 +142,7 @@ class DartVm(Image):
         reasons = layout.deopt_reasons(self._binary)
         return {reason: number <= last for number, reason in enumerate(reasons)}
 
-    def disassemble(self, pattern: str) -> list[Listing]:
+    def disassemble(self, pattern: str) -> list[DartListing]:
         """The code of the matching functions, with the value of each edge counter in it.
 
         for listing in vm.disassemble("Circle.area"):

@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sa.render.text import Line, Styled, number, shown_of, size, table
 
 if TYPE_CHECKING:
     from sa.classfile.dump import DumpedClass
     from sa.classfile.listing import LoadedClass
-    from sa.classfile.loaders import Loader
 
 _LISTED_FILES = 20
 
@@ -47,11 +46,6 @@ def loaders_text(classes: list[LoadedClass], limit: int | None) -> Iterator[Line
     yield from shown_of(len(shown), len(counts), "loaders")
 
 
-def dump_json(dumped: list[DumpedClass], output: Path) -> dict[str, Any]:
-    rows = [{**_class_keys(each.loaded), "path": each.path, "size": each.size} for each in dumped]
-    return {"output": str(output), "classes": rows}
-
-
 def dump_text(dumped: list[DumpedClass], output: Path) -> Iterator[Line]:
     if 0 < len(dumped) <= _LISTED_FILES:
         rows = ((number(each.size), each.path, str(each.loaded.loader or "?")) for each in dumped)
@@ -61,17 +55,3 @@ def dump_text(dumped: list[DumpedClass], output: Path) -> Iterator[Line]:
     if apart := sum(each.path.startswith("loader.") for each in dumped):
         note = f"{apart:,} of them share a name with another, and are below loader.ID folders."
         yield Styled(note, "dim")
-
-
-def _class_keys(each: LoadedClass) -> dict[str, Any]:
-    return {
-        "name": each.name,
-        "address": each.address,
-        "state": each.state,
-        "hidden": each.is_hidden,
-        "loader": each.loader and _loader_keys(each.loader),
-    }
-
-
-def _loader_keys(loader: Loader) -> dict[str, Any]:
-    return {"kind": loader.kind, "id": loader.id, "class": loader.class_name, "name": loader.name}

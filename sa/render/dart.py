@@ -4,46 +4,28 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sa.render.text import Line, Styled, number, pairs, shown_of, table
 
 if TYPE_CHECKING:
-    from sa.dart import DartVm
     from sa.dart.functions import DartFunction
     from sa.dart.groups import IsolateGroup
-    from sa.dart.listing import ListedInstruction, Listing
-    from sa.dart.profiles import CallSite, DeoptHistory, Profile, Receiver
+    from sa.dart.listing import DartListing, ListedInstruction
+    from sa.dart.profiles import DartCallSite, DartDeoptHistory, DartProfile, DartReceiver
+    from sa.dart.vm import DartInfo
 
-_COLLECTOR = "generational"  # the VM has only the one
 _EDGES_ON_A_LINE = 8
 
 
-def info_json(vm: DartVm) -> dict[str, Any]:
-    crash = vm.crash()
-    return {
-        "vm": "Dart",
-        "version": vm.version,
-        "gc": _COLLECTOR,
-        "arguments": vm.arguments,
-        "main": vm.main,
-        "crash": crash
-        and {"signal": crash.signal, "tid": crash.tid, "thread": None, "compiling": None},
-        "isolate_groups": [
-            {"number": group.number, "name": group.name, "system": group.is_system}
-            for group in vm.isolate_groups()
-        ],
-    }
-
-
-def info_text(vm: DartVm) -> Iterator[Line]:
+def info_text(info: DartInfo) -> Iterator[Line]:
     rows = [
-        ("vm", f"Dart {vm.version} (JIT)"),
-        ("main", vm.main or "-"),
-        ("arguments", shlex.join(vm.arguments) or "-"),
-        *((f"group {group.number}", _group_name(group)) for group in vm.isolate_groups()),
+        ("vm", f"Dart {info.version} (JIT)"),
+        ("main", info.main or "-"),
+        ("arguments", shlex.join(info.arguments) or "-"),
+        *((f"group {group.number}", _group_name(group)) for group in info.isolate_groups),
     ]
-    if crash := vm.crash():
+    if crash := info.crash:
         rows.append(("crash", Styled(f"{crash.signal} in thread {crash.tid}", "red")))
     yield from pairs(rows)
 
@@ -69,7 +51,7 @@ def methods_text(functions: list[DartFunction], limit: int) -> Iterator[Line]:
     yield from shown_of(len(shown), len(functions), "functions")
 
 
-def profiles_text(profiles: list[Profile], limit: int) -> Iterator[Line]:
+def profiles_text(profiles: list[DartProfile], limit: int) -> Iterator[Line]:
     shown = profiles[: limit or None]
     for each in shown:
         yield _title(each.function)
@@ -95,7 +77,9 @@ def profiles_text(profiles: list[Profile], limit: int) -> Iterator[Line]:
     yield from shown_of(len(shown), len(profiles), "functions")
 
 
-def deopts_text(histories: list[DeoptHistory], not_kept: list[str], limit: int) -> Iterator[Line]:
+def deopts_text(
+    histories: list[DartDeoptHistory], not_kept: list[str], limit: int
+) -> Iterator[Line]:
     shown = histories[: limit or None]
     for function, traps in shown:
         yield _title(function)
@@ -111,7 +95,7 @@ def deopts_text(histories: list[DeoptHistory], not_kept: list[str], limit: int) 
     yield Styled(f"The VM keeps a reason only at a call, and never: {', '.join(not_kept)}.", "dim")
 
 
-def listings_text(listings: list[Listing]) -> Iterator[Line]:
+def listings_text(listings: list[DartListing]) -> Iterator[Line]:
     for listing in listings:
         yield _title(listing.function)
         yield f"{listing.code_kind} code, {listing.size:,} bytes"
@@ -141,8 +125,8 @@ def _edge_lines(edges: list[int] | None) -> Iterator[Line]:
         yield ("         " if at else "  edges: ") + "   ".join(cells[at : at + _EDGES_ON_A_LINE])
 
 
-def _receivers(site: CallSite) -> str:
-    def one(receiver: Receiver) -> str:
+def _receivers(site: DartCallSite) -> str:
+    def one(receiver: DartReceiver) -> str:
         arguments = [name or "?" for name, calls in receiver.arguments.items() if calls]
         with_arguments = f" with {' or '.join(arguments)}" if arguments else ""
         return f"{receiver.class_name or '?'}{with_arguments} {receiver.calls:,}"

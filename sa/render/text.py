@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol, Self
+from typing import NamedTuple, Protocol, Self
 from unicodedata import combining, east_asian_width
 
 from sa.patterns import parameter_list
@@ -10,7 +10,6 @@ from sa.patterns import parameter_list
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34, "cyan": 36}
 # Controls but the tab, line and paragraph separators, direction overrides, and lone surrogates.
 _UNSAFE = re.compile("[\0-\x08\n-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-NO_METHOD = dict.fromkeys(("class", "name", "signature"))  # in place of `method_keys`
 
 
 class Styled(str):
@@ -43,18 +42,9 @@ class Named(Protocol):
     def signature(self) -> str: ...
 
 
-def method_keys(method: Named) -> dict[str, Any]:
-    """The three JSON keys that name a method everywhere."""
-    return {"class": method.class_name, "name": method.name, "signature": method.signature}
-
-
 def method_label(method: Named) -> str:
     """Such as `java.lang.String.indexOf(String, int)`, which every PATTERN accepts back."""
     return f"{method.class_name}.{method.name}{parameter_list(method.signature)}"
-
-
-def inline_tree_keys(tree: Iterable[tuple[int, int, Named]]) -> list[dict[str, Any]]:
-    return [{"depth": depth, "bci": bci, **method_keys(method)} for depth, bci, method in tree]
 
 
 def inline_tree_lines(tree: Iterable[tuple[int, int, Named]]) -> Iterator[Line]:
