@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from sa.errors import Damaged, bounded
 from sa.hotspot.layouts.method_data import confirm_method_data
+from sa.hotspot.layouts.profiles import likely_receiver_counters
 from sa.hotspot.layouts.value_classes import has_value_classes
 from sa.hotspot.vm import HotSpot, VmRecord
 from sa.types import CField, Field, Image, address_of, integer, per_vm
@@ -76,12 +77,12 @@ Expected = Sequence[tuple[int, Container[int]]]  # each record's bci, and the ki
 
 
 class ProfileLayout:
-    def __init__(self, vm: HotSpot) -> None:
+    def __init__(self, vm: HotSpot, likely_counters: int, is_extended: bool = False) -> None:
         flags = vm.flags
         self._width = bounded(flags.number("TypeProfileWidth"), 64, "TypeProfileWidth")
         method_rows = flags.get("MethodProfileWidth")  # only in some builds with JVMCI
         self._method_cells = 2 * method_rows if isinstance(method_rows, int) else 0
-        self._extended = _EXTENDED if has_value_classes(vm) else {}
+        self._extended = _EXTENDED if is_extended else {}
         self._fixed: dict[int, int] = {
             Kind.BIT: 0,
             Kind.COUNTER: 1,
@@ -91,8 +92,9 @@ class ProfileLayout:
             Kind.SPECULATIVE_TRAP: 1,
         }
         # Some builds with JVMCI keep a second counter before the receiver rows, and no table
-        # says which. Only the right choice walks a profile exactly to its end.
-        self._counter_choices = [2, 1]
+        # says which. The wrong choice seldom walks a profile exactly to its end, but one call
+        # with one profiled argument fits both, so the likelier comes first.
+        self._counter_choices = [likely_counters, 3 - likely_counters]
 
     def records(self, cells: Sequence[int], end: int) -> list[ProfileRecord]:
         """The records of the bytecodes, which fill the first `end` cells."""
@@ -196,7 +198,7 @@ class ProfileLayout:
 
 @per_vm
 def profile_layout(vm: HotSpot) -> ProfileLayout:
-    return ProfileLayout(vm)
+    return ProfileLayout(vm, likely_receiver_counters(vm), has_value_classes(vm))
 
 
 class MethodData(VmRecord, ctype="MethodData"):

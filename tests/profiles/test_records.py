@@ -5,7 +5,11 @@ from types import SimpleNamespace
 
 import pytest
 
+import sa
+from sa.oops.method import Method
 from sa.oops.method_data import Kind, ProfileLayout
+from tests.harness import vms
+from tests.harness.java import running
 
 
 class Flags(dict):
@@ -41,9 +45,20 @@ def test_one_bad_header_or_length_loses_one_record(counters):
     for _ in range(500):
         cells, records = made_up(rng, counters)
         expected = [(bci, (kind,)) for _, bci, kind in records]
-        walked = ProfileLayout(vm).records(cells, len(cells))
+        walked = ProfileLayout(vm, 2).records(cells, len(cells))
         assert [(each.start, each.bci, each.kind) for each in walked] == records
         start, _, kind = records.pop(rng.randrange(len(records)))
         cells[start + (kind == Kind.MULTI_BRANCH and rng.randrange(2))] = rng.getrandbits(64)
-        sound = ProfileLayout(vm).recover(cells, len(cells), expected)
+        sound = ProfileLayout(vm, 2).recover(cells, len(cells), expected)
         assert [(each.start, each.bci, each.kind) for each in sound] == records
+
+
+@pytest.mark.parametrize("release", [21, 25])
+def test_a_first_profile_that_fits_both_layouts_picks_the_right_one(release, tmp_path):
+    flags = ["-Xbatch", "-XX:TypeProfileLevel=2", "-XX:CompileCommand=exclude,OneCall::main"]
+    jdk = vms.jdk(release)
+    with running(jdk, "OneCall", folder=tmp_path, flags=flags) as java, sa.attach(java.pid) as vm:
+        (found,) = vm.methods("OneCall.call")
+        profile = Method(vm, found.method.address).data
+        (record,) = profile.records
+        assert profile.cells[record.receivers[0]] == vm.classes("OneCall")[0].address

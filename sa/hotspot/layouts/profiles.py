@@ -32,6 +32,11 @@ def type_checks_count_failures(vm: HotSpot) -> bool:
     return feature_release(vm) < 22
 
 
+def likely_receiver_counters(vm: HotSpot) -> int:
+    """How many counters precede a record's receiver rows. JVMCI had one of its own until 22."""
+    return 2 if "EnableJVMCI" in vm.flags and feature_release(vm) < 22 else 1
+
+
 def switches_are_counted(vm: HotSpot) -> bool:
     """Whether all profiled code counts a switch's cases. In older VMs, tier 3 does not."""
     return feature_release(vm) >= 11 or not vm.flags.get("TieredCompilation")
