@@ -72,6 +72,10 @@ class Incomplete(Notice):
     """Part of the answer is missing. The command line exits with status 3."""
 
 
+class CollectionUnderWay(Incomplete):
+    """Java objects were read while a collection moved them."""
+
+
 _withheld: ContextVar[list[Notice] | None] = ContextVar("withheld notices", default=None)
 
 

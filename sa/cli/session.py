@@ -9,7 +9,17 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from sa.errors import SaError, collect_notices, distinct_messages, is_complete
+from sa.errors import (
+    CollectionUnderWay,
+    Damaged,
+    NoMatch,
+    Notice,
+    SaError,
+    collect_notices,
+    distinct_messages,
+    incomplete,
+    is_complete,
+)
 from sa.output import check_output, whole_file
 from sa.progress import watch_progress
 from sa.render.json import json_line
@@ -31,7 +41,7 @@ def respond(
             check_output(output, force)
         with collect_notices() as notices, ExitStack() as opened:
             opened.enter_context(_progress_bars())
-            answer = ask(opened)
+            answer = _ask_despite_collection(ask, opened, notices, as_json and not output)
             colour = not output and _wants_colour(sys.stdout.isatty())
             # It is kept to the end, since freeing it takes as long as writing it.
             body = answer.json() if answer and as_json else None
@@ -39,7 +49,7 @@ def respond(
             text = lines if isinstance(lines, bytes) else to_text(lines, colour)
         status = {"complete": is_complete(notices), "warnings": distinct_messages(notices)}
         content = text if body is None else json_line(keys_of(body) | status)
-        if output:
+        if output and (answer or is_complete(notices)):
             with whole_file(output, force) as file:
                 file.write(content.encode() if isinstance(content, str) else content)
         else:
@@ -47,6 +57,22 @@ def respond(
         for message in distinct_messages(notices):
             _complain(Styled("warning: ", "yellow"), message)
     raise typer.Exit(0 if is_complete(notices) else PARTIAL)
+
+
+def _ask_despite_collection(
+    ask: Callable[[ExitStack], Answer | None],
+    opened: ExitStack,
+    notices: list[Notice],
+    prints_json: bool,
+) -> Answer | None:
+    """Inside a collection, objects that cannot be made out are no damage and no wrong question."""
+    try:
+        return ask(opened)
+    except (Damaged, NoMatch) as error:
+        if not any(isinstance(each, CollectionUnderWay) for each in notices):
+            raise
+        incomplete(f"the whole answer is missing: {error.cause}")
+        return Answer(dict, list) if prints_json else None
 
 
 def write_stdout(content: str | bytes) -> bool:

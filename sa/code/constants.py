@@ -11,7 +11,8 @@ from contextlib import suppress
 from sa.code.blob import NMethod
 from sa.code.cache import code_cache_span
 from sa.code.names import code_place
-from sa.errors import Damaged
+from sa.errors import Damaged, Unreadable
+from sa.gc.registry import collector_of
 from sa.hotspot.vm import HotSpot
 from sa.oops.klass import InstanceKlass, Klass, klass_at
 from sa.oops.method import Method
@@ -26,12 +27,16 @@ _MAX_TEXT = 60
 
 
 class ConstantNames:
-    def __init__(self, nmethod: NMethod) -> None:
+    """Make it together with the copy of the code, since a collection rewrites that."""
+
+    def __init__(self, nmethod: NMethod, code: bytes) -> None:
         self._nmethod = nmethod
+        self._content = code
         self._vm: HotSpot = nmethod.vm
         self._names: dict[int, str | None] = {}
         self._static_fields: dict[int, str] = {}  # of the classes whose mirrors were named
         self._narrow = self._compressed_forms()
+        self._objects = self._objects_in(code) if self._vm.target.is_live else None
 
     def of_target(self, address: int) -> str | None:
         """Where a call or jump goes."""
@@ -103,8 +108,24 @@ class ConstantNames:
             f"method {method}" if is_method and address in method.holder.method_addresses else None
         )
 
+    def _objects_in(self, code: bytes) -> dict[int, str | None]:
+        """The names of whatever the code may refer to in the heap."""
+        words = set(self._nmethod.oops)
+        for skip in range(min(8, len(code))):
+            words.update(memoryview(code)[skip : len(code) - (len(code) - skip) % 8].cast("Q"))
+        heap = collector_of(self._vm).reserved
+        return {at: _first_of(at, self._read_object) for at in words if at in heap}
+
     def _object(self, address: int) -> str | None:
-        if address % 8 or not self._is_class(object_model(self._vm).klass_of(address)):
+        return self._read_object(address) if self._objects is None else self._objects.get(address)
+
+    def _read_object(self, reference: int) -> str | None:
+        if reference % 8 or not reference:
+            return None
+        model, address = object_model(self._vm), reference
+        with suppress(Unreadable):  # an old snapshot lacks the tables that say where it has moved
+            address = collector_of(self._vm).resolve_in_code(reference, self._content)
+        if not address or not self._is_class(model.klass_of(address)):
             return None
         value = JavaObject(self._vm, address)
         if value.is_string:
@@ -116,7 +137,7 @@ class ConstantNames:
             return f"a {value.klass.name}"
         for field in klass.fields if isinstance(klass, InstanceKlass) else ():
             if field.is_static:
-                self._static_fields[address + field.offset] = f"{klass.name}.{field.name}"
+                self._static_fields[reference + field.offset] = f"{klass.name}.{field.name}"
         return f"{klass.name}.class"
 
     def _is_class(self, address: int) -> bool:

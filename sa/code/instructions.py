@@ -26,13 +26,13 @@ class MachineCode:
     def __init__(self, nmethod: NMethod) -> None:
         self.nmethod = nmethod
         self._begin = nmethod.content_begin
-        self._content = nmethod.read_section(range(self._begin, nmethod.code_end))
-        size = bounded(nmethod.code_begin - self._begin, len(self._content), "a constant section")
+        self.content = nmethod.read_section(range(self._begin, nmethod.code_end))
+        size = bounded(nmethod.code_begin - self._begin, len(self.content), "a constant section")
         self.constants = range(self._begin, self._begin + size)
         self.code = range(nmethod.code_begin, nmethod.code_end)
 
     def bytes_at(self, address: int, size: int) -> bytes:
-        return self._content[address - self._begin : address - self._begin + size]
+        return self.content[address - self._begin : address - self._begin + size]
 
     @cached_property
     def labels(self) -> dict[int, str]:
@@ -68,7 +68,7 @@ class MachineCode:
 
     def _x86_remnants(self, boundaries: list[int]) -> Iterator[tuple[int, int]]:
         """What patches have left of longer instructions. It would derail the decoder."""
-        content, begin = self._content, self._begin
+        content, begin = self.content, self._begin
         if entry := _X86_CLOSED_ENTRY.match(content, self.nmethod.verified_entry - begin):
             yield begin + entry.start(1), begin + entry.end(1)
         for stub in _X86_PATCHING_STUB.finditer(content):

@@ -17,6 +17,7 @@ from sa.code.machine import THREAD, Effect, Value
 from sa.code.scopes import DebugInfo
 from sa.code.sites import Counter, CounterSite, ProfileSites
 from sa.errors import Damaged, NoMatch, incomplete, notice
+from sa.gc.moving import undisturbed
 from sa.hotspot.layouts.jvmci import thread_counters_offset
 from sa.hotspot.vm import HotSpot
 from sa.oops.bytecodes import instruction_at
@@ -158,16 +159,22 @@ class _Shared:
         return Counter(name, value, benchmark_index=index)
 
 
+def _code_with_names(nmethod: NMethod) -> tuple[MachineCode, ConstantNames]:
+    code = MachineCode(nmethod)
+    return code, ConstantNames(nmethod, code.content)
+
+
 class _Annotator:
     def __init__(self, shared: _Shared, nmethod: NMethod, losses: _Losses) -> None:
         self._shared = shared
         self._losses = losses
         self._nmethod = nmethod
-        self._code = MachineCode(nmethod)
+        self._code, self._names = undisturbed(
+            nmethod.vm, lambda: _code_with_names(nmethod), may_pause=False
+        )
         self._stub_begin = nmethod.code_begin + nmethod.instructions_size
         self._stubs: list[Effect] = []
         self._debug = DebugInfo(nmethod)
-        self._names = ConstantNames(nmethod)
         self._profiles = ProfileSites(shared.vm, counter_bits(shared.vm).shift)
         self._methods: dict[int, Method] = {}
         self._place = cache(self._read_place)

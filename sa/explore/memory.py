@@ -8,7 +8,7 @@ from sa.code.blob import CodeBlob
 from sa.code.cache import code_heaps
 from sa.errors import SaError, Unreadable, incomplete, salvage
 from sa.explore.places import Namer, Place, places_of
-from sa.gc.moving import while_held
+from sa.gc.moving import undisturbed, while_held
 from sa.hotspot.vm import HotSpot
 from sa.progress import report_progress
 from sa.schema import Key, json_form, only
@@ -77,6 +77,10 @@ def code_blobs(vm: HotSpot) -> list[Blob]:
 
 
 def read_words(vm: HotSpot, address: int, count: int) -> list[Word]:
+    return undisturbed(vm, lambda: _words(vm, address, count))
+
+
+def _words(vm: HotSpot, address: int, count: int) -> list[Word]:
     data = readable_part(vm.target, address, address + 8 * _checked(count))
     values = memoryview(data[: len(data) & ~7] or vm.target.read(address, 8)).cast("Q").tolist()
     places = places_of(vm, _all_of(values, count))

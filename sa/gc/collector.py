@@ -120,6 +120,10 @@ class Collector(ABC):
         """Where the object that a full-width reference, which is not null, names is now."""
         return reference
 
+    def resolve_in_code(self, reference: int, code: bytes) -> int:
+        """`resolve` for a constant of an nmethod, given its machine code. 0 if none can tell."""
+        return self.resolve(reference)
+
     def canonical(self, address: int) -> int:
         """An address in any view of the heap, as it is in the one that `regions` uses."""
         return address

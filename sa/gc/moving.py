@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from operator import itemgetter
 from typing import NamedTuple, TypeVar
 
-from sa.errors import Incomplete, Unreadable, Unsupported, give_notices
+from sa.errors import CollectionUnderWay, Damaged, NoMatch, Unreadable, Unsupported, give_notices
 from sa.gc.registry import collector_of
 from sa.hotspot.vm import HotSpot
 from sa.progress import report_progress
@@ -23,6 +23,7 @@ T = TypeVar("T")
 # Seconds to wait for a collection to end. Most answers are of some use from inside one, and a hung
 # VM may never finish it. A walk over the heap is of none.
 PATIENCE, HEAP_PATIENCE = 3, 60
+_ATTEMPTS, _ATTEMPTS_WITHOUT_PAUSE = 3, 50
 _MOMENTS = 8  # between collections, that are tried for one that suits the caller
 _POLL = 0.0002  # seconds; a VM that is short of memory rests only briefly between collections
 _UNDER_WAY = (
@@ -30,10 +31,6 @@ _UNDER_WAY = (
     "values, locks and their counts, may be wrong or missing"
 )
 _JOB = "Waiting for a collection to end"
-
-
-class CollectionUnderWay(Incomplete):
-    """Java objects were read while a collection moved them."""
 
 
 class Moment(NamedTuple):
@@ -100,7 +97,7 @@ class Guard:
 guard_of = per_vm(Guard)
 
 
-def undisturbed(vm: HotSpot, read: Callable[[], T]) -> T:
+def undisturbed(vm: HotSpot, read: Callable[[], T], *, may_pause: bool = True) -> T:
     """The result of a `read` that no collection overlapped. It pauses only if it keeps failing.
 
     `read` may run several times, and must find its objects anew from the VM's roots each time.
@@ -109,18 +106,24 @@ def undisturbed(vm: HotSpot, read: Callable[[], T]) -> T:
     if guard.is_held or not vm.target.is_live:
         return read()
 
+    def regardless() -> tuple[T, bool]:
+        with guard.as_of(Moment(None, is_collecting=True)):
+            return read(), True
+
     def attempt() -> tuple[T, bool]:
         if not await_rest(vm):
-            with guard.as_of(Moment(None, is_collecting=True)):
-                return read(), True
+            return regardless()
         are_in_place = collector_of(vm).watch()
         with guard.as_of(guard.look()):
             return read(), are_in_place()
 
-    result, _ = until_steady(
-        vm.target, attempt, itemgetter(1), otherwise=lambda: (while_held(vm, read), True)
-    )
-    return result
+    def held() -> tuple[T, bool]:
+        return while_held(vm, read), True
+
+    attempts, otherwise = (_ATTEMPTS, held) if may_pause else (_ATTEMPTS_WITHOUT_PAUSE, regardless)
+    return until_steady(vm.target, attempt, itemgetter(1), attempts=attempts, otherwise=otherwise)[
+        0
+    ]
 
 
 def while_held(vm: HotSpot, read: Callable[[], T]) -> T:
@@ -153,6 +156,7 @@ def paused(
     began, moments_left = time.monotonic(), _MOMENTS
     while True:
         is_last = not await_rest(vm, patience, began) or not vm.target.is_running
+        moment = None
         try:
             with vm.target.paused(patient=patient), guard.as_of(moment := guard.look()):
                 guard.is_held = True
@@ -164,6 +168,10 @@ def paused(
                 if is_taken:
                     yield
                     return
+        except (Damaged, NoMatch):
+            if moment and moment.is_collecting:  # the notices of a pause that fails are dropped
+                give_notices([CollectionUnderWay(_UNDER_WAY)])
+            raise
         finally:
             guard.is_held = False
         time.sleep(10 * _POLL)

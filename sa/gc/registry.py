@@ -26,7 +26,7 @@ _BY_FLAG = {
     "UseSerialGC": _Row("Serial", "serial"),
 }
 # Flags that are named like those that choose a collector, and only tune one.
-_TUNING = re.compile("UseParNewGC|Use(Adaptive|MaximumCompaction).*")
+_TUNING = re.compile("UseParNewGC|Use(Adaptive|Async|MaximumCompaction).*")
 
 
 @per_vm
@@ -53,7 +53,8 @@ def _choosing_flag(vm: HotSpot) -> str:
     if known := next(filter(vm.flags.get, _BY_FLAG), None):
         return known
     for flag in vm.flags:
-        if re.fullmatch(r"Use\w+GC", flag) and not _TUNING.fullmatch(flag) and vm.flags[flag]:
+        is_on = re.fullmatch(r"Use\w+GC", flag) and not _TUNING.fullmatch(flag) and vm.flags[flag]
+        if is_on and vm.flags.describe(flag).origin != "default":
             return flag
     if vm.types.find("GenCollectedHeap::_gens"):  # JDK 8 falls back on Serial, and sets no flag
         return "UseSerialGC"

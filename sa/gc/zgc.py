@@ -4,6 +4,7 @@ There are three designs: JDK 11 keeps a forwarding table in each page, later sin
 ZGC keeps one map of them, and generational ZGC keeps one map for each generation.
 """
 
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property
@@ -21,6 +22,8 @@ _GRANULE_SHIFT = 21
 _MAX_GRANULES = 1 << 24
 _REMAPPED_SHIFT, _REMAPPED_BITS, _REMEMBERED_BITS = 12, 0xF000, 0x30
 _YOUNG, _OLD = 0, 1
+# On x86-64, `cmp dword [r15 + offset], colour`: the colour that was good when the code last ran.
+_ENTRY_BARRIER = re.compile(rb"\x41\x81\x7f.(..)", re.DOTALL)
 
 
 class Forwarding(NamedTuple):
@@ -261,6 +264,16 @@ class _Generational(Zgc):
         # Frames are brought up to date one by one. One that names a freed place has not been.
         moved = self.base + self._follow(offset, self.maps)
         return reference if moved == reference or self._is_reused(reference) else moved
+
+    def resolve_in_code(self, reference: int, code: bytes) -> int:
+        if not self.base <= reference < 2 * self.base:
+            return 0
+        offset = reference - self.base
+        barrier = _ENTRY_BARRIER.search(code) if self.vm.target.arch is X86_64 else None
+        if barrier and (bits := int.from_bytes(barrier[1], "little")) & _REMAPPED_BITS:
+            return self.base + self._follow(offset, self.colour(bits).maps)
+        moved = self.base + self._follow(offset, self.maps)
+        return 0 if moved != reference and self._is_reused(reference) else moved
 
     def _is_reused(self, address: int) -> bool:
         """Whether an object may have been put at an address since another was moved from it."""

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from sa.errors import Damaged
+from sa.gc.moving import guard_of, undisturbed
 from sa.hotspot.containers import metadata_array
 from sa.hotspot.layouts.encodings import anonymous_class_bit, anonymous_classes_named_by_hash
 from sa.hotspot.layouts.marks import old_identity_hash
@@ -146,9 +147,13 @@ class InstanceKlass(Klass, ctype="InstanceKlass"):
             return name
         if not anonymous_classes_named_by_hash(self.vm):
             return f"{name}/{self.address:#018x}"
-        mark = self.vm.target.word(self.mirror_address) if self.mirror_address else 0
-        identity_hash = old_identity_hash(mark)
+        identity_hash = undisturbed(self.vm, self._identity_hash, may_pause=False)
         return f"{name}/{identity_hash}" if identity_hash else name
+
+    def _identity_hash(self) -> int:
+        guard_of(self.vm).check()
+        mirror = Klass(self.vm, self.address).mirror_address  # anew, as a collection moves it
+        return mirror and old_identity_hash(self.vm.target.word(mirror))
 
     @property
     def is_anonymous(self) -> bool:

@@ -2,7 +2,7 @@
 
 from contextlib import nullcontext, suppress
 
-from sa.errors import Damaged, incomplete_each
+from sa.errors import Damaged, incomplete_each, withhold_notices
 from sa.gc.moving import paused, undisturbed
 from sa.hotspot.vm import HotSpot
 from sa.stacks.capture import capture
@@ -77,7 +77,7 @@ def _was_bad_moment(threads: list[ThreadStack]) -> bool:
 @per_vm
 def _rehearse(vm: HotSpot) -> None:
     """Learn the layouts and classes that the copying needs, so that the pause need not."""
-    with suppress(Damaged):
+    with suppress(Damaged), withhold_notices():
         capture(vm, [], with_native=False)
 
 

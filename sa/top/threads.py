@@ -4,7 +4,8 @@ import os
 from contextlib import suppress
 
 from sa.ci.records import CompileTask
-from sa.errors import Damaged, bounded
+from sa.errors import Damaged, Unsupported, bounded, withhold_notices
+from sa.gc.registry import collector_of
 from sa.hotspot.layouts.compile_queue import CompilerPlaces, compiler_places
 from sa.hotspot.vm import HotSpot
 from sa.oops.method_names import method_names
@@ -94,6 +95,8 @@ class ThreadWatch:
 
     def _java_name(self, host_tid: int) -> str | None:
         thread = self._java.get(self._process.inner_tid(host_tid))
-        with suppress(Damaged):  # a collection is moving the name
-            return JavaThread(self._vm, thread).name if thread else None
+        with suppress(Damaged, Unsupported), withhold_notices():  # it may not wait for a collection
+            is_in_place = collector_of(self._vm).watch()
+            name = JavaThread(self._vm, thread).name if thread else None
+            return name if is_in_place() else None
         return None
