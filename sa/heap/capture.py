@@ -22,6 +22,7 @@ from sa.heap.pointers import pointers_in
 from sa.heap.room import Output, Room
 from sa.heap.root_copy import RootCopy, Stacks, Survey
 from sa.heap.shapes import Ints, Shapes
+from sa.heap.spool import Spool
 from sa.heap.stretches import Stretch, stretches_of
 from sa.heap.thread_roots import CodeTies, RootThread, ThreadRoots
 from sa.heap.trace import Trace
@@ -36,11 +37,19 @@ _LAST_RESORTS = (RootKind.CODE, RootKind.HANDLE)
 class HeapCopy:
     """All that is read while the VM stands still."""
 
-    def __init__(self, vm: HotSpot, scope: Scope, room: Room, survey: Survey, stacks: Stacks):
+    def __init__(
+        self,
+        vm: HotSpot,
+        scope: Scope,
+        room: Room,
+        spool: Spool | None,
+        survey: Survey,
+        stacks: Stacks,
+    ) -> None:
         collector = collector_of(vm)
         self.shapes = Shapes(vm)
         self.regions = collector.regions()
-        self.image = Image(vm.target, self.regions, room.prefers_file)
+        self.image = Image(vm.target, self.regions, room.refit(spool, self.regions))
         self.stretches = stretches_of(vm, self.image.regions) if scope == Scope.ALL else []
         self.pointers = pointers_in(vm, self.image)
         self.roots = RootCopy(self.shapes, self.pointers, survey, stacks)
@@ -156,9 +165,10 @@ def capture_heap(
     to be of a bad one. `output` is what `use` will write, for which there must be room too.
     """
     vm.target.expect_pause()
-    pauses, room = Pauses(vm), Room.for_copy_of(vm, output)
+    pauses, room = Pauses(vm), Room(vm.target.pid if vm.target.is_live else None, output)
 
     def attempt(is_last: bool) -> tuple[T, list[str]]:
+        spool = room.prepare(vm)
         survey, heap = Survey.of(vm), None
         suitable: list[Stacks] = []
 
@@ -171,7 +181,7 @@ def capture_heap(
             stacks = suitable[0] if suitable else Stacks.of(vm, survey.sites)
             if not (stacks.are_whole or is_last):
                 raise Damaged("a stack cannot be walked at this moment")
-            copy = HeapCopy(vm, scope, room, survey, stacks)
+            copy = HeapCopy(vm, scope, room, spool, survey, stacks)
             in_pause(copy.shapes)
             if is_last:  # then no code can be freed before its frames are decoded
                 heap = CapturedHeap(scope, room, survey, copy)

@@ -2,10 +2,10 @@
 
 import mmap
 import os
-import tempfile
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cache
+from itertools import accumulate
 from typing import Protocol
 
 import numpy as np
@@ -13,9 +13,9 @@ import numpy as np
 from sa.errors import SaError, Unreadable, incomplete
 from sa.gc.collector import Region
 from sa.heap.shapes import Ints
+from sa.heap.spool import MAX_IN_MEMORY, Spool, used_size
 from sa.target.base import Target
 
-_STEP = 1 << 20
 _MAX_RESIDENT = 96 << 20
 _BLOCK_BITS = 18  # to read one word of a file may make this many resident, a huge page of them
 _BLOCKS_AT_ONCE, _PLACES_AT_ONCE = 48, 1 << 16
@@ -47,7 +47,7 @@ class Image:
     An object's place is the index of its first word in `words`.
     """
 
-    def __init__(self, target: Target, regions: list[Region], prefers_file: bool = True) -> None:
+    def __init__(self, target: Target, regions: list[Region], spool: Spool | None = None) -> None:
         self._file: mmap.mmap | None = None
         used = [region for region in regions if region.top > region.start]
         self.regions = used if target.is_live else _held(target, used)
@@ -56,7 +56,7 @@ class Image:
             raise SaError(f"{target.name} holds no part of the Java heap", remedy)
         self._starts = [region.start for region in self.regions]
         in_core = not target.is_live and self._find_in_core(target)
-        self._places = in_core or self._copy(target, prefers_file)
+        self._places = in_core or self._copy(target, spool)
         self._start_array = np.array(self._starts, np.int64)
         self._top_array = np.array([region.top for region in self.regions], np.int64)
         self._shifts = np.array(self._places, np.int64) - (self._start_array >> 3)
@@ -127,40 +127,11 @@ class Image:
         self.words: Ints = np.frombuffer(file, np.int64, (max(ends) - first) // 8, first)
         return [(offset - first) // 8 for offset in offsets]
 
-    def _copy(self, target: Target, prefers_file: bool) -> list[int]:
-        sizes = [region.top - region.start for region in self.regions]
-        offsets = np.cumsum([0, *sizes]).tolist()
-        pieces = [
-            (at, offset + at - region.start, min(_STEP, region.top - at))
-            for region, offset in zip(self.regions, offsets, strict=False)
-            for at in range(region.start, region.top, _STEP)
-        ]
-        if not prefers_file:
-            self.words = np.empty(offsets[-1] // 8, np.int64)
-            copy = self.words.data.cast("B")
-            for address, offset, size in pieces:
-                target.read_into(address, copy[offset : offset + size])
-        else:
-            self._file = _spool(target, pieces)
-            self.words = np.frombuffer(self._file, np.int64)
-        return [offset // 8 for offset in offsets[:-1]]
-
-
-def _spool(target: Target, pieces: list[tuple[int, int, int]]) -> mmap.mmap:
-    """A private file without a name, which goes when this process does."""
-    stream = Stream(target)
-    try:
-        with tempfile.TemporaryFile() as file:
-            for address, _, size in pieces:
-                file.write(stream.window(address, size).data)
-            file.flush()
-            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    except OSError as error:
-        megabytes = sum(size for _, _, size in pieces) >> 20
-        raise SaError(
-            f"cannot keep a copy of the heap ({megabytes} MB): {error.strerror}",
-            "Set TMPDIR to a folder with that much room.",
-        ) from error
+    def _copy(self, target: Target, spool: Spool | None) -> list[int]:
+        spool = spool or Spool(size := used_size(self.regions), is_file=size > MAX_IN_MEMORY)
+        self.words, self._file = spool.fill(target, self.regions)
+        sizes = [(region.top - region.start) // 8 for region in self.regions]
+        return [0, *accumulate(sizes[:-1])]
 
 
 def _held(target: Target, regions: list[Region]) -> list[Region]:

@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sa.errors import SaError, collect_notices
+from sa.gc.collector import Region
 from sa.gc.registry import collector_of
+from sa.heap.spool import MAX_IN_MEMORY, Spool, used_size
 from sa.hotspot.vm import HotSpot
 from sa.target.limits import is_in_memory, tightest_shared_limit
 
-_MAX_COPY_IN_MEMORY = 256 << 20
 _LEAST_WORK, _MOST_WORK = 32 << 20, 128 << 20  # the arrays of one step, by the size of the heap
 _MARK_BITS = 32  # bytes of heap for each byte of two bitmaps
-_SPARE = (
-    50  # one part in so many of a limit is left for the target to grow into, up to `_MOST_WORK`
-)
+_SPARE = 50  # the target may grow into one part in so many of a limit, up to `_MOST_WORK`
+_SLACK = 32  # the heap may grow by one part in so many before the pause
 _ELSEWHERE = (
     "Run sa outside that limit, as on the container's host, or raise it. "
     "Without --live, `sa histo` needs no copy under most collectors."
@@ -33,34 +33,47 @@ class Room(NamedTuple):
     """The memory that `sa` may take beside a target."""
 
     pid: int | None  # None for a core, which nothing can harm
-    prefers_file: bool = True  # for the copy of the heap
+    output: Output | None = None
 
-    @classmethod
-    def for_copy_of(cls, vm: HotSpot, output: Output | None = None) -> "Room":
-        """Refuses a copy that would not fit. Call it before the pause."""
-        if not vm.target.is_live:
-            return cls(None)
-        room, folder = cls(vm.target.pid), tempfile.gettempdir()
+    def prepare(self, vm: HotSpot) -> Spool | None:
+        """Room for a copy of a live VM's heap as it is now. Call it before the pause."""
+        if not self.pid:
+            return None
         with collect_notices():  # regions change under a reading without a pause
-            size = sum(region.top - region.start for region in collector_of(vm).regions())
+            size = used_size(collector_of(vm).regions())
+        spool = self._spool(size + size // _SLACK + 8 & ~7)
+        if not self._shortage(spool.size):  # or else the kernel would take the pages back
+            spool.warm()
+        return spool
+
+    def refit(self, spool: Spool | None, regions: list[Region]) -> Spool | None:
+        """The same, or another if the heap has outgrown it and it takes memory."""
+        size = used_size(regions)
+        if not spool or size <= spool.size:
+            return spool
+        if spool.is_file and not is_in_memory(tempfile.gettempdir()):
+            return spool
+        spool.close()
+        return self._spool(size)
+
+    def _spool(self, size: int) -> Spool:
+        """Refuses a copy that would not fit."""
         needed = min(_LEAST_WORK + size // 4, _MOST_WORK) + size // _MARK_BITS
-        room.require(needed, "the work on a copy of the heap")
-        if output and is_in_memory(output.folder):
+        self.require(needed, "the work on a copy of the heap")
+        if (output := self.output) and is_in_memory(output.folder):
             needed += int(size * output.growth)
             what = f"the file, since {output.folder} is kept in memory,"
-            room.require(needed, what, "Write it to a folder on a disk.")
-        if size <= _MAX_COPY_IN_MEMORY and not room._shortage(needed + size):
-            return room._replace(prefers_file=False)
-        remedy = "Set TMPDIR to a folder on a disk, with that much room."
+            self.require(needed, what, "Write it to a folder on a disk.")
+        if size <= MAX_IN_MEMORY and not self._shortage(needed + size):
+            return Spool(size, is_file=False)
+        folder, remedy = tempfile.gettempdir(), "Set TMPDIR to a folder on a disk that has room."
         if is_in_memory(folder):
             what = f"a copy of the heap, since {folder} is kept in memory,"
-            room.require(needed + size, what, remedy)
+            self.require(needed + size, what, remedy)
         if (free := shutil.disk_usage(folder).free) < size:
-            cause = (
-                f"a copy of the heap needs {size >> 20:,} MB, and {folder} has {free >> 20:,} MB"
-            )
+            cause = f"a copy of the heap needs {size >> 20:,} MB, and {folder} has {free >> 20:,}"
             raise SaError(cause, remedy)
-        return room
+        return Spool(size, is_file=True)
 
     def require(self, size: int, what: str, remedy: str = _ELSEWHERE) -> None:
         if shortage := self._shortage(size):

@@ -62,7 +62,7 @@ def test_referents_are_told_apart(graph):
         {},
         {"trace._FIRST_LEAP_COST": 0, "chains._WINDOW": 1 << 12, "trace._LEAP_COST": 0},
         {"trace._MAX_LEVEL": 50, "trace._BITMAP_STEP": 1 << 10},
-        {"room._MAX_COPY_IN_MEMORY": 0, "memory._MAX_RESIDENT": 1 << 20, "memory._BLOCK_BITS": 9},
+        {"room.MAX_IN_MEMORY": 0, "memory._MAX_RESIDENT": 1 << 20, "memory._BLOCK_BITS": 9},
     ],
     ids=["usual", "leaps", "deferred", "file"],
 )

@@ -112,7 +112,7 @@ def test_an_interrupt_leaves_nothing(java, tmp_path):
 def test_a_large_heap_is_copied_to_a_file_with_the_same_result(java, tmp_path, monkeypatch):
     with sa.attach(java.pid) as vm, vm.paused():
         vm.dump_heap(tmp_path / "memory")
-        monkeypatch.setattr("sa.heap.room._MAX_COPY_IN_MEMORY", 0)
+        monkeypatch.setattr("sa.heap.room.MAX_IN_MEMORY", 0)
         vm.dump_heap(tmp_path / "file")
     after_time = 31
     first, second = ((tmp_path / name).read_bytes()[after_time:] for name in ("memory", "file"))
