@@ -55,8 +55,9 @@ class Labels:
         symbol = self._symbols_of(module).at(pc)
         key = module.path, symbol.address if symbol else 0
         if key not in self._functions:
-            frame = SampledFrame("native", symbol=symbol and demangle(symbol.name))
-            self._functions[key] = self._number((frame._replace(library=module.name),))
+            name = symbol and demangle(symbol.name.partition("@")[0])  # less glibc's version
+            frame = SampledFrame("native", symbol=name, library=module.name)
+            self._functions[key] = self._number((frame,))
         return self._functions[key]
 
     def _symbols_of(self, module: Module) -> SymbolTable:

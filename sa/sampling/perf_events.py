@@ -37,6 +37,7 @@ class PerfEvents(Source):
         super().__init__()
         machine = abi.MACHINES[process.arch]
         self.register_names = machine.register_names
+        self._sp = machine.register_names.index(process.arch.sp)
         self._pid, self._arch, self._rate = process.pid, process.arch, rate
         self._head = struct.Struct(f"<IIQQ{len(self.register_names)}QQ")
         self._rings: dict[int, Ring] = {}  # by processor
@@ -146,6 +147,7 @@ class PerfEvents(Source):
                         del self.names[next(iter(self.names))]
                 elif kind == abi.RECORD_EXIT:
                     (tid,) = _EXIT.unpack(ring.read(at, _EXIT.size))
+                    self.stack_ends.pop(tid, None)
                     for each in self._rings:
                         self._trusted.pop((tid, each), None)
 
@@ -159,7 +161,7 @@ class PerfEvents(Source):
             self._keep(RawSample(tid, (), b"", 1, is_in_kernel))
             return
         size = int.from_bytes(ring.read(at + head.size + room, 8), "little")
-        stack = ring.read(at + head.size, size)
+        stack = ring.read(at + head.size, self._useful_size(tid, registers[self._sp], size))
         self._keep(RawSample(tid, tuple(registers), stack, 1, is_in_kernel))
 
 

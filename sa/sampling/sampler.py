@@ -1,30 +1,33 @@
 """A sampler that is started, drained at intervals, and stopped."""
 
-import os
+import errno
 import time
 from contextlib import suppress
 from typing import Literal, Self
 
-from sa.errors import BadTarget, SaError, TargetGone, incomplete
+from sa.errors import BadTarget, SaError, TargetGone, incomplete, notice
 from sa.hotspot.vm import HotSpot
 from sa.progress import report_progress
 from sa.sampling.code_map import CodeMap
 from sa.sampling.labels import KERNEL, Labels
 from sa.sampling.perf_events import PerfEvents
 from sa.sampling.results import HotInstruction, Recording
-from sa.sampling.source import RawSample, Source
+from sa.sampling.source import RawSample, Source, booked_seconds
 from sa.sampling.stacks import StackReader
 from sa.sampling.tally import Tally, pack
 from sa.sampling.threads import ThreadBook
+from sa.sampling.waits import Waits
 from sa.target.process import Process
 from sa.target.stack import Cpu, Stack
-from sa.target.tracer.calls import read_small
 
 DEFAULT_RATE, MAX_RATE = 100, 10_000
 _NAP = 0.02  # seconds
 _BATCH = 64  # samples, between two looks at the clock
 _TOLERATED = 0.05  # the share of lost or broken samples beyond which the answer is partial
-_TICK = 1 / os.sysconf("SC_CLK_TCK")
+_REFUSALS = {
+    errno.EMFILE: "the VM has more threads than this process may open files for",
+    errno.ENOMEM: "this user may lock too little memory for them",
+}
 
 
 class StackSampler:
@@ -49,10 +52,13 @@ class StackSampler:
         self._has_small_inlinees = bool(flags.get("DebugNonSafepoints"))
         self._source = source = _open_source(process, rate)
         source.start()
-        self._threads = ThreadBook(code_map, process, source.names)
+        self._threads = ThreadBook(code_map, process, source)
+        self._waits = Waits(vm, rate, self._threads, self._reader, self._labels) if wall else None
         self._tally = Tally()
         self._since, self._until = time.monotonic(), float("inf")
-        self._cpu_seconds = self._cpu_drained = _cpu_seconds(process) or 0.0
+        self._cpu_seconds = 0.0
+        self._look_at_process()
+        self._cpu_drained = self._cpu_seconds
         self._undecoded = self._lost_drained = 0
 
     def __enter__(self) -> Self:
@@ -65,8 +71,12 @@ class StackSampler:
         """What has been sampled can still be drained."""
         if self._until > (now := time.monotonic()):
             self._until = now
+            self._source.stopping.set()
             self._look_at_process()
+            self._look_at_waits(now)
         self._source.stop()
+        if self._waits:
+            self._waits.close()
 
     def run(self, seconds: float) -> None:
         """Let time pass, and decode the samples as they come. It ends early if the VM exits."""
@@ -74,7 +84,10 @@ class StackSampler:
         while not self.has_exited and (left := deadline - time.monotonic()) > 0:
             self._source.check()
             if not self._source:
-                time.sleep(min(left, _NAP))
+                nap = min(self._waits.due - time.monotonic(), _NAP) if self._waits else _NAP
+                time.sleep(max(min(left, nap), 0))
+            if self._waits and self._waits.due <= (now := time.monotonic()) < self._until:
+                self._look_at_waits(now)
             self._decode(_BATCH)
             self._look_at_process()
 
@@ -85,6 +98,7 @@ class StackSampler:
         now = min(time.monotonic(), self._until)
         if now < self._until:
             self._look_at_process()
+            self._look_at_waits(now)
         self._decode(len(source))
         tally, self._tally = self._tally, Tally()
         stacks = tally.stacks(self._labels.frames)
@@ -106,16 +120,21 @@ class StackSampler:
             is_thinned=tally.is_thinned,
             stacks=stacks,
             instructions=[HotInstruction(*where, hits) for where, hits in counts.most_common()],
-            locks=[],
+            locks=self._waits.take_locks() if self._waits else [],
         )
         counts.clear()
         self._since, self._cpu_drained, self._lost_drained = now, self._cpu_seconds, lost
         return recording
 
     def _look_at_process(self) -> None:
-        if (seconds := _cpu_seconds(self._process)) is not None:
+        if (seconds := booked_seconds(f"/proc/{self._process.pid}/stat")) is not None:
             self._cpu_seconds = seconds
         self.has_exited |= not self._process.peek(self._vm.libjvm.base, 1)
+
+    def _look_at_waits(self, now: float) -> None:
+        if self._waits and not self.has_exited:
+            with suppress(TargetGone):
+                self._waits.look(self._tally, now)
 
     def _decode(self, count: int) -> None:
         source = self._source
@@ -142,7 +161,9 @@ class StackSampler:
             labels += self._reader.of_running(cpu, thread.address, weight)
         else:
             thread = self._threads.identify(tid)
-        self._tally.add(thread, "running", pack(labels), weight)
+        self._tally.add(thread, "running", packed := pack(labels), weight)
+        if self._waits and (missed := self._waits.runnable_before(tid, weight)):
+            self._tally.add(thread, "runnable", packed, missed)
 
 
 def record(vm: HotSpot, seconds: float, rate: int, wall: bool) -> Recording:
@@ -175,9 +196,15 @@ def warn_of_losses(recording: Recording) -> None:
 
 
 def _open_source(process: Process, rate: int) -> Source:
-    return PerfEvents(process, rate)
+    try:
+        return PerfEvents(process, rate)
+    except OSError as error:
+        from sa.sampling.interrupts import Interrupts
 
-
-def _cpu_seconds(process: Process) -> float | None:
-    fields = read_small(f"/proc/{process.pid}/stat").rpartition(b") ")[2].split()
-    return (int(fields[11]) + int(fields[12])) * _TICK if fields else None
+        source = Interrupts(process, rate)
+        cause = _REFUSALS.get(error.errno or 0, f"the kernel refuses them: {error.strerror}")
+        notice(
+            f"perf events cannot be used ({cause}), so each running thread is interrupted for its "
+            "sample. docs/record.md says how to allow them"
+        )
+        return source

@@ -4,14 +4,17 @@ That thread never reads the VM, so the caller is free to. What the caller does n
 kept up to a limit, and beyond it counted as lost.
 """
 
+import os
 import threading
 from abc import ABC, abstractmethod
 from collections import deque
 from typing import ClassVar, NamedTuple
 
 from sa.sampling.results import SamplerKind
+from sa.target.tracer.calls import read_small
 
 _MAX_BACKLOG = 96 << 20  # bytes
+_TICK = 1 / os.sysconf("SC_CLK_TCK")
 _OVERHEAD = 512  # bytes of a sample, beside its stack
 
 
@@ -25,6 +28,12 @@ class RawSample(NamedTuple):
     is_in_kernel: bool
 
 
+def booked_seconds(stat_file: str) -> float | None:
+    """The processor time of a process or thread, to the kernel's tick. None once it has gone."""
+    fields = read_small(stat_file).rpartition(b") ")[2].split()
+    return (int(fields[11]) + int(fields[12])) * _TICK if fields else None
+
+
 class Source(ABC):
     kind: ClassVar[SamplerKind]
     register_names: tuple[str, ...]
@@ -33,6 +42,7 @@ class Source(ABC):
     def __init__(self) -> None:
         self.lost = 0
         self.names: dict[int, str] = {}  # that threads gave themselves lately
+        self.stack_ends: dict[int, int] = {}  # by thread, where known: what lies beyond is not kept
         self.stopping = threading.Event()
         self._backlog: deque[RawSample] = deque()
         self._bytes_in = self._bytes_out = 0  # each is written by one thread only
@@ -61,6 +71,10 @@ class Source(ABC):
         """Raise what has ended the collecting thread, if anything has."""
         if self._error:
             raise self._error
+
+    def _useful_size(self, tid: int, sp: int, size: int) -> int:
+        left = self.stack_ends.get(tid, 0) - sp
+        return left if 0 < left < size else size
 
     def _keep(self, sample: RawSample) -> None:
         if self._bytes_in - self._bytes_out > _MAX_BACKLOG:

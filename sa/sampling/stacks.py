@@ -55,7 +55,7 @@ class StackReader:
         self._labels = labels
         self._target = code_map.vm.target
         self._strides = Strides(code_map)
-        self._virtual = VirtualFrames(code_map)
+        self._virtual = VirtualFrames(code_map, labels)
         self._leaves: dict[int, _Step] = {}
         self._calls: dict[int, _Step] = {}  # by return address
         self._met_once: dict[int, _Step] = {}  # leaves in compiled code, with a rough label
@@ -317,7 +317,7 @@ class StackReader:
         carrier = self._virtual.of_carrier(walker, stack, sp)
         callee = self._labels.frames[labels[-1]] if labels else ()
         older = self._virtual.in_heap(walker, thread, stack, sp, callee[-1]) if callee else None
-        labels += [self._labels.of_site(it.site, it.pc) for it in older] if older else [IN_HEAP]
+        labels += older or [IN_HEAP]
         return carrier
 
 

@@ -13,6 +13,7 @@ from sa.hotspot.layouts.compile_queue import compiler_places
 from sa.hotspot.vm import HotSpot
 from sa.runtime.java_thread import JavaThread, OSThread, java_thread_addresses
 from sa.sampling.results import ThreadKind
+from sa.sampling.source import Source
 from sa.stacks.capture import ThreadCopy
 from sa.stacks.native import NativeFrames
 from sa.stacks.sites import Sites
@@ -56,10 +57,10 @@ class SampledThread:
 
 
 class ThreadBook:
-    def __init__(self, sites: Sites, process: Process, kernel_names: dict[int, str]) -> None:
+    def __init__(self, sites: Sites, process: Process, source: Source) -> None:
         self._vm = sites.vm
         self._process = process
-        self._kernel_names = kernel_names
+        self._source = source
         self._native_frames = NativeFrames(sites)
         self._known: dict[int, SampledThread] = {}
         self._java: dict[int, int] = {}  # each JavaThread, by the target's own thread id
@@ -69,7 +70,8 @@ class ThreadBook:
         thread = self._known.get(tid)
         if thread is None:
             if len(self._known) >= _MAX_KNOWN:
-                del self._known[next(iter(self._known))]
+                del self._known[oldest := next(iter(self._known))]
+                self._source.stack_ends.pop(oldest, None)
             thread = self._known[tid] = SampledThread(tid)
         if (now := time.monotonic()) > thread.trusted_until:
             is_settled = self._look_up(thread, stack)
@@ -80,7 +82,7 @@ class ThreadBook:
         """As they were when last listed. Any of them may have ended."""
         return (JavaThread(self._vm, address) for address in self._java.values())
 
-    def java_name(self, thread: JavaThread) -> str | None:
+    def _java_name(self, thread: JavaThread) -> str | None:
         fields = thread_fields(self._vm)
         return between_collections(self._vm, lambda: fields.name(thread.object_address))
 
@@ -89,7 +91,7 @@ class ThreadBook:
         comm = read_small(f"/proc/{self._process.pid}/task/{tid}/comm")
         if not thread.is_named:
             text = comm.decode(errors="replace").rstrip("\n")
-            thread.name = text or self._kernel_names.get(tid, thread.name)
+            thread.name = text or self._source.names.get(tid, thread.name)
             thread.kind = "compiler" if _COMPILER.match(thread.name) else thread.kind
         if not comm:  # it has ended
             thread.address = 0
@@ -98,7 +100,10 @@ class ThreadBook:
         thread.address = self._java_thread(inner)
         if thread.address:
             thread.kind = "compiler" if compiler_places(vm, thread.address) else "java"
-            if name := self.java_name(JavaThread(vm, thread.address)):
+            record = JavaThread(vm, thread.address)
+            with suppress(Damaged):
+                self._source.stack_ends[tid] = record.stack_base
+            if name := self._java_name(record):
                 thread.name, thread.is_named = name, True
             return bool(name)
         if stack and not thread.is_named:

@@ -178,14 +178,18 @@ def _copy_state(thread: JavaThread, copy: ThreadCopy) -> None:
     if current != own:
         copy.virtual_thread = current
         copy.continuation = copy_continuation(JavaObject(vm, current))
-    if monitor := thread.pending_monitor or thread.waiting_monitor:
-        action = ENTERING if thread.pending_monitor else REENTERING if status & BLOCKED else WAITING
-        record = ObjectMonitor(vm, monitor)
-        copy.wait = Wait(action, record.object_address, record.owner, monitor)
-    elif status & PARKED:
-        copy.wait = parked_on(vm, current)
+    copy.wait = wait_of(thread, status, current)
     if thread.state == "in_Java":
         copy.lightweight_locks = thread.lightweight_locks()
+
+
+def wait_of(thread: JavaThread, status: int, current: int) -> Wait | None:
+    """`current` is its java.lang.Thread, or that of the virtual thread which it carries."""
+    if monitor := thread.pending_monitor or thread.waiting_monitor:
+        action = ENTERING if thread.pending_monitor else REENTERING if status & BLOCKED else WAITING
+        record = ObjectMonitor(thread.vm, monitor)
+        return Wait(action, record.object_address, record.owner, monitor)
+    return parked_on(thread.vm, current) if status & PARKED else None
 
 
 def parked_on(vm: HotSpot, thread: int) -> Wait | None:

@@ -94,9 +94,13 @@ class TracerClient:
 
     def hold(self, mode: str, spared: list[int]) -> tuple[str, Any]:
         """HELD or BROKEN, once no other `sa` holds the process."""
+        return self.ask_in_turn(channel.HOLD, (mode, spared, threading.get_native_id()))
+
+    def ask_in_turn(self, request: str, arguments: object) -> tuple[str, Any]:
+        """`ask` again while another `sa` is in the way. Any other refusal is an error."""
         refusals = 0
         while True:
-            word, value = self.ask(channel.HOLD, (mode, spared, threading.get_native_id()))
+            word, value = self.ask(request, arguments)
             if word == channel.GONE:
                 raise TargetGone(self._pid)
             if word != channel.REFUSED:

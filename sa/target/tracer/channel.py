@@ -10,12 +10,14 @@ HOLD = "hold"  # (mode, tids to spare, the tid to watch for progress); answered 
 HOLD_WOKEN = "hold woken"  # answered by HELD
 BEAT = "beat"  # a sign of progress
 RELEASE = "release"  # answered by RELEASED
+INTERRUPT = "interrupt"  # (tids, the tid to watch for progress); answered by CAUGHT
 QUIT = "quit"
 # Answers
 ASLEEP = "asleep"  # {tid: (sp, pc)}
 HELD = "held"  # ({tid: registers}, those left asleep as above, spared tids that have run)
 RELEASED = "released"  # (the cause if a thread ran after all, seconds held)
 BROKEN = "broken"  # the same; it may come at any time in a pause, and ends it
+CAUGHT = "caught"  # {tid: (registers, stack)} of those that were running
 REFUSED = "refused"  # a tid
 GONE = "gone"
 # Causes

@@ -4,11 +4,12 @@ import os
 import resource
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from sa.target.tracer import channel
 from sa.target.tracer.channel import Channel
 from sa.target.tracer.hold import Hold, Policy, Registers, Woke
+from sa.target.tracer.interrupt import interrupt
 from sa.target.tracer.ptrace import Refused
 from sa.target.tracer.sleepers import Sleepers
 from sa.target.tracer.watchdog import Fuse, Stalled, Watchdog
@@ -38,6 +39,9 @@ class Server:
                     self._line.send(channel.ASLEEP, self._positions(self._sleepers.calls))
                 elif word == channel.HOLD:
                     self._pause(*value)
+                elif word == channel.INTERRUPT:
+                    tids, client = value
+                    self._answer_from_thread(self._interrupt, tids, Watchdog(client, self._fuse))
         except EOFError:
             pass
         finally:
@@ -45,11 +49,13 @@ class Server:
             self._line.close()
 
     def _pause(self, mode: str, spared: list[int], client: int) -> None:
+        asleep = spared if mode == channel.SPARING else self._policy.choose(mode)
+        self._answer_from_thread(self._trace, mode, asleep, Watchdog(client, self._fuse))
+
+    def _answer_from_thread(self, trace: Callable[..., None], *arguments: object) -> None:
         """In a thread of its own, since only a tracer's end frees a thread that is not stopped."""
         self._outcome = None
-        asleep = spared if mode == channel.SPARING else self._policy.choose(mode)
-        arguments = (mode, asleep, Watchdog(client, self._fuse))
-        tracer = threading.Thread(target=self._trace, args=arguments, daemon=True)
+        tracer = threading.Thread(target=trace, args=arguments, daemon=True)
         tracer.start()
         tracer.join()
         while os.path.exists(f"/proc/self/task/{tracer.native_id}"):  # it outlasts `join`
@@ -59,6 +65,14 @@ class Server:
         if not self._outcome:
             raise EOFError
         self._line.send(*self._outcome)
+
+    def _interrupt(self, tids: list[int], watchdog: Watchdog) -> None:
+        try:
+            self._outcome = channel.CAUGHT, interrupt(tids, watchdog.tick)
+        except Refused as refusal:
+            self._outcome = channel.REFUSED, refusal.tid
+        except Stalled:
+            self._outcome = channel.BROKEN, (channel.STALLED, 0.0)
 
     def _trace(self, mode: str, asleep: list[int], watchdog: Watchdog) -> None:
         hold = Hold(self._policy, mode, asleep, watchdog)

@@ -10,12 +10,12 @@ from collections.abc import Iterable
 
 from sa.target.tracer.calls import Call, call_of, read_small
 
-_HAS_SCHEDSTAT = read_small("/proc/thread-self/schedstat") not in (b"", b"0 0 0\n")
+HAS_SCHEDSTAT = read_small("/proc/thread-self/schedstat") not in (b"", b"0 0 0\n")
 
 
 def activity(tid: int) -> bytes:
     """Bytes that change whenever the thread runs. Empty if it has ended."""
-    if _HAS_SCHEDSTAT:
+    if HAS_SCHEDSTAT:
         return read_small(f"/proc/{tid}/task/{tid}/schedstat")
     lines = read_small(f"/proc/{tid}/task/{tid}/status").split(b"\n")
     kept = b"".join(line for line in lines if line.startswith(b"State") or b"ctxt_sw" in line)
@@ -70,7 +70,7 @@ class Sleepers:
             self._forget(tid)
 
     def _open(self, tid: int) -> None:
-        if _HAS_SCHEDSTAT:
+        if HAS_SCHEDSTAT:
             try:
                 file = os.open(f"/proc/{tid}/task/{tid}/schedstat", os.O_RDONLY)
             except OSError:
