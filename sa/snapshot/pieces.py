@@ -9,13 +9,25 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from sa.errors import Unreadable
-from sa.snapshot.spans import Numbers, Spans, index_in, merged, sized, spans_of, within, without
+from sa.snapshot.spans import (
+    Numbers,
+    Spans,
+    aligned,
+    in_parts,
+    index_in,
+    merged,
+    sized,
+    spans_of,
+    steps,
+    within,
+    without,
+)
 from sa.target.base import Target
 from sa.target.memory import PAGE, Span
 
 Rows = NDArray[np.uint8]
-_LARGE = 1 << 16  # from this size on, a span is read by itself and straight into the buffer
-_STEP = 16 << 20
+_LINE = 256  # bytes
+_STEP = 1 << 20  # small enough to stay in the processor's cache
 
 
 class Pieces:
@@ -43,17 +55,11 @@ class Pieces:
     def read(cls, source: Target, spans: Spans) -> "Pieces":
         """As much of some merged spans as the source has."""
         pieces = cls(spans)
+        places = np.column_stack((spans[:, 0], spans[:, 1] - spans[:, 0]))
         lost: list[Span] = []
-        window, low = b"", 0
-        offsets, reaches = pieces.offsets.tolist(), _reaches(spans).tolist()
-        for (start, end), at, reach in zip(spans.tolist(), offsets, reaches, strict=True):
-            if end > low + len(window) and end - start < _LARGE:
-                low = start
-                window = bytes(source.surroundings(start, min(reach - start, _LARGE)))
-            if end <= low + len(window):
-                pieces.view[at : at + end - start] = window[start - low : end - low]
-            else:
-                lost += _fill(source, start, pieces.view[at : at + end - start])
+        for index in source.gather(places.ravel().data, pieces.view) if len(spans) else ():
+            (start, size), at = places[index].tolist(), int(pieces.offsets[index])
+            lost += _fill_by_pages(source, start, pieces.view[at : at + size])
         if lost:
             left = without(spans, merged(spans_of(lost)))
             pieces.spans, pieces.offsets = left, pieces.offsets_of(left[:, 0])
@@ -71,7 +77,7 @@ class Pieces:
         if index < 0 or address + size > ends[index]:
             return None
         at = offsets[index] + address - starts[index]
-        return self.view[at : at + size]
+        return self._bytes(at, size)
 
     def fill(self, rows: Rows, addresses: Numbers, wanted: Numbers) -> Numbers:
         """Put into the `wanted` rows what is at their addresses, and give those that it lacks."""
@@ -80,37 +86,81 @@ class Pieces:
         found, index, left = wanted[index >= 0], index[index >= 0], wanted[index < 0]
         if len(found):
             offsets = self.offsets[index] + addresses[found] - self.spans[index, 0]
-            rows[found] = sliding_window_view(self.data, size)[offsets]
+            rows[found] = self._rows(offsets, size)
         return left
 
     def take_from(self, other: "Pieces", spans: Spans) -> None:
         """Copy what the other has of these spans, all of which this one has."""
         shared = within(spans, other.spans)
+        other = other.unpacked(shared)
         starts, sizes = shared[:, 0], (shared[:, 1] - shared[:, 0]).tolist()
         ours, theirs = self.offsets_of(starts).tolist(), other.offsets_of(starts).tolist()
         into, out_of = self.view, other.view
         for to, at, size in zip(ours, theirs, sizes, strict=True):
             into[to : to + size] = out_of[at : at + size]
 
+    def unpacked(self, spans: Spans) -> "Pieces":
+        """Pieces that have these of its spans in their buffer."""
+        return self
+
+    def _bytes(self, offset: int, size: int) -> memoryview:
+        return self.view[offset : offset + size]
+
+    def _rows(self, offsets: Numbers, size: int) -> Rows:
+        return sliding_window_view(self.data, size)[offsets]
+
     @cached_property
     def _index(self) -> tuple[list[int], list[int], list[int]]:
         return self.spans[:, 0].tolist(), self.spans[:, 1].tolist(), self.offsets.tolist()
 
 
-def _reaches(spans: Spans) -> Numbers:
-    """For each span, where its close neighbours end. One read serves them all."""
-    runs = merged(spans, gap=PAGE - 1)
-    return runs[:, 1].take(index_in(runs, spans[:, 0]))
+class SparsePieces(Pieces):
+    """Whole pages, of which only the lines that are not all zeros take room.
 
+    Most of metaspace is zeros when there are many loaders, for each has its own chunks.
+    """
 
-def _fill(source: Target, address: int, buffer: memoryview) -> Iterator[Span]:
-    """Read what can be read, and give the rest."""
-    for at in range(0, len(buffer), _STEP):
-        start, part = address + at, buffer[at : at + _STEP]
-        try:
-            source.read_into(start, part)
-        except Unreadable:
-            yield from _fill_by_pages(source, start, part)
+    def __init__(self, source: Target, pages: Spans) -> None:
+        """Copy the pages that can be read whole. The parts of others are left in `rest`."""
+        super().__init__(pages)  # the buffer takes no memory until it is written
+        store = self.data = np.zeros(len(self.data) + _LINE, np.uint8)
+        self.view, self._lines = store.data, store.reshape(-1, _LINE)
+        self._places = np.zeros(len(self._lines), np.int32)  # by line; line 0 is the zeros
+        self.rest: list[Pieces] = []
+        used, done, torn = 1, 0, []
+        for step in in_parts(pages, _STEP):
+            part = Pieces.read(source, step)
+            lines = part.data.reshape(-1, _LINE)
+            filled = np.flatnonzero(np.bitwise_or.reduce(lines.view(np.uint64), axis=1))
+            lines.take(filled, axis=0, out=self._lines[used : used + len(filled)], mode="clip")
+            self._places[done + filled] = used + np.arange(len(filled))
+            used, done = used + len(filled), done + len(lines)
+            if part.spans is not step:
+                torn.append(lost := aligned(without(step, part.spans), PAGE))
+                if len(left := within(part.spans, lost)):
+                    self.rest.append(Pieces(left))
+                    self.rest[-1].take_from(part, left)
+        whole = without(pages, merged(*torn))
+        self.spans, self.offsets = whole, self.offsets_of(whole[:, 0])
+
+    def unpacked(self, spans: Spans) -> Pieces:
+        pieces = Pieces(lines := aligned(spans, _LINE))
+        wanted = steps(self.offsets_of(lines[:, 0]) // _LINE, (lines[:, 1] - lines[:, 0]) // _LINE)
+        self._lines.take(self._places[wanted], 0, pieces.data.reshape(-1, _LINE), "clip")
+        return pieces
+
+    def _bytes(self, offset: int, size: int) -> memoryview:
+        line, skip = divmod(offset, _LINE)
+        if skip + size <= _LINE:
+            return super()._bytes(self._places.item(line) * _LINE + skip, size)
+        lines = self._places[line : (offset + size - 1) // _LINE + 1]
+        return self._lines[lines].ravel().data[skip : skip + size]
+
+    def _rows(self, offsets: Numbers, size: int) -> Rows:
+        lines, skips = np.divmod(offsets, _LINE)
+        if size <= _LINE and not (skips + size > _LINE).any():
+            return super()._rows(self._places[lines].astype(np.int64) * _LINE + skips, size)
+        return np.array([self._bytes(offset, size) for offset in offsets.tolist()], np.uint8)
 
 
 def _fill_by_pages(source: Target, address: int, buffer: memoryview) -> Iterator[Span]:

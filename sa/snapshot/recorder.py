@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sa.errors import Damaged
-from sa.snapshot.pieces import Pieces, Rows
-from sa.snapshot.spans import Numbers, Spans, merged, sized, spans_of, within, without
+from sa.snapshot.pieces import Pieces, Rows, SparsePieces
+from sa.snapshot.spans import Numbers, Spans, aligned, merged, sized, spans_of, within, without
 from sa.target.base import NativeThread, Target
-from sa.target.memory import Mapping, Row
+from sa.target.memory import PAGE, Mapping, Row
 
 if TYPE_CHECKING:
     from sa.target.module import Module
@@ -46,6 +46,11 @@ class Recorder(Target):
     def hold(self, *parts: Spans) -> None:
         """Copy memory now, so that later reads see it as it is."""
         self._held.append(Pieces.read(self.source, self.not_held(merged(*parts))))
+
+    def hold_regions(self, *parts: Spans) -> None:
+        """`hold` for many megabytes, by whole pages. It comes before any other."""
+        pieces = SparsePieces(self.source, aligned(merged(*parts), PAGE))
+        self._held += [pieces, *pieces.rest]
 
     def not_held(self, spans: Spans) -> Spans:
         for pieces in self._held:

@@ -87,7 +87,7 @@ class Recording:
         regions = [survey.metaspace, self._variables, texts.ring_regions(source, survey.rings)]
         with suppress(Damaged):
             regions += [code.code_regions(source), texts.counter_region(source)]
-        recorder.hold(*regions)
+        recorder.hold_regions(*regions)
         with _part("a class loader"):
             structures.hold_loaders(vm, recorder, survey.loaders)
         with _part("a thread"):

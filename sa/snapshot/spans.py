@@ -85,5 +85,20 @@ def distinct(values: Numbers) -> Numbers:
     return ordered[np.append(True, ordered[1:] != ordered[:-1])] if len(ordered) else ordered
 
 
+def in_parts(spans: Spans, size: int) -> list[Spans]:
+    """Merged spans, cut into groups of less than twice `size` bytes. It is a power of two."""
+    parts = cut(spans, size)
+    ends = np.cumsum(parts[:, 1] - parts[:, 0])
+    groups = np.split(parts, np.flatnonzero(np.diff(ends // size)) + 1)
+    return [merged(group) for group in groups if len(group)]
+
+
+def cut(spans: Spans, size: int) -> Spans:
+    """Merged spans, cut at every multiple of `size`."""
+    blocks = aligned(spans, size)
+    starts = steps(blocks[:, 0], (blocks[:, 1] - blocks[:, 0]) // size, size)
+    return within(spans, np.column_stack((starts, starts + size)))
+
+
 def total(spans: Spans) -> int:
     return int((spans[:, 1] - spans[:, 0]).sum())

@@ -13,7 +13,7 @@ from sa.secrets.policy import Policy
 from sa.snapshot import spans
 from sa.snapshot.pieces import Pieces
 from sa.snapshot.recording import Recording
-from sa.snapshot.spans import Spans, merged, sized, within
+from sa.snapshot.spans import Spans, merged, within
 from sa.snapshot.stray_text import blank_text, is_text
 from sa.target import elf, manifest
 from sa.target.arch import Arch
@@ -34,20 +34,11 @@ def write_snapshot(file: BufferedIOBase, recording: Recording, libraries: list[M
     kept, copies = _cleaned(recording)
     loads = spans.aligned(kept, PAGE)
     file.write(_head(recording, b"".join(_notes(recording, libraries)), kept, loads))
-    parts = within(loads, _grid(loads))
-    ends = np.cumsum(parts[:, 1] - parts[:, 0])
-    groups = np.split(parts, np.flatnonzero(np.diff(ends // _PART)) + 1)
+    groups = spans.in_parts(loads, _PART)
     for done, group in enumerate(groups, 1):
-        file.write(_assembled(merged(group), within(group, kept), copies).view)
+        file.write(_assembled(group, within(group, kept), copies).view)
         report_progress("Writing the snapshot", done, len(groups))
     return spans.total(kept)
-
-
-def _grid(loads: Spans) -> Spans:
-    """The blocks of `_PART` bytes that the loads touch."""
-    blocks = spans.aligned(loads, _PART)
-    starts = spans.steps(blocks[:, 0], (blocks[:, 1] - blocks[:, 0]) // _PART, _PART)
-    return np.column_stack((starts, starts + _PART))
 
 
 def _assembled(outline: Spans, wanted: Spans, copies: list[Pieces]) -> Pieces:
@@ -76,7 +67,7 @@ def _cleaned(recording: Recording) -> tuple[Spans, list[Pieces]]:
 def _head(recording: Recording, notes: bytes, kept: Spans, loads: Spans) -> bytes:
     """The headers and notes, up to the page at which the memory starts."""
     target = recording.recorder
-    kept = within(kept, sized(spans.distinct(_grid(loads)[:, 0]), _PART))  # sizes have 32 bits
+    kept = spans.cut(kept, 1 << 30)  # sizes have 32 bits
     extents = np.zeros(len(kept), _EXTENT)
     notes_at = elf.HEADER.size + (1 + len(loads)) * elf.SEGMENT.size + elf.SECTION.size
     notes_size = len(notes) + len(_note(manifest.OWNER, 0, extents.tobytes()))
@@ -127,7 +118,8 @@ def _notes(recording: Recording, libraries: list[Module]) -> Iterator[bytes]:
     files = _files(recorder, policy)
     earlier = source.manifest.header if isinstance(source, Core) else None
     taken = time.time() if source.is_live else earlier and earlier.time
-    header = Header(manifest.FORMAT, __version__, taken, list(policy.left_out))
+    left_out = dict.fromkeys([*(earlier.left_out if earlier else ()), *policy.left_out])
+    header = Header(manifest.FORMAT, __version__, taken, list(left_out))
     yield _note(manifest.OWNER, manifest.HEADER, build_header(header))
     program = recorder.module_at(elf.parse_tags(recorder.auxv).get(elf.AT_PHDR, 0))
     name = os.fsencode(program.name)[:15] if program else b""

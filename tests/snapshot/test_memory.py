@@ -4,11 +4,14 @@ import random
 import struct
 from itertools import pairwise
 
+import numpy as np
 import pytest
 
-from sa.snapshot.pieces import Pieces
+from sa.errors import Unreadable
+from sa.snapshot.pieces import Pieces, SparsePieces
 from sa.snapshot.spans import aligned, index_in, merged, numbers, spans_of, within, without
 from sa.snapshot.stray_text import blank_text
+from sa.target.memory import PAGE, Memory
 
 POINTER = 0x7F4142434448  # its bytes are letters
 
@@ -30,6 +33,46 @@ def test_spans_behave_as_sets():
         assert all(left[1] < right[0] for left, right in pairwise(one))
         found = index_in(one, numbers(range(120))).tolist()
         assert {at for at, index in enumerate(found) if index >= 0} == points(one)
+
+
+class Holey(Memory):
+    """Mostly zeros, with a page and a few bytes that cannot be read."""
+
+    def __init__(self, chance):
+        self.content = bytearray(9 * PAGE)
+        for at in chance.sample(range(len(self.content)), 60):
+            self.content[at] = chance.randrange(1, 256)
+        self.runs = spans_of(
+            [(PAGE, 3 * PAGE), (4 * PAGE, 6 * PAGE + 40), (6 * PAGE + 48, 9 * PAGE)]
+        )
+
+    def held(self, start, end):
+        return list(map(tuple, within(spans_of([(start, end)]), self.runs).tolist()))
+
+    def read(self, address, size):
+        if self.held(address, address + size) != [(address, address + size)]:
+            raise Unreadable(address, size)
+        return bytes(self.content[address : address + size])
+
+
+def test_sparse_pieces_give_what_was_there_and_no_more():
+    chance = random.Random(11)
+    memory = Holey(chance)
+    sparse = SparsePieces(memory, spans_of([(PAGE, 9 * PAGE)]))
+    copy = Pieces(memory.runs)
+    for part in (sparse, *sparse.rest):
+        copy.take_from(part, memory.runs)
+    assert merged(sparse.spans, *(it.spans for it in sparse.rest)).tolist() == memory.runs.tolist()
+    assert copy.data.tobytes() == b"".join(memory.content[a:b] for a, b in memory.runs.tolist())
+    for size in (1, 8, 300):
+        starts = numbers(chance.sample(range(PAGE, 9 * PAGE), 200))
+        rows = np.zeros((len(starts), size), np.uint8)
+        absent = sparse.fill(rows, starts, np.arange(len(starts)))
+        for index, at in enumerate(starts.tolist()):
+            if index in absent:
+                assert sparse.at(at, size) is None
+            else:
+                assert sparse.at(at, size) == rows[index].tobytes() == memory.read(at, size)
 
 
 def blanked(data, values=()):

@@ -1,12 +1,48 @@
-"""The core in fixtures/, which must work on a machine that has no Java."""
+"""The core in fixtures/: a snapshot in format 1, which must keep giving every answer that it gave.
 
+It needs no Java. Its answers are those of sa 0.1.0, with "CORE" in place of its path.
+"""
+
+import json
 import lzma
+import shlex
 
-from tests.harness.answers import answer, ask
-from tests.harness.cli import run_sa
+import pytest
+
+from tests.harness.answers import ask
+from tests.harness.cli import refusal, run_sa
 from tests.harness.java import ROOT
 
 CORE = ROOT / "fixtures" / "c2-crash.core"
+ANSWERS = json.loads(lzma.decompress(CORE.with_suffix(".answers.xz").read_bytes()))
+
+
+def changes(old, new, key=""):
+    """Where an answer no longer holds. It may have more keys, and call more counts lower bounds."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for name in old:
+            yield from changes(old[name], new.get(name, "no such key"), name)
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for pair in zip(old, new, strict=True):
+            yield from changes(*pair, key)
+    elif key.endswith("lower_bound") and (old, new) == (False, True):
+        return
+    elif old != new and not (key == "evidence" and new == f"at least {old}"):
+        yield f"{key}: {old!r:.200} is now {new!r:.200}"
+
+
+@pytest.mark.parametrize("question", ANSWERS)
+def test_it_gives_the_answers_that_it_gave(question):
+    verb, *options = shlex.split(question)
+    outcome = ask(verb, CORE, *options, "--json", *["--secrets"] * (verb == "replay"))
+    assert outcome.status == 0, outcome.stderr
+    given = json.loads(outcome.stdout.replace(str(CORE), "CORE"))
+    assert list(changes(ANSWERS[question], given))[:5] == []
+
+
+def test_a_question_that_it_cannot_answer_says_so():
+    assert "Take a new one" in refusal("perf", CORE)
+    assert "An earlier sa wrote it" in refusal("props", CORE)
 
 
 def facts(replay):
@@ -21,17 +57,7 @@ def test_its_replay_file_is_the_vms_own():
     assert 'staticfield Crash TEXT Ljava/lang/String; "caf\\u00e9 q\\u000a"' in ours
 
 
-def test_the_verbs_answer_from_it_alone(tmp_path):
-    assert answer("info", CORE)["crash"]["compiling"]["name"] == "hot"
-    assert len(answer("flags", CORE)["flags"]) > 500
-    (compilation,) = answer("ci", CORE)["compilations"]
-    assert (compilation["class"], compilation["name"], compilation["tier"]) == ("Crash", "hot", 4)
-    (main,) = answer("methods", CORE, "Crash.main")["methods"]
-    assert main["invocations"] == 1
-    assert len(answer("methods", CORE)["methods"]) > 10_000
-    assert "main" in [thread["name"] for thread in answer("threads", CORE)["threads"]]
-    for verb in ("profile", "deopts", "why", "code", "disasm"):
-        assert ask(verb, CORE, "Crash.trapping").status == 0, verb
+def test_a_bundle_comes_from_it_alone(tmp_path):
     assert ask("replay", CORE, "--bundle", tmp_path / "bundle").status == 0
 
 
