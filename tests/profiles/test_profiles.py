@@ -101,7 +101,7 @@ def printed_profiles(output):
             counts = re.findall(r"\b(?:taken|count|default_count)\((-?\d+)\)", text)
             rows = re.findall(r"'(\S+)'\((\d+) ", text)
             receivers = Counter({name.replace("/", "."): int(count) for name, count in rows})
-            if kind not in ("ParametersTypeData", "ArrayLoadData"):  # these count nothing
+            if kind not in ("ParametersTypeData", "ArrayLoad"):  # these count nothing
                 records[int(bci)] = ([int(count) % 2**32 for count in counts], receivers)
     return profiles
 
