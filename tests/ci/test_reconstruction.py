@@ -114,13 +114,14 @@ def test_a_bundle_replays_after_the_classes_are_deleted(release, tmp_path):
     assert not re.search("OnError|hunter2", options)
     script = [bundle / "run.sh", "--run-initializers", "-XX:+PrintInlining"]
     env = {**ENV, "JAVA_HOME": str(jdk.home)}
-    done = subprocess.run(script, env=env, capture_output=True, text=True, timeout=TIMEOUT)
+    # Now and then malloc gives a JVM another order of overpasses; see sa/ci/overpasses.py.
+    for _ in range(4):
+        done = subprocess.run(script, env=env, capture_output=True, text=True, timeout=TIMEOUT)
+        if "tag mismatch" not in done.stdout:
+            break
     assert done.returncode == 0 and re.search(r"4 +Compiling::hot", done.stdout)
     assert "Compiling::constant" in done.stdout and "Compiling$Circle::area" in done.stdout
-    # malloc decides the order of Shape's overpass constants; see sa/ci/overpasses.py.
-    lines = (bundle / "replay.log").read_text().splitlines()
-    shape = next(n for n, it in enumerate(lines, 1) if "ciInstanceKlass Compiling$Shape " in it)
-    assert not re.search(rf"Error(?! while parsing line {shape} .*tag mismatch)", done.stdout)
+    assert "Error" not in done.stdout
     assert "--force" in refusal(*command)
     run_sa(*command, "--force")
 
