@@ -20,6 +20,7 @@ class ReplayQueries(Basics):
             print(compilation.thread, compilation.method, len(compilation.inline_tree))
             print(compilation.replay())
         """
+        self.target.expect_pause()
         from sa.ci.compilation import compilations
 
         return compilations(self)

@@ -31,6 +31,7 @@ class ThreadQueries(Basics):
         for thread in vm.threads():
             print(thread.name, thread.state, *thread.frames[:1])
         """
+        self.target.expect_pause()
         from sa.stacks.describe import Options
         from sa.stacks.dump import thread_dump
 

@@ -22,7 +22,6 @@ _BETWEEN_MOMENTS = 0.03  # seconds, in which a thread can get further
 
 
 def thread_dump(vm: HotSpot, options: Options) -> list[ThreadStack]:
-    vm.target.expect_pause()
     threads = until_steady(
         vm.target,
         lambda: _live_dump(vm, options) if vm.target.is_live else _dump(vm, options),
