@@ -8,6 +8,7 @@ from sa.gc.moving import guard_of, undisturbed
 from sa.hotspot.containers import metadata_array
 from sa.hotspot.layouts.encodings import anonymous_class_bit, anonymous_classes_named_by_hash
 from sa.hotspot.layouts.marks import old_identity_hash
+from sa.hotspot.layouts.value_classes import check_not_flat
 from sa.hotspot.vm import HotSpot, VmRecord
 from sa.oops.access import ACC_INTERFACE
 from sa.oops.constant_pool import ConstantPool
@@ -115,8 +116,9 @@ class ArrayKlass(Klass, ctype="ArrayKlass"):
     def header_size(self) -> int:
         return self.layout_helper >> 16 & 0xFF
 
-    @property
+    @cached_property
     def element_size(self) -> int:
+        check_not_flat(self.vm, self.address)
         return 1 << (self.layout_helper & 3)
 
     @property

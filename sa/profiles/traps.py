@@ -41,6 +41,7 @@ MEANINGS = {
     "profile_predicate": "a check that was moved out of a loop failed",
     "predicate": "a check that was moved out of a loop failed",
     "loop_limit_check": "a loop's limit was near overflow",
+    "short_running_long_loop": "a loop that had always been short ran long",
     "auto_vectorization_check": "a vectorized loop's assumption failed",
     "unloaded": "a class was not loaded yet",
     "uninitialized": "a class was not initialized yet",

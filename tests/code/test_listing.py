@@ -133,11 +133,17 @@ def test_an_uncounted_branch_has_its_reason(sites):
 
 
 def test_a_full_code_cache_is_counted(jdk, tmp_path):
-    flags = ("-Xcomp", "-XX:TieredStopAtLevel=3", "-XX:ReservedCodeCacheSize=3m")
-    flags += ("-XX:-UseCodeCacheFlushing", "-Xshare:off")
-    with running(jdk, "Counts", folder=tmp_path, flags=flags) as java:
-        (heap,) = sa_json("code", java.pid, "-n", 1)["heaps"]
-        warnings = "\n".join(java.output) + (tmp_path / "stderr.log").read_text()
+    """The VM dies if no room happens to be left for an adapter. Then another size is tried."""
+    flags = ("-Xcomp", "-XX:TieredStopAtLevel=3", "-XX:-UseCodeCacheFlushing", "-Xshare:off")
+    for kilobytes in range(3072, 2600, -32):
+        sized = (*flags, f"-XX:ReservedCodeCacheSize={kilobytes}k")
+        with running(jdk, "Counts", folder=tmp_path, flags=sized, ready=None) as java:
+            if any("READY" in line for line in iter(java.read_line, None)):
+                (heap,) = sa_json("code", java.pid, "-n", 1)["heaps"]
+                break
+    else:
+        pytest.fail("no VM lived through a full code cache")
+    warnings = "\n".join(java.output) + (tmp_path / "stderr.log").read_text()
     assert "is full" in warnings and heap["full_count"] > 0 and heap["used"] > heap["free"]
 
 

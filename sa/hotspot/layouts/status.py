@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from sa.hotspot.layouts import feature_release, refuse
 from sa.hotspot.layouts.profiles import status_bits
+from sa.hotspot.layouts.value_classes import has_value_classes
 from sa.hotspot.vm import HotSpot
 from sa.types import per_vm
 
@@ -54,10 +55,13 @@ def class_bits(vm: HotSpot) -> ClassBits:
             handles = Bit(member_names, -1)
         if release < 21:
             return ClassBits(Bit(flags.offset, redefined), handles)
-    # InstanceKlassFlags, which is two bytes of flags and one of status, fills the last gap there.
+    # InstanceKlassFlags, which is the flags and a byte of status, fills the last gap there.
     end = klass["_init_thread"].offset
     last = max(each.offset for each in klass.fields.values() if each.offset < end)
-    offset = last + 2 & ~1
-    if offset + 3 > end or not vm.target.u8(vm.well_known_class("Object") + offset) & _REWRITTEN:
+    width = 4 if has_value_classes(vm) else 2
+    offset = last + width & -width
+    if (status := offset + width) >= end or not vm.target.u8(
+        vm.well_known_class("Object") + offset
+    ) & _REWRITTEN:
         raise refuse("a class's status", "it does not lie before InstanceKlass::_init_thread")
-    return ClassBits(Bit(offset + 2, 1 << 2), Bit(offset + 2, 1 << 1))
+    return ClassBits(Bit(status, 1 << 2), Bit(status, 1 << 1))
