@@ -4,8 +4,9 @@ from typing import Any, Literal, NamedTuple
 
 from sa.gc.collector import Region
 from sa.gc.registry import collector_name
-from sa.heap.census import ClassUsage, take_census
+from sa.heap.census import take_census
 from sa.heap.pause import Pauses
+from sa.heap.tally import ClassUsage
 from sa.heap.view import Scope
 from sa.hotspot.vm import HotSpot
 from sa.schema import SHOWN, Key, json_form
