@@ -9,6 +9,7 @@ from sa.hotspot.layouts.collections import phase_counters
 from sa.hotspot.layouts.g1 import (
     HUMONGOUS,
     YOUNG,
+    MarkBitmap,
     find_mark_bitmap,
     keeps_everything,
     region_type_offset,
@@ -25,15 +26,27 @@ class _Region(VmRecord, ctype=("G1HeapRegion", "HeapRegion")):
     end = integer("_end")
     type = address_of("_type")
 
+    @property
+    def extent(self) -> range:
+        """Of the struct."""
+        return range(self.address, self.address + self.sizeof(self.vm))
+
 
 class G1(Collector):
+    _last_bitmap: tuple[int, MarkBitmap | None] = (-1, None)  # by the number of collections
+
     def old_epoch(self) -> Hashable | None:
         """The pauses that end a marking unload classes, and free the regions that are all dead."""
         if (full := super().old_epoch()) is None:
             return None
-        if not self._marking_counters:  # Cleanup also counts as a collection
-            return self.collections().total
-        return full, *map(self.vm.target.word, self._marking_counters)
+        if self._marking_counters:
+            return full, *map(self.vm.target.word, self._marking_counters)
+        total = self.collections().total  # in which Cleanup counts too
+        if not self._swaps_at_cleanup:
+            return total
+        if self._last_bitmap[0] != total:
+            self._last_bitmap = total, self._bitmap(self._committed())
+        return full, self._last_bitmap[1]
 
     def watch_old(self, regions: list[Region]) -> Callable[[], bool]:
         """A mixed collection frees old regions. The next may fill them, so each must be seen."""
@@ -57,22 +70,27 @@ class G1(Collector):
     def _marking_counters(self) -> list[int]:
         return phase_counters(self.vm, _MARKING_PAUSES)
 
-    def _regions(self) -> Iterator[Region]:
-        vm, reserved, known = self.vm, self.reserved, self._committed()
-        size = _Region.sizeof(vm)
-        extents = {index: range(each.address, each.address + size) for index, each in known.items()}
-        used = [extents[index] for index, each in known.items() if each.top > each.bottom]
-        if not used:
+    @cached_property
+    def _swaps_at_cleanup(self) -> bool:
+        """JDK 8 has no counters for those pauses, but each marking leaves another bitmap."""
+        return bool(phase_counters(self.vm, 0) and self._bitmap(self._committed()))
+
+    def _bitmap(self, known: dict[int, _Region]) -> MarkBitmap | None:
+        if not (used := [each.extent for each in known.values() if each.top > each.bottom]):
             raise Damaged("G1 has no region in use")
         try:
-            bitmap = find_mark_bitmap(vm, self.address, reserved, used)
+            return find_mark_bitmap(self.vm, self.address, self.reserved, used)
         except Unsupported as error:  # the dead objects of a class that is gone then show as damage
             notice(f"objects that G1 knows to be dead are included: {error.cause}")
-            bitmap = None
+            return None
+
+    def _regions(self) -> Iterator[Region]:
+        vm, reserved, known = self.vm, self.reserved, self._committed()
+        bitmap = self._bitmap(known)
         if _Region.has(vm, _Region.type):
             type_offset = _Region.offset_of(vm, _Region.type)
         else:
-            type_offset = region_type_offset(vm, extents[max(known)], max(known))
+            type_offset = region_type_offset(vm, known[max(known)].extent, max(known))
         bytes_per_mark_byte = 8 * vm.flags.number("ObjectAlignmentInBytes")
         for region in known.values():
             kind = _kind(tag := vm.target.u32(region.address + type_offset))

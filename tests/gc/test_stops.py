@@ -5,6 +5,7 @@ import os
 import random
 import signal
 import time
+import traceback
 from collections import Counter
 
 import pytest
@@ -188,7 +189,7 @@ def every_read_is_guarded(monkeypatch):
 
     def strict(guard, *found_at):
         if guard.now() is not guard.now():
-            incomplete("a Java object is read unguarded")
+            incomplete(f"a Java object is read unguarded: {''.join(traceback.format_stack()[-9:])}")
         check(guard, *found_at)
 
     monkeypatch.setattr(Guard, "check", strict)

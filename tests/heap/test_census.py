@@ -49,6 +49,11 @@ def test_a_collection_under_the_count_changes_nothing(version, gc, flags, tmp_pa
         assert was_held
 
 
+def some_old_objects(vm):
+    array = static_value(vm.classes("Generations")[0].klass, "OLD")
+    return [array.element(index).address for index in range(0, array.length, 1000)]
+
+
 @pytest.mark.parametrize("version, gc, flags", cases((8, "G1"), (21, "G1")))
 def test_a_mixed_collection_is_noticed(version, gc, flags, tmp_path):
     flags = [*COMMON, *COLLECTORS[gc][0], *MIXED, "-Xmn8m", "-XX:+ExplicitGCInvokesConcurrent"]
@@ -60,10 +65,10 @@ def test_a_mixed_collection_is_noticed(version, gc, flags, tmp_path):
         collector = collector_of(vm)
         tell(java, "full")
         for _ in range(8):
-            before = static_value(vm.classes("Generations")[0].klass, "OLD").references()
+            before = some_old_objects(vm)
             is_untouched = collector.watch_old(collector.regions())
             tell(java, "young")
-            if static_value(vm.classes("Generations")[0].klass, "OLD").references() != before:
+            if some_old_objects(vm) != before:
                 assert not is_untouched()
                 return
     raise AssertionError("no collection moved an old object")
