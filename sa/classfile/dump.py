@@ -10,7 +10,7 @@ from sa.classfile.paths import class_paths
 from sa.classfile.pool import Edit
 from sa.classfile.rebuild import class_file
 from sa.errors import Damaged, SaError, incomplete
-from sa.oops.loaders import still_loaded
+from sa.oops.loaders import unchanged
 from sa.output import check_output, make_folder, whole_file
 from sa.progress import report_progress
 
@@ -48,7 +48,7 @@ def class_files(
         try:
             yield path, class_file(each.klass, infer_stack_maps, edit_literal)
         except Damaged as error:
-            is_there = still_loaded(each.klass.vm, [each.klass])
+            is_there = unchanged(each.klass.vm, [each.klass])
             why = error.cause if is_there else "it was unloaded or redefined meanwhile"
             incomplete(f"{each.name} is missing: {why}")
         if len(paths) > 1000:

@@ -86,6 +86,7 @@ class NMethod(CodeBlob, ctype="nmethod"):
     _verified_entry_point = integer("_verified_entry_point")
     _verified_entry_offset = integer("_verified_entry_offset")
     _stub_offset = integer("_stub_offset")
+    _skipped_size = integer("_skipped_instructions_size")
     _exception_offset = integer("_exception_offset")
     _deopt_begin = integer("_deopt_handler_begin")
     _deopt_offset = integer(
@@ -141,6 +142,12 @@ class NMethod(CodeBlob, ctype="nmethod"):
         """Without the stubs. Older VMs give the wrapper of a native method no place for them."""
         size, whole = self.stub_begin - self.code_begin, self.code_size
         return size if 0 < size <= whole else whole
+
+    @property
+    def size_for_inlining(self) -> int:
+        """What C2 compares with InlineSmallCode. Newer VMs leave out barriers and padding."""
+        skipped = self._skipped_size if self.has(self.vm, NMethod._skipped_size) else 0
+        return self.stub_begin - self.verified_entry - skipped
 
     @property
     def exception_handler(self) -> int:

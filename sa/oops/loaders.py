@@ -3,8 +3,9 @@
 from contextlib import suppress
 from typing import Any
 
-from sa.errors import Damaged, incomplete
+from sa.errors import Damaged, Unsupported, incomplete
 from sa.hotspot.layouts.loaders import class_list_offset
+from sa.hotspot.layouts.status import class_bits
 from sa.hotspot.vm import HotSpot
 from sa.oops.klass import MAX_CLASSES, ArrayKlass, ClassLoaderData, InstanceKlass, Klass
 from sa.target.memory import WORD
@@ -41,27 +42,57 @@ def loader_data_addresses(vm: HotSpot) -> list[int]:
 
 def all_classes(vm: HotSpot) -> list[Klass]:
     """Every class, array classes and those still being defined included."""
-    classes: list[Klass] = []
+    lists: dict[int, list[InstanceKlass]] = {}
+    broken: dict[int, Damaged] = {}
     loaders = loader_data_addresses(vm)
+    for _ in range(_ATTEMPTS):
+        broken = _read_lists(vm, loaders, lists)
+        # A redefinition puts a class in the list and frees it later, which leads a walk astray.
+        suspects = vm.target.is_live and broken.keys() | _relinked(vm, loaders, lists)
+        if not suspects:
+            break
+        loaders = [loader for loader in loader_data_addresses(vm) if loader in suspects]
+    for loader, damage in broken.items():
+        incomplete(f"some classes of the loader at {loader:#x} are missing: {damage.cause}")
+    return [
+        klass if klass.layout_helper > 0 else ArrayKlass(vm, klass.address)
+        for classes in lists.values()
+        for klass in classes
+    ]
+
+
+def _read_lists(
+    vm: HotSpot, loaders: list[int], lists: dict[int, list[InstanceKlass]]
+) -> dict[int, Damaged]:
+    """Fills in each loader's list as far as it can be read, and gives the damage that ended any."""
     offset = class_list_offset(vm)
     heads = vm.target.unpack_each(WORD, [address + offset for address in loaders])
-    broken = []
+    broken = {}
     for loader, head in zip(loaders, heads, strict=True):
+        classes = lists[loader] = []
         try:
             first = head[0] if head else vm.target.word(loader + offset)
             # InstanceKlass records, so that the many that are one need no second read.
             for klass in InstanceKlass.chain(vm, first, Klass.next_link, MAX_CLASSES):
                 if klass.raw(Klass.loader_data) != loader:
                     raise Damaged(f"the class at {klass.address:#x} belongs to another loader")
-                classes.append(klass if klass.layout_helper > 0 else ArrayKlass(vm, klass.address))
+                classes.append(klass)
         except Damaged as error:
-            broken.append((loader, error))
-    if broken:
-        alive = set(loader_data_addresses(vm))
-        for loader, damage in broken:
-            if loader in alive and not _is_sound(vm, loader):
-                incomplete(f"some classes of the loader at {loader:#x} are missing: {damage.cause}")
-    return classes
+            broken[loader] = error
+    return broken
+
+
+def _relinked(vm: HotSpot, loaders: list[int], lists: dict[int, list[InstanceKlass]]) -> set[int]:
+    """The loaders whose lists have lost a class since they were read. New classes come first."""
+    if not _can_redefine(vm):
+        return set()
+    classes = [klass for loader in loaders for klass in lists[loader]]
+    links = Klass.rows(vm, [klass.address for klass in classes], Klass.next_link)
+    return {
+        klass.raw(Klass.loader_data)
+        for klass, link in zip(classes, links, strict=True)
+        if link != (klass.next_link,)
+    }
 
 
 def loaded_classes(vm: HotSpot) -> list[InstanceKlass]:
@@ -81,7 +112,23 @@ def still_loaded(vm: HotSpot, classes: list[InstanceKlass]) -> set[int]:
 
 def unchanged(vm: HotSpot, classes: list[InstanceKlass]) -> set[int]:
     """The addresses of those that were neither unloaded nor redefined since then."""
-    return _with_same(vm, classes, Klass.symbol, Klass.loader_data, InstanceKlass.constants)
+    version = InstanceKlass.constants, InstanceKlass.methods_array
+    return _with_same(vm, classes, Klass.symbol, Klass.loader_data, *version)
+
+
+def ever_redefined(vm: HotSpot, classes: list[InstanceKlass]) -> set[int]:
+    """The addresses of those that an agent may have redefined or retransformed."""
+    if not _can_redefine(vm):
+        return set()
+    addresses = [klass.address for klass in classes]
+    try:
+        return class_bits(vm).was_redefined.set_in(vm, addresses)
+    except Unsupported:
+        return set(addresses)
+
+
+def _can_redefine(vm: HotSpot) -> bool:
+    return bool(vm.static("JvmtiExport::_can_hotswap_or_post_breakpoint"))
 
 
 def _with_same(vm: HotSpot, classes: list[InstanceKlass], *identity: Field[Any]) -> set[int]:
@@ -94,13 +141,3 @@ def _with_same(vm: HotSpot, classes: list[InstanceKlass], *identity: Field[Any])
         for klass, row in zip(classes, rows, strict=True)
         if row == tuple(map(klass.raw, identity)) and klass.raw(Klass.loader_data) in alive
     }
-
-
-def _is_sound(vm: HotSpot, loader: int) -> bool:
-    """Whether the list reads well now: then its loader is a new one at the address of the old."""
-    try:
-        first = vm.target.word(loader + class_list_offset(vm))
-        chain = Klass.chain(vm, first, Klass.next_link, MAX_CLASSES)
-        return all(klass.raw(Klass.loader_data) == loader for klass in chain)
-    except Damaged:
-        return False

@@ -9,7 +9,7 @@ from typing import Generic, NamedTuple, TypeVar
 from sa.errors import Damaged, incomplete_each
 from sa.hotspot.vm import HotSpot
 from sa.oops.klass import InstanceKlass, Klass, internal_names
-from sa.oops.loaders import loaded_classes, still_loaded, unchanged
+from sa.oops.loaders import ever_redefined, loaded_classes, still_loaded, unchanged
 from sa.oops.method import Method
 from sa.oops.method_names import MethodName, name_rows
 from sa.patterns import Matcher, MethodPattern
@@ -18,7 +18,7 @@ from sa.target.steady import moments
 __all__ = ["MethodName", "find_methods", "map_methods", "read_methods"]
 
 T = TypeVar("T")
-_ATTEMPTS = 4
+_ATTEMPTS = 8
 _BATCH = 20_000  # methods; what is read for one batch is dropped before the next
 
 
@@ -92,13 +92,16 @@ def _settle(vm: HotSpot, walk: "_Walk[T]", classes: list[InstanceKlass]) -> None
     methods of an old version only in a later collection, and a freed one would not have a name.
     """
     loaded: set[int] = set()
+    # In a long walk, a later version may come to lie just where the one that was read did.
+    doubtful = ever_redefined(vm, classes)
     for is_repeat in moments(vm.target, _ATTEMPTS):
         if is_repeat:
             walk.forget(loaded)
             classes = InstanceKlass.read_together(vm, sorted(loaded))
             walk.visit(classes)
         seen = [k for k in classes if k.address in walk.results or k.address in walk.damage]
-        intact = unchanged(vm, seen) - walk.damage.keys()
+        intact = unchanged(vm, seen) - walk.damage.keys() - doubtful
+        doubtful = set()
         if not (suspects := [klass for klass in seen if klass.address not in intact]):
             return
         loaded = still_loaded(vm, suspects)

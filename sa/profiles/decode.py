@@ -1,6 +1,6 @@
 """Methods' profiles, decoded."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from itertools import compress
 from typing import NamedTuple
 
@@ -66,10 +66,15 @@ def method_profiles(vm: HotSpot, pattern: str | None = None, limit: int = 0) -> 
 
 
 def read_profiles(
-    vm: HotSpot, pattern: str | None, choose: Callable[[list[int]], list[bool]], limit: int = 0
+    vm: HotSpot,
+    pattern: str | None,
+    choose: Callable[[list[int]], list[bool]],
+    limit: int = 0,
+    also: Container[int] = (),
 ) -> list[MethodProfile]:
     """`choose` says which to decode, given the addresses of many MethodData, with 0 for none.
 
+    The methods whose addresses are in `also` are decoded in any case.
     With a `limit`, the result holds that many of the hottest, and perhaps some more.
     """
     counter, reader = CountReader(vm), ProfileReader(vm)
@@ -78,9 +83,13 @@ def read_profiles(
         # For a method that cannot be read, 1 is an address that will be reported as damaged.
         return [row[0] if row else 1 for row in Method.rows(vm, methods, Method.data)]
 
+    def are_chosen(methods: list[int], profiles: list[int]) -> list[bool]:
+        return [it or at in also for at, it in zip(methods, choose(profiles), strict=True)]
+
     def read(methods: list[MethodName]) -> list[MethodProfile | Damaged | None]:
-        addresses = profile_addresses([method.address for method in methods])
-        chosen = list(compress(methods, choose(addresses)))
+        own = [method.address for method in methods]
+        addresses = profile_addresses(own)
+        chosen = list(compress(methods, are_chosen(own, addresses)))
         counts = dict(zip(chosen, counter.read(chosen), strict=True))
         if limit:
             has_profile = set(compress(methods, addresses))
@@ -96,7 +105,9 @@ def read_profiles(
             for each in map(counts.get, methods)
         ]
 
-    profiles = read_methods(vm, pattern, read, lambda found: choose(profile_addresses(found)))
+    profiles = read_methods(
+        vm, pattern, read, lambda found: are_chosen(found, profile_addresses(found))
+    )
     warn_of_losses(profiles)
     return profiles
 

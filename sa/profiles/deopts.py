@@ -12,7 +12,9 @@ from sa.oops.method_data import MethodData
 from sa.oops.method_names import MethodName
 from sa.patterns import MethodPattern
 from sa.profiles.decode import MethodProfile, read_profiles
+from sa.profiles.discards import Discards, seen_discards
 from sa.profiles.traps import MANY, Trap, plain_reason, reasons
+from sa.runtime.compiled_code import compiled_code, one_look_at_the_code
 from sa.runtime.events import Event, recent_events
 from sa.schema import Key, json_form
 
@@ -51,29 +53,54 @@ class MethodDeopts(NamedTuple):
     traps: tuple[Trap, ...]
     trap_counts: tuple[tuple[str, int], ...]  # by reason, most frequent first
     profile: MethodProfile
+    # Discards at any tier that the VM did not count, as for a relinked call site. It forgets them
+    # as it frees the code, so this is a lower bound, and with any of them so is `decompiles`.
+    uncounted_discards: int = 0
 
     def __str__(self) -> str:
         return str(self.method)
 
     @classmethod
-    def of(cls, it: MethodProfile) -> "MethodDeopts":
+    def of(cls, it: MethodProfile, seen: Discards | None) -> "MethodDeopts":
+        seen = seen or Discards()
         return cls(
-            it.method, it.counts.tier, it.decompiles, it.recompiles, it.traps, it.trap_counts, it
+            it.method,
+            it.counts.tier,
+            max(it.decompiles, seen.at_tier_4),
+            it.recompiles,
+            it.traps,
+            it.trap_counts,
+            it,
+            max(seen.at_any_tier - it.decompiles, 0),
         )
+
+    @property
+    def discards(self) -> int:
+        """How often it is known to have lost code, at any tier."""
+        return self.profile.decompiles + self.uncounted_discards
 
 
 class DeoptHistory(NamedTuple):
     """The deoptimizations that a VM remembers."""
 
-    methods: list[MethodDeopts]  # those that trapped or lost code, most decompiles first
+    methods: list[MethodDeopts]  # those that trapped or lost code, most discards first
     events: list[DeoptEvent] | None  # oldest first; None if the rings cannot be found
 
 
 def deopt_history(vm: HotSpot, pattern: str | None = None) -> DeoptHistory:
     logged = _logged(vm)  # first, so that the profiles already hold every trap in it
-    profiles = read_profiles(vm, pattern, lambda found: _have_history(vm, found))
-    methods = list(map(MethodDeopts.of, profiles))
-    methods.sort(key=lambda m: (m.decompiles, sum(n for _, n in m.trap_counts)), reverse=True)
+    with one_look_at_the_code(vm):
+        seen = seen_discards(vm, compiled_code(vm), logged or [])
+        # C1's code of many methods is discarded once, as the classes of a program are loaded.
+        also = {at for at, each in seen.items() if each.at_tier_4 or each.at_any_tier > 1}
+        profiles = read_profiles(vm, pattern, lambda found: _have_history(vm, found), also=also)
+    methods = [
+        MethodDeopts.of(each, seen.get(each.method.address))
+        for each in profiles
+        # What a trained profile has may all be from the training run.
+        if not each.is_trained or each.trap_counts or each.decompiles or each.method.address in also
+    ]
+    methods.sort(key=lambda m: (m.discards, sum(n for _, n in m.trap_counts)), reverse=True)
     if logged is None:
         return DeoptHistory(methods, None)
     by_name: dict[tuple[str, str], list[MethodName]] = {}
@@ -82,7 +109,7 @@ def deopt_history(vm: HotSpot, pattern: str | None = None) -> DeoptHistory:
     wanted = MethodPattern(pattern or "*")
     events = []
     traps: dict[int, list[DeoptEvent]] = {}
-    for event in logged:
+    for event in filter(None, map(parse_event, logged)):
         named = event.method
         namesakes = by_name.get((named.class_name, named.name), [])
         owners = [each for each in namesakes if named.signature in ("", each.signature)]
@@ -112,11 +139,11 @@ def _have_history(vm: HotSpot, profiles: list[int]) -> list[bool]:
     ]
 
 
-def _logged(vm: HotSpot) -> list[DeoptEvent] | None:
+def _logged(vm: HotSpot) -> list[Event] | None:
     if not vm.flags.get("LogEvents"):
         notice("there are no events, because the VM runs with -XX:-LogEvents")
     try:
-        return [parsed for event in recent_events(vm) if (parsed := parse_event(event))]
+        return recent_events(vm)
     except (Damaged, Unsupported) as error:
         incomplete(f"the events are missing: {error.cause}")
         return None

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from sa.code.compiled import CompiledMethod
 from sa.code.occupancy import HeapOccupancy
 from sa.code.prologue import Prologue
+from sa.render.namesakes import Namesakes
 from sa.render.text import (
     Line,
     Styled,
@@ -19,6 +20,7 @@ from sa.render.text import (
 
 def as_table(nmethods: list[CompiledMethod], limit: int) -> Iterator[Line]:
     shown = nmethods[: limit or None]
+    names = Namesakes(each.method for each in nmethods)
     yield from table(
         (">ID", ">TIER", "STATE", ">OSR", "ADDRESS", ">CODE", ">FRAME", "SAVES", "METHOD"),
         (
@@ -31,7 +33,7 @@ def as_table(nmethods: list[CompiledMethod], limit: int) -> Iterator[Line]:
                 number(each.code_size),
                 number(each.frame_size),
                 (",".join(each.prologue.saved_registers) or "-") if each.prologue else "?",
-                method_label(each.method),
+                names.label(each.method),
             )
             for each in shown
         ),
@@ -41,18 +43,19 @@ def as_table(nmethods: list[CompiledMethod], limit: int) -> Iterator[Line]:
 
 def as_details(nmethods: list[CompiledMethod], limit: int) -> Iterator[Line]:
     shown = nmethods[: limit or None]
+    names = Namesakes(each.method for each in nmethods)
     for each in shown:
-        yield from heading(each)
+        yield from heading(each, names.suffix(each.method))
         for depth, bci, method in each.inlined or ():
             yield "  " * depth, Styled(f"@{bci} ", "dim"), method_label(method)
         yield ""
     yield from shown_of(len(shown), len(nmethods), "nmethods")
 
 
-def heading(code: CompiledMethod) -> Iterator[Line]:
+def heading(code: CompiledMethod, loader: str = "") -> Iterator[Line]:
     osr = f", OSR at bci {number(code.osr_bci)}" if code.is_osr else ""
     what = f"  compile id {code.id}, tier {code.tier}{osr}, "
-    yield Styled(method_label(code.method), "cyan"), what, _state(code)
+    yield Styled(method_label(code.method) + loader, "cyan"), what, _state(code)
     sizes = code.sizes
     rows = [
         (

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from textwrap import wrap
 
+from sa.render.namesakes import Namesakes
 from sa.render.profiles import counts_text
-from sa.render.text import Line, Styled, method_label, shown_of, table
+from sa.render.text import Line, Styled, shown_of, table
 from sa.runtime.counts import MethodCounts
 from sa.why.finding import Finding
 
@@ -18,27 +19,32 @@ def as_text(findings: list[Finding], limit: int | None, fold_jdk: bool) -> Itera
     folded = [each for each in findings if each.is_jdk] if fold_jdk and limit is None else []
     full = findings[: len(findings) - len(folded)]
     shown = full[: _FINDINGS_SHOWN if limit is None else limit or None]
+    names = Namesakes(each.method for each in findings)
     for finding in shown:
-        yield from _finding_lines(finding)
+        yield from _finding_lines(finding, names)
         yield ""
     if not full:
         yield from ("Nothing was found in the program's own classes.", "")
     if brief := folded[:_BRIEF_ROWS]:
-        yield from table(("IN THE JDK", "METHOD"), ((each.kind, _place(each)) for each in brief))
+        yield from table(
+            ("IN THE JDK", "METHOD"), ((each.kind, _place(each, names)) for each in brief)
+        )
+    yield from names.note(each.method for each in shown)
     yield from shown_of(len(shown) + len(brief), len(findings), "findings")
 
 
 def nothing_found(methods: list[MethodCounts]) -> Iterator[Line]:
     """`methods` are those that were asked about, if any were."""
     yield "Nothing was found that holds the JIT back."
+    names = Namesakes(each.method for each in methods)
     for method in methods[:_BRIEF_ROWS]:
-        yield f"  {method_label(method.method)}: {counts_text(method)}"
+        yield f"  {names.label(method.method)}: {counts_text(method)}"
     if len(methods) > _BRIEF_ROWS:
         yield Styled(f"  and {len(methods) - _BRIEF_ROWS:,} more methods", "dim")
 
 
-def _finding_lines(finding: Finding) -> Iterator[Line]:
-    yield Styled(finding.kind, "yellow"), "  ", Styled(_place(finding), "bold")
+def _finding_lines(finding: Finding, names: Namesakes) -> Iterator[Line]:
+    yield Styled(finding.kind, "yellow"), "  ", Styled(_place(finding, names), "bold")
     yield from _paragraph("  ", finding.message)
     for fact in finding.evidence:
         yield from _paragraph("  - ", fact)
@@ -56,10 +62,10 @@ def _paragraph(lead: str, text: str) -> list[str]:
     )
 
 
-def _place(finding: Finding) -> str:
+def _place(finding: Finding, names: Namesakes) -> str:
     if finding.method is None:
         return "the whole VM"
-    label = method_label(finding.method)
+    label = names.label(finding.method)
     if finding.line is None:
         return label if finding.bci is None else f"{label} at bci {finding.bci}"
     prefix = f"{finding.source_file}:" if finding.source_file else "line "

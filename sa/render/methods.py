@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
-from sa.render.text import Line, Styled, method_label, number, shown_of, table
+from sa.render.namesakes import Namesakes
+from sa.render.text import Line, Styled, number, shown_of, table
 from sa.runtime.counts import MethodCounts
 
 
 def as_text(methods: list[MethodCounts], limit: int) -> Iterator[Line]:
     shown = methods[: limit or None]
+    names = Namesakes(each.method for each in methods)
     yield from table(
         (">INVOCATIONS", ">BACKEDGES", ">THROWOUTS", ">TIER", ">CODE", "METHOD"),
         (
@@ -17,12 +19,13 @@ def as_text(methods: list[MethodCounts], limit: int) -> Iterator[Line]:
                 number(each.throwout_count, each.is_throwout_lower_bound),
                 str(each.tier),
                 number(each.code_size) if each.code_size else "-",
-                method_label(each.method),
+                names.label(each.method),
             )
             for each in shown
         ),
     )
     if any(each.is_throwout_lower_bound for each in shown):
-        note = "≥ is a lower bound: tiers 1 and 4 count nothing, and only tier 0 counts throwouts."
+        note = "≥ is a lower bound: some compiled code counts nothing, and none counts throwouts."
         yield Styled(note, "dim")
+    yield from names.note(each.method for each in shown)
     yield from shown_of(len(shown), len(methods), "methods")

@@ -7,6 +7,7 @@ from sa.profiles.decode import MethodProfile
 from sa.profiles.operands import member_label
 from sa.profiles.sites import SeenType, Site
 from sa.profiles.traps import Trap
+from sa.render.namesakes import Namesakes
 from sa.render.text import Line, Styled, method_label, number
 from sa.runtime.counts import MethodCounts
 
@@ -18,9 +19,11 @@ def as_text(profiles: list[MethodProfile], limit: int) -> Iterator[Line]:
     """A `limit` of 0 shows all the methods that have a profile."""
     profiled = [profile for profile in profiles if profile.is_profiled]
     shown = (profiled or profiles)[: limit or None]
+    names = Namesakes(each.method for each in profiles)
     for profile in shown:
-        yield from profile_lines(profile)
+        yield from profile_lines(profile, names.suffix(profile.method))
         yield ""
+    yield from names.note(each.method for each in shown)
     if any(profile.counts.tier in UNCOUNTED_TIERS for profile in shown):
         yield Styled("Tiers 1 and 4 count nothing: a profile stops growing there.", "dim")
     if len(shown) < len(profiled or profiles):
@@ -31,7 +34,7 @@ def as_text(profiles: list[MethodProfile], limit: int) -> Iterator[Line]:
         yield Styled(f"Other matching methods have no profile. {_NO_PROFILE}", "dim")
 
 
-def profile_lines(profile: MethodProfile) -> Iterator[Line]:
+def profile_lines(profile: MethodProfile, loader: str = "") -> Iterator[Line]:
     """One method: a heading, then a table of its sites."""
     status = counts_text(profile.counts)
     if not profile.is_profiled:
@@ -40,7 +43,7 @@ def profile_lines(profile: MethodProfile) -> Iterator[Line]:
         status += f", profiled calls {profile.profiled_calls:,}"
     if profile.is_trained:
         status += ", without its training run"
-    yield Styled(method_label(profile.method), "bold"), "  ", status
+    yield Styled(method_label(profile.method) + loader, "bold"), "  ", status
     for each in profile.parameters:
         yield f"  parameter in slot {each.slot}: {_type_text(each)}"
     if not profile.sites:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from sa.patterns import MethodPattern
 from sa.render.cells import Row, fit, fit_name, rate
+from sa.render.namesakes import Namesakes
 from sa.render.text import Styled, size
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ ORDERS: dict[str, Callable[[MethodRate], Any]] = {
 _HISTORY = 200
 _WIDE = 110  # columns from which the panels stand side by side
 _TALL = 30  # rows from which blank ones are worth their room
+_ROOM_FOR_LOADER = 70  # columns
 _BAR = 10
 _Panel = tuple[str, Callable[[int], Iterator[Row]]]  # a title, and the rows for a width
 
@@ -88,6 +90,7 @@ class Dashboard:
         methods = self.methods
         first = max((selected or 0) - room + 1, 0)
         shown = methods[first : first + room]
+        names = Namesakes(each.method for each in methods)
         order = "calls + loops" if self.order == "hot" else self.order
         about = f"{len(methods):,} active{self.wanted and f' matching {self.wanted!r}'}"
         yield [
@@ -97,7 +100,8 @@ class Dashboard:
         for number, each in enumerate(shown, first):
             calls, loops = (rate(n, each.is_lower_bound) for n in (each.calls, each.loops))
             row = [f"{calls:>9} {loops:>9}     ", _tier(each.tier), "  "]
-            row += fit_name(each.method, width - 27)
+            loader = names.suffix(each.method) if width >= _ROOM_FOR_LOADER else ""
+            row += [*fit_name(each.method, width - 27 - len(loader)), Styled(loader, "dim")]
             yield [Styled("".join(row), "reverse")] if number == selected else row
         if not shown:
             yield [Styled("  No counter moved in this interval.", "dim")]

@@ -88,6 +88,9 @@ def compiled_code(vm: HotSpot) -> CompiledCode:
 @contextmanager
 def one_look_at_the_code(vm: HotSpot) -> Iterator[None]:
     """For several queries in a row, each of which would read the whole code cache."""
+    if CompiledCode in vm.memo:
+        yield
+        return
     vm.memo[CompiledCode] = cache(CompiledCode)
     try:
         yield

@@ -7,7 +7,6 @@ such code, and follows the calls to every method that a compiler would be willin
 """
 
 import re
-from collections.abc import Iterable
 from contextlib import suppress
 from itertools import compress
 from typing import NamedTuple
@@ -18,14 +17,13 @@ from sa.hotspot.layouts.status import Bit, class_bits, inlining_bits
 from sa.hotspot.vm import HotSpot
 from sa.oops.access import ACC_ABSTRACT, ACC_NATIVE, ACC_PRIVATE, ACC_STATIC
 from sa.oops.klass import InstanceKlass, Klass
-from sa.oops.loaders import loaded_classes
+from sa.oops.loaders import ever_redefined, loaded_classes
 from sa.oops.method import ConstMethod, Method, MethodCounters
 from sa.oops.method_data import MethodData
 from sa.oops.symbol import symbol_texts
 from sa.runtime.call_graph import CallReader, Entry, Hierarchy, Selector
 from sa.runtime.invocation_counter import counter_bits
 from sa.runtime.policy import TRIVIAL_SIZE, compilation_policy
-from sa.target.memory import WORD
 
 _ACCESSOR_SIZES = (5, 6)  # a getter and a setter
 _LARGEST_AT_TIER_1 = 14  # JDK 8 finds a method this small trivial once tier 3 has compiled it
@@ -71,8 +69,9 @@ class _Search:
         self._classes = [klass for klass in loaded if klass.init_state >= linked]
         self._methods = _read_methods(vm, self._classes)
         self._unlinked = [klass for klass in loaded if klass.init_state < linked]
-        self._redefined = self._redefined_classes()
-        self._forced = self._having(inlining_bits(vm).is_forced, self._methods)
+        redefined = ever_redefined(vm, self._classes)
+        self._redefined = {klass for klass in self._classes if klass.address in redefined}
+        self._forced = inlining_bits(vm).is_forced.set_in(vm, self._methods)
         self._constructor = self._constructor_name()
         self._candidates: dict[Selector, list[_Method]] = {}  # the inlinable, until they are found
         self._found: set[int] = set()
@@ -140,8 +139,8 @@ class _Search:
         """Without those that are barred from both compilers, as an excluded method is."""
         bits = status_bits(self._vm)
         by_address = {each.address: each for each in methods}
-        barred = self._having(Bit(bits.offset, bits.not_c1), by_address)
-        barred = self._having(Bit(bits.offset, bits.not_c2), barred)
+        barred = Bit(bits.offset, bits.not_c1).set_in(self._vm, by_address)
+        barred = Bit(bits.offset, bits.not_c2).set_in(self._vm, barred)
         return [each for each in methods if each.address not in barred]
 
     def _inlinable(self, roots: list[_Method]) -> list[_Method]:
@@ -171,7 +170,7 @@ class _Search:
             return True
         bits = status_bits(self._vm)
         marks = (Bit(bits.offset, mask) for mask in (bits.not_c2, bits.not_c2_osr))
-        return self._has_lost_code and any(self._having(mark, large) for mark in marks)
+        return self._has_lost_code and any(mark.set_in(self._vm, large) for mark in marks)
 
     def _index(self, methods: list[_Method]) -> None:
         for selector, method in zip(self._selectors(methods), methods, strict=True):
@@ -225,7 +224,7 @@ class _Search:
         holders = {klass.address for klass in self._classes}
         with suppress(Unsupported):
             if has_handles := class_bits(vm).has_handles:
-                holders = self._having(has_handles, holders)
+                holders = has_handles.set_in(self._vm, holders)
         targets = [
             (selector.signature, method)
             for selector, methods in self._candidates.items()
@@ -244,20 +243,6 @@ class _Search:
         ]
         self._found.update(each.address for each in found)
         return found
-
-    def _redefined_classes(self) -> set[InstanceKlass]:
-        if not self._vm.static("JvmtiExport::_can_hotswap_or_post_breakpoint"):
-            return set()
-        by_address = {klass.address: klass for klass in self._classes}
-        with suppress(Unsupported):  # then any may be
-            was_redefined = self._having(class_bits(self._vm).was_redefined, by_address)
-            return {by_address[address] for address in was_redefined}
-        return set(self._classes)
-
-    def _having(self, bit: Bit, structs: Iterable[int]) -> set[int]:
-        addresses = list(structs)
-        rows = self._vm.target.unpack_each(WORD, [at + bit.offset for at in addresses])
-        return {at for at, row in zip(addresses, rows, strict=True) if row and row[0] & bit.mask}
 
 
 def _is_bare(method: _Method) -> bool:

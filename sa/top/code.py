@@ -10,8 +10,9 @@ from sa.code.blob import NMETHOD_NAMES, NMethod
 from sa.code.cache import CodeHeap, HeapBlock, code_heaps
 from sa.errors import Damaged
 from sa.hotspot.layouts.code import heap_details
-from sa.hotspot.tiers import UNCOUNTED_TIERS
+from sa.hotspot.tiers import PROFILING_TIER, UNCOUNTED_TIERS
 from sa.hotspot.vm import HotSpot
+from sa.target.memory import WORD
 from sa.top.columns import Column, cells, columns_at, positions
 from sa.top.samples import CodeUse
 
@@ -22,7 +23,9 @@ class Code(NamedTuple):
     tier: int
     is_osr: bool
     size: int
-    metadata: bytes  # only of code that counts nothing: among these words are its inlined methods
+    metadata: bytes  # among these words are the methods whose calls it does not count
+    entry_bci: int
+    is_in_use: bool  # when it was first seen
 
 
 class CodeWatch:
@@ -92,7 +95,19 @@ class CodeWatch:
         if nmethod.compile_id != compile_id or nmethod.state == "not_installed":
             raise Damaged(f"the nmethod at {address:#x} is not ready")
         method, tier = nmethod.raw(NMethod.method), nmethod.tier
-        is_uncounted = tier in UNCOUNTED_TIERS and nmethod.state != "dead"
-        metadata = nmethod.read_section(nmethod.metadata_section) if is_uncounted else b""
+        counts_all = tier in (0, PROFILING_TIER) or nmethod.state == "dead"
+        metadata = b"" if counts_all else nmethod.read_section(nmethod.metadata_section)
         words = metadata[: len(metadata) & ~7]
-        return Code(compile_id, method, tier, nmethod.is_osr, nmethod.size, words)
+        if tier not in UNCOUNTED_TIERS:  # tier 2 counts its own method, but no inlinee
+            words = words.replace(WORD.pack(method), bytes(8))
+        is_in_use = nmethod.state == "in_use"
+        return Code(
+            compile_id,
+            method,
+            tier,
+            nmethod.is_osr,
+            nmethod.size,
+            words,
+            nmethod.entry_bci,
+            is_in_use,
+        )

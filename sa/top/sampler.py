@@ -16,7 +16,7 @@ from sa.top.classes import MethodSet
 from sa.top.code import CodeWatch
 from sa.top.columns import Column, columns
 from sa.top.counters import Counters, Growth
-from sa.top.deopts import DeoptWatch
+from sa.top.deopts import DeoptWatch, DiscardWatch
 from sa.top.samples import MethodRate, NewCode, Sample
 from sa.top.threads import ThreadWatch
 
@@ -37,7 +37,7 @@ class Sampler:
         self._code = CodeWatch(vm)
         self._threads = ThreadWatch(vm, vm.target)
         self._deopts = DeoptWatch(vm)
-        self._code.refresh()
+        self._discards = DiscardWatch(self._code.refresh())
         methods = self._methods.refresh()
         self._names = method_names(vm, methods.tolist())
         self._counters = Counters(vm, methods)
@@ -52,10 +52,12 @@ class Sampler:
         methods, growth = self._counters.methods, self._counters.since(before)
         for address in self._counters.gone_since(before):
             self._names.pop(address, None)
+            self._discards.forget(address)
         new_code = self._code.refresh()
         names = self._named(code.method for code in new_code)
         changed = np.flatnonzero(growth.decompiles)
-        decompiled = dict(np.stack([methods, growth.decompiles], 1)[changed].tolist())
+        counted = dict(np.stack([methods, growth.decompiles], 1)[changed].tolist())
+        decompiled = self._discards.refresh(counted, new_code)
         self._named(decompiled)
         return Sample(
             time.time(),

@@ -29,7 +29,7 @@ class NewCode(NamedTuple):
 
 @json_form(times="count")
 class Deoptimization(NamedTuple):
-    """A trap in a method or, without a reason, the loss of a method's tier 4 code."""
+    """A trap in a method or, without a reason, the loss of a method's compiled code."""
 
     method: MethodName
     times: int

@@ -1,10 +1,7 @@
 """Checks of hot call sites: too many receiver classes, or a callee that C2 did not inline."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
-from sa.code.blob import NMethod
-from sa.hotspot.tiers import C2_TIER
 from sa.oops.method import Method
 from sa.oops.search import MethodName
 from sa.profiles.operands import member_label
@@ -12,19 +9,12 @@ from sa.profiles.sites import Site
 from sa.why.compilation import is_huge
 from sa.why.context import Context
 from sa.why.finding import Finding, Subject
+from sa.why.inlining import Obstacle, fixed_obstacle, obstacle_at
 from sa.why.real_calls import RealCall
 
 _RARE = 0.01  # the share of other classes that counts for nothing until compiled code shows more
+_MOST_INLINED = 2  # receiver classes, however many -XX:TypeProfileWidth lets a profile hold
 _BUSY_CALLEE = 20  # loop iterations in each call, beside which the call itself costs nothing
-_SPLIT = "Move its rare paths into methods of their own, so that the common path can be inlined."
-
-
-class _Obstacle(NamedTuple):
-    """Why C2 does not inline a method."""
-
-    text: str
-    advice: str
-    is_minor: bool = False
 
 
 def call_sites(context: Context, subject: Subject) -> Iterator[Finding]:
@@ -33,7 +23,9 @@ def call_sites(context: Context, subject: Subject) -> Iterator[Finding]:
         if site.kind not in ("call", "virtual_call") or (site.hits or 0) < subject.bar:
             continue
         call = context.calls.at(subject.name.address, site.bci)
-        if site.other and (finding := _megamorphic(context, subject, site, call)):
+        if (site.other or len(site.receivers) > _MOST_INLINED) and (
+            finding := _megamorphic(context, subject, site, call)
+        ):
             yield finding
         elif call or not context.calls.covers(subject.name.address):
             callees = [each for each in context.targets(subject, site) if each not in reported]
@@ -45,7 +37,7 @@ def call_sites(context: Context, subject: Subject) -> Iterator[Finding]:
 def never_inlined(context: Context, subject: Subject) -> Iterator[Finding]:
     """For one who asks about the callee, and not about its callers."""
     calls, size = subject.counts.invocation_count, subject.method.const.code_size
-    obstacle = _fixed_obstacle(context, subject.name)
+    obstacle = fixed_obstacle(context, subject.name)
     if obstacle and calls >= subject.bar and not is_huge(context.vm, size):
         message = f"{subject.name.short_name} is hot, but C2 never inlines it: {obstacle.text}."
         yield subject.finding(
@@ -56,29 +48,35 @@ def never_inlined(context: Context, subject: Subject) -> Iterator[Finding]:
 def _megamorphic(
     context: Context, subject: Subject, site: Site, call: RealCall | None
 ) -> Finding | None:
-    hits, other = site.hits or 1, site.other or 0
+    hits, unlisted = site.hits or 1, site.other or 0
+    other = unlisted + sum(each.hits for each in site.receivers[_MOST_INLINED:])
     if not call and (context.calls.covers(subject.name.address) or other < _RARE * hits):
         return None  # C2 knew the receiver from elsewhere, or it is too early to say
     major = context.vm.flags.get("TypeProfileMajorReceiverPercent")
-    has_major = isinstance(major, int) and 100 * site.receivers[0].hits >= major * hits
+    commonest = max((each.hits for each in site.receivers), default=0)
+    has_major = isinstance(major, int) and 100 * commonest >= major * hits
     has_changed = any(trap.bci == site.bci and trap.is_recompiled for trap in subject.profile.traps)
     if has_major and not (call and has_changed):
         return None
     # Classes that share one method need no dispatch, unless compiled code shows that they got it.
     targets = context.targets(subject, site)
-    if len(targets) == 1 and (not call or _obstacle(context, call, targets[0])):
+    if len(targets) == 1 and (not call or obstacle_at(context, subject, site, call, targets[0])):
         return None
     shares = [f"{each.hits:,} on {each.class_name or '?'}" for each in site.receivers]
-    evidence = [f"of {hits:,} profiled calls: {', '.join(shares)}, {other:,} on other classes"]
+    shares += [f"{unlisted:,} on other classes"] if unlisted else []
+    evidence = [f"of {hits:,} profiled calls: {', '.join(shares)}"]
+    if subject.profile.is_trained:
+        evidence.append("the profile also lists the classes that an AOT cache's training run met")
     evidence += _proof(call)
     effect = "so the compiler dispatches it through a table and inlines no target"
     if has_major:
         effect = "and C2 inlines only the commonest"
         evidence.append("the mix changed after it was compiled, and tier 4 code counts nothing")
+    width = min(context.vm.flags.number("TypeProfileWidth"), _MOST_INLINED)
     callee = member_label(site.member) if site.member else "a method"
     return subject.finding(
         "megamorphic",
-        f"The call of {callee} is megamorphic: it has met more than {len(site.receivers)} "
+        f"The call of {callee} is megamorphic: it has met more than {width} "
         f"receiver classes, {effect}.",
         evidence,
         "Test for the commonest class first, group the objects by class, or give each caller its "
@@ -95,13 +93,17 @@ def _not_inlined(
     method = Method(context.vm, callee.address)
     if method.is_native or method.intrinsic_id or callee == subject.name:
         return None
-    obstacle = _obstacle(context, call, callee) if call else _fixed_obstacle(context, callee)
+    obstacle = (
+        obstacle_at(context, subject, site, call, callee)
+        if call
+        else fixed_obstacle(context, callee)
+    )
     if obstacle is None:
         # A virtual call may be only the way out for unexpected classes.
         if not call or site.kind == "virtual_call":
             return None
         advice = "Run with -XX:+UnlockDiagnosticVMOptions -XX:+PrintInlining to see the reason."
-        obstacle = _Obstacle("the VM keeps no record of why", advice, True)
+        obstacle = Obstacle("the VM keeps no record of why", advice, True)
     counts = context.counts(callee)
     is_busy = counts.backedge_count > _BUSY_CALLEE * counts.invocation_count
     # The JDK's methods are not the user's to change, and a huge one has a finding of its own.
@@ -120,40 +122,3 @@ def _not_inlined(
 
 def _proof(call: RealCall | None) -> list[str]:
     return [f"tier 4 code (compile id {call.compile_id}) makes a real call here"] if call else []
-
-
-def _fixed_obstacle(context: Context, callee: MethodName) -> _Obstacle | None:
-    """What keeps a method from being inlined anywhere."""
-    if context.command_for("inline", callee):
-        return None
-    if option := context.command_for("dontinline", callee):
-        return _Obstacle(f"{option} forbids it", "Remove or narrow that option.")
-    size = Method(context.vm, callee.address).const.code_size
-    flags = context.vm.flags
-    limit = flags.get("FreqInlineSize")
-    if isinstance(limit, int) and size > limit and not flags.get("UseJVMCICompiler"):
-        return _Obstacle(
-            f"it has {size:,} bytes of bytecode, and FreqInlineSize is {limit}", _SPLIT
-        )
-    return None
-
-
-def _obstacle(context: Context, call: RealCall, callee: MethodName) -> _Obstacle | None:
-    vm = context.vm
-    if obstacle := _fixed_obstacle(context, callee):
-        return obstacle
-    if option := context.command_for("exclude", callee):
-        return _Obstacle(f"{option} forbids it", "Remove or narrow that option.", True)
-    if call.depth >= (levels := vm.flags.number("MaxInlineLevel")):
-        return _Obstacle(
-            f"the call is already {call.depth} levels deep, and MaxInlineLevel is {levels}",
-            "Shorten the chain of calls, or raise -XX:MaxInlineLevel.",
-            True,
-        )
-    if address := Method(vm, callee.address).code_address:
-        code, limit = NMethod(vm, address), vm.flags.number("InlineSmallCode")
-        size = code.stub_begin - code.verified_entry
-        if code.tier == C2_TIER and code.compile_id < call.compile_id and size > limit:
-            text = f"it was already compiled to {size:,} bytes, and InlineSmallCode is {limit:,}"
-            return _Obstacle(text, _SPLIT, True)
-    return None

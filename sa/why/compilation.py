@@ -6,12 +6,14 @@ from itertools import compress
 from sa.hotspot.layouts.profiles import HUGE_METHOD_LIMIT, status_bits
 from sa.hotspot.tiers import C2_TIER
 from sa.hotspot.vm import HotSpot
+from sa.profiles.deopts import MethodDeopts
 from sa.profiles.traps import COUNT_LIMIT, MEANINGS, Trap
 from sa.why.context import Context
 from sa.why.finding import HOT, Finding, Subject, plural
 
 # A sound method is recompiled once or twice as its rare paths are first taken.
 _DECOMPILES, _JDK_DECOMPILES = 3, 12
+_UNCOUNTED = 6  # three times, for a method that also has OSR code
 _OSR_LOOPS = 60_000  # where the VM first compiles a loop
 _FUTILE_TRAPS = 3  # of the five that the ring has room for
 _TRAPS_SHOWN = 6
@@ -136,6 +138,27 @@ def deoptimized(context: Context, subject: Subject) -> Iterator[Finding]:
         traps[0].bci if traps else None,
         count,
         is_minor=count < least,
+    )
+
+
+def keeps_losing_code(context: Context, subject: Subject) -> Iterator[Finding]:
+    """For the discards that the VM does not count, and so never gives up on."""
+    history = MethodDeopts.of(subject.profile, context.discards.get(subject.name.address))
+    if (count := history.uncounted_discards) < 2:
+        return
+    yield subject.finding(
+        "deoptimized",
+        f"{subject.name.short_name} loses its compiled code again and again, because something "
+        f"that the code depends on changes: it was discarded at least {history.discards:,} times.",
+        [
+            f"the VM did not count {count:,} of these, so no trap caused them: a call site was "
+            "relinked, or a class was loaded or redefined",
+            subject.activity,
+        ],
+        "See whether it goes on with: sa top TARGET. If so, look for a MutableCallSite or a "
+        "SwitchPoint that keeps changing, and keep that value in a field instead.",
+        weight=history.discards,
+        is_minor=count < (_UNCOUNTED if subject.bar == HOT else _JDK_DECOMPILES),
     )
 
 

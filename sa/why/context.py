@@ -14,9 +14,10 @@ from sa.oops.method import Method
 from sa.oops.method_names import MethodName, declared_methods
 from sa.patterns import MethodPattern
 from sa.profiles.deopts import parse_event
+from sa.profiles.discards import Discards, seen_discards
 from sa.profiles.sites import Site
 from sa.runtime.counts import CountReader, MethodCounts
-from sa.runtime.events import recent_events
+from sa.runtime.events import Event, recent_events
 from sa.why.finding import Subject
 from sa.why.real_calls import OptimizedCalls
 
@@ -39,13 +40,22 @@ class Context:
         return OptimizedCalls(self.vm)
 
     @cached_property
-    def futile_traps(self) -> Counter[tuple[MethodName, int | None, str | None]]:
-        """The last traps that left their code in use: by method, bci and reason."""
+    def events(self) -> list[Event]:
         try:
-            events = filter(None, map(parse_event, recent_events(self.vm)))
+            return recent_events(self.vm)
         except (Damaged, Unsupported) as error:
             incomplete(f"findings that need the VM's events are missing: {error.cause}")
-            return Counter()
+            return []
+
+    @cached_property
+    def discards(self) -> dict[int, Discards]:
+        """Those that the code cache and the events show, by the address of the method."""
+        return seen_discards(self.vm, self.counter.code, self.events)
+
+    @cached_property
+    def futile_traps(self) -> Counter[tuple[MethodName, int | None, str | None]]:
+        """The last traps that left their code in use: by method, bci and reason."""
+        events = filter(None, map(parse_event, self.events))
         return Counter((e.method, e.bci, e.reason) for e in events if e.action == "none")
 
     def is_jdk(self, method: MethodName) -> bool:

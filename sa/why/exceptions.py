@@ -7,11 +7,11 @@ and those in a handler, are counted until tier 4.
 from collections.abc import Iterator
 
 from sa.oops.bytecodes import OPCODES, Instruction
-from sa.oops.method import Handler, Method
-from sa.profiles.decode import MethodProfile
+from sa.oops.method import Handler
+from sa.profiles.decode import MethodProfile, ProfileReader
 from sa.profiles.flow import counted_blocks
 from sa.profiles.traps import COUNT_LIMIT
-from sa.runtime.counts import MethodCounts, counter_bits
+from sa.runtime.counts import MethodCounts
 from sa.why.context import Context
 from sa.why.finding import Finding, Subject
 
@@ -20,12 +20,14 @@ _ALWAYS = 100_000  # throws that matter at any share
 _LEAST_INTERPRETED, _LEAST_INTERPRETED_SHARE = 20, 0.05
 _WARM_UP_CALLS = 200  # that the interpreter runs at the least
 _TRAPS_PER_DECOMPILE = 8  # that compiled code may add to a count without any exception
-_CHECKCAST = OPCODES["checkcast"]
+_FAILED_TYPE_CHECKS = {
+    OPCODES["checkcast"]: "ClassCastException",
+    OPCODES["aastore"]: "ArrayStoreException",
+}
 _IMPLICIT = {
     "null_check": "NullPointerException",
     "range_check": "ArrayIndexOutOfBoundsException",
     "div0_check": "ArithmeticException",
-    "class_check": "ClassCastException",
 }
 _ADVICE = (
     "Test for the case instead of throwing. Where the exception must stay, reuse one that has no "
@@ -77,14 +79,14 @@ def _implicit(subject: Subject, catches: list[Handler]) -> Finding | None:
     escapes = subject.counts.throwout_count or 0
     for trap in profile.traps:
         count = counts.get(trap.reason, 0)
-        if trap.reason not in _IMPLICIT or trap.bci is None or count < min(least, COUNT_LIMIT):
+        if trap.bci is None or count < min(least, COUNT_LIMIT):
             continue
-        if trap.reason == "class_check" and subject.method.bytecodes[trap.bci] != _CHECKCAST:
+        if not (exception := _raised_by(trap.reason, subject.method.bytecodes[trap.bci])):
             continue
         if escapes >= _LEAST_INTERPRETED or _handler_at(catches, trap.bci):
             return subject.finding(
                 "exception_heavy",
-                f"{subject.name.short_name} raises {_IMPLICIT[trap.reason]} very often.",
+                f"{subject.name.short_name} raises {exception} very often.",
                 [
                     f"at least {count} {trap.reason} traps; compiled code does not count them",
                     subject.activity,
@@ -94,6 +96,13 @@ def _implicit(subject: Subject, catches: list[Handler]) -> Finding | None:
                 count,
             )
     return None
+
+
+def _raised_by(reason: str, opcode: int) -> str | None:
+    """Older VMs note a failed store as class_check, and newer ones as array_check."""
+    if reason in ("class_check", "array_check"):
+        return _FAILED_TYPE_CHECKS.get(opcode)
+    return _IMPLICIT.get(reason)
 
 
 def _caught_from_callee(
@@ -145,10 +154,9 @@ def _throws_often(context: Context, counts: MethodCounts) -> bool:
     if throwouts < _LEAST_INTERPRETED:
         return False
     interpreted = counts.invocation_count
-    data = Method(context.vm, counts.address).data
-    if data and counts.is_throwout_lower_bound:
-        profiled = data.invocation_counter >> counter_bits(context.vm).shift
-        interpreted = max(interpreted - profiled, _WARM_UP_CALLS)
+    profile = ProfileReader(context.vm).attempt(counts)
+    if isinstance(profile, MethodProfile) and profile.is_profiled:
+        interpreted = max(interpreted - (profile.profiled_calls or 0), _WARM_UP_CALLS)
     return throwouts >= _LEAST_INTERPRETED_SHARE * interpreted
 
 

@@ -14,7 +14,12 @@ from sa.hotspot.vm import HotSpot
 
 class RealCall(NamedTuple):
     compile_id: int
-    depth: int  # of the calling method in the inline tree; 0 for the root
+    callers: tuple[int, ...]  # the calling method, and those that it is inlined into
+
+    @property
+    def depth(self) -> int:
+        """Of the calling method in the inline tree; 0 for the root."""
+        return len(self.callers) - 1
 
 
 class OptimizedCalls:
@@ -55,6 +60,8 @@ class OptimizedCalls:
 
 def _real_calls(nmethod: NMethod) -> dict[tuple[int, int], RealCall]:
     return {
-        (scope.method_address, scope.bci): RealCall(nmethod.compile_id, len(scope.chain()) - 1)
+        (scope.method_address, scope.bci): RealCall(
+            nmethod.compile_id, tuple(each.method_address for each in scope.chain())
+        )
         for scope in call_scopes(DebugInfo(nmethod))
     }

@@ -21,6 +21,7 @@ _CHECKS = (
     compilation.too_large,
     compilation.barred,
     compilation.deoptimized,
+    compilation.keeps_losing_code,
     compilation.keeps_trapping,
     exceptions.exception_heavy,
     calls.call_sites,

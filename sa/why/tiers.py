@@ -6,6 +6,7 @@ from typing import NamedTuple
 from sa.code.occupancy import HeapOccupancy, heap_occupancy
 from sa.hotspot.vm import HotSpot
 from sa.runtime.counts import heat
+from sa.runtime.policy import is_client_emulation
 from sa.why.finding import Finding, Subject, plural
 
 _NEARLY_FULL = 0.95
@@ -13,6 +14,7 @@ _NEARLY_FULL = 0.95
 _OVERDUE_CALLS, _OVERDUE_LOOPS = 50_000, 400_000
 _LONG_WAIT = 20  # times that again, for a method that is in the queue
 _THRESHOLDS = (
+    "CompileThreshold",
     "CompileThresholdScaling",
     "Tier3InvocationThreshold",
     "Tier3CompileThreshold",
@@ -90,11 +92,12 @@ def _flag_cause(vm: HotSpot) -> _Cause | None:
     if flags.get("TieredCompilation") and isinstance(level, int) and level < 4:
         return _Cause(f"the VM runs with -XX:TieredStopAtLevel={level}", remove, True)
     if flags.get("CompilationMode") == "quick-only":
-        advice = "Give the VM more memory and CPUs, or set -XX:CompilationMode=normal."
-        return _Cause("the VM runs in the mode quick-only, without C2", advice, True)
+        return _Cause("the VM runs with -XX:CompilationMode=quick-only", remove, True)
+    if is_client_emulation(vm):
+        return _Cause("-XX:+NeverActAsServerClassMachine leaves the VM only C1", remove, True)
     described = [flags.describe(name) for name in _THRESHOLDS if name in flags]
     if changed := [
-        flag.option for flag in described if flag.origin in ("command line", "environment")
+        flag.option for flag in described if flag.origin not in ("default", "ergonomic")
     ]:
         return _Cause(f"its thresholds were changed by {' '.join(changed)}", remove)
     return None
@@ -102,11 +105,13 @@ def _flag_cause(vm: HotSpot) -> _Cause | None:
 
 def _code_cache_full(vm: HotSpot) -> Finding | None:
     heaps = heap_occupancy(vm)
-    used, reserved = sum(heap.used for heap in heaps), sum(heap.reserved for heap in heaps)
+    # Either heap for methods takes what the other has no room for, but the third takes none.
+    usual = [heap for heap in heaps if "non-nmethods" not in heap.name]
+    used, reserved = sum(heap.used for heap in usual), sum(heap.reserved for heap in usual)
     times = sum(heap.full_count or 0 for heap in heaps)
     spare = vm.flags.get("CodeCacheMinimumFreeSpace")  # that older VMs keep from the compilers
     usable = reserved - (spare if isinstance(spare, int) else 0)
-    is_nearly_full = bool(heaps) and used >= _NEARLY_FULL * usable
+    is_nearly_full = bool(usual) and used >= _NEARLY_FULL * usable
     if (times or is_nearly_full) and not vm.flags.get("UseCompiler"):
         message = "The code cache was full, and the VM has stopped compiling for good."
     elif times:

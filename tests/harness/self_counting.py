@@ -6,7 +6,7 @@ import zipfile
 from typing import NamedTuple
 
 from tests.harness import vms
-from tests.harness.java import SMALL
+from tests.harness.java import SMALL, compiled
 
 HOLDERS, METHODS, OPS, DRIVERS = 4, 36, 5, 6
 TIER_FLAGS = [
@@ -26,6 +26,7 @@ FLUSHING = (
     "-XX:StartAggressiveSweepingAt=100",
     "-XX:NmethodSweepActivity=2000",
 )
+MANIFEST = "Premain-Class: {}\nCan-Retransform-Classes: true\n"
 FRAME = """
 import java.lang.instrument.Instrumentation;
 import java.lang.invoke.*;
@@ -224,11 +225,19 @@ def build(seed, folder):
     javac = [vms.jdk(8).tool("javac"), "-J-XX:TieredStopAtLevel=1", "-d", folder, *sources]
     subprocess.run(javac, check=True)
     with zipfile.ZipFile(folder / "program.jar", "w") as jar:
-        manifest = "Premain-Class: SelfCounting\nCan-Retransform-Classes: true\n"
-        jar.writestr("META-INF/MANIFEST.MF", manifest)
+        jar.writestr("META-INF/MANIFEST.MF", MANIFEST.format("SelfCounting"))
         for path in folder.glob("*.class"):
             jar.write(path, f"scripts/{path.name}" if path.stem == "Script" else path.name)
     return Program(folder / "program.jar", writer.has_loops)
+
+
+def jar_of(program, folder):
+    """A program of fixtures/programs, as an AOT cache needs it. It may be its own agent."""
+    with zipfile.ZipFile(folder / f"{program}.jar", "w") as jar:
+        jar.writestr("META-INF/MANIFEST.MF", MANIFEST.format(program))
+        for path in compiled(program).iterdir():
+            jar.write(path, path.name)
+    return folder / f"{program}.jar"
 
 
 def trained(jdk, jar, *arguments, flags=()):

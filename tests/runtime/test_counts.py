@@ -1,8 +1,11 @@
 import pytest
 
 import sa
+from tests.harness import vms
+from tests.harness.answers import answer, ask
 from tests.harness.cli import refusal, run_sa, sa_json
 from tests.harness.java import running
+from tests.harness.self_counting import jar_of
 
 NO_OSR = ("-Xbatch", "-XX:CompileCommand=exclude,Counts::main")
 TIER_3 = (*NO_OSR, "-XX:TieredStopAtLevel=3")
@@ -90,3 +93,49 @@ def test_a_lambda_that_is_inlined_without_a_trace_is_a_lower_bound(jdk, tmp_path
     with running(jdk, "Compiling", folder=tmp_path, flags=flags) as java, sa.attach(java.pid) as vm:
         (body,) = vm.methods("Compiling.lambda$static$0")
     assert body.invocation_count < 50_000 and body.is_lower_bound
+
+
+@pytest.mark.parametrize("flag", ["-XX:TieredStopAtLevel=2", "-XX:TieredStopAtLevel=4"])
+def test_calls_that_went_uncounted_make_a_lower_bound(jdk, flag, tmp_path):
+    jar = jar_of("Missed", tmp_path)
+    flags = ("-Xbatch", flag, f"-javaagent:{jar}")
+    with running(jdk, "Missed", folder=tmp_path, flags=flags, classes=jar) as java:
+        rows = {row["name"]: row for row in answer("methods", java.pid, "Missed*")["methods"]}
+    for name, calls in {"inlined": 200_000, "step": 103, "late": 77}.items():
+        count = rows[name]["invocations"]
+        assert count <= calls if rows[name]["lower_bound"] else count == calls, rows[name]
+    assert (rows["main"]["invocations"], rows["main"]["lower_bound"]) == (1, False)
+
+
+@pytest.mark.parametrize("release", [8, 21])
+def test_a_class_that_is_being_redefined_stays_listed(release, tmp_path):
+    jar = jar_of("Missed", tmp_path)
+    flags = (f"-javaagent:{jar}",)
+    with (
+        running(vms.jdk(release), "Missed", folder=tmp_path, flags=flags, classes=jar) as java,
+        sa.attach(java.pid) as vm,
+    ):
+        java.send()
+        while vm.methods("Missed$Swapped.step")[0].invocation_count:  # until the agent has begun
+            pass
+        for _ in range(12):
+            (step,) = vm.methods("Missed$Swapped.step")
+            assert step.is_lower_bound
+            assert len(vm.classes("Missed$Swapped")) == 1
+        assert step.method.key in {each.method.key for each in vm.methods()}
+
+
+def test_methods_of_one_name_differ_in_their_loader(tmp_path):
+    with running(vms.jdk(21), "TwoLoaders", folder=tmp_path, flags=TIER_3) as java:
+        with sa.attach(java.pid) as vm:
+            loaders = {each.loader.id for each in vm.classes("TwoLoaders$Plugin")}
+            assert {each.method.loader for each in vm.methods("*Plugin.getAsInt")} == loaders
+        ids = {hex(loader) for loader in loaders}
+        assert len(ids) == 2
+        for verb, key in (("methods", "methods"), ("profile", "methods"), ("code", "nmethods")):
+            assert {row["loader"] for row in answer(verb, java.pid, "*Plugin.getAsInt")[key]} == ids
+            text = ask(verb, java.pid, "*Plugin.getAsInt").stdout
+            assert all(f"getAsInt() in loader {each}" in text for each in ids)
+        assert "loader" not in ask("methods", java.pid, "TwoLoaders.hot").stdout
+        printed = f"TwoLoaders$Plugin.getAsInt() in loader {min(ids)}"
+        assert answer("methods", java.pid, printed)["methods"]

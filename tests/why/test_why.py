@@ -122,3 +122,33 @@ def test_text(tmp_path):
 def test_a_healthy_program_has_no_findings(jdk, tmp_path):
     with running(jdk, "Counts", folder=tmp_path, flags=("-Xbatch",)) as java:
         assert findings(java.pid) == []
+
+
+def test_a_vm_that_acts_as_a_client(jdk, tmp_path):
+    if jdk.release >= 26:
+        pytest.skip("the option is deprecated")
+    flags = ("-Xbatch", "-XX:+NeverActAsServerClassMachine", "-XX:+UseSerialGC")
+    with running(jdk, "Counts", folder=tmp_path, flags=flags) as java, sa.attach(java.pid) as vm:
+        has_c2 = any(each.tier == 4 for each in vm.nmethods())
+        stuck = [each.message for each in vm.findings() if each.kind == "stuck"]
+    assert has_c2 == (jdk.release == 8)
+    assert [("NeverActAsServerClassMachine" in each) for each in stuck] == [True] * (not has_c2)
+
+
+def test_the_reasons_not_to_inline_are_the_vms_own(jdk, tmp_path):
+    """What -XX:+PrintInlining says of C2's calls, against the findings in their callers."""
+    flags = ["-Xbatch", "-XX:MaxInlineLevel=1", "-XX:CompileCommand=exclude,Inlining::main"]
+    flags += ["-XX:+UnlockDiagnosticVMOptions", "-XX:+PrintInlining", "-XX:+PrintCompilation"]
+    flags += ["-XX:Tier4InvocationThreshold=20000", "-XX:Tier4CompileThreshold=40000"]
+    with running(jdk, "Inlining", folder=tmp_path, flags=flags) as java, sa.attach(java.pid) as vm:
+        found = {
+            name: " ".join(each.message for each in vm.findings(f"Inlining.{name}"))
+            for name in ("deep", "first", "second", "seldom", "always", "store")
+        }
+    calls = [line for line in java.output if line.lstrip().startswith("@")]
+    assert any("Inlining::third" in line and "too deep" in line for line in calls)
+    assert "third is not inlined: the call is already 2 levels deep" in found["second"]
+    is_too_big = any("Inlining::medium" in line and line.endswith("too big") for line in calls)
+    assert ("MaxInlineSize is 35" in found["seldom"]) == is_too_big == (jdk.release >= 18)
+    assert found["deep"] == found["first"] == found["always"] == ""
+    assert "ArrayStoreException" in found["store"]

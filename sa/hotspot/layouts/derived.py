@@ -86,6 +86,17 @@ _DERIVED = {
             provided=before("_current_pending_monitor", 16, 32),
         ),
     ],
+    "nmethod": [
+        DerivedField(
+            "_skipped_instructions_size",
+            "int",
+            lies=before("_stub_offset", 4),
+            provided=after("_immutable_data_size", 4),
+        ),
+        DerivedField(
+            "_skipped_instructions_size", "int", lies=after("_state", 4), provided=before(END, 8)
+        ),
+    ],
     "ResolvedIndyEntry": [
         DerivedField(
             "_method", "Method*", lies=after(START, 0), provided=before("_cpool_index", 10)

@@ -1,11 +1,13 @@
 """Bits in which the VM notes how a method may be inlined, and what has happened to a class."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from sa.hotspot.layouts import feature_release, refuse
 from sa.hotspot.layouts.profiles import status_bits
 from sa.hotspot.layouts.value_classes import has_value_classes
 from sa.hotspot.vm import HotSpot
+from sa.target.memory import WORD
 from sa.types import per_vm
 
 _REWRITTEN = 1  # the first bit of InstanceKlassFlags, which every linked class has
@@ -16,6 +18,12 @@ class Bit(NamedTuple):
 
     offset: int  # of a 64-bit word
     mask: int
+
+    def set_in(self, vm: HotSpot, structs: Iterable[int]) -> set[int]:
+        """The addresses of those structs in which it is set."""
+        addresses = list(structs)
+        rows = vm.target.unpack_each(WORD, [at + self.offset for at in addresses])
+        return {at for at, row in zip(addresses, rows, strict=True) if row and row[0] & self.mask}
 
 
 class InliningBits(NamedTuple):

@@ -14,6 +14,7 @@ from sa.oops.search import MethodName
 from sa.profiles.deopts import DeoptEvent, DeoptHistory
 from sa.profiles.traps import COUNT_LIMIT, MEANINGS
 from sa.render.info import crash_cause
+from sa.render.namesakes import Namesakes
 from sa.render.profiles import bytecode_text, trap_name
 from sa.render.text import method_label, number, to_text
 from sa.render.threads import FrameLines
@@ -77,6 +78,7 @@ class _Methods:
         self.classes: dict[str, int] = {}
         self.rows: list[list[object]] = []
         self._ids: dict[MethodName, int] = {}
+        self._names = Namesakes(each.method for each in methods)
         for each in methods:
             bounds = each.is_lower_bound + 2 * each.is_throwout_lower_bound
             counts = each.invocation_count, each.backedge_count, each.throwout_count
@@ -86,7 +88,8 @@ class _Methods:
         found = self._ids.setdefault(method._replace(loader=0), len(self.rows))
         if found == len(self.rows):
             holder = self.classes.setdefault(method.class_name, len(self.classes))
-            self.rows.append([holder, method.name, _parameters(method.signature)])
+            parameters = _parameters(method.signature) + self._names.suffix(method)
+            self.rows.append([holder, method.name, parameters])
         return found
 
     def tree(self, inlined: Iterable[tuple[int, int, MethodName]]) -> list[tuple[int, int, int]]:
@@ -194,6 +197,7 @@ def _deopts(history: DeoptHistory, methods: _Methods) -> dict[int, Json]:
     return {
         methods.id(method.method): {
             "decompiles": method.decompiles,
+            "uncounted": method.uncounted_discards,
             "counts": [f"{name} {number(n, n >= COUNT_LIMIT)}" for name, n in method.trap_counts],
             "traps": [
                 {

@@ -189,7 +189,7 @@ function inlineTree(inlined) {
 
 function deoptHistory(history) {
   if (!history) return note("It has never trapped, nor lost optimized code.");
-  const { decompiles, counts, traps, events } = history;
+  const { decompiles, uncounted, counts, traps, events } = history;
   const trapColumns = [
     ...PLACE_COLUMNS,
     { title: "Reason", cell: ({ reason }) => h("code", reason) },
@@ -207,6 +207,7 @@ function deoptHistory(history) {
   return [
     note(
       `Its optimized code was discarded ${plural(decompiles, "time")}. `,
+      uncounted > 0 && `At least ${plural(uncounted, "discard")} went uncounted by the VM. `,
       counts.length > 0 && `Traps: ${counts.join(", ")}.`,
     ),
     traps.length > 0 && h("div.card.flush", plainTable(trapColumns, traps)),
