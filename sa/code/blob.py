@@ -4,7 +4,7 @@ from sa.errors import bounded
 from sa.hotspot.layouts.encodings import nmethod_states
 from sa.hotspot.vm import HotSpot, VmRecord
 from sa.oops.method import Method
-from sa.types import Field, c_string, integer, nullable
+from sa.types import Field, address_of, c_string, integer, nullable
 from sa.types.cached import cached_property
 
 NMETHOD_NAMES = ("nmethod", "native nmethod")
@@ -86,7 +86,7 @@ class NMethod(CodeBlob, ctype="nmethod"):
     _verified_entry_point = integer("_verified_entry_point")
     _verified_entry_offset = integer("_verified_entry_offset")
     _stub_offset = integer("_stub_offset")
-    _skipped_size = integer("_skipped_instructions_size")
+    _skipped_size_address = address_of("_skipped_instructions_size")
     _exception_offset = integer("_exception_offset")
     _deopt_begin = integer("_deopt_handler_begin")
     _deopt_offset = integer(
@@ -146,7 +146,9 @@ class NMethod(CodeBlob, ctype="nmethod"):
     @property
     def size_for_inlining(self) -> int:
         """What C2 compares with InlineSmallCode. Newer VMs leave out barriers and padding."""
-        skipped = self._skipped_size if self.has(self.vm, NMethod._skipped_size) else 0
+        skipped = 0
+        if self.has(self.vm, NMethod._skipped_size_address):  # an early snapshot may lack it
+            skipped = int.from_bytes(self.vm.target.peek(self._skipped_size_address, 4), "little")
         return self.stub_begin - self.verified_entry - skipped
 
     @property
