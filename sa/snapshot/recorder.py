@@ -33,6 +33,7 @@ class Recorder(Target):
         self.source = source
         self.name, self.pid, self.arch = source.name, source.pid, source.arch
         self.hints = source.hints
+        self.kept_originals: dict[int, bytes] = {}
         self.natives: list[NativeThread] = []
         self.strings: dict[int, bytes] = {}  # the C strings that were read
         self.masks: list[tuple[int, bytes]] = []  # what the snapshot has in place of the memory

@@ -14,6 +14,7 @@ from sa.hotspot.tables import find_libjvm
 from sa.hotspot.vm import HotSpot
 from sa.oops.klass import InstanceKlass
 from sa.oops.loaders import loader_data_addresses
+from sa.oops.training import training_run
 from sa.runtime.java_thread import JavaThread, java_threads
 from sa.runtime.jvmci_counters import benchmark_counters
 from sa.runtime.properties import system_properties
@@ -160,6 +161,8 @@ class Recording:
         with _part("a performance counter"):
             own.keep_counters()
         own.keep_environment()
+        with _part("a training run's share of the profiles"):
+            recorder.kept_originals = training_run(self._source).profiles_as_left(vm)
         if len(lost := spans.without(self._essential, recorder.kept)):
             size, first = spans.total(lost), int(lost[0, 0])
             incomplete(f"{size:,} bytes of classes and code cannot be read, from {first:#x} on")

@@ -136,6 +136,8 @@ def _notes(recording: Recording, libraries: list[Module]) -> Iterator[bytes]:
         for each in recorder.mappings
     )
     yield _note(manifest.OWNER, manifest.MAPPINGS, b"".join(mappings))
+    for address, data in recorder.kept_originals.items():
+        yield _note(manifest.OWNER, manifest.ORIGINAL, address.to_bytes(8, "little") + data)
     for module in libraries:
         table, names, bias, is_stripped = module.symbols.content
         head = manifest.SYMBOLS_HEAD.pack(module.base, bias, len(table), is_stripped)

@@ -164,6 +164,10 @@ class Target(Memory):
             yield self.root + path
         yield path
 
+    def originals(self) -> dict[int, bytes]:
+        """By address, what a snapshot has kept of mapped files, as it was before any write."""
+        return {}
+
     def symbols_of(self, module: Module) -> "SymbolTable":
         from sa.target.symbols import load_symbols
 

@@ -119,6 +119,9 @@ class Core(Target):
         # A file may stand in only for what is known to be unchanged, and a snapshot does not say.
         return iter(()) if self.manifest else super().places(mapping)
 
+    def originals(self) -> dict[int, bytes]:
+        return self.manifest.originals()
+
     def symbols_of(self, module: Module) -> "SymbolTable":
         from sa.target.symbols import SymbolTable
 

@@ -18,6 +18,7 @@ FORMAT = 2  # the newest. Format 1 has no header, and holds only the bytes that 
 OWNER = b"SA"
 # Numbers that no other note has, since gdb goes by number where it does not know the owner.
 HEADER, EXTENTS, MAPPINGS, SYMBOLS = 0x53410000, 0x53410001, 0x53410002, 0x53410003
+ORIGINAL = 0x53410004  # an address, and the bytes that a mapped file had there
 EXTENT = struct.Struct("<QQI")  # address, offset in the file, size
 MAPPING = struct.Struct("<QQI")  # start, end, ELF flags
 SYMBOLS_HEAD = struct.Struct("<QQQ?")  # module base, bias, size of the table, is stripped
@@ -70,6 +71,9 @@ class Manifest:
                         data[start : start + size], data[start + size :], bias, is_stripped
                     )
         return None
+
+    def originals(self) -> dict[int, bytes]:
+        return {int.from_bytes(data[:8], "little"): data[8:] for data in self._of(ORIGINAL)}
 
     def _of(self, kind: int) -> Iterator[bytes]:
         return (note.data for note in self._notes if note.type == kind)
