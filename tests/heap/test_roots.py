@@ -59,4 +59,5 @@ def test_the_handles_of_a_thread_inside_the_vm(version, gc, flags, tmp_path):
     with unseen(version, gc, "platform", tmp_path) as java, sa.attach(java.pid) as vm:
         handles, _ = capture_heap(vm, held, Scope.LIVE)
     # The VM's Object.wait has a handle to its receiver.
-    assert any(name == "Finalizer" and kind.endswith("Queue$Lock") for name, kind in handles)
+    lock = "Queue$Lock" if java.jdk.release < 27 else "java.lang.Object"
+    assert any(name == "Finalizer" and kind.endswith(lock) for name, kind in handles)

@@ -14,6 +14,7 @@ import pytest
 
 import sa.hotspot.vm
 from sa.hotspot.flags import Flags
+from sa.hotspot.layouts import method_data
 from sa.hotspot.layouts.expected import expected_flags
 from tests.harness import vms
 from tests.harness.answers import ask
@@ -22,6 +23,7 @@ from tests.harness.java import running
 
 IS_EXHAUSTIVE = os.environ.get("SA_TEST_ABSENT") == "all"
 SAMPLE = 6  # for each question
+ONLY_STRING = ("-XX:TieredStopAtLevel=3", "-XX:CompileCommand=compileonly,java.lang.String::*")
 # Without these, answers were once wrong or memory was blamed.
 CHOOSERS = {
     "_vm_security_version",
@@ -152,3 +154,13 @@ def test_every_expected_entry_is_there(jdk, tmp_path):
         names = {ctype.name for ctype in vm.types}
         lost = {name for name in vm.types.expected - names if not vm.types.lookup(name)}
         assert lost | (expected_flags(vm) - set(vm.flags)) == set()
+
+
+def test_a_profile_that_does_not_fit_the_placed_fields_is_refused(tmp_path, monkeypatch):
+    """As if a VM had moved the fields of MethodData, and kept its size."""
+    moved = [(name, kind, offset - 8) for name, kind, offset in method_data._TAIL]
+    with running(vms.jdk(27), "Counts", folder=tmp_path, flags=("-Xcomp", *ONLY_STRING)) as java:
+        assert ask("methods", java.pid, "String.*").status == 0
+        monkeypatch.setattr(method_data, "_TAIL", moved)
+        outcome = ask("methods", java.pid, "String.*")
+    assert outcome.status == 1 and "a profile cannot be read from this VM" in outcome.stderr

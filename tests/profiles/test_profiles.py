@@ -98,7 +98,7 @@ def printed_profiles(output):
         records = profiles[holder.replace("/", "."), name, signature] = {}
         pieces = re.split(r"bci: (\d+) *([A-Z]\w+)", section.partition("--- Extra data:")[0])[1:]
         for bci, kind, text in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True):
-            counts = re.findall(r"\b(?:taken|count|default_count)\((-?\d+)\)", text)
+            counts = re.findall(r"(?<![a-z_])(?:taken|count|default_count)\((-?\d+)\)", text)
             rows = re.findall(r"'(\S+)'\((\d+) ", text)
             receivers = Counter({name.replace("/", "."): int(count) for name, count in rows})
             if kind not in ("ParametersTypeData", "ArrayLoad"):  # these count nothing
