@@ -16,7 +16,8 @@ import sa
 # Each verb is the function of its name in the module of its name.
 VERBS = {
     "The VM": ("ps", "info", "flags", "props", "perf"),
-    "The JIT": ("methods", "why", "profile", "deopts", "code", "disasm", "counters", "top"),
+    "Where the time goes": ("record", "why", "top"),
+    "The JIT": ("methods", "profile", "deopts", "code", "disasm", "counters"),
     "Compilations": ("ci", "replay"),
     "Threads, classes and heap": (
         "threads",

@@ -32,7 +32,17 @@ def verb_without(*left_out: str) -> Callable[[Query], Callable[..., None]]:
     return lambda query: verb(query, left_out)
 
 
-def verb(query: Query, left_out: tuple[str, ...] = ()) -> Callable[..., None]:
+def verb_with_forms(*endings: str) -> Callable[[Query], Callable[..., None]]:
+    """Like `verb`, for one that may write `output` itself.
+
+    With --json it does so only for a name with one of these endings. Any other file gets the JSON.
+    """
+    return lambda query: verb(query, endings=endings)
+
+
+def verb(
+    query: Query, left_out: tuple[str, ...] = (), endings: tuple[str, ...] = ()
+) -> Callable[..., None]:
     """`query(vm, ...)` returns an Answer, or None if it has shown everything itself.
 
     It may declare a common option to get its value. If it declares `output`, it writes that file
@@ -57,6 +67,8 @@ def verb(query: Query, left_out: tuple[str, ...] = ()) -> Callable[..., None]:
             return dart.answer(query.__name__, vm, [(p, given[p.name]) for p in typed])
 
         output = None if "output" in own_names else given["output"]
+        if endings and given["json"] and not str(given["output"]).lower().endswith(endings):
+            output, given["output"] = given["output"], None
         respond(ask, given["json"], output and output.expanduser(), given["force"])
 
     parameters = [

@@ -88,9 +88,11 @@ class Interrupts(Source):
         if word != channel.CAUGHT:  # another tracer has them for now
             return
         most = max(int(_OLDEST_DEBT * self._rate), 8)
-        for tid, (registers, stack) in caught.items():
+        for tid, (registers, stack, has_just_woken) in caught.items():
             account = self._accounts[tid]
             weight = int(account.owed)
+            if has_just_woken and weight < most // 2:  # which is not where its time went
+                continue
             account.owed -= weight
             self.lost += max(weight - most, 0)
             values = self._layout.unpack_from(registers)

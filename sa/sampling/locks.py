@@ -6,6 +6,7 @@ from typing import NamedTuple
 from sa.hotspot.vm import HotSpot
 from sa.runtime.java_thread import JavaThread
 from sa.sampling.results import LockHolder, LockWait, SampledFrame
+from sa.sampling.summary import outside_jdk
 from sa.sampling.threads import ThreadBook
 from sa.stacks.capture import Wait, owner_of
 from sa.stacks.results import PARKING, WAITING
@@ -16,7 +17,6 @@ _ANONYMOUS, _BEING_DEFLATED = 1, 2  # as a monitor's owner
 _MAX_THREAD_ID = 1 << 40
 _MAX_NAMESAKES = 8  # locks of one class at one place, which are told apart
 _MAX_NAMES = 256  # of the holders of one lock
-_JDK = ("java.", "jdk.", "sun.")
 
 
 class Claim(NamedTuple):
@@ -27,7 +27,7 @@ class Claim(NamedTuple):
     place: SampledFrame | None
 
 
-def claim_of(vm: HotSpot, wait: Wait | None, frames: list[SampledFrame]) -> Claim | None:
+def claim_of(vm: HotSpot, wait: Wait | None, frames: tuple[SampledFrame, ...]) -> Claim | None:
     """None where it waits for an event, as in `Object.wait`, on a condition or at a latch."""
     if not wait or not wait.object_address or wait.action == WAITING:
         return None
@@ -36,9 +36,7 @@ def claim_of(vm: HotSpot, wait: Wait | None, frames: list[SampledFrame]) -> Clai
     is_lock = wait.owner_source or name.endswith(".StampedLock")
     if not is_lock or name.endswith(".CountDownLatch$Sync"):
         return None
-    java = [frame for frame in frames if frame.method]
-    own = (it for it in java if it.method and not it.method.class_name.startswith(_JDK))
-    place = next(own, java[0] if java else None)
+    place = next((frame for frame in outside_jdk(frames) if frame.method), None)
     return Claim(
         wait,
         f"{lock.detail}.class" if name == "java.lang.Class" else lock.class_name,

@@ -22,7 +22,7 @@ from sa.target.stack import Cpu, Stack
 
 DEFAULT_RATE, MAX_RATE = 100, 10_000
 _NAP = 0.02  # seconds
-_BATCH = 64  # samples, between two looks at the clock
+_BATCH = 16  # samples, between two looks at the clock
 _TOLERATED = 0.05  # the share of lost or broken samples beyond which the answer is partial
 _REFUSALS = {
     errno.EMFILE: "the VM has more threads than this process may open files for",

@@ -8,6 +8,7 @@ from sa.oops.method_names import MethodName
 from sa.sampling.results import SampledFrame, SampledStack
 
 T = TypeVar("T")
+_JDK = ("java.", "jdk.", "sun.")
 
 
 class MethodTime(NamedTuple):
@@ -59,6 +60,14 @@ def method_times(stacks: Iterable[SampledStack]) -> list[MethodTime]:
                 MethodTime(first.method, symbol, first.library, hits, totals[owner], *place)
             )
     return sorted(times, key=lambda each: (-each.own, -each.total))
+
+
+def outside_jdk(frames: tuple[SampledFrame, ...]) -> tuple[SampledFrame, ...]:
+    """From the newest frame that is not the JDK's, if there is one."""
+    for index, frame in enumerate(frames):
+        if frame.method and not frame.method.class_name.startswith(_JDK):
+            return frames[index:]
+    return frames
 
 
 def _add(counter: Counter[int], keys: Iterable[int], hits: int) -> None:

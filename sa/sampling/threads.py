@@ -53,6 +53,7 @@ class SampledThread:
         self.kind: ThreadKind = "native"
         self.address = 0  # of its JavaThread
         self.is_named = False  # by the VM, whose names the kernel has only cut short
+        self.has_shown_stack = False  # which leads to the VM's name for a thread of its own
         self.trusted_until = 0.0
 
 
@@ -73,7 +74,9 @@ class ThreadBook:
                 del self._known[oldest := next(iter(self._known))]
                 self._source.stack_ends.pop(oldest, None)
             thread = self._known[tid] = SampledThread(tid)
-        if (now := time.monotonic()) > thread.trusted_until:
+        is_first_stack = bool(stack) and not thread.has_shown_stack
+        if (now := time.monotonic()) > thread.trusted_until or is_first_stack:
+            thread.has_shown_stack |= is_first_stack
             is_settled = self._look_up(thread, stack)
             thread.trusted_until = now + (_TRUSTED_FOR if is_settled else _RETRY_AFTER)
         return thread

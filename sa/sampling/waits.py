@@ -127,7 +127,7 @@ class Waits:
 
     def _with_claim(self, waiter: _Waiter) -> _Waiter:
         vm, frames_of = self._vm, self._labels.frames
-        frames = [frame for label in waiter.labels for frame in frames_of[label]]
+        frames = tuple(frame for label in waiter.labels for frame in frames_of[label])
         thread = JavaThread(vm, waiter.thread.address)
         own = thread.object_address
         wait = wait_of(thread, thread_fields(vm).status(own), thread.mounted_address or own)

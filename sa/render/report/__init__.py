@@ -1,16 +1,12 @@
 """`report`: one HTML page, made of the files in page/ and the data that they draw."""
 
-import json
 import os
-from base64 import b64encode
 from collections.abc import Iterator
-from hashlib import sha256
-from importlib.resources import files
 from pathlib import Path
-from string import Template
 from typing import Any, NamedTuple
 
 from sa.output import whole_file
+from sa.render.page import one_file_page
 from sa.render.report.data import page_data
 from sa.render.secrets import secrets_line
 from sa.render.text import Line, Styled, size
@@ -26,17 +22,9 @@ class Page(NamedTuple):
 
 
 def as_html(report: Report) -> str:
-    """The page. Text from the VM is only in its JSON, and the scripts never parse it as markup."""
-    style = "\n".join(_asset(f"{name}.css") for name in _STYLES)
-    script = "\n".join(['"use strict";', *(_asset(f"{name}.js") for name in _SCRIPTS)])
-    data = json.dumps(page_data(report), separators=(",", ":"), check_circular=False)
-    return Template(_asset("report.html")).substitute(
-        style=style,
-        style_hash=_hash(style),
-        script=script,
-        script_hash=_hash(script),
-        data=data.replace("<", "\\u003c"),  # so that nothing in it can end its element
-    )
+    styles = [f"report/page/{name}.css" for name in _STYLES]
+    scripts = [f"report/page/{name}.js" for name in _SCRIPTS]
+    return one_file_page("sa report", styles, scripts, page_data(report))
 
 
 def write_html(report: Report, output: str | os.PathLike[str], *, force: bool = False) -> Page:
@@ -62,12 +50,3 @@ def as_text(report: Report, page: Page) -> Iterator[Line]:
     yield secrets_line(report.has_secrets, report.left_out)
     if pause := report.histogram and report.histogram.pause_seconds:
         yield Styled(f"The histogram paused the VM for {1000 * pause:,.0f} ms.", "dim")
-
-
-def _asset(name: str) -> str:
-    return (files(__name__) / "page" / name).read_text(encoding="utf-8")
-
-
-def _hash(content: str) -> str:
-    """What the page's Content-Security-Policy knows its own style and script by."""
-    return f"sha256-{b64encode(sha256(content.encode()).digest()).decode()}"

@@ -3,13 +3,15 @@
 import os
 from collections.abc import Callable
 
-from sa.target.tracer.calls import MACHINE, state_of
+from sa.target.tracer.calls import MACHINE, call_of, state_of
 from sa.target.tracer.ptrace import Refused, Tracees
+from sa.target.tracer.sleepers import HAS_SCHEDSTAT, activity
 
 _STACK = 1 << 16  # bytes
 _SP_AT = 8 * {"x86_64": 19, "aarch64": 31}.get(MACHINE, 1)  # among the raw registers
 
-Caught = dict[int, tuple[bytes, bytes]]  # the raw registers and the stack, by thread
+# By thread: its raw registers, its stack, and whether it waited for a processor in a system call.
+Caught = dict[int, tuple[bytes, bytes, bool]]
 
 
 def interrupt(tids: list[int], tick: Callable[[], None]) -> Caught:
@@ -22,10 +24,13 @@ def interrupt(tids: list[int], tick: Callable[[], None]) -> Caught:
         except OSError:
             continue
         try:
+            turns = activity(tid).split()[-1:]
             is_running = tracees.seize([tid]) and state_of(tid) == "R"
             if is_running and (registers := tracees.stop([tid]).get(tid)):
                 sp = int.from_bytes(registers[_SP_AT : _SP_AT + 8], "little")
-                caught[tid] = registers, os.pread(memory, _STACK, sp)
+                was_queued = HAS_SCHEDSTAT and activity(tid).split()[-1:] != turns
+                stack = os.pread(memory, _STACK, sp)
+                caught[tid] = registers, stack, was_queued and call_of(tid) is not None
         except (OSError, OverflowError):  # its stack pointer is in no mapping
             pass
         except Refused:
