@@ -1,6 +1,7 @@
 """A copy of the heap with its roots, for a job that follows references once the VM runs again."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import TypeVar
 
@@ -28,6 +29,9 @@ from sa.heap.thread_roots import CodeTies, RootThread, ThreadRoots
 from sa.heap.trace import Trace
 from sa.heap.view import HeapView, Scope, read_until_sound
 from sa.hotspot.vm import HotSpot
+from sa.oops.objects import JavaObject
+from sa.stacks.results import JavaFrame
+from sa.stacks.sites import module_of
 
 T = TypeVar("T")
 # They are mostly a second way to what is held anyway, and would then hide the real holder.
@@ -68,6 +72,7 @@ class CapturedHeap:
         code = None
         if sites := survey.sites:
             code = CodeTies(sites, self.shapes, self.classes, copy.roots, copy.are_in_place)
+        self._code = code
         self._threads = ThreadRoots(self.vm, self.shapes, self.pointers, copy.roots, code)
         self.threads: list[RootThread] = self._threads.threads  # without parked virtual ones
         self.roots = self._all_roots()
@@ -118,6 +123,20 @@ class CapturedHeap:
         if lost := self._lost:
             problems.append(f"{lost:,} references lead to no sound object, so objects are missing")
         return problems
+
+    def check_stacks(self) -> None:
+        """Raises `Damaged` unless each stack was decoded whole, and from its own code."""
+        if not self._threads.is_code_intact(self.shapes.vm):
+            raise Damaged("compiled code was freed before its frames were decoded")
+        if problems := self._threads.problems:
+            raise Damaged(problems[0])
+
+    def frame_text(self, frame: JavaFrame) -> str:
+        """A frame of one of its threads, as in a stack trace."""
+        with suppress(Damaged):
+            if self._code and (mirror := int(self.classes.mirrors[self._code.kind_of(frame)])):
+                frame = frame._replace(module=module_of(JavaObject(self.vm, mirror)))
+        return str(frame)
 
     def _all_roots(self) -> Roots:
         pointers, copy = self.pointers, self._copy.roots
@@ -187,10 +206,7 @@ def capture_heap(
                 heap = CapturedHeap(scope, room, survey, copy)
         if not heap:
             heap = CapturedHeap(scope, room, survey, copy)
-            if survey.sites and not survey.sites.are_current():
-                raise Damaged("compiled code was freed before its frames were decoded")
-            if problems := heap.problems():
-                raise Damaged(problems[0])
+            heap.check_stacks()
         return use(heap), heap.problems()
 
     return read_until_sound(vm, attempt), pauses.seconds

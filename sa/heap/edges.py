@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,8 +42,8 @@ class Edges(NamedTuple):
     def plain(cls, owners: Ints, addresses: Ints) -> "Edges":
         return cls(owners, addresses, np.zeros(len(owners), np.uint8))
 
-    def select(self, rows: NDArray[Any]) -> "Edges":
-        return Edges(*(column[rows] for column in self))
+    def select(self, rows: Ints) -> "Edges":
+        return Edges(*(column.take(rows) for column in self))
 
 
 class _Layout(NamedTuple):
@@ -115,12 +115,10 @@ class EdgeReader:
 
     def edges_in_order(self, places: Ints, wanted: Wanted) -> Edges:
         """All at once, without nulls, in the order of their owners."""
-        parts = [Edges.plain(places[:0], places[:0])]
-        parts += (
-            each.select(np.flatnonzero(each.addresses)) for each in self.edges(places, wanted)
-        )
+        parts = [Edges.plain(places[:0], places[:0]), *self.edges(places, wanted)]
         edges = Edges(*map(np.concatenate, zip(*parts, strict=True)))
-        return edges.select(np.argsort(edges.owners, kind="stable")) if len(parts) > 2 else edges
+        rows = np.flatnonzero(edges.addresses != 0)
+        return edges.select(rows.take(np.argsort(edges.owners.take(rows), kind="stable")))
 
     def targets(self, place: int, wanted: Wanted) -> list[int] | None:
         """What one object refers to, with nulls; None if `edges` is the better way to ask."""

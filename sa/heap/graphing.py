@@ -68,7 +68,7 @@ def graph_of(
         edges = reader.edges_in_order(places, _EVERY_EDGE)
         ids = numbering.ids(image.places(edges.addresses))
         if not (is_kept := ids >= 0).all():
-            edges, ids = edges.select(is_kept), ids[is_kept]
+            edges, ids = edges.select(np.flatnonzero(is_kept)), ids[is_kept]
         _check_size(first + len(ids))
         first_edges[1:][rows] = first + np.bincount(edges.owners, minlength=len(places)).cumsum()
         targets += ids.data

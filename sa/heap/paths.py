@@ -78,7 +78,7 @@ def describe_roots(heap: CapturedHeap, roots: Roots, threads: list[RootThread]) 
     described = []
     for kind, index, depth in zip(roots.kinds.tolist(), roots.threads, roots.depths, strict=True):
         label = threads[index].label(heap.vm) if index >= 0 else None
-        frame = str(threads[index].frames[depth]) if depth >= 0 else None
+        frame = heap.frame_text(threads[index].frames[depth]) if depth >= 0 else None
         described.append(GcRoot(_NAMES[kind], label, frame))
     return list(dict.fromkeys(described))
 

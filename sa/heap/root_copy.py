@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sa.code.cache import code_cache_span
-from sa.errors import Damaged, Unsupported, incomplete, salvage
+from sa.errors import Damaged, Unsupported, collect_notices, incomplete, salvage
 from sa.gc.registry import collector_of
 from sa.graph.roots import RootKind
 from sa.heap.pointers import Pointers
@@ -28,7 +28,7 @@ from sa.oops.klass import ClassLoaderData, InstanceKlass, Klass
 from sa.oops.references import object_model
 from sa.runtime.java_thread import JavaThread
 from sa.stacks.capture import ThreadCopy, capture
-from sa.stacks.sites import Code, Sites, shared_sites
+from sa.stacks.sites import Code, Sites
 from sa.stacks.thread_walk import Walk, walk_thread
 from sa.target.memory import WORD
 from sa.types import integer
@@ -75,17 +75,16 @@ class Survey(NamedTuple):
     @classmethod
     def of(cls, vm: HotSpot) -> "Survey":
         try:
-            sites = shared_sites(vm)
+            sites = Sites(vm, with_modules=False)
         except Unsupported as error:
             sites = None
             incomplete(f"what the threads' stacks refer to is missing: {error.cause}")
         threads = []
-        with suppress(Damaged):  # the layouts and the code that it comes across are remembered
+        # A rehearsal: the layouts and the code that it comes across are remembered.
+        with collect_notices(), suppress(Damaged):
             copies = capture(vm, [], with_native=False)
             threads = [copy.thread.address for copy in copies if copy.thread]
             if sites and vm.target.is_live:
-                if not sites.are_current():
-                    sites.forget()
                 _constants(sites, copies)
                 import sa.stacks.running  # noqa: F401  with the disassembler
         storages = find_storages(vm, collector_of(vm).reserved)
@@ -101,6 +100,8 @@ class Stacks(NamedTuple):
     @classmethod
     def of(cls, vm: HotSpot, sites: Sites | None) -> "Stacks":
         """A thread at work may be where it cannot be walked, which must be known in time."""
+        if sites and vm.target.is_live and not sites.are_current():
+            sites.forget()
         copies = capture(vm, vm.target.threads(), with_native=False)
         walks = {
             index: walk_thread(sites, thread, copy)

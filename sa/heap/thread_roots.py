@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sa.code.blob import NMethod
 from sa.errors import Damaged
 from sa.gc.registry import collector_of
 from sa.graph.roots import NO_FRAME, RootKind, Roots
@@ -30,7 +31,7 @@ class RootThread(NamedTuple):
     """A platform or virtual thread that roots name."""
 
     object_address: int  # of its java.lang.Thread; 0 while it attaches
-    frames: tuple[JavaFrame, ...]  # innermost first
+    frames: tuple[JavaFrame, ...]  # innermost first, and without their modules
     tid: int | None = None
 
     def label(self, frozen: HotSpot) -> str:
@@ -58,11 +59,13 @@ class CodeTies:
         self._constants = copy.constants
         self._lasting = set((classes.mirrors - classes.mortal_mirrors).tolist())
 
+    def kind_of(self, frame: JavaFrame) -> int:
+        """Of the class that holds its method."""
+        return self._shapes.kind_of.get(self.sites.method(frame.method.address).holder.address, 0)
+
     def mirrors(self, site: Site) -> list[int]:
         """For each of its methods, the Class of the holder; 0 for one that is never unloaded."""
-        holders = (self.sites.method(frame.method.address).holder for frame in site.frames)
-        kinds = (self._shapes.kind_of.get(holder.address, 0) for holder in holders)
-        return [int(self._classes.mortal_mirrors[kind]) for kind in kinds]
+        return [int(self._classes.mortal_mirrors[self.kind_of(frame)]) for frame in site.frames]
 
     def constants(self, code: Code) -> dict[int, int]:
         """By slot. The pause cannot know the code that only parked virtual threads are in."""
@@ -101,7 +104,8 @@ class ThreadRoots:
         self.problems: list[str] = []
         self._rows: list[_Row] = []
         self._resolved: list[tuple[int, RootKind, int, int]] = []
-        self._seen_code: set[int] = set()
+        self._codes: dict[int, Code] = {}  # of the frames, by where each starts
+        self._moved: dict[int, int] = {}  # of the thread at hand
         for index, (thread, handles) in enumerate(
             zip(copy.stacks.copies, copy.handles, strict=True)
         ):
@@ -112,6 +116,12 @@ class ThreadRoots:
         addresses, kinds, threads, depths = _columns(self._resolved, 4)
         resolved = Roots.of(kinds, as_words(addresses), threads, depths)
         self.roots = Roots.joined([stored.select(is_object), resolved])
+
+    def is_code_intact(self, vm: HotSpot) -> bool:
+        """Whether no frame's nmethod has made room for another since the pause."""
+        nmethods = [code.nmethod for code in self._codes.values() if code.nmethod]
+        ids = NMethod.rows(vm, [each.address for each in nmethods], NMethod.compile_id)
+        return ids == [(each.compile_id,) for each in nmethods]
 
     def _add_thread(
         self, copy: ThreadCopy, handles: ThreadHandles, walks: tuple[Walk, Walk | None] | None
@@ -153,8 +163,8 @@ class ThreadRoots:
         for inner, mirror in enumerate(ties.mirrors(frame.site)):
             self._add_resolved([mirror], RootKind.FRAME, depth + inner)
         constants = ties.constants(code) if (code := frame.site.code) else {}
-        if code and code.range.start not in self._seen_code:
-            self._seen_code.add(code.range.start)
+        if code and code.range.start not in self._codes:
+            self._codes[code.range.start] = code
             self._add_resolved(constants.values(), RootKind.CODE, depth)
         is_compressed = isinstance(frame.stack, Chunk) and frame.stack.is_compressed
         for address, form, inner in values.holdings():

@@ -54,8 +54,11 @@ class Site(NamedTuple):
 
 
 class Sites:
-    def __init__(self, vm: HotSpot) -> None:
+    """Without `with_modules` it reads no Java objects, so no collection can get in its way."""
+
+    def __init__(self, vm: HotSpot, with_modules: bool = True) -> None:
         self.vm = vm
+        self._with_modules = with_modules
         self.layout = frame_layout(vm)
         self._heaps = [
             (range(heap.memory.low, heap.memory.high_boundary), heap.address)
@@ -191,6 +194,8 @@ class Sites:
         return self._methods[address]
 
     def _module_name(self, holder: Klass) -> str | None:
+        if not self._with_modules:
+            return None
         if holder.address not in self._modules:
             self._modules[holder.address] = None
             with suppress(Damaged):
@@ -203,8 +208,11 @@ shared_sites = per_vm(Sites)
 
 
 def _module(klass: Klass) -> str | None:
-    """The module's name and version."""
-    mirror = JavaObject(klass.vm, Klass(klass.vm, klass.address).mirror_address)
+    return module_of(JavaObject(klass.vm, Klass(klass.vm, klass.address).mirror_address))
+
+
+def module_of(mirror: JavaObject) -> str | None:
+    """The name and version of the module of a java.lang.Class."""
     name = _text_at(mirror, "module", "name")
     version = name and _text_at(mirror, "module", "descriptor", "version", "version")
     return f"{name}@{version}" if version else name
