@@ -5,6 +5,8 @@ ORDERS = 1_000_000  # of six objects each
 
 def jobs(bench):
     yield from _jobs(bench, ORDERS, "6M objects", with_jhsdb=True)
+    with bench.running("Chain", 10_000_000, flags=["-XX:+UseG1GC", "-Xmx1g"]) as java:
+        yield Job("histo --live, a list of 10M nodes", bench.sa("histo", java.pid, "--live"))
     if bench.large:
         yield from _jobs(bench, 10 * ORDERS, "60M objects", with_jhsdb=False)
 

@@ -43,7 +43,7 @@ class Edges(NamedTuple):
         return cls(owners, addresses, np.zeros(len(owners), np.uint8))
 
     def select(self, rows: Ints) -> "Edges":
-        return Edges(*(column.take(rows) for column in self))
+        return Edges(self.owners.take(rows), self.addresses.take(rows), self.strengths.take(rows))
 
 
 class _Layout(NamedTuple):
