@@ -13,7 +13,7 @@ from tests.harness import sid
 
 CACHE = Path(os.environ.get("SA_TEST_CACHE", Path.home() / ".cache" / "hotspot-sa"))
 # SA_TEST_JDKS="20 22 23 24" runs the suite on other releases; "17.0.3" names an update.
-WANTED = os.environ.get("SA_TEST_JDKS", "8 11 17 21 25").split()
+WANTED = os.environ.get("SA_TEST_JDKS", "8 11 17 21 25 27").split()
 RETIRED = [each for each in WANTED if (CACHE / "vms" / f"jdk{each}" / sid.RETIRED).exists()]
 RELEASES = [each for each in WANTED if each not in RETIRED] or WANTED
 DART_RELEASES = ["3.11", "3.12"]

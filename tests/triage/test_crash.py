@@ -93,9 +93,11 @@ def test_in_the_vm_thread(release, folder):
     assert "Crashed with SIGILL (ILL_ILLOPN)" in text and 'Thread "VM Thread"' in text
 
 
-@pytest.mark.parametrize("release", [8, 21, "stripped"])
-def test_an_error_that_the_vm_found_itself(release, folder):
-    jdk = vms.stripped_copy(vms.jdk(17), folder) if release == "stripped" else vms.jdk(release)
+@pytest.mark.parametrize(
+    ("release", "is_stripped"), [(8, False), (21, False), (17, True), (27, True)]
+)
+def test_an_error_that_the_vm_found_itself(release, is_stripped, folder):
+    jdk = vms.stripped_copy(vms.jdk(release), folder) if is_stripped else vms.jdk(release)
     ours, report = triage(crash(jdk, folder, "Fatal", "memory", flags=FLAGS))
     assert ours["signal"] is None and ours["next"].startswith("sa histo ")
     assert f"#  {ours['message']}\n" in report

@@ -12,8 +12,7 @@ _FIRST_INTERNAL_ID = 0xE0000000  # the ids below it are signals
 _MAX_SIGNAL = 64
 _FIELDS = ("id", "message", "detail_msg", "thread", "filename", "lineno")
 _IN_JDK_8_OBJECT = (0, 8, 16, 24, 56, 64)
-# From the exported VMError::_thread, as GCC lays out statics: in reverse, and the buffer aligned.
-_BESIDE_THREAD = (0x410, 0x408, 8, 0, -0x28, -0x30)
+_DETAIL_SIZE, _DETAIL_ALIGNMENT = 1024, 32
 _SOURCE_FILE = re.compile(r"[ -~]+\.[ch]pp")
 
 
@@ -54,8 +53,9 @@ def _places(vm: HotSpot) -> list[int] | None:
     if all(named):
         return named
     thread = vm.static_address("VMError::_thread") if vm.types.find("VMError::_thread") else 0
-    return (
-        [thread + offset for offset in _BESIDE_THREAD]
-        if thread and vm.target.word(thread)
-        else None
-    )
+    if not (thread and vm.target.word(thread)):
+        return None
+    # As GCC lays out statics: in reverse, and the buffer aligned.
+    detail = thread + _DETAIL_ALIGNMENT & -_DETAIL_ALIGNMENT
+    message = detail + _DETAIL_SIZE
+    return [message + 8, message, detail, thread, thread - 0x28, thread - 0x30]
