@@ -198,12 +198,23 @@ class StackReader:
     def _native_step(self, pc: int, *, after_call: bool) -> _Step:
         target = self._target
         if not _is_code(target, pc) and time.monotonic() > self._refreshed_at + _REFRESH_AFTER:
-            target.refresh()  # a library has come
-            self._strides, self._refreshed_at = Strides(self._map), time.monotonic()
+            self._look_for_libraries()
         if not _is_code(target, pc):
             raise Damaged(f"there is no code at {pc:#x}")
         label = self._labels.of_native(pc - after_call)
         return _Step(label, self._strides.of_native(pc, after_call))
+
+    def _look_for_libraries(self) -> None:
+        target = self._target
+        before = {(module.path, module.base) for module in target.modules}
+        target.refresh()
+        now = {(module.path, module.base) for module in target.modules}
+        if now != before:
+            self._strides = Strides(self._map)
+        if before - now:  # another may lie where one was
+            self._leaves.clear()
+            self._calls.clear()
+        self._refreshed_at = time.monotonic()
 
     def _start_in_interpreter(self, walker: Walker, cpu: Cpu, labels: list[int]) -> Position | None:
         """The frame is whole if the register for the bytecode points into its method."""
