@@ -40,7 +40,7 @@ FIRST_FRAME = Stride(False, 0)  # of a thread
 
 class _MarkedStack(Stack):
     def __init__(self) -> None:
-        self.low, self.high = _SP, _FP + _NEAR
+        self.low, self.high, self.data = _SP, _FP + _NEAR, b""
 
     def word(self, address: int) -> int:
         return address | _MARK

@@ -149,6 +149,11 @@ class _Search:
     def _onwards(self, found: list[Path], hops: int, stub: Code | None) -> Iterator[Start]:
         """Where code without a Java frame of its own leads."""
         for end, cpu in found[:_MAX_PATHS]:
+            if stub and "exception" in stub.name.lower():
+                # It takes the return address off the stack, or puts a handler in its place.
+                slot = cpu.sp - 8
+                for pc in (cpu.load(slot), slot in cpu.stack and cpu.stack.word(slot)):
+                    yield from self._settled([], cpu.returned_to(pc, cpu.sp, cpu.fp))
             if end == End.RETURN or (end == End.JUMP and self._is_return_address(cpu.pc)):
                 yield from self.starts(cpu._replace(after_call=True), hops)
             elif stub or end != End.TABLE_JUMP:
