@@ -5,103 +5,107 @@ Every name here is the address of its Symbol, and classes of one name count as o
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
-from sa.errors import Damaged
+from sa.errors import Damaged, bounded
 from sa.hotspot.containers import metadata_array
 from sa.hotspot.vm import HotSpot
 from sa.oops.constant_pool import ConstantPool, Tag
 from sa.oops.klass import InstanceKlass, Klass
 from sa.oops.method import ConstMethod
-from sa.target.memory import WORD
 
 # The four invokes, and the VM's own for final methods. An operand byte that looks like one only
 # adds a call.
 _CALL = re.compile(rb"[\xb6-\xb9\xe3](?=(..))", re.DOTALL)
 _METHOD_TAGS = (Tag.METHODREF, Tag.INTERFACE_METHODREF)
 
-Entry = tuple[int, int]  # the address of a constant pool, and an index in it
+# There are tens of thousands of these, so they are plain tuples.
+Call = tuple[int, int, int]  # the names of the class and the method, and the signature
+Code = tuple[int, int, int]  # the addresses of a ConstMethod and its pool, and its bytecodes' size
 
 
-class Selector(NamedTuple):
-    name: int
-    signature: int
-
-
-class CallReader:
-    """Gives each constant pool entry once, however many methods use it."""
+class Pools(dict[int, Sequence[int]]):
+    """The slots of constant pools, by address. Those of a pool that cannot be read are empty."""
 
     def __init__(self, vm: HotSpot) -> None:
         self._vm = vm
         self._header = ConstantPool.sizeof(vm)
-        self._pool_indexes: dict[int, tuple[int, ...]] = {}  # by pool, then by index in its cache
-        self._given: set[Entry] = set()
-        self.has_missed = False  # some method's calls could not be read
+        self._names_classes_by_index = ConstantPool.has(vm, ConstantPool.resolved_klasses)
+        self._cached: dict[int, tuple[int, ...]] = {}  # the index in the pool of each cache entry
+        self._records: dict[int, ConstantPool] = {}
+        self.has_missed = False  # something of a core could not be read
 
-    def calls_in(self, consts: list[int]) -> list[Entry]:
-        """The new entries that these ConstMethods call."""
-        vm, header = self._vm, ConstMethod.sizeof(self._vm)
-        rows = ConstMethod.rows(vm, consts, ConstMethod.constants, ConstMethod.code_size)
-        entries: set[Entry] = set()
-        for const, row in zip(consts, rows, strict=True):
-            pool, size = row or (0, 0)
+    def read_together(self, pools: Iterable[int]) -> None:
+        self._records = {it.address: it for it in ConstantPool.read_together(self._vm, pools)}
+
+    def __missing__(self, pool: int) -> Sequence[int]:
+        self[pool] = ()
+        try:
+            size = 8 * bounded(self._record(pool).length, 0xFFFF, "the length of a constant pool")
+            self[pool] = memoryview(self._vm.target.read(pool + self._header, size)).cast("Q")
+        except Damaged:
+            self._note_miss()
+        return self[pool]
+
+    def calls_in(self, methods: Iterable[Code]) -> set[Call]:
+        read, header = self._vm.target.read, ConstMethod.sizeof(self._vm)
+        by_pool: dict[int, list[bytes]] = {}
+        for const, pool, size in methods:
             try:
-                if size > 3 and (operands := _CALL.findall(vm.target.read(const + header, size))):
-                    indexes = self._pool_indexes.get(pool) or self._read_cache(pool)
-                    cached = memoryview(b"".join(operands)).cast("H")
-                    entries.update([(pool, indexes[at]) for at in cached if at < len(indexes)])
+                if size > 3:
+                    by_pool.setdefault(pool, []).append(read(const + header, size))
             except Damaged:
-                self.has_missed |= not vm.target.is_live  # in a live VM, it was unloaded meanwhile
-        return self._new(entries)
+                self._note_miss()
+        calls: set[Call] = set()
+        for pool, codes in by_pool.items():
+            try:
+                if operands := set(memoryview(b"".join(_CALL.findall(b"".join(codes)))).cast("H")):
+                    indexes = self._cached.get(pool) or self._read_cache(pool)
+                    self._add(calls, pool, [indexes[at] for at in operands if at < len(indexes)])
+            except Damaged:
+                self._note_miss()
+        return calls
 
-    def all_calls_of(self, classes: Iterable[InstanceKlass]) -> list[Entry]:
-        """The new entries that name a method. A redefined class keeps those of its old versions."""
-        entries: set[Entry] = set()
+    def calls_of(self, classes: Iterable[InstanceKlass]) -> set[Call]:
+        """All that their pools name. A redefined class keeps the entries of its old versions."""
+        calls: set[Call] = set()
         for klass in classes:
-            with suppress(Damaged):
+            try:
                 pool = klass.constants
-                tags = enumerate(pool.tags)
-                entries.update((pool.address, at) for at, tag in tags if tag in _METHOD_TAGS)
-        return self._new(entries)
+                indexes = [at for at, tag in enumerate(pool.tags) if tag in _METHOD_TAGS]
+                self._add(calls, pool.address, indexes)
+            except Damaged:
+                self._note_miss()
+        return calls
 
-    def selectors(self, calls: list[Entry]) -> list[Selector]:
-        pools = [pool for pool, _ in calls]
-        members = self.slots(pools, (index for _, index in calls))
-        pairs = self.slots(pools, (member >> 16 for member in members))
-        return self.selectors_at(pools, pairs, [pair >> 16 for pair in pairs])
+    def _add(self, calls: set[Call], pool: int, indexes: list[int]) -> None:
+        slots = self[pool]
+        for index in indexes:
+            try:
+                member = slots[index]
+                holder, name_and_type = slots[member & 0xFFFF], slots[member >> 16 & 0xFFFF]
+                if self._names_classes_by_index:
+                    holder = slots[holder >> 16 & 0xFFFF]
+                else:  # an odd slot is a name, and an even one is a class
+                    holder = holder - 1 if holder & 1 else Klass(self._vm, holder).raw(Klass.symbol)
+                calls.add(
+                    (holder, slots[name_and_type & 0xFFFF], slots[name_and_type >> 16 & 0xFFFF])
+                )
+            except (IndexError, Damaged):
+                continue  # what only looked like a call named another kind of entry
 
-    def selectors_at(
-        self, pools: list[int], names: list[int], signatures: list[int]
-    ) -> list[Selector]:
-        symbols = self.slots(pools * 2, names + signatures)
-        return [tuple.__new__(Selector, it) for it in zip(symbols, symbols[len(pools) :])]  # noqa: B905
-
-    def class_names(self, calls: list[Entry]) -> list[int]:
-        vm, pools = self._vm, [pool for pool, _ in calls]
-        slots = self.slots(pools, self.slots(pools, (index for _, index in calls)))
-        if ConstantPool.has(vm, ConstantPool.resolved_klasses):
-            return self.slots(pools, (slot >> 16 for slot in slots))
-        # An odd slot is a name, and an even one is a class.
-        rows = Klass.rows(vm, [0 if slot & 1 else slot for slot in slots], Klass.symbol)
-        return [row[0] if row else slot - 1 for slot, row in zip(slots, rows, strict=True)]
-
-    def slots(self, pools: list[int], indexes: Iterable[int]) -> list[int]:
-        """Only the low 16 bits of each index count."""
-        header = self._header
-        places = [p + header + 8 * (i & 0xFFFF) for p, i in zip(pools, indexes, strict=True)]
-        return [row[0] if row else 0 for row in self._vm.target.unpack_each(WORD, places)]
-
-    def _new(self, entries: set[Entry]) -> list[Entry]:
-        entries -= self._given
-        self._given |= entries
-        return sorted(entries)
+    def _record(self, pool: int) -> ConstantPool:
+        return self._records.get(pool) or ConstantPool(self._vm, pool)
 
     def _read_cache(self, pool: int) -> tuple[int, ...]:
-        cache = ConstantPool(self._vm, pool).cache
-        indexes = self._pool_indexes[pool] = cache.pool_indexes("method") if cache else ()
+        cache = self._record(pool).cache
+        indexes = self._cached[pool] = cache.pool_indexes("method") if cache else ()
         return indexes
+
+    def _note_miss(self) -> None:
+        """In a live VM, the class was unloaded meanwhile."""
+        self.has_missed |= not self._vm.target.is_live
 
 
 class Hierarchy:

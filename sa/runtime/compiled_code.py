@@ -10,7 +10,8 @@ from sa.code.cache import nmethods
 from sa.errors import Damaged, incomplete
 from sa.hotspot.tiers import PROFILING_TIER, UNCOUNTED_TIERS
 from sa.hotspot.vm import HotSpot
-from sa.runtime.uncounted import CodeEvidence, fully_counted_methods
+from sa.runtime.policy import compilation_policy
+from sa.runtime.uncounted import CodeEvidence, barred_from_both_compilers, fully_counted_methods
 
 
 class Version(NamedTuple):
@@ -58,14 +59,29 @@ class CompiledCode:
                     incomplete(f"the nmethod at {nmethod.address:#x} is missing: {error.cause}")
 
     @cached_property
+    def may_have_lost_code(self) -> bool:
+        """Freed code leaves a gap in the compile ids, unless it was the newest.
+
+        Then the code that it replaced has gone before it, in a VM that compiles step by step.
+        """
+        ids = {version.compile_id for version in self.versions.values()}
+        has_gaps = self._has_dead_code or max(ids, default=0) != len(ids)
+        return has_gaps or not compilation_policy(self._vm).is_stepwise
+
+    def may_have_hidden(self, profiled: list[int]) -> set[int]:
+        """Those of these methods with a profile that freed code alone keeps from being exact."""
+        if not self.may_have_lost_code or compilation_policy(self._vm).has_only_tier_3:
+            return set()
+        return set(profiled) - barred_from_both_compilers(self._vm, profiled)
+
+    @cached_property
     def fully_counted(self) -> set[int]:
         """The methods that no compiled code has run without counting, be it present or freed.
 
         It takes longer than all the rest, and a hot method is known to be uncounted without it.
         """
-        ids = {version.compile_id for version in self.versions.values()}
-        is_whole = not self._has_dead_code and max(ids, default=0) == len(ids)
-        return fully_counted_methods(self._vm, CodeEvidence(self._roots, self.uncounted, is_whole))
+        evidence = CodeEvidence(self._roots, self.uncounted, self.may_have_lost_code)
+        return fully_counted_methods(self._vm, evidence)
 
     def _add_unprofiled(self, nmethod: NMethod, version: Version) -> None:
         is_dead = nmethod.state == "dead"

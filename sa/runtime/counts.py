@@ -1,6 +1,7 @@
 """How often each method was called, looped and threw, and whether that is the whole truth."""
 
 from contextlib import suppress
+from itertools import compress
 from typing import NamedTuple
 
 from sa.code.blob import NMethod
@@ -13,7 +14,13 @@ from sa.oops.method import Method, MethodCounters
 from sa.oops.method_data import MethodData
 from sa.oops.search import MethodName, read_methods
 from sa.oops.training import training_run
-from sa.runtime.compiled_code import NO_CODE, Version, compiled_code, one_look_at_the_code
+from sa.runtime.compiled_code import (
+    NO_CODE,
+    CompiledCode,
+    Version,
+    compiled_code,
+    one_look_at_the_code,
+)
 from sa.runtime.invocation_counter import counter_bits, keeps_calls_apart
 from sa.runtime.policy import compilation_policy, counts_decay
 from sa.schema import json_form
@@ -88,15 +95,19 @@ _NOTHING = _Tally(0, 0, False)
 class CountReader:
     """Reads the counts of many methods at once. They are in MethodCounters plus MethodData."""
 
-    def __init__(self, vm: HotSpot) -> None:
+    def __init__(
+        self, vm: HotSpot, code: CompiledCode | None = None, is_quick: bool = False
+    ) -> None:
+        """A quick one calls every count a lower bound, and so saves the search for exact ones."""
         self._vm = vm
-        self.code = compiled_code(vm)
+        self.code = code or compiled_code(vm)
+        self._hidden: set[int] = set()
         self._bits = counter_bits(vm)
         self._training = training_run(vm)
         self._keeps_calls_apart = keeps_calls_apart(vm)
         self._counts_decay = counts_decay(vm)
         self._misses_first_backedge = misses_first_backedge(vm)
-        self._is_never_sure = compilation_policy(vm).loses_counts
+        self._is_never_sure = is_quick or compilation_policy(vm).loses_counts
         self._has_throwouts = MethodCounters.has(vm, MethodCounters.throwout_count)
         self._never_run = (0, 0, 0 if self._has_throwouts else None, 0, 0, False, False)
 
@@ -121,6 +132,9 @@ class CountReader:
             if self._has_throwouts
             else MethodCounters.backedge_counter,
         )
+        if not self._is_never_sure:
+            profiled = [each.address for each in compress(methods, profiles)]
+            self._hidden = self.code.may_have_hidden(profiled)
         return list(map(self._combine, methods, rows, counters, profiles))
 
     def _combine(
@@ -173,6 +187,7 @@ class CountReader:
             or intrinsic
             or (code and access & ACC_NATIVE)
             or address in compiled.uncounted
+            or address in self._hidden
             or address not in compiled.fully_counted
         )
         # Tier 3 code profiles whatever it inlines, so a profile is the trace that it leaves.

@@ -7,8 +7,8 @@ such code, and follows the calls to every method that a compiler would be willin
 """
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
-from itertools import compress
 from typing import NamedTuple
 
 from sa.errors import Damaged, Unsupported
@@ -17,11 +17,11 @@ from sa.hotspot.layouts.status import Bit, class_bits, inlining_bits
 from sa.hotspot.vm import HotSpot
 from sa.oops.access import ACC_ABSTRACT, ACC_NATIVE, ACC_PRIVATE, ACC_STATIC
 from sa.oops.klass import InstanceKlass, Klass
-from sa.oops.loaders import ever_redefined, loaded_classes
+from sa.oops.loaders import boot_loader_data, ever_redefined, loaded_classes
 from sa.oops.method import ConstMethod, Method, MethodCounters
 from sa.oops.method_data import MethodData
 from sa.oops.symbol import symbol_texts
-from sa.runtime.call_graph import CallReader, Entry, Hierarchy, Selector
+from sa.runtime.call_graph import Call, Hierarchy, Pools
 from sa.runtime.invocation_counter import counter_bits
 from sa.runtime.policy import TRIVIAL_SIZE, compilation_policy
 
@@ -35,12 +35,19 @@ class CodeEvidence(NamedTuple):
 
     roots: dict[int, set[int]]  # the methods compiled at tiers 1, 2 and 4, by tier
     members: set[int]  # among these are the uncounted methods that their code names
-    is_whole: bool  # no compile id is missing, so no code has been freed
+    may_have_lost_code: bool
+
+
+class _Class(NamedTuple):
+    address: int
+    name: int  # the address of its Symbol
+    is_redefined: bool
+    is_boot: bool
 
 
 class _Method(NamedTuple):
     address: int
-    holder: InstanceKlass
+    holder: _Class
     const: int
     profile: int
     counters: int
@@ -52,6 +59,14 @@ class _Method(NamedTuple):
     signature_index: int
 
 
+def barred_from_both_compilers(vm: HotSpot, methods: Iterable[int]) -> set[int]:
+    """As an excluded method is, which is neither compiled nor inlined."""
+    bits = status_bits(vm)
+    return Bit(bits.offset, bits.not_c2).set_in(
+        vm, Bit(bits.offset, bits.not_c1).set_in(vm, methods)
+    )
+
+
 def fully_counted_methods(vm: HotSpot, evidence: CodeEvidence) -> set[int]:
     return _Search(vm, evidence).run()
 
@@ -61,19 +76,21 @@ class _Search:
         self._vm = vm
         self._evidence = evidence
         self._policy = compilation_policy(vm)
-        # The newest code may be gone without a gap in the ids, unless older code made way for it.
-        self._has_lost_code = not (evidence.is_whole and self._policy.is_stepwise)
-        self._reader = CallReader(vm)
         loaded, linked = loaded_classes(vm), vm.types.constant("InstanceKlass::linked")
         self._hierarchy = Hierarchy(vm, loaded)
         self._classes = [klass for klass in loaded if klass.init_state >= linked]
-        self._methods = _read_methods(vm, self._classes)
         self._unlinked = [klass for klass in loaded if klass.init_state < linked]
         redefined = ever_redefined(vm, self._classes)
-        self._redefined = {klass for klass in self._classes if klass.address in redefined}
-        self._forced = inlining_bits(vm).is_forced.set_in(vm, self._methods)
+        self._redefined = [klass for klass in self._classes if klass.address in redefined]
+        self._methods = _read_methods(vm, self._classes, redefined)
+        self._pools = Pools(vm)
+        self._pools.read_together(klass.raw(InstanceKlass.constants) for klass in self._classes)
+        # Only the JDK's own classes may use the annotation.
+        of_jdk = [at for at, each in self._methods.items() if each.holder.is_boot]
+        self._forced = inlining_bits(vm).is_forced.set_in(vm, of_jdk)
         self._constructor = self._constructor_name()
-        self._candidates: dict[Selector, list[_Method]] = {}  # the inlinable, until they are found
+        # The inlinable methods until they are found: by name and signature, then by class name.
+        self._candidates: dict[tuple[int, int], dict[int, list[_Method]]] = {}
         self._found: set[int] = set()
 
     def run(self) -> set[int]:
@@ -81,48 +98,58 @@ class _Search:
         profiled = self._compilable([each for each in methods.values() if each.profile])
         compiled = set().union(*evidence.roots.values())
         self._found = evidence.members & methods.keys()
-        roots = [methods[at] for at in (compiled | self._found) & methods.keys()]
-        freed = self._formerly_compiled(profiled)
-        self._found.update(each.address for each in freed)
-        roots += freed
+        self._found.update(each.address for each in self._formerly_compiled(profiled))
+        roots = {at: methods[at] for at in (compiled | self._found) & methods.keys()}
+        self._index(self._inlinable(list(roots.values())))
+        has_old_code = evidence.may_have_lost_code or not compiled <= methods.keys()
+        old_calls = self._pools.calls_of(self._redefined)
+        if (roots or (old_calls and has_old_code)) and not self._policy.has_only_tier_3:
+            behind = self._behind_handles([it for it in profiled if it.address in self._forced])
+            calls = self._calls_in([*roots.values(), *behind])
+            self._follow(calls | old_calls if has_old_code else calls)
+            profiled = [each for each in profiled if each.address not in roots]
+        self._add_accessors(self._calls_in(profiled) | old_calls)
+        if self._pools.has_missed:
+            return set()
         # A redefined class has new methods, which know nothing of what the old ones did.
-        self._found.update(at for at, each in methods.items() if each.holder in self._redefined)
-        has_old_code = self._has_lost_code or not compiled <= methods.keys()
-        old = self._redefined if has_old_code else set()
-        self._index(self._inlinable(roots))
-        if (roots or old) and not self._policy.has_only_tier_3:
-            roots += self._behind_handles([it for it in profiled if it.address in self._forced])
-            self._follow(roots, self._reader.all_calls_of(old))
-        self._add_accessors(profiled)
-        counted = set() if self._reader.has_missed else methods.keys() - self._found
+        counted = {at for at, each in methods.items() if not each.holder.is_redefined} - self._found
         for klass in self._unlinked:  # none of its methods can have run
             with suppress(Damaged):
                 counted.update(klass.method_addresses)
         return counted
 
-    def _follow(self, methods: list[_Method], calls: list[Entry]) -> None:
-        while calls := calls + self._reader.calls_in([each.const for each in methods]):
-            methods, calls = self._take_callees(calls), []
+    def _follow(self, calls: set[Call]) -> None:
+        seen = set(calls)
+        while calls:
+            calls = self._calls_in(self._take_callees(calls)) - seen
+            seen |= calls
 
-    def _add_accessors(self, profiled: list[_Method]) -> None:
+    def _calls_in(self, methods: list[_Method]) -> set[Call]:
+        return self._pools.calls_in([(each.const, each.pool, each.size) for each in methods])
+
+    def _add_accessors(self, calls: set[Call]) -> None:
         """Tier 3 gives a profile to its method, and to each inlinee that is not an accessor."""
-        self._candidates = {
-            selector: accessors
-            for selector, methods in self._candidates.items()
-            if (accessors := [it for it in methods if it.size in _ACCESSOR_SIZES and _is_bare(it)])
-        }
-        calls = self._reader.calls_in([each.const for each in profiled])
-        self._take_callees(calls + self._reader.all_calls_of(self._redefined))
+        self._found.update(
+            each.address
+            for each in self._callees(calls)
+            if each.size in _ACCESSOR_SIZES and not (each.profile or each.access & ACC_STATIC)
+        )
 
     def _formerly_compiled(self, profiled: list[_Method]) -> list[_Method]:
         """Those that may have had uncounting code, or been inlined by a class now unloaded."""
         vm, policy = self._vm, self._policy
-        if not self._has_lost_code:
+        if not self._evidence.may_have_lost_code:
             rows = MethodData.rows(vm, [each.profile for each in profiled], MethodData.decompiles)
             return [each for each, row in zip(profiled, rows, strict=True) if row != (0,)]
         if policy.has_only_tier_3:
             profiled = [it for it in profiled if it.size <= _LARGEST_AT_TIER_1 and not it.code]
-        others = [each for each in self._methods.values() if each.counters and not each.profile]
+        others = [
+            each
+            for each in self._methods.values()
+            if each.counters
+            and not each.profile
+            and (policy.unprofiled or each.size <= TRIVIAL_SIZE)
+        ]
         fields = MethodCounters.invocation_counter, MethodCounters.backedge_counter
         rows = MethodCounters.rows(vm, [each.counters for each in others], *fields)
         shift, warm = counter_bits(vm).shift, []
@@ -136,29 +163,25 @@ class _Search:
         return profiled + self._compilable(warm)
 
     def _compilable(self, methods: list[_Method]) -> list[_Method]:
-        """Without those that are barred from both compilers, as an excluded method is."""
-        bits = status_bits(self._vm)
-        by_address = {each.address: each for each in methods}
-        barred = Bit(bits.offset, bits.not_c1).set_in(self._vm, by_address)
-        barred = Bit(bits.offset, bits.not_c2).set_in(self._vm, barred)
+        barred = barred_from_both_compilers(self._vm, [each.address for each in methods])
         return [each for each in methods if each.address not in barred]
 
     def _inlinable(self, roots: list[_Method]) -> list[_Method]:
-        policy, forced, redefined = self._policy, self._forced, self._redefined
+        policy, forced, found = self._policy, self._forced, self._found
         unrun = max(policy.largest_unrun_inlinee, TRIVIAL_SIZE)
         if self._has_calls_at_tier_1(roots):  # C1 inlines whatever is small, run or not
             unrun = max(unrun, policy.largest_c1_inlinee)
         largest = policy.largest_inlinee
         return [
             each
-            for each in self._methods.values()
+            for address, each in self._methods.items()
             if (
-                each.size <= unrun
-                or (each.size <= largest and (each.counters or each.profile))
-                or (each.size <= largest and redefined and each.holder in redefined)
-                or each.address in forced
+                each.size
+                <= (largest if each.counters or each.profile or each.holder.is_redefined else unrun)
+                or address in forced
             )
             and not each.access & (ACC_ABSTRACT | ACC_NATIVE)
+            and address not in found
         ]
 
     def _has_calls_at_tier_1(self, roots: list[_Method]) -> bool:
@@ -169,72 +192,74 @@ class _Search:
         if self._policy.unprofiled or not large.isdisjoint(self._evidence.roots.get(1, ())):
             return True
         bits = status_bits(self._vm)
-        marks = (Bit(bits.offset, mask) for mask in (bits.not_c2, bits.not_c2_osr))
-        return self._has_lost_code and any(mark.set_in(self._vm, large) for mark in marks)
+        given_up = Bit(bits.offset, bits.not_c2 | bits.not_c2_osr)
+        return self._evidence.may_have_lost_code and bool(given_up.set_in(self._vm, large))
 
     def _index(self, methods: list[_Method]) -> None:
-        for selector, method in zip(self._selectors(methods), methods, strict=True):
-            self._candidates.setdefault(selector, []).append(method)
-
-    def _selectors(self, methods: list[_Method]) -> list[Selector]:
-        return self._reader.selectors_at(
-            [each.pool for each in methods],
-            [each.name_index for each in methods],
-            [each.signature_index for each in methods],
-        )
+        pools, candidates = self._pools, self._candidates
+        for each in methods:
+            slots = pools[each.pool]
+            if max(each.name_index, each.signature_index) < len(slots):
+                holders = candidates.setdefault(
+                    (slots[each.name_index], slots[each.signature_index]), {}
+                )
+                holders.setdefault(each.holder.name, []).append(each)
+            else:
+                self._found.add(each.address)
 
     def _constructor_name(self) -> int:
-        root = self._vm.well_known_class("Object")
-        own = self._selectors([it for it in self._methods.values() if it.holder.address == root])
-        names = symbol_texts(self._vm, [each.name for each in own])
-        return next((symbol for symbol, text in names.items() if text == "<init>"), 0)
+        root = InstanceKlass(self._vm, self._vm.well_known_class("Object"))
+        with suppress(Damaged):
+            names = symbol_texts(self._vm, root.constants.symbol_addresses())
+            return next((symbol for symbol, text in names.items() if text == "<init>"), 0)
+        return 0
 
-    def _take_callees(self, calls: list[Entry]) -> list[_Method]:
+    def _callees(self, calls: set[Call]) -> list[_Method]:
         """The candidates that these calls can reach, which are candidates no longer."""
-        selectors = self._reader.selectors(calls)
-        is_wanted = [bool(self._candidates.get(selector)) for selector in selectors]
-        names = self._reader.class_names(list(compress(calls, is_wanted)))
         taken: list[_Method] = []
-        for name, selector in set(zip(names, compress(selectors, is_wanted), strict=True)):
-            left: list[_Method] = []
-            for method in self._candidates[selector]:
-                (taken if self._is_reached(method, name, selector) else left).append(method)
-            self._candidates[selector] = left
+        for class_name, name, signature in calls:
+            if not (holders := self._candidates.get((name, signature))):
+                continue
+            taken += holders.pop(class_name, ())
+            if holders and name != self._constructor:
+                for holder in holders.keys() & self._hierarchy.family(class_name):
+                    if any(self._is_inherited(each, class_name) for each in holders[holder]):
+                        taken += holders.pop(holder)
+        return taken
+
+    def _take_callees(self, calls: set[Call]) -> list[_Method]:
+        taken = self._callees(calls)
         self._found.update(each.address for each in taken)
         return taken
 
-    def _is_reached(self, method: _Method, class_name: int, selector: Selector) -> bool:
-        holder = method.holder.raw(Klass.symbol)
-        if holder == class_name:
-            return True
-        if selector.name == self._constructor or method.access & ACC_PRIVATE:
-            return False
+    def _is_inherited(self, method: _Method, class_name: int) -> bool:
+        """Whether a call that names a relative of its class can end in it."""
         if method.access & ACC_STATIC:
-            return holder in self._hierarchy.ancestors(class_name)
-        return holder in self._hierarchy.family(class_name)
+            return method.holder.name in self._hierarchy.ancestors(class_name)
+        return not method.access & ACC_PRIVATE
 
     def _behind_handles(self, forms: list[_Method]) -> list[_Method]:
-        """What constant method handles may lead to. The lambda forms that ran show their types."""
-        vm, reader = self._vm, CallReader(self._vm)
-        called = set(reader.selectors(reader.calls_in([each.const for each in forms])))
-        names = symbol_texts(vm, [each.name for each in called])
-        links = [each for each in called if names.get(each.name, "").startswith("linkTo")]
+        """What constant method handles may lead to. The warm lambda forms show their types."""
+        vm, called = self._vm, self._calls_in(forms)
+        names = symbol_texts(vm, [name for _, name, _ in called])
+        links = {it for _, name, it in called if names.get(name, "").startswith("linkTo")}
         if not links:
             return []
-        holders = {klass.address for klass in self._classes}
+        classes = {klass.address for klass in self._classes}
         with suppress(Unsupported):
             if has_handles := class_bits(vm).has_handles:
-                holders = has_handles.set_in(self._vm, holders)
+                classes = has_handles.set_in(vm, classes)
         targets = [
-            (selector.signature, method)
-            for selector, methods in self._candidates.items()
+            (signature, method)
+            for (_, signature), holders in self._candidates.items()
+            for methods in holders.values()
             for method in methods
-            if method.holder.address in holders
+            if method.holder.address in classes
         ]
-        texts = symbol_texts(vm, [*(it.signature for it in links), *(it for it, _ in targets)])
+        texts = symbol_texts(vm, [*links, *(signature for signature, _ in targets)])
         basic = {at: _REFERENCE.sub("L", text).translate(_SMALL_INT) for at, text in texts.items()}
         # A link passes the receiver first, and the method's MemberName last.
-        linked = {basic.get(each.signature, "").replace("L)", ")") for each in links}
+        linked = {basic.get(signature, "").replace("L)", ")") for signature in links}
         found = [
             method
             for signature, method in targets
@@ -245,17 +270,18 @@ class _Search:
         return found
 
 
-def _is_bare(method: _Method) -> bool:
-    return not (method.profile or method.access & ACC_STATIC)
-
-
-def _read_methods(vm: HotSpot, classes: list[InstanceKlass]) -> dict[int, _Method]:
+def _read_methods(
+    vm: HotSpot, classes: list[InstanceKlass], redefined: set[int]
+) -> dict[int, _Method]:
     addresses: list[int] = []
-    holders: list[InstanceKlass] = []
+    holders: list[_Class] = []
+    boot = boot_loader_data(vm)
     for klass in classes:
         with suppress(Damaged):  # the walk that names the methods reports it
             addresses += klass.method_addresses
-        holders += [klass] * (len(addresses) - len(holders))
+        at, is_boot = klass.address, klass.raw(Klass.loader_data) == boot
+        holder = _Class(at, klass.raw(Klass.symbol), at in redefined, is_boot)
+        holders += [holder] * (len(addresses) - len(holders))
     changing = Method.const, Method.data, Method.counters, Method.access_flags, Method.code_address
     rows = Method.rows(vm, addresses, *changing)
     fixed = ConstMethod.rows(

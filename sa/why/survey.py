@@ -9,7 +9,7 @@ from sa.hotspot.vm import HotSpot
 from sa.oops.method import Method
 from sa.oops.search import MethodName, read_methods
 from sa.profiles.decode import MethodProfile, ProfileReader, warn_of_losses
-from sa.runtime.counts import MethodCounts, heat
+from sa.runtime.counts import CountReader, MethodCounts, heat
 from sa.why import calls, compilation, exceptions
 from sa.why.context import Context
 from sa.why.finding import HOT, KINDS, Finding, Subject
@@ -57,6 +57,7 @@ def _have_run(vm: HotSpot, methods: list[int]) -> list[bool]:
 class _Survey:
     def __init__(self, vm: HotSpot, jdk_bar: int) -> None:
         self._context = Context(vm)
+        self._counter = CountReader(vm, self._context.counter.code, is_quick=True)
         self._reader = ProfileReader(vm)
         self._jdk_bar = jdk_bar
         self.names: set[tuple[str, str]] = set()  # two are enough to know that there are several
@@ -68,7 +69,7 @@ class _Survey:
             self.names.add((method.class_name, method.name))
         return [
             self._attempt(each) if isinstance(each, MethodCounts) else each
-            for each in self._context.counter.read(methods)
+            for each in self._counter.read(methods)
         ]
 
     def _attempt(self, counts: MethodCounts) -> _Examined | Damaged | None:
@@ -86,7 +87,7 @@ class _Survey:
         bar = self._jdk_bar if is_jdk else HOT
         if bar > HOT and heat(counts) < bar:
             return None
-        profile = self._reader.attempt(counts)
+        profile = self._reader.attempt(context.counts(counts.method))
         if isinstance(profile, Damaged):
             return profile
         subject = Subject(context.vm, profile, is_jdk, bar)
