@@ -1,5 +1,6 @@
 """What a profile says about each bytecode."""
 
+from functools import cache, partial
 from typing import Literal, NamedTuple
 
 from sa.errors import Damaged
@@ -12,8 +13,9 @@ from sa.hotspot.vm import HotSpot
 from sa.oops.bytecodes import Instruction
 from sa.oops.constant_pool import MemberRef
 from sa.oops.klass import klass_at
+from sa.oops.lambdas import is_lambda_class, lambda_label
 from sa.oops.method_data import NULL_SEEN, TYPE_FLAGS, TYPE_UNKNOWN, Kind, ProfileRecord
-from sa.schema import Key, json_form
+from sa.schema import Key, if_set, json_form
 
 _SIGN = 1 << 63
 _NO_BCI = 0xFFFFFFFF
@@ -24,13 +26,19 @@ SiteKind = Literal[
 ]
 
 
-@json_form(address=None)
+@json_form(address=None, body=if_set("body"))
 class Receiver(NamedTuple):
     """A class that came to a call or a type check."""
 
     class_name: str | None  # None if it cannot be read
     hits: int
     address: int  # of its Klass
+    body: str | None = (
+        None  # what the class of a lambda runs: "lambda at Shop.java:12 (Shop.lambda$0)"
+    )
+
+    def __str__(self) -> str:
+        return self.body or self.class_name or "?"
 
 
 class Case(NamedTuple):
@@ -110,6 +118,7 @@ class SiteDecoder:
     def __init__(self, vm: HotSpot) -> None:
         self._vm = vm
         self._class_names: dict[int, str] = {}
+        self._body = cache(partial(lambda_label, vm))
         self._counts_failures = type_checks_count_failures(vm)
         self._counts_switches = switches_are_counted(vm)
         self._counts_unlisted = bool(vm.flags.get("EnableJVMCI"))
@@ -224,7 +233,8 @@ class SiteDecoder:
                 except Damaged as error:
                     name = None
                     lost.append(f"a receiver's class at bci {record.bci} is missing: {error.cause}")
-                found.append(Receiver(name, _count(cells[at + 1]), address))
+                body = self._body(address) if name and is_lambda_class(name) else None
+                found.append(Receiver(name, _count(cells[at + 1]), address, body))
         if len(found) > 1:
             found.sort(key=lambda receiver: -receiver.hits)
         return tuple(found)

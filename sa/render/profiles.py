@@ -106,7 +106,7 @@ def _details(site: Site) -> list[str]:
     if site.cases:
         lines += _case_lines(site)
     for receiver in site.receivers:
-        lines.append(f"{receiver.class_name or '?'} {share(receiver.hits, hits)}")
+        lines.append(f"{receiver} {share(receiver.hits, hits)}")
     if site.other:
         lines.append(Styled(f"other classes {share(site.other, hits)}", "yellow"))
     if site.failures:

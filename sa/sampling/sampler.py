@@ -34,23 +34,32 @@ class StackSampler:
     """Samples from when it is made until `stop`, or the end of its `with` block.
 
     The stacks are copied in the background, and decoded by `run` and `drain`. In between, the
-    caller may ask the VM anything.
+    caller may ask the VM anything. Where threads must be interrupted for their samples, the rate
+    is at most `interrupt_rate`.
     """
 
-    def __init__(self, vm: HotSpot, rate: int = DEFAULT_RATE, *, wall: bool = False) -> None:
+    def __init__(
+        self,
+        vm: HotSpot,
+        rate: int = DEFAULT_RATE,
+        *,
+        wall: bool = False,
+        interrupt_rate: int = MAX_RATE,
+    ) -> None:
         process = vm.target
         if not isinstance(process, Process):
             raise BadTarget(f"no time passes in {process.name}", "Give the id of a running VM.")
         if not 1 <= rate <= MAX_RATE:
             raise SaError(f"{rate} samples a second cannot be had", f"Ask for 1 to {MAX_RATE:,}.")
         self.has_exited = False
-        self._vm, self._process, self._rate, self._is_wall = vm, process, rate, wall
+        self._vm, self._process, self._is_wall = vm, process, wall
         code_map = CodeMap(vm)
         self._labels = Labels(vm)
         self._reader = StackReader(code_map, self._labels)
         flags = vm.flags
         self._has_small_inlinees = bool(flags.get("DebugNonSafepoints"))
-        self._source = source = _open_source(process, rate)
+        self._source = source = _open_source(process, rate, min(rate, interrupt_rate))
+        self._rate = rate = min(rate, interrupt_rate) if source.kind == "interrupts" else rate
         source.start()
         self._threads = ThreadBook(code_map, process, source)
         self._waits = Waits(vm, rate, self._threads, self._reader, self._labels) if wall else None
@@ -195,13 +204,13 @@ def warn_of_losses(recording: Recording) -> None:
         incomplete(f"the stacks of {recording.broken:,} of {due:,} samples could not be followed")
 
 
-def _open_source(process: Process, rate: int) -> Source:
+def _open_source(process: Process, rate: int, interrupt_rate: int) -> Source:
     try:
         return PerfEvents(process, rate)
     except OSError as error:
         from sa.sampling.interrupts import Interrupts
 
-        source = Interrupts(process, rate)
+        source = Interrupts(process, interrupt_rate)
         cause = _REFUSALS.get(error.errno or 0, f"the kernel refuses them: {error.strerror}")
         notice(
             f"perf events cannot be used ({cause}), so each running thread is interrupted for its "

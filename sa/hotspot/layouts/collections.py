@@ -1,5 +1,7 @@
 """Counts of collections that the VM's tables leave out."""
 
+import re
+
 from sa.errors import bounded
 from sa.hotspot.vm import HotSpot
 
@@ -15,16 +17,21 @@ def full_collections(vm: HotSpot, heap: int) -> int | None:
 
 
 def phase_counters(vm: HotSpot, collector: int) -> list[int]:
-    """The addresses of two words, which rise as one of jstat's collectors starts and ends a phase.
+    """The addresses of two words that rise as one of jstat's collectors starts and ends a phase."""
+    found = counter_addresses(vm, rf"sun\.gc\.collector\.{collector}\.(invocations|time)")
+    return list(found.values()) if len(found) == 2 else []
+
+
+def counter_addresses(vm: HotSpot, names: str) -> dict[str, int]:
+    """Where the values are of the jstat counters that match a regular expression.
 
     There are none in a core, where nothing changes, or under -XX:-UsePerfData.
     """
     if not (vm.target.is_live and (start := vm.static("PerfMemory::_prologue"))):
-        return []
+        return {}
     size = bounded(vm.static("PerfMemory::_top") - start, _MAX_COUNTERS, "the size of the counters")
-    memory = vm.target.read(start, size)
-    names = [f"sun.gc.collector.{collector}.{each}\0" for each in ("invocations", "time")]
-    offsets = [memory.find(name.encode()) for name in names]
-    if min(offsets) < _COUNTER_HEADER:
-        return []
-    return [start + at - _COUNTER_HEADER + vm.target.u32(start + at - 4) for at in offsets]
+    found = re.compile(f"(?:{names})(?=\0)".encode()).finditer(
+        vm.target.read(start, size), _COUNTER_HEADER
+    )
+    places = {each[0].decode(): start + each.start() for each in found}
+    return {name: at - _COUNTER_HEADER + vm.target.u32(at - 4) for name, at in places.items()}
