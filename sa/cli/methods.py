@@ -8,6 +8,7 @@ from sa.cli.verb import verb
 from sa.jvm import Jvm
 from sa.render import methods as render
 from sa.render.text import Answer
+from sa.runtime.counts import MethodCounts
 
 _TEXT_ROWS = 40
 
@@ -42,12 +43,17 @@ def methods(
 
     Example: sa methods 4242 'java.util.HashMap.*' --sort backedges
     """
-    found = vm.methods(pattern)
-    if sort == Order.NAME:
-        found.sort()
-    elif sort in _KEYS:
-        found.sort(key=lambda method: getattr(method, _KEYS[sort]) or 0, reverse=True)
+
+    def ranked(shown: int) -> list[MethodCounts]:
+        found = vm.methods(pattern, shown if sort == Order.HOT else 0)
+        if sort == Order.NAME:
+            found.sort()
+        elif sort in _KEYS:
+            found.sort(key=lambda method: getattr(method, _KEYS[sort]) or 0, reverse=True)
+        return found
+
+    rows = _TEXT_ROWS if limit is None else limit
     return Answer(
-        lambda: {"methods": found[: limit or None]},
-        lambda: render.as_text(found, _TEXT_ROWS if limit is None else limit),
+        lambda: {"methods": ranked(limit or 0)[: limit or None]},
+        lambda: render.as_text(ranked(rows), rows),
     )

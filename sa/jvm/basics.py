@@ -56,12 +56,15 @@ class Basics(HotSpot):
         """
         return self.flags.search(pattern)
 
-    def methods(self, pattern: str | None = None) -> list[MethodCounts]:
+    def methods(self, pattern: str | None = None, examined: int = 0) -> list[MethodCounts]:
         """The counts of the matching methods, hottest first. It never pauses the VM.
+
+        To show that a count is exact takes a search of the whole VM. With `examined`, only that
+        many of the hottest can be exact, which as a rule saves the search.
 
         for method in vm.methods("java.util.HashMap.*"):
             print(method, method.invocation_count, method.tier)
         """
         from sa.runtime.counts import method_counts
 
-        return method_counts(self, pattern)
+        return method_counts(self, pattern, examined)

@@ -12,6 +12,7 @@ from sa.hotspot.vm import HotSpot
 from sa.oops.access import ACC_ABSTRACT, ACC_NATIVE
 from sa.oops.method import Method, MethodCounters
 from sa.oops.method_data import MethodData
+from sa.oops.method_names import method_names
 from sa.oops.search import MethodName, read_methods
 from sa.oops.training import training_run
 from sa.runtime.compiled_code import (
@@ -73,11 +74,21 @@ def heat(counts: MethodCounts) -> int:
     return counts.invocation_count + counts.backedge_count
 
 
-def method_counts(vm: HotSpot, pattern: str | None = None) -> list[MethodCounts]:
-    """Hottest first: by calls plus loop iterations."""
-    reader = CountReader(vm)
+def method_counts(vm: HotSpot, pattern: str | None = None, examined: int = 0) -> list[MethodCounts]:
+    """Hottest first: by calls plus loop iterations. Those after `examined` pass as lower bounds."""
+    reader = CountReader(vm, is_quick=examined > 0)
     counts = read_methods(vm, pattern, reader.read)
     counts.sort(key=heat, reverse=True)
+    if examined > 0:
+        first = counts[:examined]
+        again = CountReader(vm, reader.code).read([each.method for each in first])
+        # A class that has been unloaded or redefined since then keeps its first reading.
+        names = method_names(vm, [each.address for each in first])
+        first = [
+            new if isinstance(new, MethodCounts) and names.get(old.address) == old.method else old
+            for old, new in zip(first, again, strict=True)
+        ]
+        counts[:examined] = sorted(first, key=heat, reverse=True)
     return counts
 
 
@@ -109,7 +120,8 @@ class CountReader:
         self._misses_first_backedge = misses_first_backedge(vm)
         self._is_never_sure = is_quick or compilation_policy(vm).loses_counts
         self._has_throwouts = MethodCounters.has(vm, MethodCounters.throwout_count)
-        self._never_run = (0, 0, 0 if self._has_throwouts else None, 0, 0, False, False)
+        is_unsure = self._is_never_sure
+        self._never_run = (0, 0, 0 if self._has_throwouts else None, 0, 0, is_unsure, is_unsure)
 
     def read(self, methods: list[MethodName]) -> list[MethodCounts | Damaged | None]:
         vm = self._vm
@@ -149,9 +161,12 @@ class CountReader:
             or profile_address
             or code
             or intrinsic
-            or self._is_never_sure
             or address in compiled.unprofiled
-            or address not in compiled.fully_counted
+            or (
+                access & ACC_ABSTRACT
+                if self._is_never_sure
+                else address not in compiled.fully_counted
+            )
         ):
             return tuple.__new__(MethodCounts, (method, *self._never_run))  # as most methods are
         if (profile_address and not profile) or (counters_address and not counters):
