@@ -14,7 +14,7 @@ from typing import NamedTuple
 from sa.errors import Damaged, Unsupported
 from sa.hotspot.layouts.profiles import status_bits
 from sa.hotspot.layouts.status import Bit, class_bits, inlining_bits
-from sa.hotspot.vm import HotSpot
+from sa.hotspot.vm import HotSpot, VmRecord
 from sa.oops.access import ACC_ABSTRACT, ACC_NATIVE, ACC_PRIVATE, ACC_STATIC
 from sa.oops.klass import InstanceKlass, Klass
 from sa.oops.loaders import boot_loader_data, ever_redefined, loaded_classes
@@ -24,9 +24,11 @@ from sa.oops.symbol import symbol_texts
 from sa.runtime.call_graph import Call, Hierarchy, Pools
 from sa.runtime.invocation_counter import counter_bits
 from sa.runtime.policy import TRIVIAL_SIZE, compilation_policy
+from sa.types import integer
 
 _ACCESSOR_SIZES = (5, 6)  # a getter and a setter
 _LARGEST_AT_TIER_1 = 14  # JDK 8 finds a method this small trivial once tier 3 has compiled it
+_AGE_UNSET = 0x7FFFFFFF
 _REFERENCE, _SMALL_INT = re.compile(r"\[*L[^;]*;|\[+."), str.maketrans("ZBCS", "IIII")
 
 
@@ -36,6 +38,10 @@ class CodeEvidence(NamedTuple):
     roots: dict[int, set[int]]  # the methods compiled at tiers 1, 2 and 4, by tier
     members: set[int]  # among these are the uncounted methods that their code names
     may_have_lost_code: bool
+
+
+class _Ageing(VmRecord, ctype="MethodCounters"):
+    age = integer("_nmethod_age")
 
 
 class _Class(NamedTuple):
@@ -65,6 +71,14 @@ def barred_from_both_compilers(vm: HotSpot, methods: Iterable[int]) -> set[int]:
     return Bit(bits.offset, bits.not_c2).set_in(
         vm, Bit(bits.offset, bits.not_c1).set_in(vm, methods)
     )
+
+
+def _aged(vm: HotSpot, counters: list[int]) -> set[int]:
+    """Those whose method the sweeper has doubted. Its code deoptimizes once, before it counts."""
+    if not _Ageing.has(vm, _Ageing.age):
+        return set()
+    ages = _Ageing.rows(vm, counters, _Ageing.age)
+    return {at for at, row in zip(counters, ages, strict=True) if row and row != (_AGE_UNSET,)}
 
 
 def fully_counted_methods(vm: HotSpot, evidence: CodeEvidence) -> set[int]:
@@ -142,7 +156,12 @@ class _Search:
             rows = MethodData.rows(vm, [each.profile for each in profiled], MethodData.decompiles)
             return [each for each, row in zip(profiled, rows, strict=True) if row != (0,)]
         if policy.has_only_tier_3:
-            profiled = [it for it in profiled if it.size <= _LARGEST_AT_TIER_1 and not it.code]
+            aged = _aged(vm, [each.counters for each in profiled])
+            profiled = [
+                each
+                for each in profiled
+                if each.counters in aged or (each.size <= _LARGEST_AT_TIER_1 and not each.code)
+            ]
         others = [
             each
             for each in self._methods.values()

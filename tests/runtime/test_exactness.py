@@ -11,7 +11,7 @@ from tests.harness import self_counting, vms
 from tests.harness.java import running
 
 RUNS = int(os.environ.get("SA_TEST_COUNTS", "8"))
-RUNS_OF_A_PROGRAM = 10
+RUNS_OF_A_PROGRAM = 25
 
 
 @pytest.fixture(scope="module")
