@@ -22,6 +22,8 @@ from sa.target.unwind import Unwinder
 _SP, _FP, _MARK = 1 << 32, 2 << 32, 1 << 40
 _NEAR = 1 << 24
 _EPILOGUE = 32  # bytes
+_TAIL = 16  # bytes; a C compiler may put a few instructions between `pop rbp` or `leave` and `ret`
+_RESTORES_RBP = re.compile(rb"(?<![\x41\x89\x8b])\x5d|(?<![\x31\x85])\xc9")
 # x86-64: the pc is at `pop rbp` or at what lies between that and `ret`, which is a safepoint poll.
 _LEAVES_FRAME = re.compile(rb"(\x5d|\xc3|\x49\x3b|\x0f\x87|\x4d\x8b|\x41\x85|\x85\x05|\x49\xba)")
 
@@ -36,6 +38,7 @@ class Stride(NamedTuple):
 
 
 FIRST_FRAME = Stride(False, 0)  # of a thread
+_FROM_RBP = Stride(True, 16)
 
 
 class _MarkedStack(Stack):
@@ -55,6 +58,8 @@ class Strides:
 
     def of_native(self, pc: int, after_call: bool) -> Stride | None:
         with suppress(Damaged):
+            if self._target.arch == X86_64 and self._is_in_rbp_frame(pc, after_call):
+                return _FROM_RBP
             own, *caller = islice(self.unwinder.steps(self._cpu(pc, after_call)), 2)
             if not own.signal:
                 return _stride_to(caller[0].cpu) if caller else FIRST_FRAME
@@ -92,6 +97,12 @@ class Strides:
             return bool(ENDS_IN_CALL.search(before))
         instruction = int.from_bytes(before[2:], "little")
         return instruction >> 26 == 0x25 or instruction & 0xFFFFFC1F == 0xD63F0000  # bl, blr
+
+    def _is_in_rbp_frame(self, pc: int, after_call: bool) -> bool:
+        table = self.unwinder.table_at(pc)
+        if not (table and table.follows_rbp_prologue(pc - after_call)):
+            return False
+        return after_call or not _RESTORES_RBP.search(self._target.read(pc - _TAIL, _TAIL))
 
     def _may_leave_frame(self, pc: int) -> bool:
         if self._target.arch != X86_64:

@@ -1,6 +1,7 @@
 """The unwind rules of a loaded module, found through its sorted `.eh_frame_hdr`."""
 
 import io
+import re
 import struct
 from bisect import bisect_right
 from typing import Any, NamedTuple
@@ -15,6 +16,14 @@ from sa.target.module import Module
 
 _PT_GNU_EH_FRAME = 0x6474E550
 _USUAL_HEADER = b"\x01\x1b\x03\x3b"  # version 1, and 32-bit entries relative to the header
+_RBP_PROLOGUE = re.compile(
+    rb"""
+    .{12} (?P<size>....) (?: \0 | \x04.... )        # the function's size, and augmentation data
+    (?P<push>[\x41\x45]) \x0e\x10 \x86\x02          # after 1 byte, or 5: rbp is saved
+    (?P<move>[\x41-\x7f]) \x0d\x06                  # and then the frame is found from it
+    """,
+    re.VERBOSE | re.DOTALL,
+)
 _MAX_ENTRY = 1 << 20
 _STRUCTS = DWARFStructs(little_endian=True, dwarf_format=32, address_size=8)
 
@@ -50,14 +59,31 @@ class UnwindTable:
                     self._index = memoryview(memory.read(self._header + 12, 8 * count)).cast("i")
 
     def rules_at(self, pc: int) -> Rules | None:
-        row = bisect_right(self._index[::2], pc - self._header) - 1
-        if row < 0:
+        function, entry = self._function_before(pc)
+        if not entry:
             return None
-        function, entry = (self._header + each for each in self._index[2 * row : 2 * row + 2])
         if entry not in self._decoded:
             self._decoded[entry] = self._decode(entry, function)
         offsets, rules = self._decoded[entry]
         return rules[bisect_right(offsets, pc - function) - 1]
+
+    def follows_rbp_prologue(self, pc: int) -> bool:
+        """Whether x86-64's function at the pc began with `push rbp` and has since set rbp.
+
+        That shows in the first bytes of its entry, which takes a hundred times as long to decode.
+        """
+        function, entry = self._function_before(pc)
+        if not (entry and (match := _RBP_PROLOGUE.match(self._memory.peek(entry, 32)))):
+            return False
+        prologue = sum(advance & 0x3F for advance in match["push"] + match["move"])
+        return prologue <= pc - function < int.from_bytes(match["size"], "little")
+
+    def _function_before(self, pc: int) -> tuple[int, int]:
+        """Its address and that of its entry, or zeros."""
+        row = 2 * (bisect_right(self._index[::2], pc - self._header) - 1)
+        if row < 0:
+            return 0, 0
+        return self._header + self._index[row], self._header + self._index[row + 1]
 
     def _decode(self, entry: int, function: int) -> _Rows:
         description = self._entry(entry)

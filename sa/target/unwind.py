@@ -59,7 +59,7 @@ class Unwinder:
     def _caller(self, cpu: Cpu) -> Cpu | None:
         pc = cpu.pc - cpu.after_call  # a call may be the last instruction of its function
         if pc not in self._rules:
-            self._rules[pc] = self._find_rules(pc)
+            self._rules[pc] = table.rules_at(pc) if (table := self.table_at(pc)) else None
         rules = self._rules[pc]
         if rules is None:
             return self._caller_without_rules(cpu)
@@ -84,12 +84,12 @@ class Unwinder:
         caller = Cpu(cpu.arch, cpu.stack, return_address & USER_ADDRESS, registers, {}, True)
         return caller if return_address else None
 
-    def _find_rules(self, pc: int) -> Rules | None:
+    def table_at(self, pc: int) -> UnwindTable | None:
         if (module := self._target.module_at(pc)) is None:
             return None
         if module.base not in self._tables:
             self._tables[module.base] = UnwindTable(self._target, module)
-        return self._tables[module.base].rules_at(pc)
+        return self._tables[module.base]
 
     def _caller_without_rules(self, cpu: Cpu) -> Cpu | None:
         from sa.target.lookahead import End, paths, tail_called
