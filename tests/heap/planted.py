@@ -6,7 +6,6 @@ from contextlib import contextmanager
 
 import pytest
 
-from sa.errors import collect_notices, is_complete
 from tests.harness import vms
 from tests.harness.java import compiled, running
 
@@ -66,17 +65,6 @@ def restless(version, gc, folder):
     flags.append("-XX:+ExplicitGCInvokesConcurrent")
     classes = compiled("Restless", jdk=vms.jdk(21))
     return running(vms.jdk(version), "Restless", folder=folder, flags=flags, classes=classes)
-
-
-def complete_answers(query, count):
-    """What a query gives, apart from the few times that it says that its answer is partial."""
-    answers = []
-    for _ in range(count):
-        with collect_notices() as notices:
-            answer = query()
-        answers += [answer] * is_complete(notices)
-    assert len(answers) >= 0.8 * count
-    return answers
 
 
 def tell(java, *commands):

@@ -16,7 +16,6 @@ from tests.heap.planted import (
     KEPT,
     by_name,
     cases,
-    complete_answers,
     excess,
     instances,
     only_planted,
@@ -128,8 +127,8 @@ RESTLESS = [(21, "G1"), (21, "ZGC"), (25, "GenerationalZGC"), (25, "Shenandoah")
 @pytest.mark.parametrize("version, gc, flags", cases(*RESTLESS))
 def test_threads_that_switch_stacks_while_objects_move(version, gc, flags, tmp_path):
     with restless(version, gc, tmp_path) as java, sa.attach(java.pid) as vm:
-        for answer in complete_answers(lambda: vm.histogram(live=True), 40 if THOROUGH else 5):
-            assert by_name(answer)["Restless$Token"][0] == 3 * 202
+        for _ in range(40 if THOROUGH else 5):
+            assert by_name(vm.histogram(live=True))["Restless$Token"][0] == 3 * 202
 
 
 CORES = [(8, "CMS"), (11, "Parallel"), (17, "G1"), (21, "ZGC"), (25, "GenerationalZGC")]

@@ -4,7 +4,7 @@ import sa
 from tests.harness import vms
 from tests.harness.cli import sa_json
 from tests.harness.java import compiled, running
-from tests.heap.planted import cases, complete_answers, restless
+from tests.heap.planted import cases, restless
 
 FLAGS = ("-Xbatch", "-Djdk.virtualThreadScheduler.parallelism=5")
 RELEASES = [release for release in vms.RELEASES if int(release.partition(".")[0]) >= 21]
@@ -88,6 +88,6 @@ def test_threads_that_keep_moving_are_each_seen_once_and_never_deadlocked(releas
 @pytest.mark.parametrize("version, gc, flags", cases((21, "Shenandoah"), (25, "GenerationalZGC")))
 def test_a_collector_that_moves_objects_while_the_dump_is_decoded(version, gc, flags, tmp_path):
     with restless(version, gc, tmp_path) as java, sa.attach(java.pid) as vm:
-        for threads in complete_answers(vm.threads, 5):
+        for threads in (vm.threads() for _ in range(5)):
             depths = [sum(frame.name == "hold" for frame in each.frames) for each in threads]
             assert [depth for depth in depths if depth] == [3] * 202
