@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from sa.errors import bounded
 from sa.gc.collector import Collector, Region
 from sa.hotspot.layouts import refuse
+from sa.hotspot.layouts.collections import phase_counters
 from sa.hotspot.vm import HotSpot
 from sa.target.arch import X86_64
 from sa.target.memory import PAGE
@@ -22,6 +23,7 @@ _GRANULE_SHIFT = 21
 _MAX_GRANULES = 1 << 24
 _REMAPPED_SHIFT, _REMAPPED_BITS, _REMEMBERED_BITS = 12, 0xF000, 0x30
 _YOUNG, _OLD = 0, 1
+_MINOR_PAUSES, _MAJOR_PAUSES = 0, 2  # their numbers in the performance counters
 # On x86-64, `cmp dword [r15 + offset], colour`: the colour that was good when the code last ran.
 _ENTRY_BARRIER = re.compile(rb"\x41\x81\x7f.(..)", re.DOTALL)
 
@@ -83,7 +85,7 @@ class Zgc(Collector):
     def __init__(self, vm: HotSpot, prefix: str) -> None:
         super().__init__(vm)
         self._prefix = prefix
-        self._unmoved = 0
+        self._doubts = 0
         self._heap = self.address + self._offset("CollectedHeap::_heap")
         self._has_maps = f"{prefix}Forwarding" in vm.types
         if self._has_maps:
@@ -105,13 +107,21 @@ class Zgc(Collector):
         return address and self.base + self._follow(address & self.offset_mask, maps)
 
     def epoch(self) -> Hashable:
-        """The good colour changes when objects start to move."""
-        return super().epoch(), self._global(self._good_mask)
+        """The good colour changes when objects start to move.
+
+        After the pause that ends a marking, the tables that say where they went are freed.
+        """
+        pauses = map(self.vm.target.word, self._pause_counters)
+        return super().epoch(), self._global(self._good_mask), *pauses
+
+    @cached_property
+    def _pause_counters(self) -> list[int]:
+        return [*phase_counters(self.vm, _MINOR_PAUSES), *phase_counters(self.vm, _MAJOR_PAUSES)]
 
     def watch(self) -> Callable[[], bool]:
-        """An object that `resolve` found yet to be moved may be gone at any moment."""
-        is_same_epoch, unmoved = super().watch(), self._unmoved
-        return lambda: is_same_epoch() and self._unmoved == unmoved
+        """`resolve` has doubts about an object that is yet to move, or whose place is reused."""
+        is_same_epoch, doubts = super().watch(), self._doubts
+        return lambda: is_same_epoch() and self._doubts == doubts
 
     @cached_property
     def reserved(self) -> range:
@@ -143,7 +153,7 @@ class Zgc(Collector):
                     old, new = forwarding.decode(entry)
                     if old == offset:
                         return int(new)
-                self._unmoved += self._is_relocating(self._entry(table, offset))
+                self._doubts += self._is_relocating(self._entry(table, offset))
         return offset
 
     def _is_relocating(self, entry: int) -> bool:
@@ -263,7 +273,10 @@ class _Generational(Zgc):
             return self.base + self._follow(offset, maps)
         # Frames are brought up to date one by one. One that names a freed place has not been.
         moved = self.base + self._follow(offset, self.maps)
-        return reference if moved == reference or self._is_reused(reference) else moved
+        if moved == reference or not self._is_reused(reference):
+            return moved
+        self._doubts += bool(thread)  # it may have been brought up to date since it was copied
+        return reference
 
     def resolve_in_code(self, reference: int, code: bytes) -> int:
         if not self.base <= reference < 2 * self.base:
