@@ -1,29 +1,22 @@
 """The code cache, whole, and what the VM keeps of its blobs in memory from malloc."""
 
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
 from sa.code.blob import CodeBlob, NMethod
 from sa.code.cache import code_heaps, nmethods
-from sa.errors import Damaged
+from sa.errors import Damaged, salvage
 from sa.hotspot.layouts.code import stub_ranges
 from sa.hotspot.vm import HotSpot
 from sa.snapshot.metadata import column
 from sa.snapshot.recorder import Recorder
 from sa.snapshot.spans import Numbers, Spans, distinct, numbers, sized, spans_of, steps
+from sa.types import Field
 
 _MAX_PART = 64 << 20
 _MAX_MAPS = 1 << 20
-
-
-class Embedded(NamedTuple):
-    """What the nmethods refer to."""
-
-    metadata: Numbers
-    oops: Numbers  # as they are stored
-    functions: Numbers  # among other words, the native functions that they wrap
 
 
 def code_regions(vm: HotSpot) -> Spans:
@@ -32,36 +25,51 @@ def code_regions(vm: HotSpot) -> Spans:
     return spans_of((space.low, space.high) for space in spaces)
 
 
-def keep_blobs(vm: HotSpot, recorder: Recorder) -> Embedded:
-    """Their names, oop maps and debug information."""
-    names = {at: name for heap in code_heaps(vm) for at, name in heap.blob_names().items()}
-    recorder.keep_strings(set(names.values()))
-    recorder.keep(
-        sized(numbers(heap.address for heap in code_heaps(vm)), vm.types["CodeHeap"].size)
-    )
-    with suppress(Damaged):
-        recorder.keep_strings(name for _, name in stub_ranges(vm))
-    _keep_oop_maps(
-        vm, recorder, distinct(column(vm, recorder, numbers(names), CodeBlob, CodeBlob.oop_maps))
-    )
-    compiled = nmethods(vm)
-    addresses = numbers(each.address for each in compiled)
-    for start, size in (
-        (NMethod._immutable_data, NMethod._immutable_data_size),
-        (NMethod._mutable_data, NMethod._mutable_data_size),
-    ):
-        starts, sizes = (column(vm, recorder, addresses, NMethod, each) for each in (start, size))
-        recorder.keep(sized(starts, sizes.clip(0, _MAX_PART)), public=True)
-    metadata, oops = [], []
-    for nmethod in compiled:
+class Blobs:
+    """The blobs in the code cache, and what its nmethods refer to."""
+
+    def __init__(self, vm: HotSpot, recorder: Recorder) -> None:
+        self._vm, self._recorder = vm, recorder
+        self._compiled: list[NMethod] = []
+        metadata, oops = [], []
+        with salvage("compiled code"):
+            self._compiled = nmethods(vm)
+        for nmethod in self._compiled:
+            with suppress(Damaged):
+                if nmethod.state != "dead":
+                    metadata.append(nmethod.metadata_section)
+                    oops.append(nmethod.oops_section)
+        methods = self._of_each(NMethod.method)
+        self.metadata = np.concatenate((methods, _words(recorder, metadata)))
+        self.oops = _words(recorder, oops)  # as they are stored
+        # Among other words, the native functions that they wrap.
+        self.functions = recorder.values(methods, offset=vm.types["Method"].size)
+
+    def keep_outside_parts(self) -> None:
+        """Their names, oop maps and debug information."""
+        vm, recorder, heaps = self._vm, self._recorder, code_heaps(self._vm)
+        names = {at: name for heap in heaps for at, name in heap.blob_names().items()}
+        recorder.keep_strings(set(names.values()))
+        recorder.keep(sized(numbers(heap.address for heap in heaps), vm.types["CodeHeap"].size))
         with suppress(Damaged):
-            if nmethod.state != "dead":
-                metadata.append(nmethod.metadata_section)
-                oops.append(nmethod.oops_section)
-    methods = column(vm, recorder, addresses, NMethod, NMethod.method)
-    named = np.concatenate((methods, _words(recorder, metadata)))
-    functions = recorder.values(methods, offset=vm.types["Method"].size)
-    return Embedded(named, _words(recorder, oops), functions)
+            recorder.keep_strings(name for _, name in stub_ranges(vm))
+        maps = column(vm, recorder, numbers(names), CodeBlob, CodeBlob.oop_maps)
+        _keep_oop_maps(vm, recorder, distinct(maps))
+        for start, size in (
+            (NMethod._immutable_data, NMethod._immutable_data_size),
+            (NMethod._mutable_data, NMethod._mutable_data_size),
+        ):
+            sizes = self._of_each(size).clip(0, _MAX_PART)
+            recorder.keep(sized(self._of_each(start), sizes), public=True)
+
+    def are_still_in(self, running: HotSpot) -> bool:
+        """Whether no debug information was freed. Older VMs have it inside the code cache."""
+        is_outside = NMethod.has(running, NMethod._immutable_data)
+        return not is_outside or all(NMethod.unchanged(running, self._compiled))
+
+    def _of_each(self, field: Field[Any]) -> Numbers:
+        addresses = numbers(each.address for each in self._compiled)
+        return column(self._vm, self._recorder, addresses, NMethod, field)
 
 
 def _words(recorder: Recorder, sections: list[range]) -> Numbers:

@@ -1,7 +1,8 @@
-"""What goes into a snapshot, in three steps by how fast it changes."""
+"""What goes into a snapshot, in steps by how fast it changes."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -50,8 +51,7 @@ def survey_of(vm: HotSpot) -> Survey:
         metadata = Metadata(vm, Recorder(vm.target))
         loaders = metadata.loaders
         metaspace = metadata.outline()
-    nearby = spans.within(merged(metaspace + np.array([-_GROWTH, _GROWTH])), anonymous_memory(vm))
-    return Survey(merged(metaspace, nearby), loaders, rings)
+    return Survey(metaspace, loaders, rings)
 
 
 @contextmanager
@@ -75,8 +75,10 @@ class Recording:
         self.policy = Policy(source, secrets)
         self._variables = native.variables(source.libjvm)
         self._stacks = self._essential = spans_of(())
-        self._threads = self._words = self._functions = numbers(())
-        self.is_of_one_moment = True  # as far as the recording itself can tell
+        self._threads = numbers(())
+        self._is_all_held = False
+        # A virtual thread's frames are in the heap, where they change when it runs.
+        self.has_restless_threads = False
         _ = vm.flags
         recorder.keep(recorder.reads, public=True)  # the tables, and the names that lead to them
 
@@ -85,7 +87,9 @@ class Recording:
         vm, source, recorder, survey = self.vm, self._source, self.recorder, self._survey
         source.target.refresh(modules=False)
         recorder.natives = source.target.threads()
-        regions = [survey.metaspace, self._variables, texts.ring_regions(source, survey.rings)]
+        nearby = merged(survey.metaspace + np.array([-_GROWTH, _GROWTH]))
+        regions = [survey.metaspace, spans.within(nearby, anonymous_memory(source))]
+        regions += [self._variables, texts.ring_regions(source, survey.rings)]
         with suppress(Damaged):
             regions += [code.code_regions(source), texts.counter_region(source)]
         recorder.hold_regions(*regions)
@@ -96,6 +100,7 @@ class Recording:
             recorder.hold(sized(self._threads, JavaThread.sizeof(vm)))
         self._stacks = native.stack_regions(vm, recorder, self._threads)
         recorder.hold(self._stacks)
+        recorder.keep(self._stacks)
         with _part("a thread"):
             capture(vm, recorder.natives, with_native=False)
         with _part("a compilation in flight"):
@@ -104,46 +109,50 @@ class Recording:
             with _part("a benchmark counter"), suppress(Unsupported, NoMatch):
                 benchmark_counters(vm)
 
-    def keep_what_collections_change(self) -> None:
-        """Java objects, which they move, and the parts of classes and code, which they free."""
+    def keep_what_collections_move(self) -> None:
+        """Java objects."""
         vm, recorder = self.vm, self.recorder
-        metadata = Metadata(vm, recorder)
-        embedded = code.Embedded(numbers(()), numbers(()), numbers(()))
-        with _part("compiled code"):
-            self._keep_essential(code.code_regions(vm))
-            embedded = code.keep_blobs(vm, recorder)
-        self._functions = embedded.functions
-        metadata.add_methods_among(embedded.metadata)
-        known = metadata.structures()
-        self.is_of_one_moment &= not len(recorder.not_held(known))
-        self._keep_essential(known)
-        recorder.keep(metadata.regions(known), public=True)
-        self._essential = merged(self._essential, metadata.keep_symbols())
-        structures.keep_breakpoints(
-            vm, metadata.of(metadata.instance_classes, InstanceKlass, InstanceKlass.breakpoints)
-        )
-        recorder.keep(self._stacks, self._variables)
-        self._words = native.stack_words(recorder, self._stacks)
+        self._metadata.add_methods_among(self._blobs.metadata)
         threads = self._keep_thread_dump()
         with _part("a Java object"):
             strings = Strings(vm, recorder, self.policy)
-            objects = Objects(vm, recorder, metadata, strings)
-            objects.keep_roots(embedded.oops, threads)
+            objects = Objects(vm, recorder, self._metadata, strings)
+            objects.keep_roots(self._blobs.oops, threads)
             objects.keep_guesses(self._words, self.readable)
             strings.keep()
         if self.policy.allows("system properties"):
             with _part("a system property"):
                 system_properties(vm, None)
+
+    def keep_what_unloading_frees(self) -> None:
+        """Classes and code."""
+        vm, recorder, metadata = self.vm, self.recorder, self._metadata
+        with _part("compiled code"):
+            self._keep_essential(code.code_regions(vm))
+            self._blobs.keep_outside_parts()
+        known = metadata.structures()
+        self._is_all_held = not len(recorder.not_held(known))
+        self._keep_essential(known)
+        recorder.keep(metadata.regions(known), public=True)
+        self._essential = merged(self._essential, metadata.keep_symbols())
         recorder.keep(metadata.symbols_among(recorder.reads), public=True)
-        if self._source.target.is_live and len(metadata.loaders):
-            self.is_of_one_moment &= {*metadata.loaders.tolist()} <= {
-                *loader_data_addresses(self._source)
-            }
+        firsts = metadata.of(metadata.instance_classes, InstanceKlass, InstanceKlass.breakpoints)
+        structures.keep_breakpoints(vm, firsts)
+
+    def has_classes_of_the_pause(self) -> bool:
+        """Whether those lay where the survey expected them, and none has been unloaded since."""
+        loaders = set(self._metadata.loaders.tolist())
+        return (
+            self._is_all_held
+            and loaders.issubset(loader_data_addresses(self._source))
+            and self._blobs.are_still_in(self._source)
+        )
 
     def keep_the_rest(self) -> list[Module]:
         """Give the libraries whose symbols are needed."""
         vm, recorder = self.vm, self.recorder
-        libraries = native.keep_libraries(vm, recorder, self._words, self._functions)
+        recorder.keep(self._variables)
+        libraries = native.keep_libraries(vm, recorder, self._words, self._blobs.functions)
         with _part("a part of the VM's structures"):
             candidates = spans.inside(
                 spans.without(anonymous_memory(vm), self._stacks), self._words
@@ -187,6 +196,18 @@ class Recording:
             self.recorder.kept, merged(self.recorder.public, self._heap, constants)
         )
 
+    @cached_property
+    def _metadata(self) -> Metadata:
+        return Metadata(self.vm, self.recorder)
+
+    @cached_property
+    def _blobs(self) -> code.Blobs:
+        return code.Blobs(self.vm, self.recorder)
+
+    @cached_property
+    def _words(self) -> Numbers:
+        return native.stack_words(self.recorder, self._stacks)
+
     def _keep_essential(self, wanted: Spans) -> None:
         self.recorder.keep(wanted, public=True)
         self._essential = merged(self._essential, wanted)
@@ -203,8 +224,7 @@ class Recording:
         threads = []
         with _part("a thread"):
             threads = thread_dump(self.vm, Options())
-        # A virtual thread's frames are in the heap, where they change when it runs.
-        self.is_of_one_moment &= not any(
+        self.has_restless_threads = any(
             each.kind == "virtual" and (each.state == "RUNNABLE" or each.problem)
             for each in threads
         )

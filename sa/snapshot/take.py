@@ -1,13 +1,16 @@
 """Taking a snapshot.
 
 A live VM is paused while its regions are copied. What collections change is read once it runs
-again, and if one came too soon, all is done again in one longer pause.
+again, and if one came too soon, it is all done again with a pause that covers more.
 """
 
 import os
+from enum import Enum, auto
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from sa.errors import Damaged, give_notices, withhold_notices
 from sa.gc.moving import paused
 from sa.gc.registry import collector_of
 from sa.hotspot.vm import HotSpot
@@ -32,12 +35,20 @@ class Snapshot(NamedTuple):
     pause_seconds: float | None  # None for a core
 
 
+class _Pause(Enum):
+    """What is read while the VM is held."""
+
+    REGIONS = auto()
+    OBJECTS = auto()  # and the regions
+    ALL = auto()
+
+
 def take_snapshot(vm: HotSpot, path: Path, force: bool, secrets: bool) -> Snapshot:
     check_output(path, force)
     vm.target.expect_pause()
     vm.target.refresh()
     held_before = vm.target.held_seconds
-    recording = _record(vm, survey_of(vm), secrets)
+    recording = _record(vm, secrets)
     pause = vm.target.held_seconds - held_before if vm.target.is_live else None
     libraries = recording.keep_the_rest()
     kind = next((each for each in FORMATS if each.suffix == path.suffix), FORMATS[0])
@@ -46,32 +57,47 @@ def take_snapshot(vm: HotSpot, path: Path, force: bool, secrets: bool) -> Snapsh
     return Snapshot(path, os.path.getsize(path), memory, secrets, recording.policy.left_out, pause)
 
 
-def _record(vm: HotSpot, survey: Survey, secrets: bool) -> Recording:
-    def in_a_short_pause() -> Recording:
-        recording = Recording(vm, survey, secrets)
-        with paused(vm):
-            are_in_place = collector_of(vm).watch()
-            recording.keep_the_moment()
-        were_found = collector_of(recording.vm).watch()
-        recording.keep_what_collections_change()
-        recording.is_of_one_moment &= are_in_place() and were_found()
-        if not recording.is_of_one_moment:
-            recording.recorder.close()  # the next attempt needs the room
-        return recording
+def _record(vm: HotSpot, secrets: bool) -> Recording:
+    was_calm = collector_of(vm).watch() if vm.target.is_running else None
+    survey = survey_of(vm)
+    outcome: Recording | _Pause = _Pause.ALL
+    if was_calm:
+        outcome = _Pause.REGIONS if was_calm() else _Pause.OBJECTS
+    while not isinstance(outcome, Recording):
+        outcome = until_steady(
+            vm.target, partial(_attempt, vm, survey, secrets, outcome), attempts=1
+        )
+    return outcome
 
-    def in_one_pause() -> Recording:
-        recording = Recording(vm, survey, secrets)
-        with paused(vm):
-            recording.keep_the_moment()
-            recording.keep_what_collections_change()
-        return recording
 
-    if not vm.target.is_running:
-        return until_steady(vm.target, in_one_pause, attempts=1)
-    return until_steady(
-        vm.target,
-        in_a_short_pause,
-        lambda it: it.is_of_one_moment,
-        attempts=1,
-        otherwise=in_one_pause,
-    )
+def _attempt(vm: HotSpot, survey: Survey, secrets: bool, pause: _Pause) -> Recording | _Pause:
+    """The recording, or else the longer pause that it takes."""
+    recording = Recording(vm, survey, secrets)
+    with withhold_notices() as notices:
+        needed = _steps(vm, recording, pause)
+    if needed is not None:
+        recording.recorder.close()  # the next attempt needs the room
+        return needed
+    give_notices(notices)
+    return recording
+
+
+def _steps(vm: HotSpot, recording: Recording, pause: _Pause) -> _Pause | None:
+    with paused(vm):
+        are_in_place = collector_of(vm).watch() if pause == _Pause.REGIONS else None
+        recording.keep_the_moment()
+        if pause != _Pause.REGIONS:
+            recording.keep_what_collections_move()
+        if pause == _Pause.ALL:
+            recording.keep_what_unloading_frees()
+            return None
+    try:
+        if are_in_place:
+            were_found = collector_of(recording.vm).watch()
+            recording.keep_what_collections_move()
+            if recording.has_restless_threads or not (are_in_place() and were_found()):
+                return _Pause.OBJECTS
+        recording.keep_what_unloading_frees()
+        return None if recording.has_classes_of_the_pause() else _Pause.ALL
+    except Damaged:
+        return _Pause.ALL

@@ -13,6 +13,7 @@ from tests.harness import foreign, vms
 from tests.harness.answers import answer, ask, jit_answers
 from tests.harness.cli import refusal, run_sa, sa_json
 from tests.harness.crashes import crash_in_compiler
+from tests.harness.java import PROGRAMS, running
 from tests.harness.secretive import HOT, SECRETS, secretive
 
 # The oldest JDK, and the newest with the collector that hides its objects best.
@@ -101,6 +102,21 @@ def test_a_live_process(tmp_path):
     shown = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert f"LWP {java.pid}" in shown and "CallJavaMainInNewThread" in shown
     assert "ObjectMonitor::" in shown
+
+
+@pytest.mark.parametrize(
+    "release, program, arguments",
+    [(25, "Busy", ["javac", PROGRAMS / "Crash.java"]), (11, "Unloading", [])],
+    ids=["collecting", "unloading"],
+)
+def test_a_busy_vm_gives_whole_answers(release, program, arguments, tmp_path):
+    with running(vms.jdk(release), program, *arguments, folder=tmp_path) as java:
+        answer("snapshot", java.pid, "-o", tmp_path / "snapshot")
+    for verb in ("methods", "code", "classes", "perf"):
+        assert answer(verb, tmp_path / "snapshot")["complete"]
+    threads = answer("threads", tmp_path / "snapshot")["threads"]
+    (main,) = (thread for thread in threads if thread["name"] == "main")
+    assert (main["frames"][-1]["class"], main["frames"][-1]["name"]) == (program, "main")
 
 
 def test_a_crash_keeps_its_compilation(tmp_path):
