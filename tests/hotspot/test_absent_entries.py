@@ -34,6 +34,10 @@ CHOOSERS = {
     "OopStorage",
     "LogEvents",
     "UseCompiler",
+    "UseLoopCounter",
+    "MaxNodeLimit",
+    "_init_thread",
+    "_access_flags",
     "UseCompactObjectHeaders",
     "UseCompressedOops",
 }
@@ -115,11 +119,14 @@ def without(entry, core, question):
 
 
 def loses_nothing_silently(whole, less):
-    """Whether two JSON values are equal, but for nulls in the second."""
+    """Whether two JSON values are equal, but for nulls and lower bounds in the second."""
     if isinstance(whole, dict) and isinstance(less, dict) and whole.keys() == less.keys():
-        return all(loses_nothing_silently(whole[key], less[key]) for key in whole)
+        keys = [key for key in whole if not (key.endswith("lower_bound") and less[key])]
+        return all(loses_nothing_silently(whole[key], less[key]) for key in keys)
     if isinstance(whole, list) and isinstance(less, list) and len(whole) == len(less):
         return all(map(loses_nothing_silently, whole, less))
+    if isinstance(whole, str) and isinstance(less, str) and "at least " not in whole:
+        less = less.replace("at least ", "")
     return less is None or whole == less
 
 

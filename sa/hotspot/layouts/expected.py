@@ -57,6 +57,7 @@ _FLAGS = {
     "UseCompressedClassPointers": range(8, 27),  # since then they always are
     "UseCompressedOops": range(8, _NO_END),
     "UseInterpreter": range(8, _NO_END),
+    "UseLoopCounter": range(8, _NO_END),
 }
 
 
