@@ -19,6 +19,7 @@ def jobs(bench):
             one = bench.sa("replay", target, "--method", "HashMap.putVal")
             every = bench.sa("methods", target, "--json")._replace(label="sa methods --json")
             yield Job(f"replay --method, {where}", one, every, 1 / 1.5)
+            yield Job(f"snapshot, {where}", bench.sa("snapshot", target, "-o", "out.gz", "--force"))
             yield Job(f"vm.methods(), {where}", bench.api(target, "vm.methods()"), printmdo, 10)
     core = _compiler_crash(bench)
     dump = bench.clhsdb(core, "dumpreplaydata -a")

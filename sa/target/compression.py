@@ -1,10 +1,12 @@
 """Compressed cores. The first bytes tell the format, never the name."""
 
+import gzip
 import lzma
 import mmap
 import os
 import shutil
 import tempfile
+import zlib
 from collections.abc import Callable, Iterator
 from io import BufferedIOBase
 from typing import BinaryIO, NamedTuple
@@ -27,10 +29,12 @@ class Stream(NamedTuple):
 
 
 def _gzip(file: BinaryIO, mode: str) -> Stream:
-    from isal import igzip, igzip_lib  # several times as fast as zlib
+    errors = (gzip.BadGzipFile, zlib.error)
+    if mode == "rb":  # of a damaged file, zlib gives more than isal
+        return Stream(gzip.GzipFile("", mode, fileobj=file), errors)
+    from isal.igzip import IGzipFile  # ten times as fast
 
-    stream = igzip.IGzipFile("", mode, 2, file, mtime=0)  # type: ignore[no-untyped-call]
-    return Stream(stream, (igzip.BadGzipFile, igzip_lib.IsalError))  # type: ignore[arg-type]
+    return Stream(IGzipFile("", mode, 2, file, mtime=0), errors)  # type: ignore[no-untyped-call]
 
 
 def _xz(file: BinaryIO, mode: str) -> Stream:

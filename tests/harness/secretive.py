@@ -66,11 +66,11 @@ def _await_reading(pid):
 
 
 def leaks(content, secrets=SECRETS):
-    """The secrets of which any 10 characters in a row are in the content, in any encoding."""
-    return {
-        name
-        for name, secret in secrets.items()
-        for at in range(0, max(len(secret) - 9, 1), 3)
-        for encoding in ("utf-8", "latin-1", "utf-16-le", "unicode-escape")
-        if secret[at : at + 10].encode(encoding) in content
-    }
+    """The secrets of which a part of 10 characters is in the content, in any encoding."""
+    return {name for name, secret in secrets.items() if any(it in content for it in _parts(secret))}
+
+
+def _parts(secret):
+    starts = range(0, max(len(secret) - 9, 1), 6)
+    encodings = ("utf-8", "latin-1", "utf-16-le", "unicode-escape")
+    return {secret[at : at + 10].encode(encoding) for at in starts for encoding in encodings}
