@@ -76,7 +76,8 @@ class Trace:
         for batch in self._image.batches(level):
             for edges in self._reader.edges(batch, self._wanted):
                 new = self._mark(edges.addresses)
-                if may_defer and count + len(new) > _MAX_LEVEL:
+                # While many wait, all do: a sweep in order reads each page once, for many objects.
+                if may_defer and (self._waiting_count or count + len(new) > _MAX_LEVEL):
                     np.add.at(self._waiting, new >> 3, _bit(new))
                     self._waiting_count += len(new)
                 else:
@@ -89,16 +90,18 @@ class Trace:
         return following
 
     def _take_waiting(self) -> Ints:
-        """The next in order of place, round and round."""
-        while self._waiting_count:
+        """The next in order of place, round and round; all of them once they fit a list."""
+        wanted = self._waiting_count if self._waiting_count <= _MAX_LEVEL else _MAX_LEVEL // 4
+        left, taken = self._waiting_count - wanted, [np.zeros(0, np.int64)]
+        while self._waiting_count > left:
             first = self._cursor if self._cursor < len(self._waiting) else 0
             self._cursor = first + _BITMAP_STEP
             if (part := self._waiting[first : self._cursor]).any():
                 places = np.flatnonzero(np.unpackbits(part, bitorder="little").view(np.bool_))
                 part[:] = 0
                 self._waiting_count -= len(places)
-                return places + 8 * first
-        return np.zeros(0, np.int64)
+                taken.append(places + 8 * first)
+        return np.sort(np.concatenate(taken))
 
     def _narrow(self, level: list[int]) -> Ints:
         """Go on for some levels, if they stay narrow."""
