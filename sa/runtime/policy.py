@@ -63,12 +63,15 @@ def compilation_policy(vm: HotSpot) -> Policy:
     if is_eager:
         unprofiled = Thresholds(0, 0, 0, 0)
     elif top == 1 or is_trained or is_jvmci:
-        calls = number("Tier3InvocationThreshold")
+        calls, loops = number("Tier3InvocationThreshold"), number("Tier3BackEdgeThreshold")
+        if is_trained:  # what the training run compiled is compiled as soon as the VM is asked
+            calls = min(calls, first_event)
+            loops = min(loops, 1 << min(number("Tier0BackedgeNotifyFreqLog"), 30))
         unprofiled = Thresholds(
-            min(calls, first_event) if is_trained else calls,
+            calls,
             number("Tier3MinInvocationThreshold"),
             number("Tier3CompileThreshold"),
-            number("Tier3BackEdgeThreshold"),
+            loops,
         )
     is_forced = has_file or "inline" in commands.replace("dontinline", "")
     small = number("C1MaxInlineSize") or number("MaxInlineSize")

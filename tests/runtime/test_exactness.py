@@ -12,6 +12,8 @@ from tests.harness.java import running
 
 RUNS = int(os.environ.get("SA_TEST_COUNTS", "8"))
 RUNS_OF_A_PROGRAM = 25
+# At such an event C1's code may leave for OSR code, and the interpreter counts that backedge again.
+BACKEDGES_BETWEEN_EVENTS = 8192
 
 
 @pytest.fixture(scope="module")
@@ -51,12 +53,13 @@ def test_no_exact_count_differs_and_no_lower_bound_exceeds(seed, program_of, tmp
     assert len(checked) > 10
     for name in checked:
         counts, truth = ours[name], tallies[name]
-        pairs = [(counts.invocation_count, truth)]
+        seen = f"{name}: {counts[1:]}; JDK {jdk.release} with {flags}"
+        calls, loops = counts.invocation_count, counts.backedge_count
+        assert calls <= truth if counts.is_lower_bound else calls == truth, f"{truth} in {seen}"
         if name in program.has_loops:
-            pairs.append((counts.backedge_count, tallies[f"loops_{name}"]))
-        for count, truth in pairs:
-            is_right = count <= truth if counts.is_lower_bound else count == truth
-            assert is_right, f"{name}: {counts[1:]}, not {truth}; JDK {jdk.release} with {flags}"
+            truth, twice = tallies[f"loops_{name}"], loops // BACKEDGES_BETWEEN_EVENTS
+            is_right = loops - twice <= truth if counts.is_lower_bound else loops == truth
+            assert is_right, f"{truth} loops in {seen}"
     lets_counts_decay = jdk.release == 11 and "-XX:+NeverActAsServerClassMachine" in flags
     for name in ("Quiet_plain", "Quiet_apply", "Quiet_get"):
         assert ours[name].is_lower_bound == lets_counts_decay, (name, jdk.release, flags)
