@@ -101,6 +101,7 @@ def undisturbed(vm: HotSpot, read: Callable[[], T], *, may_pause: bool = True) -
     """The result of a `read` that no collection overlapped. It pauses only if it keeps failing.
 
     `read` may run several times, and must find its objects anew from the VM's roots each time.
+    Without `may_pause`, it is tried more often, and at last the answer is partial.
     """
     guard = guard_of(vm)
     if guard.is_held or not vm.target.is_live:
@@ -117,13 +118,13 @@ def undisturbed(vm: HotSpot, read: Callable[[], T], *, may_pause: bool = True) -
         with guard.as_of(guard.look()):
             return read(), are_in_place()
 
-    def held() -> tuple[T, bool]:
-        return while_held(vm, read), True
+    def at_last() -> tuple[T, bool]:
+        if may_pause or not vm.target.is_running:  # one that is stopped loses nothing
+            return while_held(vm, read), True
+        return regardless()
 
-    attempts, otherwise = (_ATTEMPTS, held) if may_pause else (_ATTEMPTS_WITHOUT_PAUSE, regardless)
-    return until_steady(vm.target, attempt, itemgetter(1), attempts=attempts, otherwise=otherwise)[
-        0
-    ]
+    attempts = _ATTEMPTS if may_pause else _ATTEMPTS_WITHOUT_PAUSE
+    return until_steady(vm.target, attempt, itemgetter(1), attempts=attempts, otherwise=at_last)[0]
 
 
 def while_held(vm: HotSpot, read: Callable[[], T]) -> T:
