@@ -32,6 +32,7 @@ SETUPS = [
 ]
 STEADY_CLASSES = ("Movers$Kept", "[LMovers$Kept;", "Movers$Doomed", "[LMovers$Entry;")
 FLAGS = [*COMMON, "-Xmx48m", "-XX:MarkSweepDeadRatio=0", "-XX:ParallelGCThreads=1"]
+FLAGS.append("-XX:-UseCodeCacheFlushing")  # Movers.hot is never called again
 
 
 def check_properties(answer):
