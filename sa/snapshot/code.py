@@ -1,5 +1,6 @@
 """The code cache, whole, and what the VM keeps of its blobs in memory from malloc."""
 
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from sa.code.blob import CodeBlob, NMethod
 from sa.code.cache import code_heaps, nmethods
 from sa.errors import Damaged, salvage
+from sa.gc.registry import collector_of
 from sa.hotspot.layouts.code import stub_ranges
 from sa.hotspot.vm import HotSpot
 from sa.snapshot.metadata import column
@@ -17,6 +19,7 @@ from sa.types import Field
 
 _MAX_PART = 64 << 20
 _MAX_MAPS = 1 << 20
+_MOVABS = re.compile(rb"[\x48\x49][\xb8-\xbf](?=(.{8}))", re.DOTALL)  # of x86-64, with its number
 
 
 def code_regions(vm: HotSpot) -> Spans:
@@ -42,6 +45,8 @@ class Blobs:
         methods = self._of_each(NMethod.method)
         self.metadata = np.concatenate((methods, _words(recorder, metadata)))
         self.oops = _words(recorder, oops)  # as they are stored
+        if collector_of(vm).moves_concurrently:
+            self.oops = np.concatenate((self.oops, self._immediates()))
         # Among other words, the native functions that they wrap.
         self.functions = recorder.values(methods, offset=vm.types["Method"].size)
 
@@ -66,6 +71,15 @@ class Blobs:
         """Whether no debug information was freed. Older VMs have it inside the code cache."""
         is_outside = NMethod.has(running, NMethod._immutable_data)
         return not is_outside or all(NMethod.unchanged(running, self._compiled))
+
+    def _immediates(self) -> Numbers:
+        """The references that only instructions hold. They may be stale, so each is looked up."""
+        heap, found = collector_of(self._vm).reserved, set[int]()
+        for nmethod in self._compiled:
+            with suppress(Damaged):
+                code = nmethod.read_section(range(nmethod.code_begin, nmethod.code_end))
+                found.update(int.from_bytes(each, "little") for each in _MOVABS.findall(code))
+        return numbers(each for each in found if each in heap)
 
     def _of_each(self, field: Field[Any]) -> Numbers:
         addresses = numbers(each.address for each in self._compiled)
