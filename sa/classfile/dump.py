@@ -16,6 +16,8 @@ from sa.progress import report_progress
 
 
 class DumpedClass(NamedTuple):
+    """A class whose class file was written."""
+
     loaded: LoadedClass
     path: str  # within the folder or the jar
     size: int

@@ -25,7 +25,7 @@ def declared_pool_length(klass: InstanceKlass) -> int:
     operands = [_operands(method, pool) for method in overpasses]
     if not operands or any(len(each) != 3 for each in operands):
         return whole
-    error, message, _ = min(operands, key=lambda each: each[1])
+    message, error = min((message, error) for error, message, _ in operands)
     start = message - 1
     if error == start - 1:
         has_name = pool.tag(error - 1) == Tag.UTF8 and pool.text(error - 1) == pool.class_name(
@@ -34,7 +34,9 @@ def declared_pool_length(klass: InstanceKlass) -> int:
         start = error - has_name
     own = {text for method in overpasses for text in (method.name, method.signature)}
     own |= {
-        text for each in operands for text in (pool.class_name(each[0]), pool.text(each[1] - 1))
+        text
+        for thrown, string, _ in operands
+        for text in (pool.class_name(thrown), pool.text(string - 1))
     }
     tail = pool.file_tags[start:]
     texts = {pool.text(at) for at, tag in enumerate(tail, start) if tag == Tag.UTF8}

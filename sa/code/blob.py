@@ -54,10 +54,8 @@ class CodeBlob(VmRecord, ctype="CodeBlob"):
             if is_absolute
             else (cls._code_offset, cls._data_offset)
         )
-        return [
-            row[1] - row[0] if row and 0 <= row[1] - row[0] <= row[2] else None
-            for row in cls.rows(vm, addresses, *bounds, cls.size)
-        ]
+        rows = (row or (0, 0, -1) for row in cls.rows(vm, addresses, *bounds, cls.size))
+        return [end - begin if 0 <= end - begin <= size else None for begin, end, size in rows]
 
     def read_section(self, section: range) -> bytes:
         limit = min(self._largest_part, _MAX_SECTION)

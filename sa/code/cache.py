@@ -56,7 +56,8 @@ class CodeHeap(VmRecord, ctype="CodeHeap"):
         rows = vm.target.unpack_each(struct.Struct(f"<{used_at}x?{gap}xQ"), blocks)
         if lost := rows.count(None):
             incomplete(f"{lost} blocks of the code cache cannot be read")
-        return {at + header: row[1] for at, row in zip(blocks, rows, strict=True) if row and row[0]}
+        found = zip(blocks, (row or (False, 0) for row in rows), strict=True)
+        return {at + header: name for at, (is_used, name) in found if is_used}
 
     def blob_at(self, address: int) -> CodeBlob | None:
         vm, low, shift = self.vm, self.memory.low, self.segment_shift

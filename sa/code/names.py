@@ -8,7 +8,9 @@ from sa.code.cache import blob_at
 from sa.errors import Damaged, bounded
 from sa.hotspot.layouts.code import plain_stub_name, stub_ranges
 from sa.hotspot.vm import HotSpot, VmRecord
+from sa.schema import json_form
 from sa.types import c_string, integer, per_vm
+from sa.types.tie import Tie
 
 _STUB_BLOBS = ("StubRoutines", "MethodHandles adapters")
 
@@ -16,6 +18,7 @@ _STUB_BLOBS = ("StubRoutines", "MethodHandles adapters")
 CodeKind = Literal["nmethod", "interpreter", "stub", "blob"]
 
 
+@json_form(tie=None)
 class CodePlace(NamedTuple):
     """A named piece of generated code."""
 
@@ -23,7 +26,12 @@ class CodePlace(NamedTuple):
     name: str  # the method, the codelet's bytecode or purpose, the stub, or the blob
     start: int  # of the code that has this name
     offset: int  # of the address from there; below 0 in a header
-    blob: CodeBlob  # an NMethod where the kind is "nmethod"
+    tie: Tie[CodeBlob]
+
+    @property
+    def blob(self) -> CodeBlob:
+        """An NMethod where the kind is "nmethod"."""
+        return self.tie.follow()
 
     def __str__(self) -> str:
         name = f"interpreter: {self.name}" if self.kind == "interpreter" else self.name
@@ -55,7 +63,7 @@ def code_place(vm: HotSpot, address: int) -> CodePlace | None:
         kind, name, start = "interpreter", codelet.description or "?", codelet.address
     elif name.startswith(_STUB_BLOBS) and (stub := _stub_at(vm, address)):
         kind, (name, start) = "stub", stub
-    return CodePlace(kind, name, start, address - start, blob)
+    return CodePlace(kind, name, start, address - start, Tie((vm, blob)))
 
 
 def _codelet_at(vm: HotSpot, address: int) -> _Codelet | None:

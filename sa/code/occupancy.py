@@ -42,14 +42,16 @@ def _occupancy(heap: CodeHeap) -> HeapOccupancy:
     used = count = largest_free = 0
     free_from = memory.low
     for block, row in zip(blocks, rows, strict=True):
-        if row is None or (row[1] and block + (row[0] << shift) > memory.high_boundary):
+        segments, is_used = row or (0, False)
+        end = block + (segments << shift)
+        if row is None or (is_used and end > memory.high_boundary):
             if heap.vm.target.is_live:  # the block was merged into another meanwhile
                 continue
             raise Damaged(f"the block at {block:#x} cannot be read")
-        if row[1]:
+        if is_used:
             largest_free = max(largest_free, block - free_from)
-            free_from = block + (row[0] << shift)
-            used += row[0] << shift
+            free_from = end
+            used += end - block
             count += 1
     name, full_count = heap_details(heap.vm, heap.address)
     return HeapOccupancy(

@@ -75,7 +75,7 @@ class DebugInfo:
     @cached_property
     def pc_descs(self) -> list[PcDesc]:
         """In order of pc, without the sentinels at both ends."""
-        return [PcDesc._make(row) for row in self._pc_rows() if row[1] > 0]
+        return [desc for desc in map(PcDesc._make, self._pc_rows()) if desc.scope_offset > 0]
 
     def pc_desc_at(self, pc: int, *, or_next: bool = False) -> PcDesc | None:
         """The description of exactly this pc or, with `or_next`, of the first one from it on."""
@@ -117,8 +117,8 @@ class DebugInfo:
             return call
 
         outermost = heads.zero  # most scopes have no caller, which their first byte shows
-        for row in self._pc_rows():
-            if (offset := row[1]) > 0 and data[offset : offset + 1] != outermost:
+        for _, offset, _, _ in self._pc_rows():
+            if offset > 0 and data[offset : offset + 1] != outermost:
                 visit(offset, 0)
         return root
 

@@ -48,7 +48,8 @@ def symbol_texts(vm: HotSpot, addresses: Iterable[int]) -> dict[int, str]:
     wanted = list(set(addresses) - {0})
     texts = {}
     for address, row in zip(wanted, vm.target.peek_each(layout, wanted), strict=True):
-        if row and row[0] <= _USUAL_LENGTH and (data := row[1][: row[0]]).isascii():
+        length, body = row or (_USUAL_LENGTH + 1, b"")
+        if length <= _USUAL_LENGTH and (data := body[:length]).isascii():
             texts[address] = data.decode()
         else:
             with suppress(Damaged):

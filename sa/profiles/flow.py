@@ -134,8 +134,10 @@ def _counted_exits(body: list[Instruction], site: Site | None) -> list[Edge]:
         exits.append((target, "jump", "", site.taken if site else None))
     total = site.hits if site else None
     return [
-        Edge(body[0].bci, *each, each[3] / total if total and each[3] is not None else None)
-        for each in exits
+        Edge(
+            body[0].bci, to, kind, label, hits, hits / total if total and hits is not None else None
+        )
+        for to, kind, label, hits in exits
     ]
 
 

@@ -16,6 +16,8 @@ _PER_REASON = 200
 
 
 class NotableMethod(NamedTuple):
+    """A method that the report draws."""
+
     profile: MethodProfile
     graph: FlowGraph
 

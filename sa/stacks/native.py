@@ -69,7 +69,8 @@ class NativeFrames:
         words = list(dict.fromkeys(stack.words(stack.low, stack.high)))
         words = [word for word in words if word not in stack and not word & 7]
         for word, row in zip(words, JavaThread.rows(self._sites.vm, words, *fields), strict=True):
-            if row and 0 < row[0] - stack.low <= row[1] < 1 << 32 and row[0] <= stack.high:
+            base, size = row or (0, 0)
+            if 0 < base - stack.low <= size < 1 << 32 and base <= stack.high:
                 with suppress(Damaged):
                     if JavaThread(self._sites.vm, word).tid == copy.tid:
                         return word

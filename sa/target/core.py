@@ -188,7 +188,11 @@ class Core(Target):
             else:
                 following = bisect_right(self._starts, address)
                 gap_end = self._starts[following] if following < len(self._starts) else end
-                piece = self._omitted.read(address, min(end, gap_end) - address)
+                size = min(end, gap_end) - address
+                # Any mapping that the process wrote to is dumped, so the others are as in files.
+                piece = self._omitted.read(address, size, not self.was_dumped(address))
+                if not piece:
+                    raise self.absence(address, size)
             yield piece
             address += len(piece)
 

@@ -21,6 +21,8 @@ Span = tuple[int, int]  # start and end
 
 
 class Mapping(NamedTuple):
+    """One range of the address space."""
+
     start: int
     end: int
     permissions: str  # "rw-" and the like

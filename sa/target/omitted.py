@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from sa.errors import Damaged, Unreadable, notice
 from sa.target import elf
-from sa.target.core import Core
+from sa.target.base import Target
 from sa.target.files import existing_files
 from sa.target.memory import Mapping
 
@@ -16,17 +16,17 @@ _FIND_THE_FILE = (
 
 
 class OmittedFiles:
-    def __init__(self, core: Core) -> None:
+    """The mapped files of one core."""
+
+    def __init__(self, core: Target) -> None:
         self._core = core
         self._data_files: dict[Mapping, mmap.mmap | None] = {}
         self._missing: dict[str, str] = {}
 
-    def read(self, address: int, size: int) -> bytes:
-        """At least one byte and at most `size`, or `Unreadable`."""
+    def read(self, address: int, size: int, is_unchanged: bool) -> bytes:
+        """At most `size` bytes, and none if no file has them."""
         core, data = self._core, b""
         mapping = core.mapping_at(address)
-        # Any mapping that the process wrote to is dumped, so the others are as in their files.
-        is_unchanged = not core.was_dumped(address)
         if mapping and mapping.path:
             size = min(size, mapping.end - address)
             module = core.module_at(address)
@@ -41,8 +41,6 @@ class OmittedFiles:
                     data = file[offset : offset + size]
                 else:
                     raise Unreadable(address, size, self._explain(mapping), _FIND_THE_FILE)
-        if not data:
-            raise core.absence(address, size)
         return data
 
     def _data_file(self, mapping: Mapping) -> mmap.mmap | None:

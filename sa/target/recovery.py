@@ -14,7 +14,6 @@ from typing import NamedTuple
 from sa.errors import Damaged
 from sa.target import elf
 from sa.target.base import Target
-from sa.target.core import Core
 from sa.target.memory import Mapping
 from sa.target.module import Module
 
@@ -38,7 +37,7 @@ class Link(NamedTuple):
     size: int = _LINK.size
 
 
-def recover_files(core: Core, plain: list[Mapping]) -> list[Mapping]:
+def recover_files(core: Target, plain: list[Mapping]) -> list[Mapping]:
     """Those of the `plain` mappings that belong to programs and libraries, with their paths."""
     found: dict[int, Mapping] = {}
     for start, end, path in (*_by_elf_headers(core, plain), *_by_link_map(core, plain)):
@@ -52,7 +51,7 @@ def _index(plain: list[Mapping], address: int) -> int:
     return bisect_left(plain, address, key=lambda mapping: mapping.start)
 
 
-def _by_elf_headers(core: Core, plain: list[Mapping]) -> Iterator[tuple[int, int, str]]:
+def _by_elf_headers(core: Target, plain: list[Mapping]) -> Iterator[tuple[int, int, str]]:
     """Libraries whose first page is there. They know their names, but not their folders."""
     for mapping in plain:
         with suppress(Damaged):
@@ -64,7 +63,7 @@ def _by_elf_headers(core: Core, plain: list[Mapping]) -> Iterator[tuple[int, int
                 yield module.base, module.bias + loads[-1].vaddr + loads[-1].filesz, name
 
 
-def _by_link_map(core: Core, plain: list[Mapping]) -> Iterator[tuple[int, int, str]]:
+def _by_link_map(core: Target, plain: list[Mapping]) -> Iterator[tuple[int, int, str]]:
     program = elf.parse_tags(core.auxv).get(elf.AT_EXECFN, 0)
     for _, bias, name, dynamic, _ in links(core, plain)[1:]:
         with suppress(Damaged):

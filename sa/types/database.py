@@ -12,6 +12,8 @@ _FLOAT_FORMATS = {"float": "f", "jfloat": "f", "double": "d", "jdouble": "d"}
 
 
 class CField(NamedTuple):
+    """A member of a C++ type."""
+
     owner: str
     name: str
     type_name: str  # empty where the VM does not say
@@ -23,7 +25,7 @@ class CType:
     """A struct, class or integer type. `ctype["_field"]` finds inherited fields too."""
 
     def __init__(self, types: "TypeDatabase", name: str) -> None:
-        self._types = types
+        self.types = types
         self.name = name
         self.size = 0
         self.base_name: str | None = None
@@ -35,7 +37,7 @@ class CType:
         return f"<CType {self.name}, {self.size} bytes>"
 
     def __getitem__(self, name: str) -> CField:
-        return self._types.field(f"{self.name}::{name}")
+        return self.types.field(f"{self.name}::{name}")
 
     def __contains__(self, name: str) -> bool:
         return self.get(name) is not None
@@ -54,7 +56,7 @@ class CType:
             if ctype is None:
                 return
             yield ctype
-            ctype = self._types.get(ctype.base_name or "")
+            ctype = self.types.get(ctype.base_name or "")
 
 
 class TypeDatabase:

@@ -53,7 +53,7 @@ class Image:
         """
         from sa.types.struct_view import struct_view
 
-        return struct_view(self, type_name, int(address))
+        return struct_view(self.target, self.types, type_name, int(address))
 
     def static_address(self, *names: str) -> int:
         field = self.types.field(*names)

@@ -4,8 +4,8 @@ from typing import Any
 
 from sa.errors import NoMatch, Unsupported
 from sa.patterns import nearest
-from sa.types.database import CField, CType
-from sa.types.record import Image
+from sa.target.memory import Memory
+from sa.types.database import CField, CType, TypeDatabase
 
 _QUALIFIERS = ("const", "volatile", "struct", "class")
 
@@ -18,10 +18,10 @@ class StructView:
     reaches a member whose name is no identifier.
     """
 
-    __slots__ = ("__address", "__ctype", "__vm")
+    __slots__ = ("__address", "__ctype", "__memory")
 
-    def __init__(self, vm: Image, ctype: CType, address: int) -> None:
-        self.__vm, self.__ctype, self.__address = vm, ctype, address
+    def __init__(self, memory: Memory, ctype: CType, address: int) -> None:
+        self.__memory, self.__ctype, self.__address = memory, ctype, address
 
     def __index__(self) -> int:
         return self.__address
@@ -45,7 +45,12 @@ class StructView:
 
     def __getitem__(self, name: str) -> Any:
         if field := self.__ctype.get(name):
-            return _member(self.__vm, field, field.address or self.__address + field.offset)
+            return _member(
+                self.__memory,
+                self.__ctype.types,
+                field,
+                field.address or self.__address + field.offset,
+            )
         near = ", ".join(nearest(name, dir(self)))
         remedy = f"Nearest: {near}" if near else "`dir()` lists its members."
         raise NoMember(f"this VM describes no member '{name}' of {self.__ctype.name}", remedy)
@@ -55,10 +60,10 @@ class NoMember(NoMatch, AttributeError):
     """A struct has no such member, as far as the VM tells."""
 
 
-def struct_view(vm: Image, type_name: str, address: int) -> StructView:
-    if ctype := vm.types.get(_bare(type_name).rstrip("* ")):
-        return StructView(vm, ctype, address)
-    near = ", ".join(nearest(type_name, [each.name for each in vm.types]))
+def struct_view(memory: Memory, types: TypeDatabase, type_name: str, address: int) -> StructView:
+    if ctype := types.get(_bare(type_name).rstrip("* ")):
+        return StructView(memory, ctype, address)
+    near = ", ".join(nearest(type_name, [each.name for each in types]))
     raise NoMatch(f"no type is named '{type_name}'", f"Nearest: {near}" if near else "")
 
 
@@ -70,20 +75,22 @@ def _is_struct(ctype: CType | None) -> bool:
     return bool(ctype and not ctype.is_integer and any(ctype.all_fields()))
 
 
-def _member(vm: Image, field: CField, address: int) -> StructView | int | float | str | None:
+def _member(
+    memory: Memory, types: TypeDatabase, field: CField, address: int
+) -> StructView | int | float | str | None:
     name = _bare(field.type_name)
-    if _is_struct(vm.types.get(name)):
-        return StructView(vm, vm.types[name], address)
+    if _is_struct(types.get(name)):
+        return StructView(memory, types[name], address)
     try:
-        value = vm.scalar(field, address)
+        value: int | float = memory.array(address, types.format_of(field), 1)[0]
     except Unsupported:  # a struct of which the VM tells nothing but its size
-        return StructView(vm, vm.types[name], address)
+        return StructView(memory, types[name], address)
     if not name.endswith("*"):
         return value
     if not value:
         return None
     if (pointee := name[:-1].strip()) == "char":
-        return vm.target.c_string(int(value))
-    ctype = vm.types.get(pointee)
+        return memory.c_string(int(value))
+    ctype = types.get(pointee)
     is_known = ctype and not ctype.is_integer and not pointee.endswith("*") and pointee != "void"
-    return StructView(vm, ctype, int(value)) if ctype and is_known else value
+    return StructView(memory, ctype, int(value)) if ctype and is_known else value
