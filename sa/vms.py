@@ -105,7 +105,8 @@ def _recognise(target: Target) -> AnyVm:
 
             return DartVm(target, dartvm)
         if libjvm := find_libjvm(target):
-            return Jvm(target, libjvm)
+            with target.leaving_absent_pages():
+                return Jvm(target, libjvm)
         raise BadTarget(
             f"{target.name} is not a JVM or a Dart VM: it has loaded neither libjvm.so nor dartvm",
             "`sa ps` lists the VMs that run here; a launcher that has just begun needs a moment.",

@@ -26,6 +26,7 @@ VERBS = {
         "histo",
         "heapdump",
         "finalizers",
+        "footprint",
     ),
     "Look closer": ("inspect", "whatis", "mem", "pmap", "bytecodes", "types", "shell"),
     "Pass it on": ("report", "snapshot"),

@@ -51,6 +51,8 @@ class Collector(ABC):
     # It moves objects while the program runs. References then need `resolve`, and its regions hold
     # stale copies, so that objects can only be found from the roots.
     moves_concurrently: ClassVar[bool] = False
+    # Its heap is a file in memory, which lies somewhere in `reserved`, perhaps in several views.
+    is_file_backed: ClassVar[bool] = False
 
     def __init__(self, vm: HotSpot) -> None:
         self.vm = vm
@@ -86,6 +88,10 @@ class Collector(ABC):
 
     def unused_blocks(self) -> list[range]:
         """What it has set aside to allocate from, inside regions. It holds no objects yet."""
+        return []
+
+    def tables(self) -> list[range]:
+        """What it has mapped for itself, if no object keeps that as a start and a size or end."""
         return []
 
     def collections(self) -> Collections:

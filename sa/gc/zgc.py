@@ -21,6 +21,7 @@ from sa.target.memory import PAGE
 
 _GRANULE_SHIFT = 21
 _MAX_GRANULES = 1 << 24
+_MARK_STACKS_REACH = 2 << 40
 _REMAPPED_SHIFT, _REMAPPED_BITS, _REMEMBERED_BITS = 12, 0xF000, 0x30
 _YOUNG, _OLD = 0, 1
 _MINOR_PAUSES, _MAJOR_PAUSES = 0, 2  # their numbers in the performance counters
@@ -76,6 +77,7 @@ class Zgc(Collector):
     """An object's address is `base` plus its offset, whatever colour the reference to it has."""
 
     moves_concurrently = True
+    is_file_backed = True
     maps: tuple[GranuleMap, ...]
     colour_mask: int
     base: int
@@ -127,6 +129,14 @@ class Zgc(Collector):
     def reserved(self) -> range:
         """All the addresses at which the heap can be mapped."""
         return range(self.offset_mask + 1, self.base + self.offset_mask + 1)
+
+    def tables(self) -> list[range]:
+        maps = [
+            range(it.address, it.address + 8 * it.length) for it in (self._page_map, *self.maps)
+        ]
+        # JDK 11 has its mark stacks at a fixed place above the heap.
+        mark_stacks = range(self.reserved.stop, self.reserved.stop + _MARK_STACKS_REACH)
+        return maps if self._has_maps else [*maps, mark_stacks]
 
     def canonical(self, address: int) -> int:
         return self.base + (address & self.offset_mask)

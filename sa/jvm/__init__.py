@@ -7,6 +7,7 @@ from sa.jvm.basics import Basics
 from sa.jvm.classes import ClassQueries
 from sa.jvm.code import CodeQueries
 from sa.jvm.explore import ExploreQueries
+from sa.jvm.footprint import FootprintQueries
 from sa.jvm.heap import HeapQueries
 from sa.jvm.profiles import ProfileQueries
 from sa.jvm.replay import ReplayQueries
@@ -20,6 +21,7 @@ class Jvm(
     ClassQueries,
     CodeQueries,
     ExploreQueries,
+    FootprintQueries,
     HeapQueries,
     ProfileQueries,
     ReplayQueries,

@@ -7,7 +7,14 @@ from sa.errors import Damaged, Unsupported, incomplete
 from sa.hotspot.layouts.loaders import class_list_offset
 from sa.hotspot.layouts.status import class_bits
 from sa.hotspot.vm import HotSpot
-from sa.oops.klass import MAX_CLASSES, ArrayKlass, ClassLoaderData, InstanceKlass, Klass
+from sa.oops.klass import (
+    MAX_CLASSES,
+    ArrayKlass,
+    ClassLoaderData,
+    InstanceKlass,
+    Klass,
+    internal_names,
+)
 from sa.target.memory import WORD
 from sa.target.steady import until_steady
 from sa.types import Field
@@ -93,6 +100,14 @@ def _relinked(vm: HotSpot, loaders: list[int], lists: dict[int, list[InstanceKla
         for klass, link in zip(classes, links, strict=True)
         if link != (klass.next_link,)
     }
+
+
+def boot_class(vm: HotSpot, internal_name: str) -> InstanceKlass | None:
+    """A class of the boot loader, if it is loaded."""
+    first = vm.target.word(boot_loader_data(vm) + class_list_offset(vm))
+    classes = list(Klass.chain(vm, first, Klass.next_link, MAX_CLASSES))
+    found = (at for at, name in internal_names(vm, classes).items() if name == internal_name)
+    return next((InstanceKlass(vm, address) for address in found), None)
 
 
 def loaded_classes(vm: HotSpot) -> list[InstanceKlass]:

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol, Self
 from unicodedata import combining, east_asian_width
 
 from sa.patterns import parameter_list
+from sa.units import size as size
 
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34, "cyan": 36}
 # Controls but the tab, line and paragraph separators, direction overrides, and lone surrogates.
@@ -95,13 +96,6 @@ def pairs(rows: Iterable[tuple[str, str]]) -> Iterator[Line]:
 def number(value: int | None, at_least: bool = False) -> str:
     """A count; "?" where it is unknown, and with "≥" where it is a lower bound."""
     return "?" if value is None else f"≥{value:,}" if at_least else f"{value:,}"
-
-
-def size(count: int) -> str:
-    for unit, scale in (("GB", 1 << 30), ("MB", 1 << 20), ("KB", 1 << 10)):
-        if count >= scale:
-            return f"{count / scale:.1f} {unit}"
-    return f"{count} B"
 
 
 def shown_of(shown: int, total: int, what: str) -> Iterator[Line]:

@@ -116,6 +116,13 @@ class Target(Memory):
         """In a pause, look again for spared threads that have run. Says whether there were any."""
         return False
 
+    def leaving_absent_pages(self) -> AbstractContextManager[None]:
+        """Reads inside the block make no page of a live process resident, unless it is in swap.
+
+        They are slower. `gather` is not covered, so it is for pages that are known to be resident.
+        """
+        return nullcontext()
+
     def refresh(self, *, modules: bool = True) -> None:
         """Forget the mappings, which a live process may have changed, and perhaps the libraries."""
         if self.is_live:

@@ -1,14 +1,16 @@
-"""The limits on memory that this process shares with another: its cgroups', and the machine's."""
+"""The limits on a process's memory: its cgroups', and the machine's."""
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 PROC = Path("/proc")
 _IN_MEMORY = ("tmpfs", "ramfs", "devtmpfs", "rootfs")
+_UNLIMITED = 1 << 60  # version 1 has a number for that
+_Groups = dict[str, PurePosixPath]
 
 
 class MemoryLimit(NamedTuple):
@@ -29,7 +31,17 @@ class _Mount(NamedTuple):
 
 def tightest_shared_limit(pid: int) -> MemoryLimit | None:
     """The one with the least room left. None if the system tells of none."""
-    return min([*_of_machine(), *_of_cgroups(pid)], key=lambda limit: limit.free, default=None)
+    shared = _of_cgroups(_memberships("self"), _memberships(str(pid)), _mounts())
+    return _tightest([*_of_machine(), *shared])
+
+
+def container_limit(pid: int) -> MemoryLimit | None:
+    """That of the cgroup around a process with the least room left. None if none has a limit."""
+    theirs, root = _memberships(str(pid)), PROC / str(pid) / "root"
+    # From another container, only the process's own mounts lead to its cgroup.
+    own = (each._replace(point=root / each.point.relative_to("/")) for each in _mounts(str(pid)))
+    limits = _of_cgroups(theirs, theirs, [*_mounts(), *own])
+    return _tightest([limit for limit in limits if limit.size < _UNLIMITED])
 
 
 def is_in_memory(folder: str | Path) -> bool:
@@ -37,6 +49,10 @@ def is_in_memory(folder: str | Path) -> bool:
     device = os.stat(folder).st_dev
     name = f"{os.major(device)}:{os.minor(device)}"
     return any(mount.device == name and mount.type in _IN_MEMORY for mount in _mounts())
+
+
+def _tightest(limits: list[MemoryLimit]) -> MemoryLimit | None:
+    return min(limits, key=lambda limit: limit.free, default=None)
 
 
 def _of_machine() -> Iterator[MemoryLimit]:
@@ -47,23 +63,25 @@ def _of_machine() -> Iterator[MemoryLimit]:
         )
 
 
-def _of_cgroups(pid: int) -> Iterator[MemoryLimit]:
-    ours, theirs = _memberships("self"), _memberships(str(pid))
-    for mount in _mounts():
+def _of_cgroups(ours: _Groups, theirs: _Groups, mounts: Iterable[_Mount]) -> Iterator[MemoryLimit]:
+    """Those that hold both."""
+    for mount in mounts:
         controller = {"cgroup": "memory", "cgroup2": ""}.get(mount.type)
         if controller not in ours or controller not in theirs:
             continue
         if controller and controller not in mount.options:
             continue
-        # A cgroup outside this process's namespace starts with "/..".
-        if ".." in (other := theirs[controller]).parts:
-            continue
         for group in (ours[controller], *ours[controller].parents):
-            if other.is_relative_to(group) and group.is_relative_to(mount.root):
+            if _is_within(theirs[controller], group) and _is_within(group, mount.root):
                 with suppress(OSError, KeyError, ValueError):  # it has no limit
                     folder = mount.point / group.relative_to(mount.root)
                     size, used = _version_1(folder) if controller else _version_2(folder)
                     yield MemoryLimit(f"the cgroup {group}", size, max(size - used, 0))
+
+
+def _is_within(inner: PurePosixPath, outer: PurePosixPath) -> bool:
+    """A cgroup outside this process's namespace starts with "/.."."""
+    return inner.is_relative_to(outer) and ".." not in inner.relative_to(outer).parts
 
 
 def _version_1(folder: Path) -> tuple[int, int]:
@@ -79,14 +97,14 @@ def _version_2(folder: Path) -> tuple[int, int]:
     return size, used - stat["active_file"] - stat["inactive_file"]
 
 
-def _memberships(process: str) -> dict[str, PurePosixPath]:
+def _memberships(process: str) -> _Groups:
     """By controller; that of version 2 has an empty name."""
     rows = (line.split(":", 2) for line in _lines(PROC / process / "cgroup"))
     return {name: PurePosixPath(path) for _, names, path in rows for name in names.split(",")}
 
 
-def _mounts() -> Iterator[_Mount]:
-    for line in _lines(PROC / "self" / "mountinfo"):
+def _mounts(process: str = "self") -> Iterator[_Mount]:
+    for line in _lines(PROC / process / "mountinfo"):
         _, _, device, root, point, *_, kind, _, options = map(_unescaped, line.split(" "))
         yield _Mount(device, PurePosixPath(root), Path(point), kind, options.split(","))
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from sa.target.files import ElfFile
     from sa.target.symbols import SymbolTable
 
-_MAX_SYMBOLS = 1 << 20
+_MAX_SYMBOLS, _MAX_VARIABLES = 1 << 20, 1 << 36
 
 
 class Module:
@@ -82,6 +82,15 @@ class Module:
     def symbols(self) -> SymbolTable:
         """All the symbols of the file or of its debug file; failing those, the exported ones."""
         return self.target.symbols_of(self)
+
+    def variables(self) -> list[range]:
+        """Its writable segments. Those that start as zeros lie beyond the mappings of its file."""
+        loads = (it for it in self.segments if it.type == elf.PT_LOAD and it.flags & elf.PF_W)
+        return [
+            range(self.bias + load.vaddr & -8, self.bias + load.vaddr + size)
+            for load in loads
+            for size in [bounded(load.memsz, _MAX_VARIABLES, f"the size of {self.name}'s data")]
+        ]
 
     def soname(self) -> str | None:
         """The name that a library gives itself."""

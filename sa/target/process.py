@@ -6,13 +6,14 @@ import struct
 import weakref
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from sa.errors import BadTarget, Damaged, TargetGone, Unreadable
 from sa.target import elf, procfs
+from sa.target.absent import AbsentPages
 from sa.target.arch import Arch, arch_of
 from sa.target.base import FileHints, NativeThread, Target
 from sa.target.memory import MAX_READ, Mapping, Row, Span
@@ -35,6 +36,7 @@ class Process(Target):
         self.hints = hints
         self._pauser: Pauser | None = None
         self._task = pid
+        self._pread: Callable[[int, int, int], bytes] = os.pread
         try:
             status = procfs.status(pid)
             self.pid = int(status["Tgid"])
@@ -44,7 +46,8 @@ class Process(Target):
             self._task = task
             self.inner_pid = int(status.get("NStgid", str(self.pid)).split()[-1])
             self._is_nested = len(status.get("NStgid", "").split()) > 1
-            self.root = f"/proc/{self._task}/root"
+            self.proc = f"/proc/{self._task}"
+            self.root = f"{self.proc}/root"
             self.arch = self._arch()
             self._fd = os.open(f"/proc/{self._task}/mem", os.O_RDONLY)
         except (FileNotFoundError, ProcessLookupError) as error:
@@ -63,7 +66,7 @@ class Process(Target):
         if not 0 <= size <= MAX_READ:
             raise Unreadable(address, size, "the size is implausible")
         try:
-            data = os.pread(self._fd, size, address)
+            data = self._pread(self._fd, size, address)
         except (OSError, OverflowError):
             if self._fd < 0:
                 raise ValueError(f"{self.name} was closed") from None
@@ -75,7 +78,7 @@ class Process(Target):
 
     def peek(self, address: int, size: int) -> bytes:
         try:
-            return os.pread(self._fd, size, address)
+            return self._pread(self._fd, size, address)
         except (OSError, OverflowError):
             return b""
 
@@ -93,7 +96,8 @@ class Process(Target):
 
         self.check_pause()
         # /proc also serves where a sandbox forbids the faster call, and tells why a read fails.
-        if self._fd < 0 or not copy_from_process(self._task, address, buffer):
+        is_usable = self._fd >= 0 and self._pread is os.pread
+        if not is_usable or not copy_from_process(self._task, address, buffer):
             buffer[:] = self.read(address, len(buffer))
 
     def gather(self, pieces: memoryview, buffer: memoryview) -> list[int]:
@@ -105,7 +109,7 @@ class Process(Target):
 
     def unpack_each(self, layout: struct.Struct, addresses: Iterable[int]) -> list[Row | None]:
         addresses = list(addresses)
-        if len(addresses) < _MANY:
+        if len(addresses) < _MANY or self._pread is not os.pread:
             return super().unpack_each(layout, addresses)
         if not (wanted := [address for address in addresses if 0 < address < 1 << 63]):
             return [None] * len(addresses)
@@ -120,6 +124,18 @@ class Process(Target):
             return rows
         found = iter(rows)
         return [next(found) if 0 < address < 1 << 63 else None for address in addresses]
+
+    @contextmanager
+    def leaving_absent_pages(self) -> Iterator[None]:
+        outer = self._pread
+        with ExitStack() as opened:
+            with suppress(OSError):  # a sandbox may have no such file
+                pagemap = opened.enter_context(open(f"{self.proc}/pagemap", "rb", buffering=0))
+                self._pread = AbsentPages(self, pagemap.fileno()).pread
+            try:
+                yield
+            finally:
+                self._pread = outer
 
     @cached_property
     def mappings(self) -> list[Mapping]:

@@ -1,0 +1,1 @@
+"""Who owns the resident memory of the whole process."""
