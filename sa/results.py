@@ -27,6 +27,15 @@ from sa.disassembly.listing import CodeLine, Disassembly, SourcePlace
 from sa.explore.bytecodes import Bytecode, BytecodeListing, Catch
 from sa.explore.memory import Area, Blob, Word
 from sa.explore.places import Place, SourceScope
+from sa.footprint.results import (
+    ContainerMemory,
+    Footprint,
+    MallocArena,
+    MemoryOwner,
+    NmtRow,
+    ResidentFile,
+    Standout,
+)
 from sa.gc.collector import Region
 from sa.heap.histogram import Histogram, Space
 from sa.heap.hprof import HeapDump
@@ -97,6 +106,7 @@ __all__ = [
     "CodeUse",
     "Compilation",
     "CompiledMethod",
+    "ContainerMemory",
     "Counter",
     "CounterSite",
     "Crash",
@@ -121,6 +131,7 @@ __all__ = [
     "Finding",
     "Flag",
     "FlowGraph",
+    "Footprint",
     "GcRoot",
     "HeapDump",
     "HeapOccupancy",
@@ -138,9 +149,11 @@ __all__ = [
     "LockHolder",
     "LockWait",
     "MachineInstruction",
+    "MallocArena",
     "Mapping",
     "Member",
     "MemberRef",
+    "MemoryOwner",
     "MethodCounts",
     "MethodDeopts",
     "MethodName",
@@ -148,6 +161,7 @@ __all__ = [
     "MethodRate",
     "NativeFrame",
     "NewCode",
+    "NmtRow",
     "Node",
     "NotableMethod",
     "ObjectRef",
@@ -163,6 +177,7 @@ __all__ = [
     "Region",
     "Replay",
     "Report",
+    "ResidentFile",
     "RootPath",
     "Sample",
     "SampledFrame",
@@ -176,6 +191,7 @@ __all__ = [
     "SourcePlace",
     "SourceScope",
     "Space",
+    "Standout",
     "Step",
     "ThreadCounters",
     "ThreadLoad",
