@@ -53,6 +53,14 @@ def still_starting(target: Target) -> BadTarget:
     return BadTarget(f"the JVM in {target.name} was still starting", "Read its hs_err file.")
 
 
+def not_created(target: Target) -> BadTarget:
+    has = "has" if target.is_live else "had"
+    return BadTarget(
+        f"{target.name} {has} loaded libjvm.so, but {has} not created a JVM",
+        "There is nothing to read until the program calls JNI_CreateJavaVM.",
+    )
+
+
 def load_types(target: Target, libjvm: Module) -> TypeDatabase:
     if "gHotSpotVMStructs" not in libjvm.exports:
         raise BadTarget(

@@ -7,7 +7,7 @@ from sa.hotspot.flags import Flags
 from sa.hotspot.layouts.derived import add_derived_fields
 from sa.hotspot.layouts.expected import expect_entries
 from sa.hotspot.layouts.method_data import add_method_data_fields
-from sa.hotspot.tables import load_types, still_starting
+from sa.hotspot.tables import load_types, not_created, still_starting
 from sa.target.base import Target
 from sa.target.module import Module
 from sa.types import Image, Record
@@ -21,7 +21,12 @@ class HotSpot(Image):
         add_method_data_fields(self)
         expect_entries(self)
         if not self.well_known_class("Thread"):
-            raise still_starting(target)
+            raise still_starting(target) if self._was_created() else not_created(target)
+
+    def _was_created(self) -> bool:
+        """Whether it has taken its options, which is about the first thing that a new VM does."""
+        signs = ("Arguments::_num_jvm_args", "Arguments::_java_command", "Universe::_collectedHeap")
+        return any(map(self.static, signs))
 
     @cached_property
     def flags(self) -> Flags:

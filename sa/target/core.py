@@ -2,7 +2,6 @@
 
 import mmap
 import os
-import stat
 import struct
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ from sa.errors import BadTarget, Damaged, Unreadable, notice
 from sa.target import elf
 from sa.target.arch import arch_of
 from sa.target.base import FileHints, NativeThread, Target
+from sa.target.core_file import HOW_TO_GET_ONE, STANDARD_INPUT, core_content
 from sa.target.manifest import Manifest
 from sa.target.memory import MAX_READ, Mapping, Span
 from sa.target.module import Module
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from sa.target.symbols import SymbolTable
 
 _MAX_NOTES = 128 << 20
-_HOW_TO_GET_ONE = "Give a process id, or a core file from the kernel or from `gcore PID`."
 WHY_TRUNCATED = (
     "Copy it again if a whole one exists; else raise `ulimit -c` (with systemd-coredump,"
     " ProcessSizeMax and ExternalSizeMax) and free disk space for the next core."
@@ -35,9 +34,10 @@ class Core(Target):
     is_live = False
 
     def __init__(self, path: Path, hints: FileHints) -> None:
+        path = STANDARD_INPUT if str(path) == "-" else path
         self.name = str(path)
         self.hints = hints
-        self._bytes = _map(path)
+        self._bytes = core_content(path)
         header, segments = _headers(path, self._bytes)
         self.arch = arch_of(header.machine)
         self.loads = sorted(
@@ -229,33 +229,11 @@ def _anonymous(load: elf.Segment) -> Mapping:
     return Mapping(load.vaddr, load.vaddr + load.memsz, elf.PERMISSIONS[load.flags & 7], 0, "")
 
 
-def _map(path: Path) -> mmap.mmap:
-    try:
-        status = path.stat()
-        if not stat.S_ISREG(status.st_mode):
-            raise BadTarget(f"{path} is not a regular file", _HOW_TO_GET_ONE)
-        if status.st_size == 0:
-            raise BadTarget(f"{path} is empty", "Check `ulimit -c` and free disk space.")
-        with path.open("rb") as file:
-            if os.pread(file.fileno(), len(elf.MAGIC), 0) != elf.MAGIC:
-                from sa.target.compression import unpacked
-
-                if content := unpacked(file):
-                    return content
-                raise BadTarget(f"{path} is not a core file", _HOW_TO_GET_ONE)
-            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    except PermissionError as error:
-        remedy = "A core is private to its owner: run sa as that user, or have it copied."
-        raise BadTarget(f"cannot open {path}: {error.strerror}", remedy) from error
-    except OSError as error:
-        raise BadTarget(f"cannot open {path}: {error.strerror}", _HOW_TO_GET_ONE) from error
-
-
 def _headers(path: Path, content: mmap.mmap) -> tuple[elf.Header, list[elf.Segment]]:
     try:
         header = elf.parse_header(content[: elf.HEADER.size])
         if header.type != elf.ET_CORE:
-            raise BadTarget(f"{path} is a program or library, not a core file", _HOW_TO_GET_ONE)
+            raise BadTarget(f"{path} is a program or library, not a core file", HOW_TO_GET_ONE)
         return header, elf.file_segments(content)
     except Damaged as error:
         remedy = "sa reads whole cores of 64-bit little-endian processes."

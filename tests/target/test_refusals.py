@@ -18,6 +18,7 @@ from sa.target.process import Process
 from tests.harness import sid, vms
 from tests.harness.answers import ask
 from tests.harness.cli import ENV, SA, refusal
+from tests.harness.java import Java
 from tests.harness.targets import counts, counts_command, embedder, started
 
 NOBODY = 65534
@@ -65,9 +66,21 @@ def test_a_process_that_is_no_jvm_or_has_exited(tmp_path):
         assert "has exited" in message("methods", shell.pid)
 
 
-def test_a_jvm_that_is_still_starting(jdk, tmp_path):
+def test_a_process_that_has_loaded_libjvm_and_made_no_vm(jdk, tmp_path):
     with started([*sid.loader_for(jdk.home), embedder(tmp_path), jdk.libjvm], tmp_path) as host:
-        assert "is still starting. Try again" in message("methods", host.pid)
+        assert "has loaded libjvm.so, but has not created a JVM" in message("methods", host.pid)
+
+
+def test_a_jvm_that_is_still_starting(jdk, tmp_path):
+    flags = ["-XX:+UnlockDiagnosticVMOptions", "-XX:+PauseAtStartup"]
+    java = Java(jdk, [*flags, "-XX:PauseAtStartupFile=paused", "-version"], tmp_path)
+    try:
+        while not (tmp_path / "paused").exists():
+            assert java.process.poll() is None
+            time.sleep(0.01)
+        assert "is still starting. Try again" in message("methods", java.pid)
+    finally:
+        java.kill()
 
 
 def test_openj9(tmp_path):
@@ -80,7 +93,7 @@ def test_openj9(tmp_path):
 def test_files_that_are_no_cores(tmp_path):
     cases = {
         "is empty": b"",
-        "is not a core file": b"# A fatal error has been detected\n",
+        "is not a core file": b"some text\n",
         "not a core file. Give": gzip.compress(b"text"),
         "cannot be unpacked": b"\x1f\x8b" + bytes(30),
         "64-bit little-endian": b"\x7fELF\x01\x01" + bytes(100),
@@ -90,8 +103,9 @@ def test_files_that_are_no_cores(tmp_path):
         assert expected in message("methods", tmp_path / "core")
     os.mkfifo(tmp_path / "pipe")
     assert "is a program or library" in message("methods", sys.executable)
-    assert "is not a regular file" in message("methods", tmp_path)
-    assert "is not a regular file" in message("methods", tmp_path / "pipe")
+    assert "Is a directory" in message("methods", tmp_path)
+    assert "is neither a file nor a pipe" in message("methods", "/dev/zero")
+    assert "nothing was written to" in message("methods", tmp_path / "pipe")
     assert "No such file" in message("methods", tmp_path / "absent")
 
 
