@@ -83,6 +83,7 @@ from sa.top.samples import (
 )
 from sa.triage.crash import Crash
 from sa.triage.info import VmInfo
+from sa.triage.out_of_memory import OutOfMemory
 from sa.types.browse import Member, TypeEntry, TypeListing
 from sa.types.database import CField
 from sa.vms import VmProcess
@@ -166,6 +167,7 @@ __all__ = [
     "NotableMethod",
     "ObjectRef",
     "Operation",
+    "OutOfMemory",
     "Outcome",
     "PerfCounter",
     "Place",

@@ -23,6 +23,13 @@ if TYPE_CHECKING:
 
 _SHOWN_FRAMES = 60
 _SHOWN_EVENTS = 10
+_RAN_OUT_OF = {
+    "heap": "Java heap space",
+    "metaspace": "metaspace",
+    "direct": "direct buffer memory",
+    "threads": "no thread could be started",
+    "native": "memory outside the heap, or threads",
+}
 
 
 def as_text(info: VmInfo) -> Iterator[Line]:
@@ -37,6 +44,11 @@ def as_text(info: VmInfo) -> Iterator[Line]:
             ("arguments", "?" if info.arguments is None else shlex.join(info.arguments) or "-"),
         ]
     )
+    for error in info.out_of_memory:
+        if not (info.crash and info.crash.next_command == error.next_command):
+            what = error.message or _RAN_OUT_OF[error.kind]
+            yield from ("", Styled(f"It has thrown an OutOfMemoryError: {what}", "red"))
+            yield Styled("Next: ", "bold"), error.next_command
     if info.crash:
         yield from _crash(info.crash)
 

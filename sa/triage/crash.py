@@ -20,6 +20,7 @@ from sa.stacks.results import JavaFrame, NativeFrame, ThreadStack
 from sa.target.base import NativeThread
 from sa.target.core import Core
 from sa.target.signals import Signal, parse_signal, signal_name
+from sa.triage.out_of_memory import verb_after
 
 T = TypeVar("T")
 _NT_SIGINFO = 0x53494749
@@ -67,8 +68,8 @@ class Crash:
         newest = self.frames[0] if self.frames else None
         if self.compiling:
             return ["replay", "--bundle", "replay"]
-        if "OutOfMemory" in (self.message or ""):
-            return ["histo"]
+        if words := verb_after(self.message):
+            return words
         if isinstance(newest, JavaFrame) and newest.tier:
             java = (each for each in self.frames if isinstance(each, JavaFrame))
             compiled = next(each for each in java if each.kind == "compiled")

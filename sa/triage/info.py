@@ -10,6 +10,7 @@ from sa.hotspot import launch
 from sa.hotspot.layouts.fatal_error import fatal_error
 from sa.hotspot.vm import HotSpot
 from sa.runtime.java_thread import java_threads, killed_thread, reporting_thread
+from sa.triage.out_of_memory import OutOfMemory, out_of_memory_errors
 
 if TYPE_CHECKING:
     from sa.triage.crash import Crash
@@ -30,6 +31,7 @@ class VmInfo(NamedTuple):
     arguments: list[str] | None
     thread_count: int | None  # of the platform threads that can run Java code
     crash: Crash | None
+    out_of_memory: list[OutOfMemory]  # the kinds of OutOfMemoryError that have left a trace
 
 
 def vm_title(vm: HotSpot) -> str:
@@ -60,6 +62,7 @@ def vm_info(vm: HotSpot) -> VmInfo:
         arguments,
         thread_count,
         crash,
+        out_of_memory_errors(vm, error.message if error else None),
     )
 
 

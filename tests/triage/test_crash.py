@@ -99,7 +99,7 @@ def test_in_the_vm_thread(release, folder):
 def test_an_error_that_the_vm_found_itself(release, is_stripped, folder):
     jdk = vms.stripped_copy(vms.jdk(release), folder) if is_stripped else vms.jdk(release)
     ours, report = triage(crash(jdk, folder, "Fatal", "memory", flags=FLAGS))
-    assert ours["signal"] is None and ours["next"].startswith("sa histo ")
+    assert ours["signal"] is None and ours["next"].startswith("sa leaks ")
     assert f"#  {ours['message']}\n" in report
     assert release == 8 or f"Internal Error ({ours['source']})" in report  # 8 does not print it
 
