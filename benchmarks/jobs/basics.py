@@ -31,8 +31,10 @@ def jobs(bench):
         yield Job("snapshot, small VM", bench.sa("snapshot", java.pid, "-o", "small.gz", "--force"))
     if bench.large:
         with bench.running("ManyMethods", 300_000, "/usr/share/java/js.jar") as java:
-            for verb in ("methods", "classes", "why"):
-                yield Job(f"{verb} --json, 300,000 methods", bench.sa(verb, java.pid, "--json"))
+            for verb, *options in (["methods"], ["classes"], ["why", "--seconds", "0"]):
+                yield Job(
+                    f"{verb} --json, 300,000 methods", bench.sa(verb, java.pid, "--json", *options)
+                )
 
 
 def _compiler_crash(bench):

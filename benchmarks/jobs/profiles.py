@@ -2,6 +2,11 @@ from benchmarks.bench import Job
 from tests.harness.java import PROGRAMS
 
 ONE = "java.util.HashMap.putVal"
+UNWATCHED = ("--seconds", "0")
+
+
+def _options(verb):
+    return UNWATCHED if verb == "why" else ()
 
 
 def jobs(bench):
@@ -10,18 +15,29 @@ def jobs(bench):
             target = java.target(kind)
             where = "live" if kind == "live" else "core"
             printmdo = bench.clhsdb(target, "printmdo -a")
-            for arguments in (("profile", "--json"), ("profile", "-n", "0"), ("deopts",), ("why",)):
+            for arguments in (
+                ("profile", "--json"),
+                ("profile", "-n", "0"),
+                ("deopts",),
+                ("why", *UNWATCHED),
+            ):
                 command = bench.sa(arguments[0], target, *arguments[1:])
                 yield Job(f"{' '.join(arguments)}, {where}", command, printmdo, 5)
             for verb in ("profile", "deopts", "why"):
                 yield Job(
-                    f"{verb} of one method, {where}", bench.sa(verb, target, ONE), printmdo, 10
+                    f"{verb} of one method, {where}",
+                    bench.sa(verb, target, ONE, *_options(verb)),
+                    printmdo,
+                    10,
                 )
-            for call in ("vm.profiles()", "vm.deopts()", "vm.findings()"):
+            for call in ("vm.profiles()", "vm.deopts()", "vm.findings(seconds=0)"):
                 yield Job(f"{call}, {where}", bench.api(target, call), printmdo, 5)
     if bench.large:
         # -Xcomp profiles all that runs, which gives several times the profiles.
         flags = ["-Xmx256m", "-Xcomp", "-XX:TieredStopAtLevel=3"]
         with bench.running("Service", 1, 1, PROGRAMS / "Heap.java", flags=flags) as java:
             for verb in ("profile", "deopts", "why"):
-                yield Job(f"{verb} --json, all profiled", bench.sa(verb, java.pid, "--json"))
+                yield Job(
+                    f"{verb} --json, all profiled",
+                    bench.sa(verb, java.pid, "--json", *_options(verb)),
+                )

@@ -23,14 +23,17 @@ def disasm(
         bool, Option("--sites", help="Show only the instructions that bump a counter.")
     ] = False,
     show_bytes: Annotated[bool, Option("--bytes", help="Show each instruction's bytes.")] = False,
+    seconds: Annotated[
+        float, options.seconds("Sample a live VM first, and mark the hot instructions.")
+    ] = 0,
 ) -> Answer:
     """Show machine code with source lines, names, and the profile counters that it bumps.
 
     Example: sa disasm 4242 String.hashCode --all
     """
-    if pattern is None and compile_id is None:
-        raise BadParameter("give a PATTERN or --compile-id")
-    listings = vm.disassemble(pattern, compile_id=compile_id, replaced=replaced)
+    if pattern is None and compile_id is None and not seconds:
+        raise BadParameter("give a PATTERN, --compile-id or --seconds")
+    listings = vm.disassemble(pattern, compile_id=compile_id, replaced=replaced, seconds=seconds)
     if sites:
         listings = (it._replace(lines=[each for each in it.lines if each.site]) for it in listings)
     return Answer(

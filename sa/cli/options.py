@@ -1,9 +1,9 @@
 """The arguments and options that several verbs share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 _COMMON = "Common options"
 PATTERN_HELP = (
@@ -43,3 +43,14 @@ Secrets = Annotated[
         help="Keep what may hold passwords: properties, arguments, messages and computed strings.",
     ),
 ]
+
+
+def seconds(help_text: str) -> Any:
+    """The option for how long a verb watches a live VM."""
+
+    def check(value: float | None) -> float | None:
+        if value != value:
+            raise BadParameter("it is not a number")
+        return value
+
+    return Option("--seconds", min=0, max=86400, metavar="N", callback=check, help=help_text)

@@ -45,6 +45,7 @@ class CompiledMethod(NamedTuple):
     prologue: Prologue | None  # None if it matches no known pattern
     inlined: list[InlinedMethod] | None  # callers first; None if not asked for, or unreadable
     is_osr: bool  # JDK 8 forgets the `osr_bci` of code that it has replaced
+    may_lack_callees: bool = False  # `inlined` has only those with a call, poll or trap in them
 
     def __str__(self) -> str:
         return str(self.method)
@@ -126,6 +127,7 @@ class _Reader:
     def __init__(self, vm: HotSpot, inlined: bool) -> None:
         self._vm = vm
         self._inlined = inlined
+        self._describes_all_code = bool(vm.flags.get("DebugNonSafepoints"))
         self.problems: dict[int, str] = {}  # by the address of the nmethod
 
     def read(self, found: list[NMethod]) -> list[CompiledMethod]:
@@ -204,6 +206,7 @@ class _Reader:
             prologue,
             inlined,
             nmethod.is_osr,
+            nmethod.tier > 0 and not self._describes_all_code,
         )
 
     def _lose(self, nmethod: NMethod, part: str, why: str) -> None:

@@ -2,20 +2,25 @@
 
 import struct
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from functools import cache, cached_property
-from typing import NamedTuple
+from functools import cache, cached_property, partial
+from typing import TYPE_CHECKING
 
 from sa.code.blob import NMethod
 from sa.code.cache import nmethods
 from sa.code.compiled import CompiledMethod, compiled_methods, describe, no_code
 from sa.code.constants import ConstantNames
-from sa.code.coverage import UncountedBranch, uncounted_branches
+from sa.code.coverage import uncounted_branches
 from sa.code.instructions import MachineCode
 from sa.code.machine import THREAD, Effect, Value
 from sa.code.scopes import DebugInfo
 from sa.code.sites import Counter, CounterSite, ProfileSites
+from sa.disassembly.calls import Dispatch, dispatch_to, table_dispatch
+from sa.disassembly.results import CodeLine as CodeLine
+from sa.disassembly.results import Disassembly as Disassembly
+from sa.disassembly.results import SourcePlace as SourcePlace
+from sa.disassembly.summary import summarize
 from sa.errors import Damaged, NoMatch, incomplete, notice
 from sa.gc.moving import undisturbed
 from sa.hotspot.layouts.jvmci import thread_counters_offset
@@ -28,8 +33,15 @@ from sa.profiles.traps import reasons
 from sa.progress import report_progress
 from sa.runtime.counts import counter_bits
 from sa.runtime.jvmci_counters import BenchmarkCounters, benchmark_counters
-from sa.schema import SPREAD, json_form
 
+if TYPE_CHECKING:
+    from sa.disassembly.hot import CodeSamples
+
+_TABLE_STUBS: dict[Dispatch | None, str] = {
+    "virtual": "virtual dispatch (vtable stub)",
+    "interface": "interface dispatch (itable stub)",
+}
+_HOTTEST = 3  # nmethods that are listed when only the samples choose
 _TRAP_BLOB = "UncommonTrapBlob"
 _TRAP_REQUESTS, _ACTION_BITS = 256, 3  # a request is the complement of a reason and an action
 _STUB_LENGTH = 16  # instructions
@@ -37,45 +49,31 @@ _MAX_WARNINGS = 10  # for one nmethod
 _QUICK = 50  # nmethods that take too little time for a progress bar
 
 
-class SourcePlace(NamedTuple):
-    """The bytecode that an instruction stands for, in one of the methods inlined there."""
-
-    method: MethodName
-    bci: int  # -1 at the method's entry
-    line: int | None
-    invokes: str | None  # what the bytecode there calls, such as "List.size"
-
-
-@json_form(code="bytes")
-class CodeLine(NamedTuple):
-    """One machine instruction, with what the VM knows about it."""
-
-    address: int
-    code: bytes
-    text: str
-    label: str | None  # "verified entry", "stubs" and so on
-    comment: str | None  # the name of a call target, constant or variable
-    scopes: list[SourcePlace]  # innermost first; the VM records them only at calls, polls and traps
-    site: CounterSite | None  # what it counts
-
-
-@json_form(nmethod=SPREAD, lines="instructions")
-class Disassembly(NamedTuple):
-    """The annotated machine code of one nmethod."""
-
-    nmethod: CompiledMethod
-    lines: list[CodeLine]
-    uncounted: list[UncountedBranch]  # of its own profile, if it is tier 3 code
-
-    @property
-    def sites(self) -> list[CounterSite]:
-        return [line.site for line in self.lines if line.site]
-
-
 def disassemble(
-    vm: HotSpot, pattern: str | None, compile_id: int | None, replaced: bool
+    vm: HotSpot, pattern: str | None, compile_id: int | None, replaced: bool, seconds: float = 0
 ) -> Iterator[Disassembly]:
     """The choice of code is made at once, and each listing when it is asked for."""
+    if not seconds:
+        return _listings(vm, _choose(vm, pattern, compile_id, replaced), None)
+    from sa.disassembly.hot import sample_code
+
+    if pattern is None and compile_id is None:
+        samples = sample_code(vm, seconds)
+        if not (chosen := [it for id in samples.hottest(_HOTTEST) for it in _with_id(vm, id)]):
+            raise NoMatch("no compiled code ran in that time", "Give a PATTERN or more --seconds.")
+        return _listings(vm, chosen, samples)
+    _choose(vm, pattern, compile_id, replaced)  # a wrong name is to be refused before the wait
+    samples = sample_code(vm, seconds)
+    return _listings(vm, _choose(vm, pattern, compile_id, replaced, samples.by_code), samples)
+
+
+def _choose(
+    vm: HotSpot,
+    pattern: str | None,
+    compile_id: int | None,
+    replaced: bool,
+    running: Collection[int] = (),
+) -> list[CompiledMethod]:
     if compile_id is not None:
         found = compiled_methods(vm, pattern) if pattern else _with_id(vm, compile_id)
         if not (chosen := [each for each in found if each.id == compile_id]):
@@ -85,8 +83,10 @@ def disassemble(
         raise no_code(vm, pattern)
     elif not replaced:
         in_use = {each.method for each in chosen if each.state == "in_use"}
-        chosen = [c for c in chosen if c.state == "in_use" or c.method not in in_use]
-    return _listings(vm, chosen)
+        chosen = [
+            c for c in chosen if c.state == "in_use" or c.method not in in_use or c.id in running
+        ]
+    return chosen
 
 
 def _with_id(vm: HotSpot, compile_id: int) -> list[CompiledMethod]:
@@ -97,13 +97,17 @@ def _with_id(vm: HotSpot, compile_id: int) -> list[CompiledMethod]:
     )
 
 
-def _listings(vm: HotSpot, chosen: list[CompiledMethod]) -> Iterator[Disassembly]:
+def _listings(
+    vm: HotSpot, chosen: list[CompiledMethod], samples: "CodeSamples | None"
+) -> Iterator[Disassembly]:
     shared = _Shared(vm)
     freed = 0
     for done, compiled in enumerate(chosen, 1):
         listing, losses = None, _Losses()
         with losses.of("the code"):
-            listing = _Annotator(shared, NMethod(vm, compiled.address), losses).listing(compiled)
+            listing = _Annotator(shared, NMethod(vm, compiled.address), losses).listing(
+                compiled, samples
+            )
         if len(chosen) > _QUICK:
             report_progress("Disassembling", done, len(chosen))
         if vm.target.is_live and not compiled.is_present(vm):
@@ -133,6 +137,7 @@ class _Shared:
 
     def __init__(self, vm: HotSpot) -> None:
         self.vm = vm
+        self.dispatch_to = cache(partial(dispatch_to, vm))
         # Then the compilers also describe the stretch of code before each recorded pc.
         self.describes_stretches = bool(vm.flags.get("DebugNonSafepoints"))
         self.thread_fields = {
@@ -186,11 +191,15 @@ class _Annotator:
                 begin + d.pc_offset: d.scope_offset for d in self._debug.pc_descs
             }
 
-    def listing(self, compiled: CompiledMethod) -> Disassembly:
+    def listing(self, compiled: CompiledMethod, samples: "CodeSamples | None") -> Disassembly:
         effects = list(self._code.effects(list(self._scope_offsets)))
         self._stubs = [each for each in effects if each.instruction.address >= self._stub_begin]
         lines = list(map(self._line, effects))
-        listing = Disassembly(compiled, lines, [])
+        body = len(effects) - len(self._stubs)
+        summary = summarize(self._nmethod, effects[:body], lines[:body])
+        listing = Disassembly(compiled, lines, [], summary)
+        if samples:
+            listing = samples.put_on(listing, effects)
         with self._losses.of("the list of uncounted branches"):
             listing.uncounted.extend(uncounted_branches(self._nmethod, listing.sites))
         return listing
@@ -212,15 +221,28 @@ class _Annotator:
             with self._losses.of(f"the scope at {address:#x}"):
                 chain = self._debug.scope(offset).chain()
                 scopes = [self._place(scope.method_address, scope.bci) for scope in chain]
+        comment = None if site else self._comment(effect)
+        dispatch = self._dispatch(effect.target, scopes[0]) if effect.is_call and scopes else None
         return CodeLine(
             address,
             self._code.bytes_at(address, instruction.size),
             str(instruction),
             self._code.labels.get(address),
-            None if site else self._comment(effect),
+            _TABLE_STUBS.get(dispatch, comment),
             scopes,
             site,
+            dispatch,
         )
+
+    def _dispatch(self, target: int | None, place: SourcePlace) -> Dispatch | None:
+        if not (target and place.invokes):
+            return None
+        target, method = self._beyond_stubs(target)
+        dispatch = "direct" if method else self._shared.dispatch_to(target)
+        if dispatch != "virtual":
+            return dispatch
+        bytecodes = self._methods[place.method.address].bytecodes
+        return table_dispatch(instruction_at(bytecodes, place.bci).name, place.invokes)
 
     def _site(self, place: Value) -> CounterSite | None:
         if place.base is None:
@@ -257,6 +279,13 @@ class _Annotator:
         return self._names.of_memory(offset) if place.base is None else None
 
     def _callee(self, target: int) -> str | None:
+        target, method = self._beyond_stubs(target)
+        if method:
+            return f"{method}, through its stub"
+        is_local = target in self._code.code and target != self._nmethod.verified_entry
+        return None if is_local else self._names.of_target(target)
+
+    def _beyond_stubs(self, target: int) -> tuple[int, str | None]:
         """A far call goes through a trampoline, and one to an interpreted method through a stub
         that loads the method. Both lie at the end of the caller."""
         for _ in range(2):
@@ -265,12 +294,11 @@ class _Annotator:
             start = bisect_left(self._stubs, target, key=lambda each: each.instruction.address)
             for effect in self._stubs[start : start + _STUB_LENGTH]:
                 if effect.number and (method := self._names.of_method(effect.number)):
-                    return f"{method}, through its stub"
+                    return target, method
                 if effect.target:
                     target = effect.target
                     break
-        is_local = target in self._code.code and target != self._nmethod.verified_entry
-        return None if is_local else self._names.of_target(target)
+        return target, None
 
     def _read_place(self, address: int, bci: int) -> SourcePlace:
         method = self._methods.setdefault(address, Method(self._shared.vm, address))

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from sa.code.compiled import CompiledMethod
     from sa.code.names import CodePlace
     from sa.code.occupancy import HeapOccupancy
-    from sa.disassembly.listing import Disassembly
+    from sa.disassembly.results import Disassembly
     from sa.runtime.jvmci_counters import BenchmarkCounters
 
 
@@ -49,11 +49,18 @@ class CodeQueries(Basics):
         return code_place(self, address)
 
     def disassemble(
-        self, pattern: str | None = None, *, compile_id: int | None = None, replaced: bool = False
+        self,
+        pattern: str | None = None,
+        *,
+        compile_id: int | None = None,
+        replaced: bool = False,
+        seconds: float = 0,
     ) -> Iterator[Disassembly]:
         """Annotated machine code, one nmethod at a time. It never pauses the VM.
 
         Code that is no longer entered comes only with `replaced`, or if a method has no other.
+        With `seconds`, a live VM is first sampled for that long, and each line gets its `hits`. If
+        nothing else chooses the code, the hottest is listed.
 
         for listing in vm.disassemble("String.hashCode"):
             for line in listing.lines:
@@ -61,7 +68,7 @@ class CodeQueries(Basics):
         """
         from sa.disassembly.listing import disassemble
 
-        return disassemble(self, pattern, compile_id, replaced)
+        return disassemble(self, pattern, compile_id, replaced, seconds)
 
     def benchmark_counters(self) -> BenchmarkCounters:
         """JVMCI's benchmark counters with Graal's names, in total and for each thread.

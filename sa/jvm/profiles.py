@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from sa.profiles.deopts import DeoptHistory
     from sa.profiles.flow import FlowGraph
     from sa.runtime.events import Event
+    from sa.why.explain import Explanation
     from sa.why.finding import Finding
 
 
@@ -47,15 +48,27 @@ class ProfileQueries(Basics):
 
         return deopt_history(self, pattern)
 
-    def findings(self, pattern: str | None = None) -> list[Finding]:
-        """What holds the JIT back: the VM's own troubles first, and the JDK's classes last.
+    def findings(self, pattern: str | None = None, *, seconds: float = 2) -> list[Finding]:
+        """What makes the VM slow, the costliest first. These are the `findings` of `why`.
 
-        for finding in vm.findings():
+        for finding in vm.findings(seconds=0):
             print(finding.kind, finding.method, finding.line, finding.message)
         """
-        from sa.why.survey import findings
+        return self.why(pattern, seconds=seconds).findings
 
-        return findings(self, pattern)
+    def why(self, pattern: str | None = None, *, seconds: float = 2) -> Explanation:
+        """Watch a running VM without pausing it, and rank what makes it slow by its share.
+
+        With 0 seconds, and in a core or an idle VM, the findings are ranked by their counts.
+
+        answer = vm.why(seconds=0.5)
+        for finding in answer.findings:
+            print(finding.share, finding.kind, finding.message)
+        print(len(answer.dormant), "more cost nothing now")
+        """
+        from sa.why.explain import explain
+
+        return explain(self, pattern, seconds)
 
     def events(self) -> list[Event]:
         """The last entries of the VM's event rings, oldest first, as a crash log would show them.

@@ -17,6 +17,11 @@ from sa.render.text import (
     table,
 )
 
+_MAY_LACK_CALLEES = (
+    "An inline tree may lack small callees: this VM records only those with a call, poll or trap.",
+    "It records all under -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints.",
+)
+
 
 def as_table(nmethods: list[CompiledMethod], limit: int) -> Iterator[Line]:
     shown = nmethods[: limit or None]
@@ -49,6 +54,8 @@ def as_details(nmethods: list[CompiledMethod], limit: int) -> Iterator[Line]:
         for depth, bci, method in each.inlined or ():
             yield "  " * depth, Styled(f"@{bci} ", "dim"), method_label(method)
         yield ""
+    if any(each.may_lack_callees for each in shown):
+        yield from (Styled(line, "dim") for line in _MAY_LACK_CALLEES)
     yield from shown_of(len(shown), len(nmethods), "nmethods")
 
 

@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Iterator
 
 from sa.code.sites import Counter, CounterSite
-from sa.disassembly.listing import CodeLine, Disassembly, SourcePlace
+from sa.disassembly.results import CodeLine, Disassembly, SourcePlace
 from sa.render.code import heading
+from sa.render.code_summary import summary_lines
 from sa.render.text import Line, Styled, method_label, number
 
 _TEXT_WIDTH = 44
+_HOT = 0.05
 
 
 def as_text(listings: Iterable[Disassembly], sites_only: bool, show_bytes: bool) -> Iterator[Line]:
@@ -15,10 +17,12 @@ def as_text(listings: Iterable[Disassembly], sites_only: bool, show_bytes: bool)
         if count:
             yield ""
         yield from heading(listing.nmethod)
+        yield from summary_lines(listing)
         lines = listing.lines
         width = 3 * max((len(line.code) for line in lines), default=0) if show_bytes else 0
+        hits = sum(line.hits or 0 for line in lines)
         for line in lines:
-            yield from _line_text(line, width)
+            yield from _line_text(line, width, _heat(line, hits))
         if sites_only and not lines:
             yield Styled("  This code counts nothing.", "dim")
         for bci, at, bytecode, total, reason in listing.uncounted:
@@ -29,7 +33,7 @@ def as_text(listings: Iterable[Disassembly], sites_only: bool, show_bytes: bool)
             )
 
 
-def _line_text(line: CodeLine, bytes_width: int) -> Iterator[Line]:
+def _line_text(line: CodeLine, bytes_width: int, heat: str) -> Iterator[Line]:
     if line.label:
         yield Styled(f"{line.label}:", "bold")
     code = f"{line.code.hex(' '):{bytes_width}} " if bytes_width else ""
@@ -38,10 +42,18 @@ def _line_text(line: CodeLine, bytes_width: int) -> Iterator[Line]:
     notes += [Styled(line.comment, "cyan")] if line.comment else []
     notes += [Styled(_scope(depth, place), "dim") for depth, place in enumerate(line.scopes)]
     if not notes:
-        yield start + line.text
+        yield heat, start + line.text
         return
-    yield f"{start}{line.text:{_TEXT_WIDTH}} ; ", notes[0]
-    yield from ((" " * (len(start) + _TEXT_WIDTH) + " ; ", note) for note in notes[1:])
+    yield heat, f"{start}{line.text:{_TEXT_WIDTH}} ; ", notes[0]
+    yield from ((" " * (len(heat) + len(start) + _TEXT_WIDTH) + " ; ", note) for note in notes[1:])
+
+
+def _heat(line: CodeLine, total: int) -> str:
+    """Its share of this code's samples."""
+    if not line.hits:
+        return " " * 7 if total else ""
+    is_hot = line.hits >= _HOT * total
+    return Styled(f"{line.hits / total:6.1%}{'>' if is_hot else ' '}", "red" if is_hot else "dim")
 
 
 def _site_notes(site: CounterSite) -> Iterator[str]:

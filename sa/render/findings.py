@@ -1,20 +1,56 @@
 """`why`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from textwrap import wrap
 
 from sa.render.namesakes import Namesakes
 from sa.render.profiles import counts_text
 from sa.render.text import Line, Styled, shown_of, table
 from sa.runtime.counts import MethodCounts
-from sa.why.finding import Finding
+from sa.why.explain import Explanation
+from sa.why.finding import Finding, plural
+from sa.why.ranking import grouped
 
 _FINDINGS_SHOWN = 20
 _BRIEF_ROWS = 5
 _WIDTH = 100
 
 
-def as_text(findings: list[Finding], limit: int | None, fold_jdk: bool) -> Iterator[Line]:
+def as_text(
+    answer: Explanation, limit: int | None, asked: Callable[[], list[MethodCounts]] | None
+) -> Iterator[Line]:
+    """`asked` gives the methods that a pattern names."""
+    if answer.is_ranked_by_samples:
+        yield from _by_samples(answer, limit)
+    elif answer.findings:
+        yield from _by_counts(grouped(answer.findings), limit, fold_jdk=not asked)
+    else:
+        yield "Nothing was found that holds the JIT back."
+    if asked and not (answer.findings or answer.dormant):
+        yield from _counts(asked())
+    if answer.seconds and not answer.is_ranked_by_samples:
+        note = f"The program was idle for {answer.seconds:.1f} s, so this comes from counts alone."
+        yield Styled(note, "dim")
+
+
+def _by_samples(answer: Explanation, limit: int | None) -> Iterator[Line]:
+    findings, dormant = answer.findings, answer.dormant
+    shown = (findings if limit is None else findings + dormant)[: limit or None]
+    names = Namesakes(each.method for each in findings + dormant)
+    for finding in shown:
+        yield from _finding_lines(finding, names)
+        yield ""
+    if not shown:
+        yield "Nothing was found that costs time now. `sa record` shows where the time goes."
+    yield from names.note(each.method for each in shown)
+    if rest := (findings + dormant)[len(shown) :]:
+        most = rest[0].share or 0
+        cost = f"each has at most {most:.1%}" if most else "their code is not running now"
+        yield Styled(f"{plural(len(rest), 'more finding')}: {cost}; --limit 0 shows all.", "dim")
+    yield Styled(f"From {answer.samples:,} samples in {answer.seconds:.1f} s.", "dim")
+
+
+def _by_counts(findings: list[Finding], limit: int | None, fold_jdk: bool) -> Iterator[Line]:
     """With `fold_jdk` and no `limit`, the JDK's findings get a few short rows at the end."""
     folded = [each for each in findings if each.is_jdk] if fold_jdk and limit is None else []
     full = findings[: len(findings) - len(folded)]
@@ -33,9 +69,7 @@ def as_text(findings: list[Finding], limit: int | None, fold_jdk: bool) -> Itera
     yield from shown_of(len(shown) + len(brief), len(findings), "findings")
 
 
-def nothing_found(methods: list[MethodCounts]) -> Iterator[Line]:
-    """`methods` are those that were asked about, if any were."""
-    yield "Nothing was found that holds the JIT back."
+def _counts(methods: list[MethodCounts]) -> Iterator[Line]:
     names = Namesakes(each.method for each in methods)
     for method in methods[:_BRIEF_ROWS]:
         yield f"  {names.label(method.method)}: {counts_text(method)}"
@@ -44,7 +78,13 @@ def nothing_found(methods: list[MethodCounts]) -> Iterator[Line]:
 
 
 def _finding_lines(finding: Finding, names: Namesakes) -> Iterator[Line]:
-    yield Styled(finding.kind, "yellow"), "  ", Styled(_place(finding, names), "bold")
+    share = "" if finding.share is None else f"{finding.share:.1%}  "
+    yield (
+        Styled(share, "bold"),
+        Styled(finding.kind, "yellow"),
+        "  ",
+        Styled(_place(finding, names), "bold"),
+    )
     yield from _paragraph("  ", finding.message)
     for fact in finding.evidence:
         yield from _paragraph("  - ", fact)

@@ -31,8 +31,8 @@ from sa.stacks.describe import Options
 from sa.stacks.dump import thread_dump
 from sa.stacks.results import JavaFrame, ThreadStack
 from sa.triage.info import VmInfo, vm_info
+from sa.why.explain import explain
 from sa.why.finding import Finding
-from sa.why.survey import findings
 
 T = TypeVar("T")
 _JOB = "Gathering the report"
@@ -106,7 +106,7 @@ def _fill(report: Report, vm: HotSpot, policy: Policy, wanted: set[int], with_he
     report.info = part("info", lambda: masked_info(vm_info(vm), policy))
     report.threads = part("threads", lambda: masked_threads(thread_dump(vm, Options()), policy))
     report.methods = part("methods", lambda: method_counts(vm))
-    report.findings = part("findings", lambda: findings(vm))
+    report.findings = part("findings", lambda: explain(vm, None, seconds=0).findings)
     report.deopts = part("deopts", lambda: deopt_history(vm))
     report.nmethods = part("nmethods", lambda: compiled_methods(vm))
     report.code_heaps = part("code_heaps", lambda: heap_occupancy(vm))

@@ -4,12 +4,14 @@ from collections import Counter
 from typing import NamedTuple
 
 from sa.hotspot.vm import HotSpot
+from sa.oops.bytecodes import instructions
+from sa.oops.method import Method
 from sa.runtime.java_thread import JavaThread
 from sa.sampling.results import LockHolder, LockWait, SampledFrame
 from sa.sampling.summary import outside_jdk
 from sa.sampling.threads import ThreadBook
 from sa.stacks.capture import Wait, owner_of
-from sa.stacks.results import PARKING, WAITING
+from sa.stacks.results import ENTERING, PARKING, WAITING
 from sa.stacks.thread_objects import thread_fields
 from sa.stacks.values import lock_object
 
@@ -40,8 +42,21 @@ def claim_of(vm: HotSpot, wait: Wait | None, frames: tuple[SampledFrame, ...]) -
     return Claim(
         wait,
         f"{lock.detail}.class" if name == "java.lang.Class" else lock.class_name,
-        place and SampledFrame("interpreted", place.method, place.line),  # in any tier
+        place
+        and SampledFrame("interpreted", place.method, _line_of(vm, place, wait)),  # in any tier
     )
+
+
+def _line_of(vm: HotSpot, frame: SampledFrame, wait: Wait) -> int | None:
+    """The interpreter has moved on to the next bytecode when it waits in a `monitorenter`."""
+    if wait.action == ENTERING and frame.kind == "interpreted" and frame.method and frame.bci:
+        method = Method(vm, frame.method.address)
+        before = next(
+            (it for it in instructions(method.bytecodes) if it.next_bci == frame.bci), None
+        )
+        if before and before.name == "monitorenter":
+            return method.line_at(before.bci)
+    return frame.line
 
 
 def holder_of(vm: HotSpot, threads: ThreadBook, wait: Wait) -> str:

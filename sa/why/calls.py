@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from sa.oops.lambdas import plain_name
 from sa.oops.method import Method
 from sa.oops.search import MethodName
 from sa.profiles.operands import member_label
@@ -15,6 +16,10 @@ from sa.why.real_calls import RealCall
 _RARE = 0.01  # the share of other classes that counts for nothing until compiled code shows more
 _MOST_INLINED = 2  # receiver classes, however many -XX:TypeProfileWidth lets a profile hold
 _BUSY_CALLEE = 20  # loop iterations in each call, beside which the call itself costs nothing
+MEGAMORPHIC_ADVICE = (
+    "Test for the commonest class first, group the objects by class, or give each caller its own "
+    "copy of this code."
+)
 
 
 def call_sites(context: Context, subject: Subject) -> Iterator[Finding]:
@@ -62,7 +67,7 @@ def _megamorphic(
     targets = context.targets(subject, site)
     if len(targets) == 1 and (not call or obstacle_at(context, subject, site, call, targets[0])):
         return None
-    shares = [f"{each.hits:,} on {each.class_name or '?'}" for each in site.receivers]
+    shares = [f"{each.hits:,} on {each}" for each in site.receivers]
     shares += [f"{unlisted:,} on other classes"] if unlisted else []
     evidence = [f"of {hits:,} profiled calls: {', '.join(shares)}"]
     if subject.profile.is_trained:
@@ -79,8 +84,7 @@ def _megamorphic(
         f"The call of {callee} is megamorphic: it has met more than {width} "
         f"receiver classes, {effect}.",
         evidence,
-        "Test for the commonest class first, group the objects by class, or give each caller its "
-        "own copy of this code.",
+        MEGAMORPHIC_ADVICE,
         site.bci,
         hits,
         has_major,
@@ -111,7 +115,7 @@ def _not_inlined(
     is_usual = is_busy or is_foreign or is_huge(context.vm, method.const.code_size)
     return subject.finding(
         "not_inlined",
-        f"The hot callee {callee.short_name} is not inlined: {obstacle.text}.",
+        f"The hot callee {plain_name(context.vm, callee)} is not inlined: {obstacle.text}.",
         [f"{site.hits:,} profiled calls from here", *_proof(call)],
         obstacle.advice,
         site.bci,

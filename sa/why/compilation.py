@@ -138,6 +138,7 @@ def deoptimized(context: Context, subject: Subject) -> Iterator[Finding]:
         traps[0].bci if traps else None,
         count,
         is_minor=count < least,
+        discards=count,
     )
 
 
@@ -158,6 +159,7 @@ def keeps_losing_code(context: Context, subject: Subject) -> Iterator[Finding]:
         "See whether it goes on with: sa top TARGET. If so, look for a MutableCallSite or a "
         "SwitchPoint that keeps changing, and keep that value in a field instead.",
         weight=history.discards,
+        discards=history.discards,
         is_minor=count < (_UNCOUNTED if subject.bar == HOT else _JDK_DECOMPILES),
     )
 

@@ -29,7 +29,7 @@ _IMPLICIT = {
     "range_check": "ArrayIndexOutOfBoundsException",
     "div0_check": "ArithmeticException",
 }
-_ADVICE = (
+ADVICE = (
     "Test for the case instead of throwing. Where the exception must stay, reuse one that has no "
     "stack trace."
 )
@@ -67,7 +67,7 @@ def _counted(subject: Subject, catches: list[Handler]) -> Finding | None:
             f"{hits:,} times while it was profiled, in which its busiest code ran {busiest:,} times"
         ]
         message = f"{subject.name.short_name} {what} very often."
-        return subject.finding("exception_heavy", message, evidence, _ADVICE, bci, hits)
+        return subject.finding("exception_heavy", message, evidence, ADVICE, bci, hits)
     return None
 
 
@@ -127,7 +127,7 @@ def _caught_from_callee(
                         f"{site.hits:,} profiled calls from here",
                         _throwouts_text(counts, callee.name),
                     ],
-                    _ADVICE,
+                    ADVICE,
                     site.bci,
                     counts.throwout_count,
                 )
@@ -142,7 +142,7 @@ def _passed_on(context: Context, subject: Subject) -> Finding | None:
         "exception_heavy",
         f"Many calls of {subject.name.short_name} ended in an exception.",
         [_throwouts_text(counts, "it"), subject.activity],
-        _ADVICE,
+        ADVICE,
         weight=counts.throwout_count,
         # A profile that shows no throw means that it only passes on those of its callees.
         is_minor=subject.profile.is_profiled,

@@ -7,11 +7,14 @@ from sa.oops.method import Method
 from sa.oops.search import MethodName
 from sa.profiles.decode import MethodProfile
 from sa.runtime.counts import heat
-from sa.schema import json_form
+from sa.schema import Key, json_form
 from sa.types.cached import cached_property
 
 # Most serious first.
 FindingKind = Literal[
+    "safepoint",
+    "gc_pressure",
+    "lock_contention",
     "code_cache_full",
     "stuck",
     "too_large",
@@ -27,7 +30,13 @@ KINDS = get_args(FindingKind)
 HOT = 2_000
 
 
-@json_form(weight=None, is_minor=None)
+@json_form(
+    share=Key(via=lambda share: round(share, 4)),
+    weight=None,
+    is_minor=None,
+    discards=None,
+    others=None,
+)
 class Finding(NamedTuple):
     """One thing that holds the VM back, with its evidence and what to try."""
 
@@ -42,6 +51,9 @@ class Finding(NamedTuple):
     is_jdk: bool = False
     weight: int = 0  # the count that ranks findings of one kind
     is_minor: bool = False  # usual in sound programs, so only given when one method is asked about
+    share: float | None = None  # of the samples, or of the threads' time; None without a watch
+    discards: int = 0  # of its method's code so far, if that is what it is about
+    others: tuple[int, ...] = ()  # the addresses of more methods for which it holds
 
 
 class Subject:
@@ -73,6 +85,7 @@ class Subject:
         bci: int | None = None,
         weight: int | None = None,
         is_minor: bool = False,
+        discards: int = 0,
     ) -> Finding:
         return Finding(
             kind,
@@ -86,6 +99,7 @@ class Subject:
             self.is_jdk,
             heat(self.counts) if weight is None else weight,
             is_minor,
+            discards=discards,
         )
 
 

@@ -1,18 +1,22 @@
-"""Running every check on every warm method, and ranking what they find."""
+"""Running every check on every warm method, and on the VM as a whole."""
 
+from contextlib import suppress
+from functools import cached_property
 from typing import NamedTuple
 
 from sa.errors import Damaged
+from sa.hotspot.launch import java_command, main_of
 from sa.hotspot.layouts.profiles import status_bits
 from sa.hotspot.tiers import C2_TIER, UNCOUNTED_TIERS
 from sa.hotspot.vm import HotSpot
 from sa.oops.method import Method
+from sa.oops.method_names import method_names
 from sa.oops.search import MethodName, read_methods
 from sa.profiles.decode import MethodProfile, ProfileReader, warn_of_losses
 from sa.runtime.counts import CountReader, MethodCounts, heat
 from sa.why import calls, compilation, exceptions
 from sa.why.context import Context
-from sa.why.finding import HOT, KINDS, Finding, Subject
+from sa.why.finding import HOT, Finding, Subject
 from sa.why.tiers import Waiting, vm_findings
 
 # Every program shares the JDK's profiles, so some of its sites are megamorphic in all of them.
@@ -36,37 +40,53 @@ class _Examined(NamedTuple):
     damaged: MethodProfile | None
 
 
-def findings(vm: HotSpot, pattern: str | None = None) -> list[Finding]:
-    survey = _Survey(vm, jdk_bar=_JDK_HOT if pattern is None else HOT)
-    examined = read_methods(vm, pattern, survey.read, lambda methods: _have_run(vm, methods))
-    warn_of_losses(each.damaged for each in examined if each.damaged)
-    found = [finding for each in examined for finding in each.findings]
-    found += vm_findings(
-        vm, [each.waiting for each in examined if each.waiting], pattern is not None
-    )
-    if pattern is None or len(survey.names) > 1:
-        found = [finding for finding in found if not finding.is_minor]
-    return sorted(found, key=lambda each: (each.is_jdk, KINDS.index(each.kind), -each.weight))
-
-
 def _have_run(vm: HotSpot, methods: list[int]) -> list[bool]:
     rows = Method.rows(vm, methods, Method.data, Method.counters, Method.code_address)
     return [row != (0, 0, 0) for row in rows]
 
 
-class _Survey:
-    def __init__(self, vm: HotSpot, jdk_bar: int) -> None:
-        self._context = Context(vm)
-        self._counter = CountReader(vm, self._context.counter.code, is_quick=True)
-        self._reader = ProfileReader(vm)
-        self._jdk_bar = jdk_bar
-        self.names: set[tuple[str, str]] = set()  # two are enough to know that there are several
+class Survey:
+    """It knows the VM's code and events as they were when it first needed them."""
 
-    def read(self, methods: list[MethodName]) -> list[_Examined | Damaged | None]:
-        for method in methods:
-            if len(self.names) > 1:
-                break
-            self.names.add((method.class_name, method.name))
+    def __init__(self, vm: HotSpot, pattern: str | None) -> None:
+        self.context = Context(vm)
+        self.main_classes: set[str] = set()  # those whose `main` has run, as a jar does not name it
+        self._pattern = pattern
+        self._reader = ProfileReader(vm)
+        self._counter = CountReader(vm, self.context.counter.code, is_quick=True)
+        self._jdk_bar = _JDK_HOT if pattern is None else HOT
+        self._matched: set[MethodName] = set()
+
+    @cached_property
+    def is_of_one_method(self) -> bool:
+        """Overloads count as one."""
+        return len({(each.class_name, each.name) for each in self._matched}) == 1
+
+    def matches(self, method: MethodName) -> bool:
+        return self._pattern is None or method in self._matched
+
+    def of_all(self) -> list[Finding]:
+        """In the methods that match, and in the VM as a whole. The minor ones are among them."""
+        vm, pattern = self.context.vm, self._pattern
+        examined = read_methods(vm, pattern, self._read, lambda methods: _have_run(vm, methods))
+        warn_of_losses(each.damaged for each in examined if each.damaged)
+        with suppress(Damaged):
+            if (main := main_of(java_command(vm) or "")) and not main.endswith((".jar", ".war")):
+                self.main_classes.add(main.rpartition("/")[2])
+        waiting = [each.waiting for each in examined if each.waiting]
+        found = [finding for each in examined for finding in each.findings]
+        return [*found, *vm_findings(vm, waiting, pattern is not None)]
+
+    def of(self, methods: list[MethodName]) -> list[Finding]:
+        """In methods that are known to be hot. One that has been unloaded since has none."""
+        now = method_names(self.context.vm, (each.address for each in methods))
+        examined = self._read([each for each in methods if now.get(each.address) == each])
+        return [it for each in examined if isinstance(each, _Examined) for it in each.findings]
+
+    def _read(self, methods: list[MethodName]) -> list[_Examined | Damaged | None]:
+        self.main_classes.update(it.class_name for it in methods if it.name == "main")
+        if self._pattern is not None:
+            self._matched.update(methods)
         return [
             self._attempt(each) if isinstance(each, MethodCounts) else each
             for each in self._counter.read(methods)
@@ -82,7 +102,7 @@ class _Survey:
             return error
 
     def _examine(self, counts: MethodCounts) -> _Examined | Damaged | None:
-        context = self._context
+        context = self.context
         is_jdk = context.is_jdk(counts.method)
         bar = self._jdk_bar if is_jdk else HOT
         if bar > HOT and heat(counts) < bar:

@@ -81,7 +81,10 @@ def _stuck(subjects: list[Subject], cause: _Cause) -> Finding:
     where = f"at tier {first.counts.tier}" if first.counts.tier else "in the interpreter"
     message = f"{first.name.short_name} is stuck {where}: {cause.text}."
     found = first.finding("stuck", message, evidence, cause.advice)
-    return found._replace(is_jdk=found.is_jdk and not cause.is_total)
+    return found._replace(
+        is_jdk=found.is_jdk and not cause.is_total,
+        others=tuple(each.name.address for each in others),
+    )
 
 
 def _flag_cause(vm: HotSpot) -> _Cause | None:

@@ -35,7 +35,7 @@ def jit_answers(compiled, *target):
         ["methods", holder],
         ["profile", holder],
         ["deopts", holder],
-        ["why", holder],
+        ["why", holder, "--seconds", "0"],
         ["code", holder],
         ["disasm", compiled],
         ["replay", "--method", compiled],

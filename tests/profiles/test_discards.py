@@ -22,7 +22,7 @@ def printed_discards(java):
 def test_relinking_shows_in_deopts_why_and_top(jdk, tmp_path):
     flags = (*FLAGS, "-XX:-MethodFlushing")
     with running(jdk, "Relinking", folder=tmp_path, flags=flags) as java, sa.attach(java.pid) as vm:
-        assert vm.findings("Relinking.hot") == []
+        assert vm.findings("Relinking.hot", seconds=0) == []
         sampler = vm.sampler()
         relink(java, 3)
         samples = [sampler.sample()]
@@ -30,7 +30,9 @@ def test_relinking_shows_in_deopts_why_and_top(jdk, tmp_path):
         samples += [sampler.sample(), sampler.sample()]
         (hot,) = answer("deopts", java.pid, "Relinking")["methods"]
         text = ask("deopts", java.pid, "Relinking").stdout
-        (finding,) = (each for each in vm.findings() if not each.is_jdk and each.kind != "excluded")
+        (finding,) = (
+            each for each in vm.findings(seconds=0) if not each.is_jdk and each.kind != "excluded"
+        )
     assert printed_discards(java) == RELINKS
     assert (hot["name"], hot["decompiles"]) == ("hot", RELINKS)
     is_counted = jdk.release < 9

@@ -195,7 +195,7 @@ def test_no_thread_of_the_target_is_woken(one_program):
     launcher = Path(f"/proc/{one_program.pid}/task/{one_program.pid}/status")
     before = re.findall(r"ctxt_switches:\s+(\d+)", launcher.read_text())
     for verb in ("profile", "deopts", "why"):
-        run_sa(verb, one_program.pid)
+        run_sa(verb, one_program.pid, *["--seconds", 0.2] * (verb == "why"))
     assert re.findall(r"ctxt_switches:\s+(\d+)", launcher.read_text()) == before != []
 
 

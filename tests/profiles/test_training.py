@@ -33,7 +33,10 @@ def test_only_this_run_is_shown(start, kind, tmp_path):
         else:
             target = java.target(kind)
         counts, profiles = by_name("methods", target), by_name("profile", target)
-        deopts, findings = by_name("deopts", target), answer("why", target)["findings"]
+        deopts, findings = (
+            by_name("deopts", target),
+            answer("why", target, "--seconds", "0")["findings"],
+        )
     work = counts["work"]
     assert (work["invocations"], work["backedges"]) == (300, 600)
     assert counts["rare"]["invocations"] == 0 and profiles["work"]["trained"]

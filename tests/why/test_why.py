@@ -27,7 +27,7 @@ def ailments(jdk, scratch):
 
 
 def findings(*arguments):
-    return sa_json("why", *arguments)["findings"]
+    return sa_json("why", *arguments, "--seconds", 0)["findings"]
 
 
 def own(found):
@@ -62,8 +62,8 @@ def test_a_twin_is_healthy_when_asked_about_alone(ailments):
     twins = ["bimorphic", "dominated", "oneTarget", "callsSlim", "included", "settled"]
     twins += ["throwsSeldom", "catchesSeldom", "staysInside"]
     with sa.attach(ailments.pid) as vm:
-        assert [each for twin in twins for each in vm.findings(f"Ailments.{twin}")] == []
-        assert [each.kind for each in vm.findings("Ailments.bulky")] == ["not_inlined"]
+        assert [each for twin in twins for each in vm.findings(f"Ailments.{twin}", seconds=0)] == []
+        assert [each.kind for each in vm.findings("Ailments.bulky", seconds=0)] == ["not_inlined"]
 
 
 def test_a_method_that_the_vm_gave_up_on(jdk, tmp_path):
@@ -111,11 +111,11 @@ def test_a_full_code_cache(release, tmp_path):
 
 def test_text(tmp_path):
     with running(vms.debian_jdk(), "Ailments", folder=tmp_path, flags=PLANTED) as java:
-        text = run_sa("why", java.pid).stdout
-        healthy = run_sa("why", java.pid, "Ailments.settled").stdout
+        text = run_sa("why", java.pid, "--seconds", 0.2).stdout
+        healthy = run_sa("why", java.pid, "Ailments.settled", "--seconds", 0).stdout
         assert "Ailments.huge" in refusal("why", java.pid, "Ailments.hug")
     assert text.startswith("too_large  Ailments.huge(int) at Ailments.java:19\n")
-    assert "Try: Split it" in text
+    assert "Try: Split it" in text and "The program was idle" in text
     assert healthy.startswith("Nothing was found") and "Ailments.settled(int): tier 4" in healthy
 
 
@@ -130,7 +130,7 @@ def test_a_vm_that_acts_as_a_client(jdk, tmp_path):
     flags = ("-Xbatch", "-XX:+NeverActAsServerClassMachine", "-XX:+UseSerialGC")
     with running(jdk, "Counts", folder=tmp_path, flags=flags) as java, sa.attach(java.pid) as vm:
         has_c2 = any(each.tier == 4 for each in vm.nmethods())
-        stuck = [each.message for each in vm.findings() if each.kind == "stuck"]
+        stuck = [each.message for each in vm.findings(seconds=0) if each.kind == "stuck"]
     assert has_c2 == (jdk.release == 8)
     assert [("NeverActAsServerClassMachine" in each) for each in stuck] == [True] * (not has_c2)
 
@@ -142,7 +142,7 @@ def test_the_reasons_not_to_inline_are_the_vms_own(jdk, tmp_path):
     flags += ["-XX:Tier4InvocationThreshold=20000", "-XX:Tier4CompileThreshold=40000"]
     with running(jdk, "Inlining", folder=tmp_path, flags=flags) as java, sa.attach(java.pid) as vm:
         found = {
-            name: " ".join(each.message for each in vm.findings(f"Inlining.{name}"))
+            name: " ".join(each.message for each in vm.findings(f"Inlining.{name}", seconds=0))
             for name in ("deep", "first", "second", "seldom", "always", "store")
         }
     calls = [line for line in java.output if line.lstrip().startswith("@")]

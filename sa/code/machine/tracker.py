@@ -75,6 +75,7 @@ class Effect:
     number: int | None = None  # a constant that it makes or uses
     memory: Value | None = None  # the place that it reads or writes
     is_bump: bool = False  # it adds to what is in that place
+    falls_through: bool = True  # the next instruction may run after it
 
 
 class Tracker(ABC):
@@ -162,7 +163,7 @@ class Tracker(ABC):
         """A jump that is always taken, or a return."""
         self.branch(target)
         self._known = {}
-        self._falls_through = False
+        self._falls_through = self.effect.falls_through = False
 
 
 def _merged(left: dict[str | int, Value], right: dict[str | int, Value]) -> dict[str | int, Value]:

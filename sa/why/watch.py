@@ -1,0 +1,70 @@
+"""Watching a live VM for a moment: its samples, its locks and its stops."""
+
+import time
+from collections import Counter
+from typing import NamedTuple
+
+from sa.hotspot.vm import HotSpot
+from sa.sampling.rates import fitting_sampler
+from sa.sampling.results import LockWait, Recording, SampledStack
+from sa.sampling.sampler import warn_of_losses
+from sa.sampling.stops import StopMeter, Stops
+
+_SAMPLES_A_SECOND = 500  # of the whole VM
+_BETWEEN_LOOKS = 0.005  # seconds
+_REST = 5  # a look is followed by at least this many times its duration without one
+
+
+class Watch(NamedTuple):
+    """All that was seen."""
+
+    rate: int
+    stacks: list[SampledStack]  # of running, runnable and waiting threads
+    locks: list[LockWait]
+    stops: Stops
+    late_stacks: list[SampledStack]  # of threads while a safepoint waited for them
+    late_code: Counter[int]  # samples at those times, by compile id
+
+    @property
+    def running(self) -> list[SampledStack]:
+        return [stack for stack in self.stacks if stack.state == "running"]
+
+
+def watch(vm: HotSpot, seconds: float) -> Watch:
+    """Samples have no time of their own, so the recording is cut where a safepoint is pending."""
+    parts: list[tuple[Recording, frozenset[str]]] = []
+    with fitting_sampler(vm, _SAMPLES_A_SECOND, wall=True) as sampler:
+        meter, deadline = StopMeter(vm), time.monotonic() + seconds
+        earlier = late = frozenset[str]()
+        nap = _BETWEEN_LOOKS
+        while (left := deadline - time.monotonic()) > 0:
+            sampler.run(min(nap, left))
+            clock = time.thread_time()
+            meter.look()
+            nap = max(_BETWEEN_LOOKS, _REST * (time.thread_time() - clock))
+            if (lasting := earlier & meter.awaited) != late:
+                parts.append((sampler.drain(), late))
+                late = lasting
+            earlier = meter.awaited
+        stops = meter.take()
+    parts.append((last := sampler.drain(), late))
+    recordings = [recording for recording, _ in parts]
+    warn_of_losses(
+        last._replace(
+            samples=sum(each.samples for each in recordings),
+            broken=sum(each.broken for each in recordings),
+            lost=sum(each.lost for each in recordings),
+        )
+    )
+    late_code: Counter[int] = Counter()
+    for recording, names in parts:
+        for each in recording.instructions if names else ():
+            late_code[each.compile_id] += each.hits
+    return Watch(
+        last.rate,
+        [stack for recording in recordings for stack in recording.stacks],
+        [lock for recording in recordings for lock in recording.locks],
+        stops,
+        [stack for part, names in parts for stack in part.stacks if stack.thread in names],
+        late_code,
+    )
