@@ -34,6 +34,13 @@ class Arch(NamedTuple):
         named = dict(zip(self.register_names, values, strict=True))
         return Registers(named[self.pc], named[self.sp], named[self.fp], named)
 
+    def general(self, named: dict[str, int]) -> dict[str, int]:
+        """The registers that a debugger shows, in its order, as far as they are known."""
+        shown = _X86_64_SHOWN if self.name == "x86_64" else self.register_names
+        if not any(value for name, value in named.items() if name not in (self.sp, self.pc)):
+            shown = (self.sp, self.pc)  # they are from `registers_at`
+        return {name: named[name] for name in shown if name in named}
+
     def registers_at(self, sp: int, pc: int) -> Registers:
         """Of a thread that sleeps, whose other registers are unknown and stand as 0."""
         named = dict.fromkeys(self.register_names, 0) | {self.sp: sp, self.pc: pc}
@@ -43,6 +50,11 @@ class Arch(NamedTuple):
 _X86_64_NAMES = (
     "r15 r14 r13 r12 rbp rbx r11 r10 r9 r8 rax rcx rdx rsi rdi orig_rax rip cs eflags rsp ss "
     "fs_base gs_base ds es fs gs"
+)
+_X86_64_SHOWN = (
+    *("rax", "rbx", "rcx", "rdx", "rsi", "rdi", "rbp", "rsp"),
+    *(f"r{n}" for n in range(8, 16)),
+    *("rip", "eflags"),
 )
 _AARCH64_NAMES = (*(f"x{n}" for n in range(31)), "sp", "pc", "pstate")
 _PPC64_NAMES = (*(f"r{n}" for n in range(32)), "nip", "msr", "orig_r3", "ctr", "link", "xer", "ccr")

@@ -10,12 +10,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from sa.target import elf
 from sa.target.arch import Arch, Registers
 from sa.target.memory import Mapping, Memory, Span
 from sa.target.module import Module
 
 if TYPE_CHECKING:
     from sa.target.symbols import SymbolTable
+
+_VDSO = "linux-vdso.so.1"  # the kernel's own library, which has no file
 
 # Says whether a file's content is what a mapping was made from.
 Proof = Callable[[Mapping, mmap.mmap], bool]
@@ -137,10 +140,14 @@ class Target(Memory):
 
     @cached_property
     def modules(self) -> list[Module]:
-        """The executable and the shared libraries: each mapped file that has code."""
+        """The executable and the shared libraries: each mapped file that has code, and the vDSO."""
+        vdso = elf.parse_tags(self.auxv).get(elf.AT_SYSINFO_EHDR)
         loads: list[list[Mapping]] = []
         latest: dict[str, list[Mapping]] = {}
         for mapping in self.mappings:
+            if mapping.start == vdso and self.held(vdso, vdso + 1):
+                loads.append([mapping._replace(path=_VDSO)])
+                continue
             parts = latest.get(mapping.path)
             # A file may be mapped a second time, as data.
             if mapping.offset == 0 and not (parts and parts[-1].end == mapping.start):
@@ -178,4 +185,4 @@ class Target(Memory):
     def symbols_of(self, module: Module) -> "SymbolTable":
         from sa.target.symbols import load_symbols
 
-        return load_symbols(module, [str(self.hints.sysroot or ""), self.root, ""])
+        return load_symbols(module)

@@ -87,6 +87,9 @@ class ElfFile:
             for place in places:
                 yield place, int.from_bytes(self.read(place, 8), "little")
 
+    def has_section(self, name: str) -> bool:
+        return name in self._sections
+
     def section(self, name: str) -> bytes:
         """Its content, which is empty if there is no such section."""
         offset, size = self._sections.get(name, (0, 0))

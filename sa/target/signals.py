@@ -2,10 +2,10 @@
 
 import signal
 import struct
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from sa.errors import Damaged, Unreadable
-from sa.target.arch import AARCH64, X86_64
+from sa.target.arch import AARCH64, X86_64, Arch
 from sa.target.memory import Memory
 from sa.target.stack import Cpu
 
@@ -16,7 +16,12 @@ _FAULT_CODES: dict[int, str] = {
     signal.SIGSEGV: "SEGV_MAPERR SEGV_ACCERR SEGV_BNDERR SEGV_PKUERR",
     signal.SIGBUS: "BUS_ADRALN BUS_ADRERR BUS_OBJERR BUS_MCEERR_AR BUS_MCEERR_AO",
 }
-_OTHER_CODES = {0: "SI_USER", -1: "SI_QUEUE", -6: "SI_TKILL", 0x80: "SI_KERNEL"}
+_SI_KERNEL = 0x80
+_OTHER_CODES = {0: "SI_USER", -1: "SI_QUEUE", -6: "SI_TKILL", _SI_KERNEL: "SI_KERNEL"}
+_X86_TRAP = struct.Struct("<152xQQ")  # after the registers: the error code, and the trap's number
+_PAGE_FAULT, _WRITE, _FETCH = 14, 1 << 1, 1 << 4
+
+Action = Literal["read", "write", "execute"]
 
 
 class _Layout(NamedTuple):
@@ -42,6 +47,7 @@ _LAYOUTS = {
             "rcx",
             "rsp",
             "rip",
+            "eflags",
         ],
     ),
     AARCH64: _Layout(
@@ -57,6 +63,7 @@ class Signal(NamedTuple):
     code: int  # above 0 for a fault, else it was sent
     detail: int  # the fault's address, or the sender's ids
     pc: int | None = None  # where it struck
+    context: int | None = None  # the address at which the registers of that moment are saved
 
     @property
     def name(self) -> str:
@@ -70,6 +77,11 @@ class Signal(NamedTuple):
     @property
     def fault_address(self) -> int | None:
         return self.detail if self.code > 0 and self.number in _FAULT_CODES else None
+
+    @property
+    def is_without_address(self) -> bool:
+        """Whether it is a fault whose `fault_address` means nothing."""
+        return self.code == _SI_KERNEL
 
     @property
     def sender_pid(self) -> int | None:
@@ -97,4 +109,20 @@ def interrupted(memory: Memory, cpu: Cpu) -> tuple[Signal, Cpu] | None:
     start = cpu.sp + layout.registers_offset
     registers = {name: cpu.stack.word(start + 8 * n) for n, name in enumerate(layout.registers)}
     pc, info = registers[cpu.arch.pc], cpu.stack.data[cpu.sp + layout.info_offset - cpu.stack.low :]
-    return parse_signal(info)._replace(pc=pc), Cpu(cpu.arch, cpu.stack, pc, registers, {})
+    found = parse_signal(info)._replace(pc=pc, context=start)
+    return found, Cpu(cpu.arch, cpu.stack, pc, registers, {})
+
+
+def saved_registers(memory: Memory, arch: Arch, context: int) -> dict[str, int]:
+    names = _LAYOUTS[arch].registers
+    return dict(zip(names, memory.array(context, "Q", len(names)), strict=True))
+
+
+def failed_action(memory: Memory, arch: Arch, fault: Signal) -> Action | None:
+    if fault.pc is not None and fault.fault_address == fault.pc:
+        return "execute"
+    if arch is X86_64 and fault.context:
+        error, trap = _X86_TRAP.unpack(memory.read(fault.context, _X86_TRAP.size))
+        if trap == _PAGE_FAULT:
+            return "execute" if error & _FETCH else "write" if error & _WRITE else "read"
+    return None

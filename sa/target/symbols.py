@@ -85,9 +85,8 @@ def _occurrences(key: bytes, data: bytes) -> Iterator[int]:
         yield at
 
 
-def load_symbols(module: Module, roots: list[str]) -> SymbolTable:
-    """`roots` are the folders in which to look for /usr/lib/debug."""
-    for file in _symbol_files(module, roots):
+def load_symbols(module: Module) -> SymbolTable:
+    for file in symbol_files(module):
         if (table := file.section(".symtab")) and (names := file.section(".strtab")):
             return SymbolTable(Symbols(table, names, module.base - file.start, is_stripped=False))
     with suppress(Damaged):
@@ -95,8 +94,9 @@ def load_symbols(module: Module, roots: list[str]) -> SymbolTable:
     return SymbolTable(Symbols(b"", b"", 0, is_stripped=True))
 
 
-def _symbol_files(module: Module, roots: list[str]) -> Iterator[ElfFile]:
+def symbol_files(module: Module) -> Iterator[ElfFile]:
     """The module's own file, then its debug files, in the places where gdb looks for them."""
+    roots = [str(module.target.hints.sysroot or ""), module.target.root, ""]
     if image := module.image:
         yield image
     if build_id := module.build_id:
