@@ -23,7 +23,7 @@ from sa.dart.groups import IsolateGroup
 from sa.dart.listing import DartListing, EdgeCounter, ListedInstruction
 from sa.dart.profiles import DartCallSite, DartDeoptHistory, DartProfile, DartReceiver, DartTrap
 from sa.dart.vm import DartCrash, DartInfo
-from sa.disassembly.listing import CodeLine, Disassembly, SourcePlace
+from sa.disassembly.results import CodeLine, Disassembly, SourcePlace
 from sa.explore.bytecodes import Bytecode, BytecodeListing, Catch
 from sa.explore.memory import Area, Blob, Word
 from sa.explore.places import Place, SourceScope

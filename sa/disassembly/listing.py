@@ -17,9 +17,7 @@ from sa.code.machine import THREAD, Effect, Value
 from sa.code.scopes import DebugInfo
 from sa.code.sites import Counter, CounterSite, ProfileSites
 from sa.disassembly.calls import Dispatch, dispatch_to, table_dispatch
-from sa.disassembly.results import CodeLine as CodeLine
-from sa.disassembly.results import Disassembly as Disassembly
-from sa.disassembly.results import SourcePlace as SourcePlace
+from sa.disassembly.results import CodeLine, Disassembly, SourcePlace
 from sa.disassembly.summary import summarize
 from sa.errors import Damaged, NoMatch, incomplete, notice
 from sa.gc.moving import undisturbed
