@@ -11,7 +11,7 @@ from itertools import islice
 from sa.ci.bodies import Body
 from sa.ci.inlinees import can_inline
 from sa.ci.linker import Linker
-from sa.ci.replay_data import Inlinee, MethodEntry, ProfileEntry, ReplayData
+from sa.ci.replay_data import CiMethodEntry, Inlinee, ProfileEntry, ReplayData
 from sa.hotspot.tiers import C2_TIER
 from sa.oops.method import Method
 
@@ -33,7 +33,7 @@ def with_inferred_tree(data: ReplayData, linker: Linker) -> ReplayData:
     candidates = {
         each.method
         for each in data.entries
-        if isinstance(each, MethodEntry)
+        if isinstance(each, CiMethodEntry)
         and each.instructions_size <= code
         and can_inline(each.method, hot if each.method in profiled else small)
         # A replay cannot link the jumps in method handle code.

@@ -7,9 +7,9 @@ from sa.ci import records
 from sa.ci.replay_data import (
     EMPTY,
     MATURE,
+    CiMethodEntry,
     ClassEntry,
     Inlinee,
-    MethodEntry,
     ProfileEntry,
     ReplayData,
     profile_references,
@@ -101,7 +101,7 @@ def compilations(vm: HotSpot) -> list[Compilation]:
             MethodName.of(data.method),
             None if task.entry_bci < 0 else task.entry_bci,
             is_crashed,
-            [_seen(entry) for entry in data.entries if isinstance(entry, MethodEntry)],
+            [_seen(entry) for entry in data.entries if isinstance(entry, CiMethodEntry)],
             [InlinedMethod(it.depth, it.bci, MethodName.of(it.method)) for it in data.inlinees],
             Tie((vm, data)),
         )
@@ -131,7 +131,7 @@ def _name_of(thread: JavaThread) -> str | None:
     return None
 
 
-def _seen(entry: MethodEntry) -> SeenMethod:
+def _seen(entry: CiMethodEntry) -> SeenMethod:
     method, size = entry.method, entry.instructions_size
     shift = counter_bits(method.vm).shift
     loops = (entry.raw_counters[1] >> shift) + (
@@ -167,7 +167,7 @@ class _Copier:
         method_kind = vtable_of.get(task.method.address)
         methods = [self._metadata[at] for at, kind in vtables.items() if kind == method_kind]
         profiles = {row[0] for row in Method.rows(vm, methods, Method.data) if row}
-        entries: list[ClassEntry | MethodEntry | ProfileEntry] = []
+        entries: list[ClassEntry | CiMethodEntry | ProfileEntry] = []
         for at, kind in vtables.items():
             if kind == class_kind:
                 entries.append(self._class(records.CiInstanceKlass(vm, at)))
@@ -190,7 +190,7 @@ class _Copier:
         direct = [each.address for each in klass.subclasses() if each.layout_helper > 0]
         return ClassEntry(klass, state, [InstanceKlass(self._vm, at) for at in direct])
 
-    def _method(self, seen: records.CiMethod) -> MethodEntry:
+    def _method(self, seen: records.CiMethod) -> CiMethodEntry:
         _expect(
             seen.invocation_count > 0
             and 0 <= seen.throwout_count <= 0xFFFF
@@ -198,7 +198,7 @@ class _Copier:
             "a ciMethod has impossible counts",
         )
         method = seen.method
-        return MethodEntry(
+        return CiMethodEntry(
             method,
             raw_counters(method),
             seen.invocation_count,

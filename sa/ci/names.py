@@ -61,7 +61,7 @@ def _escapes(text: str) -> str:
     )
 
 
-class Location(NamedTuple):
+class ReplayLocation(NamedTuple):
     text: str
     host: InstanceKlass  # the class with the call site or the constant
     klass: int  # the address of the class that it leads to
@@ -70,13 +70,13 @@ class Location(NamedTuple):
 
 def hidden_class_locations(
     vm: HotSpot, wanted: set[int], hosts: set[str] | None, is_sealed: bool
-) -> dict[int, Location]:
+) -> dict[int, ReplayLocation]:
     """A location for each wanted class that has one: the first, in the order the VM searches.
 
     With `hosts`, only the classes of these names are searched. With `is_sealed`, no location
     runs the application's code.
     """
-    locations: dict[int, Location] = {}
+    locations: dict[int, ReplayLocation] = {}
     walk = HandleWalk(into_forms=hosts is None)
     classes = _hierarchy(vm) if wanted else []
     if hosts is not None:
@@ -92,7 +92,7 @@ def hidden_class_locations(
     return locations
 
 
-def site_locations(method: Method) -> Iterator[list[Location]]:
+def site_locations(method: Method) -> Iterator[list[ReplayLocation]]:
     """For each dynamic call site of a method, where its own handles lead."""
     references = References(method.constants)
     for call in dynamic_calls(method):
@@ -116,17 +116,19 @@ def has_foreign_bootstrap(method: Method, call: Instruction) -> bool:
 
 def _site_locations(
     method: Method, call: Instruction, references: References, walk: HandleWalk
-) -> Iterator[Location]:
+) -> Iterator[ReplayLocation]:
     found = list(_behind_site(method, call, references, walk))
     return _locations(method.holder, found, bool(found) and has_foreign_bootstrap(method, call))
 
 
 def _locations(
     host: InstanceKlass, found: Iterable[Found], runs_application: bool = False
-) -> Iterator[Location]:
+) -> Iterator[ReplayLocation]:
     for path, target in found:
         klass = target.constants.holder_address if isinstance(target, Method) else target.address
-        yield Location(f" {path} ;", host, klass, runs_application)  # the VM has the space too
+        yield ReplayLocation(
+            f" {path} ;", host, klass, runs_application
+        )  # the VM has the space too
 
 
 def _hierarchy(vm: HotSpot) -> list[InstanceKlass]:
@@ -147,7 +149,7 @@ def _hierarchy(vm: HotSpot) -> list[InstanceKlass]:
     return classes
 
 
-def _reachable_from(klass: InstanceKlass, walk: HandleWalk) -> Iterator[Location]:
+def _reachable_from(klass: InstanceKlass, walk: HandleWalk) -> Iterator[ReplayLocation]:
     pool = klass.constants
     references = References(pool)
     if not (references.has_call_sites or Tag.METHOD_HANDLE in pool.tags) or klass.is_hidden:

@@ -10,9 +10,9 @@ from sa.ci.linker import Linker
 from sa.ci.replay_data import (
     IMMATURE,
     MATURE,
+    CiMethodEntry,
     ClassEntry,
     Inlinee,
-    MethodEntry,
     ProfileEntry,
     ReplayData,
     profile_references,
@@ -68,7 +68,7 @@ def reconstruct(nmethod: NMethod) -> ReplayData:
         classes.update((method.holder, *filter(None, named)))
     classes = {supertype for klass in classes for supertype in linker.supertypes(klass)}
 
-    entries: list[ClassEntry | MethodEntry | ProfileEntry] = []
+    entries: list[ClassEntry | CiMethodEntry | ProfileEntry] = []
     # Hidden classes first, because making them defines some of the others.
     for klass in sorted(classes, key=lambda klass: (not klass.is_hidden, klass.address)):
         entries.append(ClassEntry(klass, klass.init_state, []))
@@ -148,9 +148,9 @@ def _total_counts(method: Method) -> tuple[int, int]:
     return calls, loops
 
 
-def _method_entry(method: Method) -> MethodEntry:
+def _method_entry(method: Method) -> CiMethodEntry:
     throwouts = method.counters.throwout_count if method.counters else 0
-    return MethodEntry(
+    return CiMethodEntry(
         method, raw_counters(method), max(_total_counts(method)[0], 1), throwouts, -1
     )
 

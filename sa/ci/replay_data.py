@@ -18,7 +18,7 @@ class ClassEntry(NamedTuple):
     subclasses: list[InstanceKlass]  # to be loaded, so that the hierarchy looks the same
 
 
-class MethodEntry(NamedTuple):
+class CiMethodEntry(NamedTuple):
     method: Method
     raw_counters: tuple[int, int]  # of calls and loops, from MethodCounters, flags and all
     invocation_count: int
@@ -49,7 +49,7 @@ class ReplayData(NamedTuple):
     method: Method
     entry_bci: int
     tier: int
-    entries: list[ClassEntry | MethodEntry | ProfileEntry]
+    entries: list[ClassEntry | CiMethodEntry | ProfileEntry]
     inlinees: list[Inlinee]  # depth first, from the compiled method itself
     comments: list[str]
     is_reconstruction: bool = False

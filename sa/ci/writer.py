@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from sa.ci.bodies import Static
 from sa.ci.call_sites import References
 from sa.ci.names import (
-    Location,
+    ReplayLocation,
     dynamic_calls,
     has_foreign_bootstrap,
     hidden_class_locations,
@@ -14,7 +14,7 @@ from sa.ci.names import (
     word,
 )
 from sa.ci.overpasses import FreshStart, pool_varies_between_runs
-from sa.ci.replay_data import ClassEntry, Inlinee, MethodEntry, ProfileEntry, ReplayData
+from sa.ci.replay_data import CiMethodEntry, ClassEntry, Inlinee, ProfileEntry, ReplayData
 from sa.ci.statics import StaticValue, has_plain_type, static_value
 from sa.errors import incomplete
 from sa.hotspot.layouts.ci import replay_dialect
@@ -52,8 +52,8 @@ class ReplayFile:
         self._is_sealed = is_sealed
         self._vm = data.method.vm
         self._dialect = replay_dialect(self._vm)
-        self._locations: dict[int, Location] = {}
-        self._sites: list[Location] = []
+        self._locations: dict[int, ReplayLocation] = {}
+        self._sites: list[ReplayLocation] = []
         self._nameless: set[int] = set()
         named = _classes_in(data)
         if self._dialect.version:
@@ -185,7 +185,7 @@ class ReplayFile:
             return line
         return f"# {line}"
 
-    def _method_line(self, entry: MethodEntry) -> str:
+    def _method_line(self, entry: CiMethodEntry) -> str:
         signed = [raw - (raw >> 31 << 32) for raw in entry.raw_counters]
         counts = (*signed, entry.invocation_count, entry.throwout_count, entry.instructions_size)
         return f"ciMethod {self._method(entry.method)} {_numbers(counts)}"

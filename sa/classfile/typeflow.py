@@ -66,7 +66,7 @@ _LOCAL_ACCESS = re.compile(r"(.)(load|store)(?:_(\d))?")
 _ENDINGS = ("return", "athrow", "goto", "goto_w", "switch")
 
 
-class Frame(NamedTuple):
+class StackMapFrame(NamedTuple):
     locals: tuple[Type, ...]
     stack: tuple[Type, ...]
 
@@ -86,7 +86,7 @@ class TypeFlow:
         self._handlers = method.const.exception_table
         self._targets = {each.bci: found for each in code if (found := each.jump_targets)}
         self._joins = joins = {each.bci for each in self._handlers}.union(*self._targets.values())
-        self._states: dict[int, Frame] = {}
+        self._states: dict[int, StackMapFrame] = {}
         self._pending: set[int] = set()
         self._locals: list[Type] = []
         self._stack: list[Type] = []
@@ -100,7 +100,7 @@ class TypeFlow:
             raise Damaged(f"the bytecodes of {method.name} make no sense") from None
         after_ends = {each.next_bci for each in code[:-1] if each.name.endswith(_ENDINGS)}
         # Bytecode tools turn code that cannot be reached into a throw.
-        unreached = Frame((), _words(THROWABLE))
+        unreached = StackMapFrame((), _words(THROWABLE))
         self.frames = {bci: self._states.get(bci, unreached) for bci in sorted(joins | after_ends)}
 
     def _enter(self) -> None:
@@ -141,9 +141,9 @@ class TypeFlow:
     def _flow_to(self, bci: int, stack: Sequence[Type]) -> None:
         if self._steps > _MAX_STEPS:
             raise Damaged(f"the stack map of {self._method.name} takes over {_MAX_STEPS} steps")
-        new, old = Frame(tuple(self._locals), tuple(stack)), self._states.get(bci)
+        new, old = StackMapFrame(tuple(self._locals), tuple(stack)), self._states.get(bci)
         if old and old != new:
-            new = Frame(*(tuple(map(_merge, *pair)) for pair in zip(old, new, strict=True)))
+            new = StackMapFrame(*(tuple(map(_merge, *pair)) for pair in zip(old, new, strict=True)))
         if old != new:
             self._states[bci] = new
             self._pending.add(bci)

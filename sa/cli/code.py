@@ -16,14 +16,14 @@ _TEXT_ROWS = 40
 _FEW = 8  # nmethods that a pattern may match and still get them in full
 
 
-class Order(StrEnum):
+class CodeOrder(StrEnum):
     ID = "id"
     NEWEST = "newest"
     SIZE = "size"
     FRAME = "frame"
 
 
-_DESCENDING = {Order.NEWEST: "id", Order.SIZE: "code_size", Order.FRAME: "frame_size"}
+_DESCENDING = {CodeOrder.NEWEST: "id", CodeOrder.SIZE: "code_size", CodeOrder.FRAME: "frame_size"}
 
 
 @verb
@@ -31,7 +31,7 @@ def code(
     vm: Jvm,
     pattern: options.Pattern = None,
     sort: Annotated[
-        Order | None, Option(help="The default is id, and size for the table of the whole VM.")
+        CodeOrder | None, Option(help="The default is id, and size for the table of the whole VM.")
     ] = None,
     details: Annotated[
         bool, Option("--details", "-d", help="Show sizes, prologue and inline tree of each.")
@@ -45,7 +45,7 @@ def code(
     """
     found = vm.nmethods(pattern, inlined=json or details or pattern is not None)
     heaps = vm.code_heaps()
-    order = sort or (Order.ID if json or pattern else Order.SIZE)
+    order = sort or (CodeOrder.ID if json or pattern else CodeOrder.SIZE)
     if order in _DESCENDING:
         found.sort(key=attrgetter(_DESCENDING[order]), reverse=True)
 

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _BATCH_SIZE = (120, 40)
 
 
-class Order(StrEnum):
+class RateOrder(StrEnum):
     HOT = "hot"
     CALLS = "calls"
     LOOPS = "loops"
@@ -44,7 +44,7 @@ def top(
     count: Annotated[
         int | None, Option("--count", "-c", min=1, help="Stop after this many refreshes.")
     ] = None,
-    sort: Annotated[Order, Option(help="hot is calls plus loops.")] = Order.HOT,
+    sort: Annotated[RateOrder, Option(help="hot is calls plus loops.")] = RateOrder.HOT,
     limit: Annotated[
         int, Option("--limit", "-n", min=0, help="With --json, this many methods; 0 is all.")
     ] = 0,

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from sa.dart.groups import IsolateGroup
 from sa.dart.heap import Heap
-from sa.dart.positions import Source, sources
+from sa.dart.positions import DartSource, sources
 from sa.dart.records import (
     Array,
     Class,
@@ -74,7 +74,7 @@ class Found(NamedTuple):
 
     function: DartFunction
     pointer: int
-    source: Source
+    source: DartSource
     ic_data_array: int
     unoptimized_code: int
     code: int
@@ -83,7 +83,7 @@ class Found(NamedTuple):
 class _Owner(NamedTuple):
     library: str
     class_name: str
-    source: Source
+    source: DartSource
 
 
 class _Columns(NamedTuple):
@@ -132,7 +132,7 @@ class FunctionTable:
             name[order].tolist(),
             kind[order].tolist(),
             [file.url for file in files],
-            map(Source.line_of, files, raw.token_position[order].tolist()),
+            map(DartSource.line_of, files, raw.token_position[order].tolist()),
             raw.usage_counter[order].tolist(),
             raw.deoptimization_counter[order].tolist(),
             is_optimized[order].tolist(),
@@ -227,7 +227,7 @@ def _owners(heap: Heap, pointers: set[int]) -> dict[int, _Owner]:
         owner: _Owner(
             urls[libraries[library]],
             "" if names[name] == _TOP_LEVEL else names[name],
-            scripts.get(script, Source(None)),
+            scripts.get(script, DartSource(None)),
         )
         for owner, (name, library, script) in rows.items()
         if name in names and libraries.get(library) in urls

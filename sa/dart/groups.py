@@ -36,7 +36,7 @@ class IsolateGroup(NamedTuple):
     address: int
 
 
-class Collections(NamedTuple):
+class DartCollections(NamedTuple):
     """How many have ended, and which kind is under way."""
 
     scavenges: int
@@ -65,7 +65,7 @@ def isolate_groups(vm: Image) -> list[IsolateGroup]:
     )
 
 
-def collections(group: Group) -> Collections:
+def collections(group: Group) -> DartCollections:
     # The counts of ended collections are read last. Then a collection that was under way before
     # this call is either counted there, or was under way throughout the first reading.
     first, last = HeapStatistics(group.vm, group.heap), HeapStatistics(group.vm, group.heap)
@@ -74,7 +74,7 @@ def collections(group: Group) -> Collections:
     if under_way > 1 or min(last.scavenges, last.old_collections) < 0:
         raise Damaged("the counts of collections contradict each other")
     busy = under_way == 1
-    return Collections(
+    return DartCollections(
         last.scavenges, last.old_collections, busy and is_scavenge, busy and not is_scavenge
     )
 

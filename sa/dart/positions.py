@@ -16,7 +16,7 @@ _INSTANCE_CALL, _STATIC_CALL = 1, 2
 _CONTINUED = bytes(range(0x80, 0x100))
 
 
-class Source(NamedTuple):
+class DartSource(NamedTuple):
     url: str | None
     line_starts: memoryview | tuple[()] = ()
 
@@ -33,7 +33,7 @@ class CachedCall(NamedTuple):
     position: int
 
 
-def sources(heap: Heap, scripts: Iterable[int]) -> dict[int, Source]:
+def sources(heap: Heap, scripts: Iterable[int]) -> dict[int, DartSource]:
     rows = heap.load(Script, scripts, Script.url, Script.line_starts)
     urls = heap.strings(url for url, _ in rows.values())
     lists = heap.class_ids(starts for _, starts in rows.values())
@@ -46,7 +46,7 @@ def sources(heap: Heap, scripts: Iterable[int]) -> dict[int, Source]:
         for pointer, width, data in heap.contents(TypedData, lists, widths)
     }
     return {
-        script: Source(urls.get(url), tables.get(starts, ()))
+        script: DartSource(urls.get(url), tables.get(starts, ()))
         for script, (url, starts) in rows.items()
     }
 

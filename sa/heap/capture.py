@@ -17,7 +17,7 @@ from sa.heap.class_ties import ClassTies
 from sa.heap.edges import EdgeReader
 from sa.heap.frozen import FrozenVm
 from sa.heap.graphing import graph_of
-from sa.heap.memory import Image
+from sa.heap.memory import HeapImage
 from sa.heap.pause import Pauses
 from sa.heap.pointers import pointers_in
 from sa.heap.room import Output, Room
@@ -27,7 +27,7 @@ from sa.heap.spool import Spool
 from sa.heap.stretches import Stretch, stretches_of
 from sa.heap.thread_roots import CodeTies, RootThread, ThreadRoots
 from sa.heap.trace import Trace
-from sa.heap.view import HeapView, Scope, read_until_sound
+from sa.heap.view import HeapScope, HeapView, read_until_sound
 from sa.hotspot.vm import HotSpot
 from sa.oops.objects import JavaObject
 from sa.stacks.results import JavaFrame
@@ -44,7 +44,7 @@ class HeapCopy:
     def __init__(
         self,
         vm: HotSpot,
-        scope: Scope,
+        scope: HeapScope,
         room: Room,
         spool: Spool | None,
         survey: Survey,
@@ -53,8 +53,8 @@ class HeapCopy:
         collector = collector_of(vm)
         self.shapes = Shapes(vm)
         self.regions = collector.regions()
-        self.image = Image(vm.target, self.regions, room.refit(spool, self.regions))
-        self.stretches = stretches_of(vm, self.image.regions) if scope == Scope.ALL else []
+        self.image = HeapImage(vm.target, self.regions, room.refit(spool, self.regions))
+        self.stretches = stretches_of(vm, self.image.regions) if scope == HeapScope.ALL else []
         self.pointers = pointers_in(vm, self.image)
         self.roots = RootCopy(self.shapes, self.pointers, survey, stacks)
         self.frozen = FrozenVm(vm, self.image, self.pointers) if vm.target.is_live else vm
@@ -64,7 +64,7 @@ class HeapCopy:
 class CapturedHeap:
     """The heap and its roots at one moment. `JavaObject(heap.vm, address)` is as it was then."""
 
-    def __init__(self, scope: Scope, room: Room, survey: Survey, copy: HeapCopy) -> None:
+    def __init__(self, scope: HeapScope, room: Room, survey: Survey, copy: HeapCopy) -> None:
         self.scope, self._room, self._copy = scope, room, copy
         self.vm, self.shapes = copy.frozen, copy.shapes
         self.image, self.pointers = copy.image, copy.pointers
@@ -84,7 +84,7 @@ class CapturedHeap:
     def view(self) -> HeapView:
         """The objects in its scope."""
         stretches = self._copy.stretches
-        if self.scope != Scope.ALL:
+        if self.scope != HeapScope.ALL:
             marks, regions = self._marking[0].marks, self.image.regions
             stretches = [Stretch(each.start, each.top, each.top, marks(each)) for each in regions]
         view = HeapView.of(self.scope, self.shapes, self._copy.regions, stretches, self.image)
@@ -106,14 +106,14 @@ class CapturedHeap:
 
     def are_in_scope(self, addresses: Ints) -> NDArray[np.bool_]:
         """Whether the objects at these addresses are in its scope."""
-        if self.scope == Scope.ALL:
+        if self.scope == HeapScope.ALL:
             return self.image.places(addresses) >= 0
         return self._marking[0].are_marked(addresses)
 
     @property
     def roots_in_scope(self) -> Roots:
         """Without the constants and the VM's handles that hold nothing on their own."""
-        if self.scope != Scope.ALL:
+        if self.scope != HeapScope.ALL:
             return self._marking[1]
         return self.roots.select(~self.roots.are(*_LAST_RESORTS))
 
@@ -153,7 +153,7 @@ class CapturedHeap:
 
     @cached_property
     def _marking(self) -> tuple[Trace, Roots]:
-        return self._trace(with_weak=self.scope != Scope.LIVE)
+        return self._trace(with_weak=self.scope != HeapScope.LIVE)
 
     def _trace(self, with_weak: bool, goal: int | None = None) -> tuple[Trace, Roots]:
         """Mark what the roots lead to, and give those of them that count."""
@@ -174,7 +174,7 @@ class CapturedHeap:
 def capture_heap(
     vm: HotSpot,
     use: Callable[[CapturedHeap], T],
-    scope: Scope,
+    scope: HeapScope,
     in_pause: Callable[[Shapes], None] = lambda shapes: None,
     output: Output | None = None,
 ) -> tuple[T, float]:

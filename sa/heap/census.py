@@ -14,12 +14,12 @@ from sa.errors import Damaged
 from sa.gc.collector import Region
 from sa.gc.moving import await_rest, undisturbed
 from sa.gc.registry import collector_of
-from sa.heap.memory import Stream
+from sa.heap.memory import HeapStream
 from sa.heap.pause import Pauses
 from sa.heap.shapes import Shapes
 from sa.heap.stretches import Buffer, allocation_buffers, stretches_of
 from sa.heap.tally import ClassUsage, Tally
-from sa.heap.view import HeapView, Scope
+from sa.heap.view import HeapScope, HeapView
 from sa.heap.walk import walk_heap
 from sa.hotspot.vm import HotSpot
 from sa.target.steady import until_steady
@@ -108,7 +108,9 @@ class _RunningCount:
     ) -> None:
         used = [each for each in regions if each.top > each.start]
         stretches = stretches_of(self._vm, used, buffers)
-        view = HeapView.of(Scope.ALL, self._shapes, used, stretches, Stream(self._vm.target))
+        view = HeapView.of(
+            HeapScope.ALL, self._shapes, used, stretches, HeapStream(self._vm.target)
+        )
         tally.add(view, partial(_require, is_in_place))
         if problems := view.problems():
             raise Damaged(problems[0])

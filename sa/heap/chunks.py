@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sa.errors import Damaged, Unsupported
-from sa.heap.memory import Image
+from sa.heap.memory import HeapImage
 from sa.heap.pointers import Pointers
 from sa.heap.shapes import Ints, Shapes, ints_at
 from sa.heap.thread_roots import CodeTies
@@ -42,7 +42,7 @@ class Chunks:
     """Reads stack chunks. One walk serves all that have the same frames."""
 
     def __init__(
-        self, shapes: Shapes, image: Image, pointers: Pointers, code: CodeTies | None
+        self, shapes: Shapes, image: HeapImage, pointers: Pointers, code: CodeTies | None
     ) -> None:
         self._shapes, self._words, self._pointers = shapes, image.words, pointers
         self._code = code

@@ -11,7 +11,7 @@ from sa.errors import Damaged
 from sa.graph.objects import CLEARED, Strength
 from sa.heap.chunks import Chunks
 from sa.heap.class_ties import ClassTies
-from sa.heap.memory import Image
+from sa.heap.memory import HeapImage
 from sa.heap.pointers import Pointers
 from sa.heap.shapes import Ints, Shapes
 from sa.hotspot.layouts.handles import reference_offsets
@@ -63,7 +63,12 @@ class EdgeReader:
     """It gives the same edges every time. `damaged` has the objects that it could not read."""
 
     def __init__(
-        self, shapes: Shapes, image: Image, pointers: Pointers, classes: ClassTies, chunks: Chunks
+        self,
+        shapes: Shapes,
+        image: HeapImage,
+        pointers: Pointers,
+        classes: ClassTies,
+        chunks: Chunks,
     ) -> None:
         self.shapes, self.image = shapes, image
         self._pointers, self._classes, self._chunks = pointers, classes, chunks

@@ -2,7 +2,7 @@
 
 from sa.errors import Unreadable
 from sa.gc.registry import collector_of
-from sa.heap.memory import Image
+from sa.heap.memory import HeapImage
 from sa.heap.pointers import Pointers
 from sa.hotspot.vm import HotSpot
 from sa.oops.references import object_model
@@ -16,7 +16,7 @@ class _Overlay(Target):
 
     is_live = False
 
-    def __init__(self, target: Target, image: Image, heap: range) -> None:
+    def __init__(self, target: Target, image: HeapImage, heap: range) -> None:
         self._target, self._image, self._heap = target, image, heap
         self._bytes = image.words.data.cast("B")
         self.name, self.pid = target.name, target.pid
@@ -56,7 +56,7 @@ class FrozenVm(HotSpot):
     `Klass.mirror_address`, is of the present.
     """
 
-    def __init__(self, vm: HotSpot, image: Image, pointers: Pointers) -> None:
+    def __init__(self, vm: HotSpot, image: HeapImage, pointers: Pointers) -> None:
         overlay = _Overlay(vm.target, image, collector_of(vm).reserved)
         TypedTarget.__init__(self, overlay, vm.types)
         self.libjvm, self.flags = vm.libjvm, vm.flags

@@ -7,7 +7,7 @@ from sa.gc.registry import collector_name
 from sa.heap.census import take_census
 from sa.heap.pause import Pauses
 from sa.heap.tally import ClassUsage
-from sa.heap.view import Scope
+from sa.heap.view import HeapScope
 from sa.hotspot.vm import HotSpot
 from sa.schema import SHOWN, Key, json_form
 
@@ -74,7 +74,7 @@ def histogram(vm: HotSpot, live: bool) -> Histogram:
     census = take_census(vm, live)
     return Histogram(
         sorted(census.classes, key=lambda each: (-each.bytes, each.name)),
-        Scope.of(vm, live).value,
+        HeapScope.of(vm, live).value,
         collector_name(vm),
         _spaces(census.regions, census.in_free_chunks),
         vm.flags.number("MaxHeapSize"),

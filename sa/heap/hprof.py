@@ -16,8 +16,8 @@ from sa.heap.capture import CapturedHeap, capture_heap
 from sa.heap.hprof_records import (
     NO_TRACE,
     REFERENCE,
-    Batch,
     ObjectWriter,
+    RecordBatch,
     record_header,
     segment_header,
     value_type,
@@ -26,7 +26,7 @@ from sa.heap.parked import ThreadsWithRoots, virtual_thread_kind, with_parked
 from sa.heap.room import Output
 from sa.heap.shapes import Shapes
 from sa.heap.thread_roots import RootThread
-from sa.heap.view import Scope
+from sa.heap.view import HeapScope
 from sa.hotspot.vm import HotSpot
 from sa.oops.fields import JavaField
 from sa.oops.klass import InstanceKlass, instance_klass_at
@@ -74,7 +74,7 @@ def dump_heap(vm: HotSpot, path: Path, live: bool, compress: bool, force: bool) 
         classes.clear()
         classes.update(_describe(shapes))
 
-    def write(heap: CapturedHeap) -> tuple[int, int, Scope]:
+    def write(heap: CapturedHeap) -> tuple[int, int, HeapScope]:
         file.seek(0)
         file.truncate()
         with gzip.GzipFile("", "wb", 1, file) if compress else nullcontext(file) as out:
@@ -89,7 +89,7 @@ def dump_heap(vm: HotSpot, path: Path, live: bool, compress: bool, force: bool) 
             _learn_fields(vm)
         growth = _GROWTH_IF_COMPACT if object_model(vm).compact_headers else _GROWTH
         output = Output(path.parent, 1 if compress else growth)
-        counts, pause = capture_heap(vm, write, Scope.of(vm, live), describe, output)
+        counts, pause = capture_heap(vm, write, HeapScope.of(vm, live), describe, output)
         objects, class_count, scope = counts
         return HeapDump(path, file.tell(), objects, class_count, scope.value, pause)
 
@@ -256,7 +256,7 @@ class _Dump:
             if records := b"".join(map(_root, *rows)):
                 yield segment_header(len(records)) + records
 
-    def _batches(self) -> Iterator[Batch]:
+    def _batches(self) -> Iterator[RecordBatch]:
         heap = self._heap
         is_written = np.zeros(heap.shapes.room, np.bool_)
         is_written[self.kinds] = True
@@ -269,16 +269,16 @@ class _Dump:
             keep[mirrors] &= (
                 heap.image.words[places[mirrors] + heap.shapes.mirrored_class_word] == 0
             )
-            part = Batch(places, found.addresses, found.kinds)
+            part = RecordBatch(places, found.addresses, found.kinds)
             if keep.any():
-                parts.append(part if keep.all() else Batch(*(each[keep] for each in part)))
+                parts.append(part if keep.all() else RecordBatch(*(each[keep] for each in part)))
                 self.objects += len(parts[-1].kinds)
                 words += int(found.sizes.sum())
             if words >= _BATCH_WORDS:
-                yield Batch.joined(parts)
+                yield RecordBatch.joined(parts)
                 parts, words = [], 0
         if parts:
-            yield Batch.joined(parts)
+            yield RecordBatch.joined(parts)
 
 
 def _root(kind: int, address: int, serial: int, depth: int) -> bytes:

@@ -26,7 +26,7 @@ _BATCHES_TOGETHER = 16
 Records = NDArray[Any]
 
 
-class Batch(NamedTuple):
+class RecordBatch(NamedTuple):
     """Some megabytes of objects."""
 
     places: Ints
@@ -34,7 +34,7 @@ class Batch(NamedTuple):
     kinds: Ints
 
     @classmethod
-    def joined(cls, parts: list["Batch"]) -> "Batch":
+    def joined(cls, parts: list["RecordBatch"]) -> "RecordBatch":
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -72,28 +72,30 @@ class ObjectWriter:
         self._unit = heap.shapes.model.reference_size
         self._layouts: dict[int, np.dtype[Any]] = {}
 
-    def segments(self, batches: Iterable[Batch]) -> Iterator[bytes | memoryview]:
+    def segments(self, batches: Iterable[RecordBatch]) -> Iterator[bytes | memoryview]:
         """These objects as heap dump segments.
 
         A shape costs as much as a thousand objects, so the rare ones of some batches go together.
         """
-        rare: list[Batch] = []
+        rare: list[RecordBatch] = []
         for batch in batches:
             left: list[Ints] = []
             yield from self._segments(batch, _COMMON, left)
             indexes = np.concatenate(left)
-            rare.append(Batch(*(column[indexes] for column in batch)))
+            rare.append(RecordBatch(*(column[indexes] for column in batch)))
             if len(rare) == _BATCHES_TOGETHER:
                 yield from self._rare_segments(rare)
         yield from self._rare_segments(rare)
 
-    def _rare_segments(self, rare: list[Batch]) -> Iterator[bytes | memoryview]:
+    def _rare_segments(self, rare: list[RecordBatch]) -> Iterator[bytes | memoryview]:
         if any(len(each.kinds) for each in rare):
-            yield from self._segments(Batch.joined(rare), 1, [])
+            yield from self._segments(RecordBatch.joined(rare), 1, [])
             self._heap.image.trim()
         rare.clear()
 
-    def _segments(self, batch: Batch, least: int, left: list[Ints]) -> Iterator[bytes | memoryview]:
+    def _segments(
+        self, batch: RecordBatch, least: int, left: list[Ints]
+    ) -> Iterator[bytes | memoryview]:
         """`left` gets the indexes of the objects whose shape has fewer than `least`."""
         records: list[Records] = []
         groups, few = _groups(batch.kinds, least)

@@ -26,7 +26,7 @@ class Words(Protocol):
         """Part of one region. It is good until the next call."""
 
 
-class Stream:
+class HeapStream:
     """A paused process or a core, read through one small buffer."""
 
     def __init__(self, target: Target) -> None:
@@ -41,7 +41,7 @@ class Stream:
         return words
 
 
-class Image:
+class HeapImage:
     """Every region in one array: the core file itself, or a copy that outlasts the pause.
 
     An object's place is the index of its first word in `words`.

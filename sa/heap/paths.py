@@ -13,7 +13,7 @@ from sa.heap.edges import Wanted
 from sa.heap.members import Step, step_from
 from sa.heap.parked import virtual_thread_kind, with_parked
 from sa.heap.thread_roots import RootThread
-from sa.heap.view import Scope
+from sa.heap.view import HeapScope
 from sa.hotspot.vm import HotSpot
 from sa.schema import json_form
 
@@ -128,4 +128,4 @@ def _about(vm: HotSpot, find: Callable[[], int], search: Callable[[CapturedHeap,
             )
         return search(heap, found[-1])
 
-    return capture_heap(vm, use, Scope.REACHABLE, lambda shapes: found.append(find()))[0]
+    return capture_heap(vm, use, HeapScope.REACHABLE, lambda shapes: found.append(find()))[0]

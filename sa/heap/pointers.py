@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sa.gc.registry import collector_of
 from sa.gc.shenandoah import EVACUATING
 from sa.gc.zgc import Forwarding, Zgc
-from sa.heap.memory import Image
+from sa.heap.memory import HeapImage
 from sa.heap.shapes import Ints, Shapes
 from sa.hotspot.layouts.marks import FORWARDED
 from sa.hotspot.vm import HotSpot
@@ -27,7 +27,7 @@ class Pointers:
 
     has_stale_frames = False  # what stacks hold needs `moved_among`
 
-    def __init__(self, vm: HotSpot, image: Image) -> None:
+    def __init__(self, vm: HotSpot, image: HeapImage) -> None:
         model = object_model(vm)
         self._image = image
         self._base, self._shift = 0, 0
@@ -139,7 +139,7 @@ def _page_of(forwarding: Forwarding) -> tuple[int, int]:
 
 
 class _Coloured(Pointers):
-    def __init__(self, vm: HotSpot, image: Image, heap: Zgc) -> None:
+    def __init__(self, vm: HotSpot, image: HeapImage, heap: Zgc) -> None:
         super().__init__(vm, image)
         self._zgc = heap
         forwardings = {table: list(heap.forwardings(table)) for table in heap.maps}
@@ -208,7 +208,7 @@ class _Coloured(Pointers):
         return self._zgc.base + offset
 
 
-def pointers_in(vm: HotSpot, image: Image) -> Pointers:
+def pointers_in(vm: HotSpot, image: HeapImage) -> Pointers:
     """Call it in the pause in which the image was made."""
     if isinstance(collector := collector_of(vm), Zgc):
         return _Coloured(vm, image, collector)

@@ -9,7 +9,7 @@ from sa.errors import incomplete
 from sa.gc.moving import guard_of
 from sa.gc.registry import collector_of
 from sa.heap.fields import JavaValues
-from sa.heap.memory import Stream
+from sa.heap.memory import HeapStream
 from sa.heap.parse import Parser
 from sa.heap.shapes import Ints, Shapes
 from sa.heap.stretches import stretches_of
@@ -62,7 +62,7 @@ def object_holding(vm: HotSpot, address: int) -> JavaObject | None:
     stretches = [each for each in stretches_of(vm, regions) if each.start <= address]
     if not stretches:
         return None
-    for found in Parser(Shapes(vm), Stream(vm.target)).objects(stretches[-1]):
+    for found in Parser(Shapes(vm), HeapStream(vm.target)).objects(stretches[-1]):
         starts = found.addresses
         holds = (starts <= address) & (address < starts + 8 * found.sizes)
         if holds.any() and found.kinds[holds][0]:

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from sa.gc.registry import collector_of
-from sa.heap.memory import Image, Stream, Words
+from sa.heap.memory import HeapImage, HeapStream, Words
 from sa.heap.pause import Pauses
 from sa.heap.shapes import Shapes
 from sa.heap.stretches import stretches_of
-from sa.heap.view import HeapView, Scope, read_until_sound
+from sa.heap.view import HeapScope, HeapView, read_until_sound
 from sa.hotspot.vm import HotSpot
 
 T = TypeVar("T")
@@ -30,8 +30,8 @@ def _view(vm: HotSpot) -> HeapView:
     shapes, regions = Shapes(vm), collector_of(vm).regions()
     words: Words
     if vm.target.is_live:
-        words, used = Stream(vm.target), [each for each in regions if each.top > each.start]
+        words, used = HeapStream(vm.target), [each for each in regions if each.top > each.start]
     else:
-        words = image = Image(vm.target, regions)
+        words = image = HeapImage(vm.target, regions)
         used = image.regions
-    return HeapView.of(Scope.ALL, shapes, regions, stretches_of(vm, used), words)
+    return HeapView.of(HeapScope.ALL, shapes, regions, stretches_of(vm, used), words)

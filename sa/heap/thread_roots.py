@@ -17,10 +17,10 @@ from sa.heap.shapes import Shapes
 from sa.hotspot.vm import HotSpot
 from sa.stacks.capture import ThreadCopy
 from sa.stacks.results import JavaFrame
-from sa.stacks.sites import STUB, Code, Site, Sites
+from sa.stacks.sites import STUB, Code, FrameSite, Sites
 from sa.stacks.thread_objects import thread_fields
 from sa.stacks.thread_walk import Walk, walk_thread
-from sa.stacks.values import Context, Form, frame_values
+from sa.stacks.values import Form, FrameContext, frame_values
 from sa.stacks.walk import Chunk, Frame
 
 # These stubs run between a call and its callee, so only their frames hold the arguments.
@@ -63,7 +63,7 @@ class CodeTies:
         """Of the class that holds its method."""
         return self._shapes.kind_of.get(self.sites.method(frame.method.address).holder.address, 0)
 
-    def mirrors(self, site: Site) -> list[int]:
+    def mirrors(self, site: FrameSite) -> list[int]:
         """For each of its methods, the Class of the holder; 0 for one that is never unloaded."""
         return [int(self._classes.mortal_mirrors[self.kind_of(frame)]) for frame in site.frames]
 
@@ -148,7 +148,9 @@ class ThreadRoots:
         for frame in walk.frames:
             try:
                 if self._code and frame.site.frames:
-                    self._add_frame(self._code, Context(self._code.sites, 0, frame, callee), depth)
+                    self._add_frame(
+                        self._code, FrameContext(self._code.sites, 0, frame, callee), depth
+                    )
             except Damaged as error:
                 lost = f"the values of {frame.site.frames[0]} cannot be read: {error.cause}"
                 problem = problem or lost
@@ -158,7 +160,7 @@ class ThreadRoots:
                 f'the stack of "{thread.label(self._vm)}" is incomplete: {problem}'
             )
 
-    def _add_frame(self, ties: CodeTies, context: Context, depth: int) -> None:
+    def _add_frame(self, ties: CodeTies, context: FrameContext, depth: int) -> None:
         frame, values = context.frame, frame_values(context)
         for inner, mirror in enumerate(ties.mirrors(frame.site)):
             self._add_resolved([mirror], RootKind.FRAME, depth + inner)

@@ -22,7 +22,7 @@ _MAX_WARNINGS = 10
 _LONG_JOB = 256 << 20  # bytes of heap
 
 
-class Scope(StrEnum):
+class HeapScope(StrEnum):
     """Which objects a walk gives."""
 
     ALL = "all"  # that are not yet collected
@@ -30,7 +30,7 @@ class Scope(StrEnum):
     LIVE = "live"  # that a full collection would keep
 
     @classmethod
-    def of(cls, vm: HotSpot, live: bool) -> "Scope":
+    def of(cls, vm: HotSpot, live: bool) -> "HeapScope":
         if live:
             return cls.LIVE
         return cls.REACHABLE if collector_of(vm).moves_concurrently else cls.ALL
@@ -40,7 +40,7 @@ class HeapView(NamedTuple):
     """The objects of the heap at one moment."""
 
     vm: HotSpot
-    scope: Scope
+    scope: HeapScope
     shapes: Shapes
     regions: list[Region]
     stretches: list[Stretch]
@@ -49,7 +49,7 @@ class HeapView(NamedTuple):
     @classmethod
     def of(
         cls,
-        scope: Scope,
+        scope: HeapScope,
         shapes: Shapes,
         regions: list[Region],
         stretches: list[Stretch],

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from sa.heap.stream import stream_heap
-from sa.heap.view import HeapView, Scope
+from sa.heap.view import HeapScope, HeapView
 from sa.hotspot.vm import HotSpot
 
 T = TypeVar("T")
@@ -15,7 +15,7 @@ def walk_heap(vm: HotSpot, use: Callable[[HeapView], T], live: bool = False) -> 
 
     In `use`, the view's `vm` has the Java objects as they were in the pause.
     """
-    if (scope := Scope.of(vm, live)) == Scope.ALL:
+    if (scope := HeapScope.of(vm, live)) == HeapScope.ALL:
         return stream_heap(vm, use)
     from sa.heap.capture import capture_heap  # with the stack walker, which is slow to load
 

@@ -23,7 +23,7 @@ class Thresholds(NamedTuple):
         return calls >= self.calls or loops >= self.loops or is_mixed
 
 
-class Policy(NamedTuple):
+class CompilationPolicy(NamedTuple):
     loses_counts: bool  # the interpreter does not count, or the VM lets counts decay
     is_stepwise: bool  # code that counts nothing replaces code that does
     has_only_tier_3: bool  # and tier 1 for trivial methods, which call nothing
@@ -42,7 +42,7 @@ def is_client_emulation(vm: HotSpot) -> bool:
 
 
 @per_vm
-def compilation_policy(vm: HotSpot) -> Policy:
+def compilation_policy(vm: HotSpot) -> CompilationPolicy:
     flags = vm.flags
 
     def number(name: str, default: int = 0) -> int:
@@ -80,7 +80,7 @@ def compilation_policy(vm: HotSpot) -> Policy:
     is_tiered = bool(number("TieredCompilation"))
     # A VM also clears UseCompiler when its code cache is full for good, but then it counts on.
     is_interpreted = not number("UseCompiler") and flags.describe("UseCompiler").origin != "default"
-    return Policy(
+    return CompilationPolicy(
         not number("UseLoopCounter") or is_interpreted or counts_decay(vm),
         is_tiered and top > 1 and flags.get("CompilationMode") in (None, "default", "normal"),
         top == PROFILING_TIER and not is_trained,

@@ -2,7 +2,7 @@
 
 from sa.code.scopes import PcDesc
 from sa.sampling.code_map import CodeMap
-from sa.stacks.sites import Code, Site
+from sa.stacks.sites import Code, FrameSite
 from sa.target.arch import X86_64
 from sa.target.disassembler import disassemble
 
@@ -11,7 +11,7 @@ _MAX_JUMPS = 6
 _AARCH64_BRANCHES = ("b.", "cbz", "cbnz", "tbz", "tbnz")
 
 
-def site_near(code_map: CodeMap, code: Code, pc: int, *, is_thorough: bool) -> Site:
+def site_near(code_map: CodeMap, code: Code, pc: int, *, is_thorough: bool) -> FrameSite:
     """That of the next described pc: in the order of the code, or else on its likeliest path."""
     debug = code.debug
     nmethod = debug.nmethod

@@ -6,7 +6,7 @@ from sa.code.names import code_place
 from sa.errors import Damaged
 from sa.hotspot.vm import HotSpot
 from sa.sampling.results import SampledFrame
-from sa.stacks.sites import Site
+from sa.stacks.sites import FrameSite
 from sa.target.demangle import demangle
 from sa.target.module import Module
 from sa.target.symbols import SymbolTable
@@ -32,7 +32,7 @@ class Labels:
         # Sorting them would keep the collecting thread from the rings for too long.
         self.of_native(vm.libjvm.base)
 
-    def of_site(self, site: Site, pc: int) -> int:
+    def of_site(self, site: FrameSite, pc: int) -> int:
         if not site.frames:
             return self.of_stub(pc) if site.code else NOTHING
         return self._number(

@@ -58,7 +58,7 @@ class _Part(NamedTuple):
     is_name_public: bool = False
 
 
-class Objects:
+class KeptObjects:
     def __init__(
         self, vm: HotSpot, recorder: Recorder, metadata: Metadata, strings: Strings
     ) -> None:

@@ -22,7 +22,7 @@ from sa.runtime.properties import system_properties
 from sa.secrets.policy import Policy
 from sa.snapshot import code, native, spans, structures, texts
 from sa.snapshot.metadata import Metadata, anonymous_memory
-from sa.snapshot.objects import Objects
+from sa.snapshot.objects import KeptObjects
 from sa.snapshot.recorder import Recorder
 from sa.snapshot.spans import Numbers, Spans, merged, numbers, sized, spans_of
 from sa.snapshot.strings import Strings
@@ -35,7 +35,7 @@ _GROWTH = 2 << 20  # metaspace is copied this far beyond where it was before the
 _COMPILER_OBJECT = 256  # bytes, which is more than any has
 
 
-class Survey(NamedTuple):
+class SnapshotSurvey(NamedTuple):
     """Where things were in the running VM, so that the pause need only copy them."""
 
     metaspace: Spans
@@ -43,7 +43,7 @@ class Survey(NamedTuple):
     rings: list[RingLayout]
 
 
-def survey_of(vm: HotSpot) -> Survey:
+def survey_of(vm: HotSpot) -> SnapshotSurvey:
     metaspace, loaders, rings = spans_of(()), numbers(()), []
     with _part("the event log"), suppress(Unsupported):
         rings = ring_layouts(vm) if vm.flags.get("LogEvents") else []
@@ -51,7 +51,7 @@ def survey_of(vm: HotSpot) -> Survey:
         metadata = Metadata(vm, Recorder(vm.target))
         loaders = metadata.loaders
         metaspace = metadata.outline()
-    return Survey(metaspace, loaders, rings)
+    return SnapshotSurvey(metaspace, loaders, rings)
 
 
 @contextmanager
@@ -63,10 +63,10 @@ def _part(what: str) -> Iterator[None]:
         incomplete(f"{what} is missing: {error.cause}")
 
 
-class Recording:
+class SnapshotDraft:
     """Its own `vm` reads through the recorder, and so sees the moment of the pause."""
 
-    def __init__(self, source: HotSpot, survey: Survey, secrets: bool) -> None:
+    def __init__(self, source: HotSpot, survey: SnapshotSurvey, secrets: bool) -> None:
         self.recorder = recorder = Recorder(source.target)
         self._source, self._survey = source, survey
         if not (libjvm := find_libjvm(recorder)):
@@ -116,7 +116,7 @@ class Recording:
         threads = self._keep_thread_dump()
         with _part("a Java object"):
             strings = Strings(vm, recorder, self.policy)
-            objects = Objects(vm, recorder, self._metadata, strings)
+            objects = KeptObjects(vm, recorder, self._metadata, strings)
             objects.keep_roots(self._blobs.oops, threads)
             objects.keep_guesses(self._words, self.readable)
             strings.keep()

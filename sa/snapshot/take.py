@@ -17,7 +17,7 @@ from sa.hotspot.vm import HotSpot
 from sa.output import check_output, whole_file
 from sa.schema import json_form
 from sa.secrets.policy import SecretKind
-from sa.snapshot.recording import Recording, Survey, survey_of
+from sa.snapshot.recording import SnapshotDraft, SnapshotSurvey, survey_of
 from sa.snapshot.writer import write_snapshot
 from sa.target.compression import FORMATS
 from sa.target.steady import until_steady
@@ -57,22 +57,24 @@ def take_snapshot(vm: HotSpot, path: Path, force: bool, secrets: bool) -> Snapsh
     return Snapshot(path, os.path.getsize(path), memory, secrets, recording.policy.left_out, pause)
 
 
-def _record(vm: HotSpot, secrets: bool) -> Recording:
+def _record(vm: HotSpot, secrets: bool) -> SnapshotDraft:
     was_calm = collector_of(vm).watch() if vm.target.is_running else None
     survey = survey_of(vm)
-    outcome: Recording | _Pause = _Pause.ALL
+    outcome: SnapshotDraft | _Pause = _Pause.ALL
     if was_calm:
         outcome = _Pause.REGIONS if was_calm() else _Pause.OBJECTS
-    while not isinstance(outcome, Recording):
+    while not isinstance(outcome, SnapshotDraft):
         outcome = until_steady(
             vm.target, partial(_attempt, vm, survey, secrets, outcome), attempts=1
         )
     return outcome
 
 
-def _attempt(vm: HotSpot, survey: Survey, secrets: bool, pause: _Pause) -> Recording | _Pause:
+def _attempt(
+    vm: HotSpot, survey: SnapshotSurvey, secrets: bool, pause: _Pause
+) -> SnapshotDraft | _Pause:
     """The recording, or else the longer pause that it takes."""
-    recording = Recording(vm, survey, secrets)
+    recording = SnapshotDraft(vm, survey, secrets)
     with withhold_notices() as notices:
         needed = _steps(vm, recording, pause)
     if needed is not None:
@@ -82,7 +84,7 @@ def _attempt(vm: HotSpot, survey: Survey, secrets: bool, pause: _Pause) -> Recor
     return recording
 
 
-def _steps(vm: HotSpot, recording: Recording, pause: _Pause) -> _Pause | None:
+def _steps(vm: HotSpot, recording: SnapshotDraft, pause: _Pause) -> _Pause | None:
     with paused(vm):
         are_in_place = collector_of(vm).watch() if pause == _Pause.REGIONS else None
         recording.keep_the_moment()

@@ -12,7 +12,7 @@ from sa.progress import report_progress
 from sa.secrets.policy import Policy
 from sa.snapshot import spans
 from sa.snapshot.pieces import Pieces
-from sa.snapshot.recording import Recording
+from sa.snapshot.recording import SnapshotDraft
 from sa.snapshot.spans import Spans, merged, within
 from sa.snapshot.stray_text import blank_text, is_text
 from sa.target import elf, manifest
@@ -21,7 +21,7 @@ from sa.target.base import NativeThread, Target
 from sa.target.core import Core
 from sa.target.memory import PAGE
 from sa.target.module import Module
-from sa.target.snapshot_header import Header, build_header
+from sa.target.snapshot_header import SnapshotHeader, build_header
 from sa.version import __version__
 
 _PART = 4 << 20
@@ -29,7 +29,7 @@ _EXTENT = np.dtype([("address", "<u8"), ("offset", "<u8"), ("size", "<u4")])  # 
 _NT_SIGINFO = 0x53494749
 
 
-def write_snapshot(file: BufferedIOBase, recording: Recording, libraries: list[Module]) -> int:
+def write_snapshot(file: BufferedIOBase, recording: SnapshotDraft, libraries: list[Module]) -> int:
     """Give the number of the target's bytes in it."""
     kept, copies = _cleaned(recording)
     loads = spans.aligned(kept, PAGE)
@@ -50,7 +50,7 @@ def _assembled(outline: Spans, wanted: Spans, copies: list[Pieces]) -> Pieces:
     return pieces
 
 
-def _cleaned(recording: Recording) -> tuple[Spans, list[Pieces]]:
+def _cleaned(recording: SnapshotDraft) -> tuple[Spans, list[Pieces]]:
     """What is kept, and the copies of it, of which the first hide what the others must not show."""
     recorder, policy = recording.recorder, recording.policy
     kept, copies = recorder.kept, recorder.copies()
@@ -64,7 +64,7 @@ def _cleaned(recording: Recording) -> tuple[Spans, list[Pieces]]:
     return merged(kept, masks.spans), [masks, *copies]
 
 
-def _head(recording: Recording, notes: bytes, kept: Spans, loads: Spans) -> bytes:
+def _head(recording: SnapshotDraft, notes: bytes, kept: Spans, loads: Spans) -> bytes:
     """The headers and notes, up to the page at which the memory starts."""
     target = recording.recorder
     kept = spans.cut(kept, 1 << 30)  # sizes have 32 bits
@@ -113,13 +113,13 @@ def _headers(arch: Arch, segments: list[elf.Segment]) -> bytes:
     return elf.HEADER.pack(*header) + table + elf.SECTION.pack(*section)
 
 
-def _notes(recording: Recording, libraries: list[Module]) -> Iterator[bytes]:
+def _notes(recording: SnapshotDraft, libraries: list[Module]) -> Iterator[bytes]:
     recorder, policy, source = recording.recorder, recording.policy, recording.recorder.source
     files = _files(recorder, policy)
     earlier = source.manifest.header if isinstance(source, Core) else None
     taken = time.time() if source.is_live else earlier and earlier.time
     left_out = dict.fromkeys([*(earlier.left_out if earlier else ()), *policy.left_out])
-    header = Header(manifest.FORMAT, __version__, taken, list(left_out))
+    header = SnapshotHeader(manifest.FORMAT, __version__, taken, list(left_out))
     yield _note(manifest.OWNER, manifest.HEADER, build_header(header))
     program = recorder.module_at(elf.parse_tags(recorder.auxv).get(elf.AT_PHDR, 0))
     name = os.fsencode(program.name)[:15] if program else b""

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from sa.stacks.continuations import chunk_frames, extent_of
-from sa.stacks.sites import Site, Sites
-from sa.stacks.values import Context, Form, Holding, frame_values
+from sa.stacks.sites import FrameSite, Sites
+from sa.stacks.values import Form, FrameContext, Holding, frame_values
 from sa.stacks.walk import Chunk, Walker
 
 _START = 1 << 32  # any address will do, since the pointers in a chunk are relative
@@ -15,7 +15,7 @@ class ChunkMap(NamedTuple):
 
     deciding: list[int]  # the map holds for any chunk that has the same bounds and words here
     holdings: list[Holding]  # each with the depth of its method among all of the chunk's
-    sites: list[Site]  # of the frames, innermost first
+    sites: list[FrameSite]  # of the frames, innermost first
 
 
 class _Watched(Chunk):
@@ -37,7 +37,7 @@ def chunk_map(sites: Sites, bounds: dict[str, int], stack: memoryview) -> ChunkM
     chunk.end = _START + frames.stop
     callee, depth = None, 0
     for frame in chunk_frames(Walker(sites), chunk):
-        context = Context(sites, 0, frame, callee)
+        context = FrameContext(sites, 0, frame, callee)
         if frame.site.code:  # to compiled code, the frame pointer is a register like any other
             chunk.seen.pop(context.link, None)
         found.holdings.extend(

@@ -21,7 +21,7 @@ from sa.stacks.thread_objects import (
     thread_fields,
 )
 from sa.stacks.thread_walk import Walk, collect, walk_thread
-from sa.stacks.values import Context, frame_values, lock_object
+from sa.stacks.values import FrameContext, frame_values, lock_object
 from sa.stacks.walk import Walker
 
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ class Decoder:
         """Of the newest interpreted or compiled frame of Object.wait that still has it."""
         for callee, frame in zip([None, *walk.frames], walk.frames, strict=False):
             if frame.site.frames and frame.site.frames[0].class_name == "java.lang.Object":
-                for local in frame_values(Context(self._sites, 0, frame, callee)).locals(0):
+                for local in frame_values(FrameContext(self._sites, 0, frame, callee)).locals(0):
                     if local.slot == 0 and isinstance(local.value, ObjectRef):
                         return local.value.address or 0
         return 0

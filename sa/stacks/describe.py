@@ -10,7 +10,7 @@ from sa.stacks.capture import ObjectMonitor, ThreadCopy
 from sa.stacks.parked import InstanceSearch
 from sa.stacks.results import LOCKED, JavaFrame, Lock
 from sa.stacks.sites import INTERPRETED, Sites
-from sa.stacks.values import Context, FrameValues, frame_values, lock_object
+from sa.stacks.values import FrameContext, FrameValues, frame_values, lock_object
 from sa.stacks.walk import Frame
 
 
@@ -52,7 +52,7 @@ class Describer:
         return described
 
     def _with_values(self, frame: Frame, callee: Frame | None) -> tuple[JavaFrame, ...]:
-        values = frame_values(Context(self._sites, self._thread_address, frame, callee))
+        values = frame_values(FrameContext(self._sites, self._thread_address, frame, callee))
         options = self._options
         # What a running frame holds may be halfway to its slot.
         has_locals = options.locals and not frame.is_running

@@ -14,7 +14,7 @@ from sa.stacks.walk import Frame
 from sa.target import procfs
 from sa.target.demangle import demangle
 from sa.target.stack import Cpu
-from sa.target.unwind import Step, Unwinder
+from sa.target.unwind import Unwinder, UnwindStep
 
 _THREAD_NAME = re.compile(r"[A-Za-z][ -~]{2,63}")
 
@@ -93,7 +93,7 @@ class NativeFrames:
         except Damaged as error:
             problems.append(f"some of its native frames cannot be found: {error.cause}")
 
-    def _native(self, step: Step) -> NativeFrame:
+    def _native(self, step: UnwindStep) -> NativeFrame:
         pc, after_call = key = step.cpu.pc, step.cpu.after_call
         if key not in self._named:
             frame = NativeFrame(pc, None, None, None, None)

@@ -6,9 +6,9 @@ from itertools import islice
 
 from sa.code.scopes import Scope
 from sa.errors import Damaged
-from sa.stacks.sites import STUB, Code, Site, Sites
+from sa.stacks.sites import STUB, Code, FrameSite, Sites
 from sa.stacks.walk import Frame, Position, ReturnBarrier, Walker
-from sa.target.lookahead import FROM_TABLE, End, Path, paths, tail_called
+from sa.target.lookahead import FROM_TABLE, CodePath, End, paths, tail_called
 from sa.target.stack import Cpu
 
 _MAX_HOPS = 8
@@ -124,7 +124,7 @@ class _Search:
                 [frame], cpu.returned_to(cpu.load(top - 8), top, cpu.load(top - 16))
             )
 
-    def _site_ahead(self, cpu: Cpu, code: Code, found: list[Path]) -> Site:
+    def _site_ahead(self, cpu: Cpu, code: Code, found: list[CodePath]) -> FrameSite:
         """The inlined calls that hold on every path, as only safepoints say where the code is."""
         debug, sites = code.debug, self._sites
         nmethod = debug.nmethod
@@ -146,7 +146,7 @@ class _Search:
         depth = _shared_depth(chains) if len(chains) == len(found) else 1
         return sites.in_scopes(code, chains[0][-depth:], descs[0])
 
-    def _onwards(self, found: list[Path], hops: int, stub: Code | None) -> Iterator[Start]:
+    def _onwards(self, found: list[CodePath], hops: int, stub: Code | None) -> Iterator[Start]:
         """Where code without a Java frame of its own leads."""
         for end, cpu in found[:_MAX_PATHS]:
             if stub and "exception" in stub.name.lower():

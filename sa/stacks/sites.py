@@ -42,7 +42,7 @@ class Code:
         return DebugInfo(NMethod(self.blob.vm, self.blob.address))
 
 
-class Site(NamedTuple):
+class FrameSite(NamedTuple):
     """A place that a frame can be at."""
 
     kind: int
@@ -73,8 +73,8 @@ class Sites:
 
     def forget(self) -> None:
         self._codes: dict[int, Code] = {}
-        self._returns = {self.entry_return: Site(ENTRY)}
-        self._bytecodes: dict[tuple[int, int], Site] = {}
+        self._returns = {self.entry_return: FrameSite(ENTRY)}
+        self._bytecodes: dict[tuple[int, int], FrameSite] = {}
         self._methods: dict[int, tuple[Method, JavaFrame]] = {}
         self._slot_kinds: dict[int, dict[int, str]] = {}
         self._modules: dict[int, str | None] = {}
@@ -92,24 +92,24 @@ class Sites:
             self._codes[blob.address] = Code(blob)
         return self._codes[blob.address]
 
-    def at_return(self, pc: int) -> Site:
+    def at_return(self, pc: int) -> FrameSite:
         """For a return address outside the interpreter. Any other address is damage."""
         if (site := self._returns.get(pc)) is None:
             site = self._returns[pc] = self._decode_return(pc)
         return site
 
-    def at_bytecode(self, method_address: int, bcp: int) -> Site:
+    def at_bytecode(self, method_address: int, bcp: int) -> FrameSite:
         if (site := self._bytecodes.get((method_address, bcp))) is None:
             method = self.method(method_address)
             # JDK 8 turns the pointer into an index for the time of a collection.
             bci = bcp if bcp <= _MAX_BCI else bcp - method.const.code_address
             if not method.is_native and not 0 <= bci < method.const.code_size:
                 raise Damaged(f"a frame of {method} points outside its bytecodes")
-            site = Site(INTERPRETED, frames=(self.frame(method_address, bci),))
+            site = FrameSite(INTERPRETED, frames=(self.frame(method_address, bci),))
             self._bytecodes[method_address, bcp] = site
         return site
 
-    def in_scopes(self, code: Code, scopes: list[Scope], desc: PcDesc | None) -> Site:
+    def in_scopes(self, code: Code, scopes: list[Scope], desc: PcDesc | None) -> FrameSite:
         tier = code.debug.nmethod.tier
         frames = tuple(
             self.frame(scope.method_address, max(scope.bci, 0))._replace(
@@ -118,15 +118,15 @@ class Sites:
             for scope in scopes
         )
         has_monitors = any(scope.monitors_offset for scope in scopes)
-        return Site(COMPILED, code, frames, tuple(scopes), desc, has_monitors)
+        return FrameSite(COMPILED, code, frames, tuple(scopes), desc, has_monitors)
 
-    def in_method(self, code: Code, bci: int | None = None) -> Site:
+    def in_method(self, code: Code, bci: int | None = None) -> FrameSite:
         """For a place in an nmethod that no scope describes."""
         nmethod = code.debug.nmethod
         frame = self.frame(nmethod.raw(NMethod.method), bci)
         flags = self.method(frame.method.address).access_flags
         frames = (frame._replace(tier=nmethod.tier, kind="compiled"),)
-        return Site(
+        return FrameSite(
             COMPILED, code, frames, has_monitors=frame.is_native and bool(flags & ACC_SYNCHRONIZED)
         )
 
@@ -168,18 +168,18 @@ class Sites:
             )
         return True
 
-    def _decode_return(self, pc: int) -> Site:
+    def _decode_return(self, pc: int) -> FrameSite:
         code = self.code_at(pc)
         if code.name.startswith(_UPCALL_NAMES):
-            return Site(UPCALL, code)
+            return FrameSite(UPCALL, code)
         if not (nmethod := code.nmethod):
-            return Site(STUB, code)
+            return FrameSite(STUB, code)
         if self.method(nmethod.raw(NMethod.method)).is_native:
             return self.in_method(code)
         if desc := code.debug.pc_desc_at(pc):
             return self.in_scopes(code, code.debug.scope(desc.scope_offset).chain(), desc)
         if pc in nmethod.deopt_handlers:
-            return Site(DEOPTIMIZED, code)
+            return FrameSite(DEOPTIMIZED, code)
         raise Damaged(f"no call in {nmethod.method} returns to {pc:#x}")
 
     def _method(self, address: int) -> tuple[Method, JavaFrame]:

@@ -45,7 +45,7 @@ def lock_object(vm: HotSpot, address: int) -> ObjectRef:
     return describe_object(vm, address)
 
 
-class Context(NamedTuple):
+class FrameContext(NamedTuple):
     sites: Sites
     thread_address: int  # 0 for a parked virtual thread
     frame: Frame
@@ -79,7 +79,7 @@ class Holding(NamedTuple):
 class FrameValues:
     """`depth` picks one of the frame's methods, the innermost being 0."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: FrameContext) -> None:
         self._sites, self._thread_address, self._frame, self._callee = context
         self._link = context.link
         self._vm = self._sites.vm
@@ -219,7 +219,7 @@ class InterpretedValues(FrameValues):
 
 
 class CompiledValues(FrameValues):
-    def __init__(self, context: Context, code: Code) -> None:
+    def __init__(self, context: FrameContext, code: Code) -> None:
         super().__init__(context)
         self._code = code
         self._scopes = self._frame.site.scopes
@@ -363,6 +363,6 @@ class CompiledValues(FrameValues):
         return ScopeValues(self._code.debug, desc.objects_offset if desc else 0)
 
 
-def frame_values(context: Context) -> FrameValues:
+def frame_values(context: FrameContext) -> FrameValues:
     code = context.frame.site.code
     return CompiledValues(context, code) if code else InterpretedValues(context)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sa.errors import Damaged
 from sa.hotspot.layouts.frames import UPCALL_THREAD_OFFSET, upcall_data_fields
 from sa.runtime.java_thread import Anchor
-from sa.stacks.sites import COMPILED, DEOPTIMIZED, ENTRY, STUB, Code, Site, Sites
+from sa.stacks.sites import COMPILED, DEOPTIMIZED, ENTRY, STUB, Code, FrameSite, Sites
 from sa.target.stack import USER_ADDRESS, Stack
 
 _RELATIVE = 1 << 24  # a pointer in a frame that is nearer to zero counts words from the frame
@@ -24,7 +24,7 @@ class Chunk(Stack):
 class Frame(NamedTuple):
     """A physical frame. A compiled one may stand for several methods."""
 
-    site: Site
+    site: FrameSite
     stack: Stack
     pc: int
     sp: int  # before an adapter or an interpreted callee extended the frame

@@ -33,12 +33,12 @@ class End(IntEnum):
     UNKNOWN_JUMP = 4
 
 
-class Path(NamedTuple):
+class CodePath(NamedTuple):
     end: End
     cpu: Cpu  # at the end
 
 
-def paths(target: Target, cpu: Cpu, within: range, stops: Container[int] = ()) -> list[Path]:
+def paths(target: Target, cpu: Cpu, within: range, stops: Container[int] = ()) -> list[CodePath]:
     """Where the code can go from here. A stop is a call's return address, or a probing load."""
     machine = (_X86 if cpu.arch == X86_64 else _AArch64)(target, within, stops)
     return sorted(machine.follow(cpu), key=lambda path: path.end)
@@ -86,7 +86,7 @@ class _Machine:
         self._seen: set[int] = set()
         self._pending: list[Cpu] = []
 
-    def follow(self, start: Cpu) -> Iterator[Path]:
+    def follow(self, start: Cpu) -> Iterator[CodePath]:
         self._pending.append(start.at(start.pc))
         while self._pending:
             with suppress(Unreadable):
@@ -94,25 +94,25 @@ class _Machine:
                 if path and (path.cpu.sp or path.end == End.TABLE_JUMP):
                     yield path
 
-    def _run(self, cpu: Cpu) -> Path | None:
+    def _run(self, cpu: Cpu) -> CodePath | None:
         self.cpu, pc = cpu, cpu.pc
         while pc not in self._seen and len(self._seen) < _MAX_STEPS:
             if pc not in self._within:
-                return Path(End.JUMP, cpu.at(pc))
+                return CodePath(End.JUMP, cpu.at(pc))
             self._seen.add(pc)
             instruction = self._instruction(pc)
             name = instruction.mnemonic.removeprefix("notrack ").removeprefix("bnd ")
             operands = re.split(r", (?![^[]*\])", instruction.operands)
             if pc in self._stops and self.probe.match(str(instruction)):
-                return Path(End.STOP, cpu.at(pc))
+                return CodePath(End.STOP, cpu.at(pc))
             pc = instruction.end
             if name in self.traps:
                 return None
             if name in self.returns:
-                return Path(End.RETURN, tail_called(cpu))
+                return CodePath(End.RETURN, tail_called(cpu))
             if name in self.calls:
                 if pc in self._stops:
-                    return Path(End.STOP, cpu.at(pc))
+                    return CodePath(End.STOP, cpu.at(pc))
                 for register in self.scratch:
                     cpu.registers.pop(register, None)
             elif name not in self.jumps:
@@ -123,11 +123,11 @@ class _Machine:
             elif (direct := _number(operands[0])) is not None:
                 pc = direct
             elif (goal := self.value(operands[0])) is None:
-                return Path(End.UNKNOWN_JUMP, cpu.at(instruction.address))
+                return CodePath(End.UNKNOWN_JUMP, cpu.at(instruction.address))
             elif goal == FROM_TABLE:
-                return Path(End.TABLE_JUMP, cpu.at(instruction.address))
+                return CodePath(End.TABLE_JUMP, cpu.at(instruction.address))
             else:
-                return Path(End.JUMP, cpu.at(goal))
+                return CodePath(End.JUMP, cpu.at(goal))
         return None
 
     def _instruction(self, pc: int) -> MachineInstruction:

@@ -12,7 +12,7 @@ from sa.target import elf
 from sa.target.memory import Mapping
 
 if TYPE_CHECKING:
-    from sa.target.snapshot_header import Header
+    from sa.target.snapshot_header import SnapshotHeader
 
 FORMAT = 2  # the newest. Format 1 has no header, and holds only the bytes that its verbs read.
 OWNER = b"SA"
@@ -34,7 +34,7 @@ class Symbols(NamedTuple):
 class Manifest:
     def __init__(self, notes: Iterable[elf.Note], name: str) -> None:
         self._notes = [note for note in notes if note.owner == OWNER]
-        self.header: Header | None = None
+        self.header: SnapshotHeader | None = None
         if (data := next(self._of(HEADER), None)) is not None:
             from sa.target.snapshot_header import parse_header
 

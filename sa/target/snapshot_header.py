@@ -20,18 +20,18 @@ _START = Struct("format" / Int32ul, "writer" / _TEXT)
 _HEADER = Struct(*_START.subcons, "time" / Float64l, "left_out" / PrefixedArray(Int16ul, _TEXT))
 
 
-class Header(NamedTuple):
+class SnapshotHeader(NamedTuple):
     format: int
     writer: str  # the version of sa
     time: float | None  # of the pause, in seconds since 1970; None if it was taken from a core
     left_out: list[str]  # the kinds of secrets
 
 
-def build_header(header: Header) -> bytes:
+def build_header(header: SnapshotHeader) -> bytes:
     return bytes(_HEADER.build(header._asdict() | {"time": header.time or 0.0}))
 
 
-def parse_header(data: bytes, newest: int, name: str) -> Header:
+def parse_header(data: bytes, newest: int, name: str) -> SnapshotHeader:
     """`BadTarget` if its format is later than the `newest`."""
     try:
         start = _START.parse(data)
@@ -46,4 +46,4 @@ def parse_header(data: bytes, newest: int, name: str) -> Header:
         raise BadTarget(
             f"{name} is a snapshot whose header is damaged", "Copy it again."
         ) from error
-    return Header(found.format, found.writer, found.time or None, list(found.left_out))
+    return SnapshotHeader(found.format, found.writer, found.time or None, list(found.left_out))

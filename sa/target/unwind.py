@@ -32,7 +32,7 @@ _OPERATORS: dict[str, Callable[[int, int], int]] = {
 _MAX_FRAMES = 1 << 20
 
 
-class Step(NamedTuple):
+class UnwindStep(NamedTuple):
     cpu: Cpu
     signal: Signal | None = None  # this frame is the kernel's, and the next one was interrupted
 
@@ -43,11 +43,11 @@ class Unwinder:
         self._tables: dict[int, UnwindTable] = {}
         self._rules: dict[int, Rules | None] = {}
 
-    def steps(self, cpu: Cpu) -> Iterator[Step]:
+    def steps(self, cpu: Cpu) -> Iterator[UnwindStep]:
         """This frame and its callers. It ends at the thread's first frame, or with `Damaged`."""
         for _ in range(_MAX_FRAMES):
             signal, caller = interrupted(self._target, cpu) or (None, None)
-            yield Step(cpu, signal)
+            yield UnwindStep(cpu, signal)
             caller = caller or self._caller(cpu)
             if caller is None:
                 return

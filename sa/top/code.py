@@ -17,7 +17,7 @@ from sa.top.columns import Column, cells, columns_at, positions
 from sa.top.samples import CodeUse
 
 
-class Code(NamedTuple):
+class SeenCode(NamedTuple):
     id: int
     method: int
     tier: int
@@ -33,12 +33,12 @@ class CodeWatch:
         self._vm = vm
         self._heaps = {h.address: heap_details(vm, h.address).name for h in code_heaps(vm)}
         self._is_nmethod: dict[int, bool] = {}  # by the address of a blob's name
-        self._code: dict[int, Code] = {}  # by compile id
+        self._code: dict[int, SeenCode] = {}  # by compile id
         self._uncounted = np.zeros(1, np.int64)
         self._osr: dict[int, int] = {}  # the address of each OSR nmethod, by compile id
         self.use: list[CodeUse] = []
 
-    def refresh(self) -> list[Code]:
+    def refresh(self) -> list[SeenCode]:
         """The code that is new."""
         self.use = []
         present: dict[int, int] = {}
@@ -90,7 +90,7 @@ class CodeWatch:
                 self._is_nmethod[name] = self._vm.target.c_string(name, 4096) in NMETHOD_NAMES
         return self._is_nmethod.get(name, False)
 
-    def _read(self, compile_id: int, address: int) -> Code:
+    def _read(self, compile_id: int, address: int) -> SeenCode:
         nmethod = NMethod(self._vm, address)
         if nmethod.compile_id != compile_id or nmethod.state == "not_installed":
             raise Damaged(f"the nmethod at {address:#x} is not ready")
@@ -101,7 +101,7 @@ class CodeWatch:
         if tier not in UNCOUNTED_TIERS:  # tier 2 counts its own method, but no inlinee
             words = words.replace(WORD.pack(method), bytes(8))
         is_in_use = nmethod.state == "in_use"
-        return Code(
+        return SeenCode(
             compile_id,
             method,
             tier,

@@ -9,20 +9,20 @@ from sa.oops.search import MethodName
 from sa.profiles.deopts import DeoptEvent, parse_event
 from sa.profiles.discards import is_promotion
 from sa.runtime.events import recent_events
-from sa.top.code import Code
+from sa.top.code import SeenCode
 from sa.top.samples import Deoptimization
 
 
 class DiscardWatch:
     """Joins the discards that the VM counts with those that only a new compilation shows."""
 
-    def __init__(self, present: list[Code]) -> None:
+    def __init__(self, present: list[SeenCode]) -> None:
         self._tiers: dict[int, dict[int, int]] = {}  # of the latest code, by method and entry
         self._counted: Counter[int] = Counter()
         self._seen: Counter[int] = Counter()
         self.refresh({}, [each for each in present if each.is_in_use])
 
-    def refresh(self, counted: dict[int, int], new_code: list[Code]) -> dict[int, int]:
+    def refresh(self, counted: dict[int, int], new_code: list[SeenCode]) -> dict[int, int]:
         """The new discards, by method. One may show in both ways, a while apart."""
         seen: Counter[int] = Counter()
         for code in new_code:

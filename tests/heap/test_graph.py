@@ -9,7 +9,7 @@ import sa
 from sa.graph.objects import Strength
 from sa.heap.capture import capture_heap
 from sa.heap.members import step_from
-from sa.heap.view import Scope
+from sa.heap.view import HeapScope
 from sa.oops.objects import JavaObject
 from tests.harness import vms
 from tests.harness.java import running
@@ -30,7 +30,7 @@ def vm(scratch):
 
 @pytest.fixture(scope="module")
 def graph(vm):
-    return pickle.loads(pickle.dumps(capture_heap(vm, lambda h: h.graph(), Scope.REACHABLE)[0]))
+    return pickle.loads(pickle.dumps(capture_heap(vm, lambda h: h.graph(), HeapScope.REACHABLE)[0]))
 
 
 def ids_of(graph, name):
@@ -86,6 +86,6 @@ def test_objects_are_read_as_they_were_in_the_pause(version, gc, flags, tmp_path
         return step_from(heap, holder, held)[1:], texts
 
     with planted(version, gc, tmp_path) as java, sa.attach(java.pid) as vm:
-        (step, texts), _ = capture_heap(vm, describe, Scope.LIVE)
+        (step, texts), _ = capture_heap(vm, describe, HeapScope.LIVE)
     assert step == ("Planted$Link", "load")
     assert texts == {f"kept-{number}" for number in range(5000)}

@@ -5,7 +5,7 @@ import pytest
 import sa
 from sa.graph.roots import RootKind
 from sa.heap.capture import capture_heap
-from sa.heap.view import Scope
+from sa.heap.view import HeapScope
 from sa.oops.objects import JavaObject
 from tests.harness import vms
 from tests.harness.java import running
@@ -57,7 +57,7 @@ def test_the_handles_of_a_thread_inside_the_vm(version, gc, flags, tmp_path):
         }
 
     with unseen(version, gc, "platform", tmp_path) as java, sa.attach(java.pid) as vm:
-        handles, _ = capture_heap(vm, held, Scope.LIVE)
+        handles, _ = capture_heap(vm, held, HeapScope.LIVE)
     # The VM's Object.wait has a handle to its receiver.
     lock = "Queue$Lock" if java.jdk.release < 27 else "java.lang.Object"
     assert any(name == "Finalizer" and kind.endswith(lock) for name, kind in handles)

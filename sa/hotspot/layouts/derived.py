@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sa.types import CField, CType, TypeDatabase
 
 
-class Position(NamedTuple):
+class FieldPosition(NamedTuple):
     """Where a field may start, in bytes from a landmark of its struct."""
 
     landmark: str  # another field, START or END
@@ -19,19 +19,19 @@ class Position(NamedTuple):
 START, END = "the start of the struct", "the end of the struct"
 
 
-def after(landmark: str, *distances: int) -> Position:
-    return Position(landmark, distances)
+def after(landmark: str, *distances: int) -> FieldPosition:
+    return FieldPosition(landmark, distances)
 
 
-def before(landmark: str, *distances: int) -> Position:
-    return Position(landmark, tuple(-distance for distance in distances))
+def before(landmark: str, *distances: int) -> FieldPosition:
+    return FieldPosition(landmark, tuple(-distance for distance in distances))
 
 
 class DerivedField(NamedTuple):
     name: str
     type_name: str
-    lies: Position  # with one distance
-    provided: Position  # must hold too, at one of its distances
+    lies: FieldPosition  # with one distance
+    provided: FieldPosition  # must hold too, at one of its distances
 
 
 # In order: a field may be placed by one above it, and the first entry that fits is taken.
@@ -136,7 +136,7 @@ def add_derived_fields(types: TypeDatabase) -> None:
                 types.add_field(CField(owner, field.name, field.type_name, min(agreed)))
 
 
-def _offsets(ctype: CType, position: Position) -> set[int]:
+def _offsets(ctype: CType, position: FieldPosition) -> set[int]:
     """Empty if this VM does not describe the landmark."""
     neighbour = ctype.get(position.landmark)
     base = {START: 0, END: ctype.size}.get(position.landmark, neighbour and neighbour.offset)

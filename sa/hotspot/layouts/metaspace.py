@@ -21,7 +21,7 @@ _MAX_WORDS = 1 << 37
 _ARENA_WORDS, _NODE_WORDS = 10, 32
 
 
-class Chunk(NamedTuple):
+class Metachunk(NamedTuple):
     start: int
     used: int  # bytes
     committed: int
@@ -64,7 +64,7 @@ class MetaspaceLayout(NamedTuple):
         chunks = list(self.chunks(target, arena))
         return sum(each.used for each in chunks), sum(each.committed for each in chunks)
 
-    def chunks(self, target: Target, arena: int) -> Iterator[Chunk]:
+    def chunks(self, target: Target, arena: int) -> Iterator[Metachunk]:
         lists = self.manager.lists if self.manager else slice(self.chunk_list, self.chunk_list + 1)
         seen: set[int] = set()
         for at in target.array(arena, "Q", lists.stop)[lists]:
@@ -79,7 +79,7 @@ class MetaspaceLayout(NamedTuple):
                     start, used, committed, _, node, _, following = target.array(at, "Q", 7)
                 if not (start and node and 0 <= used <= committed <= _MAX_WORDS):
                     raise Damaged(f"the metaspace chunk at {at:#x} is malformed")
-                yield Chunk(start, 8 * used, 8 * committed, node)
+                yield Metachunk(start, 8 * used, 8 * committed, node)
                 at = following
 
     def reservation(self, target: Target, node: int) -> range:

@@ -59,7 +59,7 @@ _MSG_WAITALL = 0x100
 FOREVER = float("inf")
 
 
-class Call:
+class SystemCall:
     """The system call in which a thread sleeps."""
 
     def __init__(self, tid: int, number: int, arguments: list[int], sp: int, pc: int) -> None:
@@ -97,13 +97,13 @@ class Call:
         return FOREVER if self.name == "semop" else None
 
 
-def call_of(tid: int) -> Call | None:
+def call_of(tid: int) -> SystemCall | None:
     """None if the thread runs, waits for a page, or has ended."""
     fields = read_small(f"/proc/{tid}/task/{tid}/syscall").split()
     if len(fields) != 9:
         return None
     *arguments, sp, pc = (int(each, 16) for each in fields[1:])
-    return Call(tid, int(fields[0]), arguments, sp, pc)
+    return SystemCall(tid, int(fields[0]), arguments, sp, pc)
 
 
 def state_of(tid: int) -> str:

@@ -8,7 +8,7 @@ import os
 import time
 
 from sa.target.tracer import channel
-from sa.target.tracer.calls import FOREVER, Call, call_of, state_of
+from sa.target.tracer.calls import FOREVER, SystemCall, call_of, state_of
 from sa.target.tracer.ptrace import CAN_REPEAT_CALLS, Tracees
 from sa.target.tracer.sleepers import Sleepers, thread_ids
 from sa.target.tracer.watchdog import INTERVAL, Watchdog
@@ -27,7 +27,7 @@ class Woke(Exception):
     """A thread that was left asleep has run."""
 
 
-class Policy:
+class SleeperChoice:
     """Which sleepers to leave asleep. It learns from the pauses that they broke."""
 
     def __init__(self, sleepers: Sleepers) -> None:
@@ -52,7 +52,7 @@ class Policy:
             time.sleep(_TRIAL)
         return chosen
 
-    def _leaves(self, call: Call, caution: int) -> bool:
+    def _leaves(self, call: SystemCall, caution: int) -> bool:
         if not _is_at_risk(call):
             return False
         if not CAN_REPEAT_CALLS:
@@ -66,7 +66,7 @@ class Policy:
         return not (timeout == FOREVER or (caution and is_short) or caution >= _LAST_RESORT)
 
 
-def _is_at_risk(call: Call | None) -> bool:
+def _is_at_risk(call: SystemCall | None) -> bool:
     """A stop does not reach a thread that waits for a disk."""
     return call is not None and call.is_fragile and state_of(call.tid) == "S"
 
@@ -74,7 +74,9 @@ def _is_at_risk(call: Call | None) -> bool:
 class Hold:
     """It must be made, used and released in one thread, which must then end."""
 
-    def __init__(self, policy: Policy, mode: str, asleep: list[int], watchdog: Watchdog) -> None:
+    def __init__(
+        self, policy: SleeperChoice, mode: str, asleep: list[int], watchdog: Watchdog
+    ) -> None:
         self.asleep = set(asleep)
         self.spared = set(asleep if mode == channel.SPARING else ())  # those that have not run
         self.was_disturbed = False

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 
 from sa.target.tracer import channel
 from sa.target.tracer.channel import Channel
-from sa.target.tracer.hold import Hold, Policy, Registers, Woke
+from sa.target.tracer.hold import Hold, Registers, SleeperChoice, Woke
 from sa.target.tracer.interrupt import interrupt
 from sa.target.tracer.ptrace import Refused
 from sa.target.tracer.sleepers import Sleepers
@@ -27,7 +27,7 @@ class Server:
         self._line = line
         self._fuse = fuse
         self._sleepers = Sleepers(pid)
-        self._policy = Policy(self._sleepers)
+        self._policy = SleeperChoice(self._sleepers)
         self._outcome: tuple[str, object] | None = None
 
     def run(self) -> None:

@@ -8,7 +8,7 @@ import os
 import resource
 from collections.abc import Iterable
 
-from sa.target.tracer.calls import Call, call_of, read_small
+from sa.target.tracer.calls import SystemCall, call_of, read_small
 
 HAS_SCHEDSTAT = read_small("/proc/thread-self/schedstat") not in (b"", b"0 0 0\n")
 
@@ -34,17 +34,17 @@ class Sleepers:
 
     def __init__(self, pid: int) -> None:
         self.pid = pid
-        self.calls: dict[int, Call] = {}
+        self.calls: dict[int, SystemCall] = {}
         self._seen: dict[int, bytes] = {}
         self._files: dict[int, int] = {}  # kept open, which makes a check five times as fast
         self._last_file = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2
 
-    def look(self) -> list[Call]:
+    def look(self) -> list[SystemCall]:
         """Bring `calls` up to date, and return the new ones."""
         self.woken(list(self.calls))
         return self.look_at(thread_ids(self.pid))
 
-    def look_at(self, tids: list[int]) -> list[Call]:
+    def look_at(self, tids: list[int]) -> list[SystemCall]:
         new = []
         for tid in tids:
             if tid not in self.calls:
