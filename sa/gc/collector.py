@@ -122,7 +122,7 @@ class Collector(ABC):
         """
         return lambda: True
 
-    def resolve(self, reference: int, thread: int = 0) -> int:
+    def resolve(self, reference: int, thread: int = 0, sp: int = 0) -> int:
         """Where the object that a full-width reference, which is not null, names is now."""
         return reference
 

@@ -34,7 +34,7 @@ class _Region(VmRecord, ctype="ShenandoahHeapRegion"):
 class Shenandoah(Collector):
     moves_concurrently = True
 
-    def resolve(self, reference: int, thread: int = 0) -> int:
+    def resolve(self, reference: int, thread: int = 0, sp: int = 0) -> int:
         """The mark word of an old copy holds the new address."""
         mark = self.vm.target.word(reference)
         return mark - FORWARDED if mark & FORWARDED == FORWARDED < mark else reference

@@ -15,6 +15,8 @@ from sa.errors import bounded
 from sa.gc.collector import Collector, Region
 from sa.hotspot.layouts import refuse
 from sa.hotspot.layouts.collections import phase_counters
+from sa.hotspot.layouts.marks import LOCK_BITS, UNLOCKED
+from sa.hotspot.layouts.watermarks import frame_colour
 from sa.hotspot.vm import HotSpot
 from sa.target.arch import X86_64
 from sa.target.memory import PAGE
@@ -103,7 +105,7 @@ class Zgc(Collector):
     def colour(self, bits: int) -> Colour:
         """What the colour bits of a reference mean at this moment."""
 
-    def resolve(self, reference: int, thread: int = 0) -> int:
+    def resolve(self, reference: int, thread: int = 0, sp: int = 0) -> int:
         shift, maps = self.colour(reference & self.colour_mask)
         address = reference >> shift
         return address and self.base + self._follow(address & self.offset_mask, maps)
@@ -275,7 +277,7 @@ class _Generational(Zgc):
             return Colour(shift, (old,) if is_old_to_old else (young, old))
         return Colour(shift, ((), (young,), (old,))[epoch ^ good])
 
-    def resolve(self, reference: int, thread: int = 0) -> int:
+    def resolve(self, reference: int, thread: int = 0, sp: int = 0) -> int:
         if not self.base <= reference < 2 * self.base:
             return super().resolve(reference) if reference >> 16 else 0
         offset = reference - self.base
@@ -285,8 +287,12 @@ class _Generational(Zgc):
         moved = self.base + self._follow(offset, self.maps)
         if moved == reference or not self._is_reused(reference):
             return moved
-        self._doubts += bool(thread)  # it may have been brought up to date since it was copied
-        return reference
+        bits = frame_colour(self.vm, thread, sp) if thread else None
+        maps = self.colour(bits).maps if bits else ()
+        self._doubts += bool(thread and not maps)  # it may have been mended since it was copied
+        if bits:
+            return self.base + self._follow(offset, maps)
+        return reference if self.vm.target.word(reference) & LOCK_BITS == UNLOCKED else moved
 
     def resolve_in_code(self, reference: int, code: bytes) -> int:
         if not self.base <= reference < 2 * self.base:
@@ -304,8 +310,7 @@ class _Generational(Zgc):
         if page is None or address >= page.top:
             return False
         forwardings = filter(None, (self._entry(each, address - self.base) for each in self.maps))
-        is_released = not any(map(self._is_relocating, forwardings))
-        return is_released and self.vm.target.word(address) & 3 == 1
+        return not any(map(self._is_relocating, forwardings))
 
     def _colour_of(self, thread: int) -> int:
         """The colour that was good when the thread last ran. It keeps that, then its opposite."""

@@ -7,6 +7,7 @@ that lead back to its thread.
 from sa.hotspot.layouts.probing import words_at
 from sa.hotspot.vm import HotSpot
 from sa.target.memory import Row
+from sa.types import per_vm
 
 _STATE, _THREAD, _ITERATOR = 1, 4, 5  # words of a StackWatermark
 _WORDS = 48
@@ -15,15 +16,25 @@ _LOW_HALF = 0xFFFFFFFF
 
 
 def frame_colour(vm: HotSpot, thread: int, sp: int) -> int | None:
-    """The colour that was good when a frame was last mended; None if that cannot be told."""
-    target = vm.target
-    members = target.array(thread, "Q", vm.types["JavaThread"].size // 8)
-    pointees = (words_at(target, each, _THREAD + 1) for each in members)
-    for address, head in zip(members, pointees, strict=True):
+    """The colour that was good when a frame was last mended; None if that cannot be told.
+
+    An `sp` of 0 stands for any frame of the thread.
+    """
+    known = _known_offsets(vm)
+    for offset in known or range(0, vm.types["JavaThread"].size, 8):
+        (address,) = words_at(vm.target, thread + offset, 1) or (0,)
+        head = words_at(vm.target, address, _THREAD + 1)
         # The state is the colour of its last start, and a bit that says whether that is done.
         if head and head[_THREAD] == thread and _is_colour((head[_STATE] & _LOW_HALF) >> 1):
-            return _colour_at(vm, thread, words_at(target, address, _WORDS), sp)
+            known[:] = [offset]
+            return _colour_at(vm, thread, words_at(vm.target, address, _WORDS), sp)
     return None
+
+
+@per_vm
+def _known_offsets(vm: HotSpot) -> list[int]:
+    """Where a thread points to its watermark, once that is found."""
+    return []
 
 
 def _colour_at(vm: HotSpot, thread: int, words: Row, sp: int) -> int | None:
@@ -33,7 +44,7 @@ def _colour_at(vm: HotSpot, thread: int, words: Row, sp: int) -> int | None:
     if is_done:
         return colour
     owner, last_mended = words_at(vm.target, words[_ITERATOR], 2) or (0, 0)
-    if owner != thread:
+    if owner != thread or not sp:
         return None
     if sp <= last_mended:
         return colour
