@@ -60,4 +60,4 @@ class FrozenVm(HotSpot):
         overlay = _Overlay(vm.target, image, collector_of(vm).reserved)
         TypedTarget.__init__(self, overlay, vm.types)
         self.libjvm, self.flags = vm.libjvm, vm.flags
-        object_model(self).relocate = lambda reference, thread: pointers.locate(reference)
+        object_model(self).relocate = lambda reference, thread, sp: pointers.locate(reference)

@@ -13,7 +13,7 @@ class ObjectModel:
     def __init__(self, vm: HotSpot) -> None:
         self._target = vm.target
         flags = vm.flags
-        self.relocate: Callable[[int, int], int]
+        self.relocate: Callable[[int, int, int], int]
         self.relocate = collector_of(vm).resolve  # a copy of the heap has its own
         self.guard = guard_of(vm)
         self.compressed_oops = bool(flags.get("UseCompressedOops"))
@@ -65,13 +65,14 @@ class ObjectModel:
     def widen(self, narrow: int) -> int:
         return narrow and self.resolve(self.oop_base + (narrow << self.oop_shift))
 
-    def resolve(self, reference: int, thread: int = 0) -> int:
+    def resolve(self, reference: int, thread: int = 0, sp: int = 0) -> int:
         """Where the object that a full-width reference names is now.
 
         ZGC and Shenandoah move objects first and mend the references later. For a reference from
-        a stack or a register, give the address of its JavaThread, which knows how stale it is.
+        a stack or a register, give the address of its JavaThread, which knows how stale it is,
+        and the sp of its frame.
         """
-        return reference and self.relocate(reference, thread)
+        return reference and self.relocate(reference, thread, sp)
 
 
 @per_vm

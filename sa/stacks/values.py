@@ -137,7 +137,8 @@ class FrameValues:
         # Compiled code may hold null as the base of the compressed references.
         if bits < _LOWEST_OBJECT or bits == self._model.oop_base:
             return 0
-        return self._model.resolve(bits, 0 if isinstance(stack, Chunk) else self._thread_address)
+        thread = 0 if isinstance(stack, Chunk) else self._thread_address
+        return self._model.resolve(bits, thread, self._frame.sp)
 
     def candidates(self, words: Iterable[int], may_be_narrow: bool) -> Iterator[int]:
         """Where the VM does not say which words are references, those that may be."""
