@@ -17,6 +17,7 @@ from sa.footprint.written import written_pages
 from sa.gc.registry import collector_of
 from sa.hotspot.vm import HotSpot
 from sa.oops.metaspace import metaspace_spans
+from sa.target import elf
 from sa.target.base import Target
 from sa.target.core import Core
 from sa.target.limits import container_limit
@@ -99,7 +100,10 @@ def _open_ledger(vm: HotSpot) -> Ledger:
     )
     if target.truncation:
         incomplete("the memory that was cut off the core is not counted")
-    wanted = _spans([each for each in target.mappings if not _is_file(each)])
+    anonymous = [each for each in target.mappings if not _is_file(each)]
+    if not target.core_notes(elf.NT_FILE):  # as from qemu; what is read-only is then a file
+        anonymous = [each for each in anonymous if "w" in each.permissions]
+    wanted = _spans(anonymous)
     with suppress(Damaged, Unsupported):
         wanted |= _heap_spans(vm)
     ledger = Ledger(_spans(target.mappings), *written_pages(target, wanted))

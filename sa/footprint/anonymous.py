@@ -10,8 +10,8 @@ from sa.footprint.results import MallocArena
 from sa.footprint.spans import Spans
 from sa.footprint.tables import collector_tables
 from sa.hotspot.vm import HotSpot
+from sa.oops.loaders import boot_loader_data
 from sa.runtime.direct_memory import direct_memory
-from sa.runtime.java_thread import java_thread_addresses
 
 _NEED_GLIBC = ("malloc", "malloc_free", "arenas")
 
@@ -60,9 +60,8 @@ def share_out_the_rest(vm: HotSpot, ledger: Ledger, stacks: list[range]) -> Allo
 
 def _arenas_at_work(vm: HotSpot) -> list[malloc.Arena]:
     """Empty unless the VM's own objects lie in them: another allocator may come before libc."""
-    threads = Spans.of(range(at, at + 1) for at in java_thread_addresses(vm))
-    arenas = malloc.find_arenas(vm.target)
-    return arenas if Spans.union(arena.memory for arena in arenas).size_within(threads) else []
+    arenas, sample = malloc.find_arenas(vm.target), boot_loader_data(vm)
+    return arenas if any(sample in span for arena in arenas for span in arena.memory) else []
 
 
 def _take_arenas(

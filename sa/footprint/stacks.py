@@ -20,7 +20,7 @@ from sa.target.steady import until_steady
 _MAX_STRUCT = 2304  # bytes, in glibc
 _MAX_STACK = 1 << 36
 MAX_GUARD = 128 << 10  # what the C library adds to a stack
-_ATTEMPTS = 5
+_ATTEMPTS = 30  # threads come and go under the walk
 
 
 class Stacks(NamedTuple):

@@ -9,10 +9,11 @@ from pathlib import Path
 import pytest
 
 import sa
-from tests.harness import vms
+from tests.harness import foreign, vms
 from tests.harness.answers import answer, ask
 from tests.harness.cli import refusal
 from tests.harness.native_memory import MB, library, native_memory, take
+from tests.harness.targets import TIER_3
 
 NMT = "-XX:NativeMemoryTracking=summary"
 # What is planted, and the owner that it must add to.
@@ -217,6 +218,14 @@ def test_another_allocator_is_named_and_its_memory_is_left_over(name, lib, tmp_p
     assert name in found["reasons"]["malloc_free"]
     assert after["direct_buffers"] - before["direct_buffers"] == 20 * MB
     assert after["other"] - before["other"] == pytest.approx(32 * MB, rel=0.1)
+
+
+@pytest.mark.parametrize("arch", foreign.ARCHES)
+def test_a_core_of_another_processor(arch):
+    found = answer("footprint", *foreign.core(arch, "Counts", flags=TIER_3).target)
+    assert found["allocator"] == "glibc" and found["findings"] == []
+    assert sizes(found)["other"] < 16 * MB  # the CDS archive, as qemu's core names no files
+    assert all(sizes(found)[name] > 0 for name in ("heap", "metaspace", "code", "stacks", "malloc"))
 
 
 def test_a_snapshot_is_refused():
