@@ -1,7 +1,6 @@
 import os
 import shutil
 import sys
-import time
 from contextlib import suppress
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
@@ -17,6 +16,7 @@ from sa.render import top as render
 from sa.render.cells import clip
 from sa.render.json import json_line
 from sa.render.text import to_text
+from sa.render.top_methods import narrowed
 from sa.schema import keys_of
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ _BATCH_SIZE = (120, 40)
 
 
 class RateOrder(StrEnum):
+    TIME = "time"
     HOT = "hot"
     CALLS = "calls"
     LOOPS = "loops"
@@ -44,36 +45,37 @@ def top(
     count: Annotated[
         int | None, Option("--count", "-c", min=1, help="Stop after this many refreshes.")
     ] = None,
-    sort: Annotated[RateOrder, Option(help="hot is calls plus loops.")] = RateOrder.HOT,
+    sort: Annotated[RateOrder, Option(help="hot is calls plus loops.")] = RateOrder.TIME,
+    rate: Annotated[
+        int, Option(min=0, max=10_000, metavar="HZ", help="As for record; 0 takes no samples.")
+    ] = 100,
     limit: Annotated[
         int, Option("--limit", "-n", min=0, help="With --json, this many methods; 0 is all.")
     ] = 0,
     json: Annotated[bool, Option("--json", help="Print one JSON line for each interval.")] = False,
 ) -> None:
-    """Watch calls, loops, compilations and deoptimizations as they happen. It never pauses the VM.
+    """Watch time by method, collections, safepoints and the JIT, live. It never pauses the VM.
 
     Example: sa top 4242 --json --interval 0.5 --count 2
     """
     if interval != interval:
         raise BadParameter("it is not a number", param_hint="--interval")
-    sampler = vm.sampler()
+    sampler = vm.sampler(rate=rate)
     title = f"sa top   {vm.target.pid} {vm.main or ''}   JDK {vm.version}, {vm.gc}"
     board = render.Dashboard(title, pattern or "", sort.value)
     feed = _Feed(sampler, count)
 
     def as_json(sample: "Sample") -> bytes:
-        methods = render.chosen(sample.methods, pattern or "", sort.value)[: limit or None]
+        keys = keys_of(narrowed(sample, pattern or "", sort.value, limit))
         status = {"complete": not feed.problems, "warnings": feed.problems}
-        return json_line(
-            keys_of(sample._replace(methods=methods)) | {"note": render.UNCOUNTED} | status
-        )
+        return json_line(keys | {"note": render.UNCOUNTED} | status)
 
     def frame() -> str:
         width, height = shutil.get_terminal_size(_BATCH_SIZE)
         rows = (clip(row, width) for row in board.rows(width, height - 4))
         return to_text([*("".join(row).rstrip() for row in rows), ""])
 
-    with suppress(KeyboardInterrupt):
+    with suppress(KeyboardInterrupt), sampler:
         if not json and _has_terminal():
             from sa.cli.top_screen import Screen
 
@@ -102,7 +104,7 @@ class _Feed:
         if self.has_ended:
             return None
         self._left -= 1
-        time.sleep(self._sampler.time_left(after))
+        self._sampler.wait(self._sampler.time_left(after))
         try:
             with collect_notices() as notices:
                 sample = self._sampler.sample()

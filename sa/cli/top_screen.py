@@ -11,7 +11,8 @@ from sa.oops.search import MethodName
 from sa.render.cells import Row, clip
 from sa.render.profiles import profile_lines
 from sa.render.text import Styled
-from sa.render.top import ORDERS, Dashboard
+from sa.render.top import Dashboard
+from sa.render.top_methods import ORDERS
 from sa.top.sampler import Sampler
 from sa.top.samples import Sample
 
@@ -19,6 +20,7 @@ _ENTER = ("\n", "\r", curses.KEY_ENTER)
 _ESCAPE = "\x1b"
 _BACKSPACE = ("\x7f", "\b", curses.KEY_BACKSPACE)
 _PAGE = 10
+_KEY_DELAY = 0.02  # seconds
 _MOVES: dict[str | int, int] = {
     **dict.fromkeys(("k", curses.KEY_UP), -1),
     **dict.fromkeys(("j", curses.KEY_DOWN), 1),
@@ -27,7 +29,9 @@ _MOVES: dict[str | int, int] = {
     curses.KEY_HOME: -(1 << 30),
     curses.KEY_END: 1 << 30,
 }
-_ORDER_KEYS: dict[str | int, str] = {order[0]: order for order in ORDERS}
+_ORDER_KEYS: dict[str | int, str] = {
+    "p" if order == "time" else order[0]: order for order in ORDERS
+}
 _COLOURS = ("red", "green", "yellow", "blue", "cyan")
 
 
@@ -59,14 +63,22 @@ class Screen:
         while True:
             _follow_size(window)
             self._draw(window, styles)
-            window.timeout(round(self._sampler.time_left(interval) * 1000) + 1)
-            with suppress(curses.error):  # no key came in time
-                if not self._press(window.get_wch()):
-                    return
+            if (key := self._await_key(window, interval)) is not None and not self._press(key):
+                return
             if not self._sampler.time_left(interval):
                 if (sample := take()) is None:
                     return
                 self._dashboard.add(sample, keep_methods=self._is_frozen)
+
+    def _await_key(self, window: "curses.window", interval: float) -> str | int | None:
+        """None if the next sample is due first."""
+        window.timeout(0)
+        while True:
+            with suppress(curses.error):  # there is none yet
+                return window.get_wch()
+            if not (left := self._sampler.time_left(interval)):
+                return None
+            self._sampler.wait(min(left, _KEY_DELAY))
 
     def _press(self, key: str | int) -> bool:
         """False means quit."""

@@ -19,17 +19,19 @@ if TYPE_CHECKING:
 
 
 class ExploreQueries(Basics):
-    def sampler(self) -> Sampler:
-        """Start measuring rates in a live VM, as `sa top` does. It never pauses the VM.
+    def sampler(self, *, rate: int = 100) -> Sampler:
+        """Start measuring time and rates in a live VM, as `sa top` does. It never pauses the VM.
 
-        sampler = vm.sampler()
-        time.sleep(1)
-        for each in sampler.sample().methods[:10]:
-            print(each.method, each.calls, each.loops)
+        `rate` is as for `record`; with 0 it takes no samples of stacks.
+
+        with vm.sampler() as sampler:
+            sampler.wait(0.5)
+            sample = sampler.sample()
+        print(sample.sampled.methods[:5], sample.methods[:5], sample.collections)
         """
         from sa.top.sampler import Sampler
 
-        return Sampler(self)
+        return Sampler(self, rate)
 
     def address(self, typed: int | str) -> int:
         """The number for an address as people paste it. The methods below all accept that too.

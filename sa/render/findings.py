@@ -45,8 +45,8 @@ def _by_samples(answer: Explanation, limit: int | None) -> Iterator[Line]:
     yield from names.note(each.method for each in shown)
     if rest := (findings + dormant)[len(shown) :]:
         most = rest[0].share or 0
-        cost = f"each has at most {most:.1%}" if most else "their code is not running now"
-        yield Styled(f"{plural(len(rest), 'more finding')}: {cost}; --limit 0 shows all.", "dim")
+        cost = f"with at most {most:.1%}" if most else "in code that is not running now"
+        yield Styled(f"{plural(len(rest), 'more finding')}, {cost}; --limit 0 shows all.", "dim")
     yield Styled(f"From {answer.samples:,} samples in {answer.seconds:.1f} s.", "dim")
 
 

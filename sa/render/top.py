@@ -6,45 +6,25 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from itertools import zip_longest
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from sa.patterns import MethodPattern
 from sa.render.cells import Row, fit, fit_name, rate
 from sa.render.namesakes import Namesakes
 from sa.render.text import Styled, size
+from sa.render.top_methods import ORDERS, MethodRow, matching, method_rows
+from sa.render.top_times import time_rows
 
 if TYPE_CHECKING:
-    from sa.top.samples import CodeUse, Deoptimization, MethodRate, NewCode, Sample
+    from sa.top.samples import CodeUse, Deoptimization, NewCode, Sample
 
 UNCOUNTED = "Tier 4 code is not counted, nor is tier 1: a quiet method may be the hottest."
-ORDERS: dict[str, Callable[[MethodRate], Any]] = {
-    "hot": lambda each: -each.calls - each.loops,
-    "calls": lambda each: -each.calls,
-    "loops": lambda each: -each.loops,
-    "tier": lambda each: -each.tier,
-    "name": lambda each: each.method,
-}
+_SAMPLED = "Tier 4 code is not counted, nor is tier 1: it has its time, but no calls or loops."
 _HISTORY = 200
 _WIDE = 110  # columns from which the panels stand side by side
 _TALL = 30  # rows from which blank ones are worth their room
-_ROOM_FOR_LOADER = 70  # columns
+_ROOM_FOR_LOADER = 84  # columns
 _BAR = 10
 _Panel = tuple[str, Callable[[int], Iterator[Row]]]  # a title, and the rows for a width
-
-
-def chosen(methods: list[MethodRate], wanted: str, order: str) -> list[MethodRate]:
-    """Those that match `wanted`, as a PATTERN or as part of their name."""
-    if part := wanted.strip().casefold():
-        pattern = MethodPattern(wanted)
-        tests = {name: pattern.for_class(name) for name in {it.method.class_name for it in methods}}
-        methods = [
-            each
-            for each in methods
-            for holder, name, signature, *_ in [each.method]
-            if part in f"{holder}.{name}".casefold()
-            or ((test := tests[holder]) and test(name) and pattern.matches(holder, name, signature))
-        ]
-    return methods if order == "hot" else sorted(methods, key=ORDERS[order])
 
 
 class Dashboard:
@@ -55,28 +35,32 @@ class Dashboard:
         self.wanted = wanted
         self.order = order
         self._sample: Sample | None = None
+        self._methods: list[MethodRow] = []
         self._compilations: deque[tuple[float, NewCode]] = deque(maxlen=_HISTORY)
         self._deoptimizations: deque[tuple[float, Deoptimization]] = deque(maxlen=_HISTORY)
 
     def add(self, sample: Sample, keep_methods: bool = False) -> None:
-        held = self._sample if keep_methods else None
-        self._sample = sample._replace(methods=held.methods) if held else sample
+        if not (keep_methods and self._sample):
+            self._methods = method_rows(sample)
+        self._sample = sample
         self._compilations.extendleft((sample.time, it) for it in sample.compilations)
         self._deoptimizations.extendleft((sample.time, it) for it in sample.deoptimizations)
 
     @property
-    def methods(self) -> list[MethodRate]:
-        return chosen(self._sample.methods, self.wanted, self.order) if self._sample else []
+    def methods(self) -> list[MethodRow]:
+        return sorted(matching(self._methods, self.wanted), key=ORDERS[self.order])
 
     def rows(self, width: int, height: int, selected: int | None = None) -> list[Row]:
         """The whole screen. The table scrolls so that its row `selected` shows."""
         if (sample := self._sample) is None:
             return [self._title_row(width), [], _note("Measuring…", "dim")]
-        head = [self._title_row(width), _code_cache_row(sample, width), _queue_row(sample), []]
+        head = [self._title_row(width), *time_rows(sample)]
+        head += [_code_cache_row(sample, width), _queue_row(sample), []]
         panels = self._panels(sample, width, (height - len(head)) * 9 // 20)
         panels = [[], *panels] if height > _TALL else panels
         room = max(height - len(head) - len(panels) - 2, 1)
-        note = _note(UNCOUNTED if width >= len(UNCOUNTED) else UNCOUNTED.split(":")[0], "yellow")
+        text, style = (_SAMPLED, "dim") if sample.sampled else (UNCOUNTED, "yellow")
+        note = _note(text if width >= len(text) else text.split(":")[0], style)
         return [*head, *self._table(width, room, selected), note, *panels]
 
     def _title_row(self, width: int) -> Row:
@@ -94,17 +78,18 @@ class Dashboard:
         order = "calls + loops" if self.order == "hot" else self.order
         about = f"{len(methods):,} active{self.wanted and f' matching {self.wanted!r}'}"
         yield [
-            Styled("  CALLS/s   LOOPS/s  TIER  METHOD", "bold"),
+            Styled("  SELF  TOTAL   CALLS/s   LOOPS/s  TIER  METHOD", "bold"),
             Styled(f"  {about}, by {order}", "dim"),
         ]
         for number, each in enumerate(shown, first):
             calls, loops = (rate(n, each.is_lower_bound) for n in (each.calls, each.loops))
-            row = [f"{calls:>9} {loops:>9}     ", _tier(each.tier), "  "]
+            own, total = (f"{it:.1%}" if it else "-" for it in (each.own, each.total))
+            row = [f"{own:>6} {total:>6} {calls:>9} {loops:>9}     ", _tier(each.tier), "  "]
             loader = names.suffix(each.method) if width >= _ROOM_FOR_LOADER else ""
-            row += [*fit_name(each.method, width - 27 - len(loader)), Styled(loader, "dim")]
+            row += [*fit_name(each.method, width - 41 - len(loader)), Styled(loader, "dim")]
             yield [Styled("".join(row), "reverse")] if number == selected else row
         if not shown:
-            yield [Styled("  No counter moved in this interval.", "dim")]
+            yield [Styled("  No Java code ran in this interval.", "dim")]
         yield from ([] for _ in range(room - max(len(shown), 1)))
 
     def _panels(self, sample: Sample, width: int, height: int) -> list[Row]:

@@ -19,6 +19,7 @@ from sa.oops.training import training_run
 from sa.runtime.java_thread import JavaThread, java_threads
 from sa.runtime.jvmci_counters import benchmark_counters
 from sa.runtime.properties import system_properties
+from sa.runtime.safepoints import safepoint_reader
 from sa.secrets.policy import Policy
 from sa.snapshot import code, native, spans, structures, texts
 from sa.snapshot.metadata import Metadata, anonymous_memory
@@ -103,6 +104,7 @@ class SnapshotDraft:
         recorder.keep(self._stacks)
         with _part("a thread"):
             capture(vm, recorder.natives, with_native=False)
+        safepoint_reader(vm).look()
         with _part("a compilation in flight"):
             self._keep_compilations()
         if vm.flags.get("JVMCICounterSize"):

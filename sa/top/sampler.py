@@ -1,16 +1,19 @@
-"""Rates and news, from two looks at a running VM."""
+"""Time, rates and news of a running VM, interval by interval."""
 
 import time
 from collections.abc import Iterable
+from contextlib import suppress
+from typing import Self
 
 import numpy as np
 
 from sa.code.blob import NMethod
-from sa.errors import BadTarget, notice
+from sa.errors import BadTarget, TargetGone, Unsupported, notice
 from sa.hotspot.tiers import UNCOUNTED_TIERS
 from sa.hotspot.vm import HotSpot
 from sa.oops.method_names import method_names
 from sa.oops.search import MethodName
+from sa.sampling.stops import StopMeter
 from sa.target.process import Process
 from sa.top.classes import MethodSet
 from sa.top.code import CodeWatch
@@ -19,12 +22,18 @@ from sa.top.counters import Counters, Growth
 from sa.top.deopts import DeoptWatch, DiscardWatch
 from sa.top.samples import MethodRate, NewCode, Sample
 from sa.top.threads import ThreadWatch
+from sa.top.times import sampled_time, start_stacks
+
+_BETWEEN_LOOKS = 0.02  # seconds
 
 
 class Sampler:
-    """Each `sample()` covers the time since the one before, or since the sampler was made."""
+    """Each `sample()` covers the time since the one before, or since the sampler was made.
 
-    def __init__(self, vm: HotSpot) -> None:
+    It samples stacks in the background until it is closed or dropped.
+    """
+
+    def __init__(self, vm: HotSpot, rate: int) -> None:
         if not isinstance(vm.target, Process):
             raise BadTarget(
                 f"rates need a running process, and {vm.target.name} is a core",
@@ -41,14 +50,42 @@ class Sampler:
         methods = self._methods.refresh()
         self._names = method_names(vm, methods.tolist())
         self._counters = Counters(vm, methods)
+        self._stacks = start_stacks(vm, rate, self) if rate else None
+        self._stops = None
+        with suppress(Unsupported):  # the collector is not known
+            self._stops = StopMeter(vm)
         self._clock = time.monotonic()
         self._threads.refresh(1.0)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._stacks:
+            self._stacks.stop()
+
+    def wait(self, seconds: float) -> None:
+        """Better than a sleep: it decodes samples meanwhile, and sees whom safepoints wait for."""
+        deadline = time.monotonic() + seconds
+        with suppress(TargetGone):  # the next sample says so
+            while (left := deadline - time.monotonic()) > 0:
+                if self._stacks and not self._stacks.has_exited:
+                    self._stacks.run(min(left, _BETWEEN_LOOKS))
+                else:
+                    time.sleep(min(left, _BETWEEN_LOOKS))
+                if self._stops:
+                    self._stops.look()
 
     def sample(self) -> Sample:
         before, self._counters = self._counters, Counters(self._vm, self._methods.refresh())
         started, self._clock = self._clock, time.monotonic()
         seconds = self._clock - started
         threads = self._threads.refresh(seconds)
+        stops = self._stops.take() if self._stops else None
+        sampled = sampled_time(self._stacks) if self._stacks else None
         methods, growth = self._counters.methods, self._counters.since(before)
         for address in self._counters.gone_since(before):
             self._names.pop(address, None)
@@ -72,6 +109,9 @@ class Sampler:
             self._threads.queues(),
             self._code.use,
             threads,
+            sampled,
+            stops.collections if stops else None,
+            stops.safepoints if stops else None,
         )
 
     def time_left(self, interval: float) -> float:

@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 from sa.oops.search import MethodName
+from sa.sampling.results import ThreadKind
+from sa.sampling.stops import CollectionTime, SafepointTime
 from sa.schema import Key, json_form
 
 
@@ -15,6 +17,28 @@ class MethodRate(NamedTuple):
     loops: float  # backward jumps a second
     tier: int  # of its best code in use; 0 if it has none
     is_lower_bound: bool  # it also runs where nothing counts, or the VM cut a counter back
+
+
+_SHARE = Key(via=lambda share: round(share, 4))
+
+
+@json_form(own=_SHARE._replace(name="self"), total=_SHARE)
+class MethodShare(NamedTuple):
+    """A method's share of an interval's samples."""
+
+    method: MethodName
+    own: float  # with it as the newest Java frame
+    total: float  # with it anywhere on the stack
+    tier: int  # at which most of them found it
+    line: int | None  # likewise
+
+
+class SampledTime(NamedTuple):
+    """Where the processor time of an interval went."""
+
+    samples: int
+    thread_kinds: dict[ThreadKind, float]  # the share of each
+    methods: list[MethodShare]  # the largest own share first
 
 
 class NewCode(NamedTuple):
@@ -74,6 +98,9 @@ class Sample(NamedTuple):
     queues: list[QueueState] | None  # None if they cannot be found
     code_cache: list[CodeUse]
     threads: list[ThreadLoad]  # those that ran, busiest first
+    sampled: SampledTime | None  # None without sampling
+    collections: CollectionTime | None  # None for a collector that is not known
+    safepoints: SafepointTime | None
 
     def __repr__(self) -> str:
         return f"<Sample of {self.seconds:.2f} s, {len(self.methods)} active methods>"

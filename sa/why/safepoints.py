@@ -32,7 +32,7 @@ def slow_safepoints(context: Context, watch: Watch) -> Iterator[Finding]:
     seconds, collections, safepoints = watch.stops
     count = (
         []
-        if safepoints.times is None
+        if not safepoints.times
         else [f"{plural(safepoints.times, 'safepoint')} began in {seconds:.1f} s"]
     )
     if (share := safepoints.pending_seconds / seconds) >= _LEAST_PENDING:
@@ -61,7 +61,7 @@ def _slow_to_reach(context: Context, watch: Watch, share: float, evidence: list[
     else:
         message = f"Safepoints are slow: Java threads wait for {who} {share:.0%} of the time."
     evidence = evidence + [
-        f'{each.seconds:.2f} s of {seconds:.1f} s went to waiting for "{each.thread}"'
+        f'{each.seconds:.2f} s of {seconds:.2f} s went to waiting for "{each.thread}"'
         for each in stragglers
     ]
     if safepoints.is_pending and (operation := current_operation(context.vm)):

@@ -2,6 +2,7 @@ import time
 
 import sa
 from sa.runtime.safepoints import awaited_threads, current_operation, safepoint_reader
+from tests.harness.answers import answer
 from tests.harness.java import TIMEOUT, running
 
 # The VM itself then names the threads that it waits for.
@@ -25,3 +26,7 @@ def test_a_pending_safepoint_and_the_thread_that_it_waits_for(jdk, tmp_path):
         operation = current_operation(vm)
     assert operation is None or "Collect" in operation
     assert operation or jdk.release <= 17  # these also stop at intervals, for no operation
+    if jdk.release == 21:
+        answer("snapshot", core, "-o", tmp_path / "snapshot")
+        with sa.open_core(tmp_path / "snapshot") as vm:
+            assert awaited_threads(vm) == [live]

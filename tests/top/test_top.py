@@ -30,6 +30,8 @@ def comes_first(one, other):
 
 def test_keys_a_resize_and_the_end_of_the_target(java, tmp_path):
     with in_terminal([*SA, "top", java.pid, "-i", 0.3], tmp_path) as terminal:
+        terminal.wait_for("by time")
+        terminal.press("h")
         screen = terminal.wait_for(comes_first("Pulse.looping(int)", "Pulse.often(int)"))
         assert "Tier 4 code is not counted" in screen and "Code cache" in screen
         terminal.wait_for("spinner \\u001b[31m世界")
@@ -78,3 +80,20 @@ def test_without_a_terminal(java):
         top.stdout.close()
         assert (top.stderr.read(), top.wait()) == (b"", 0)
     assert "sa methods" in refusal("top", java.kernel_core())
+
+
+def test_it_leads_with_code_that_counts_nothing(tmp_path):
+    flags = ("-Xbatch", "-XX:CompileCommand=exclude,Shapes::main")
+    with running(vms.jdk(vms.RELEASES[-1]), "Shapes", folder=tmp_path, flags=flags) as java:
+        java.send()
+        text = run_sa("top", java.pid, "-c", 1, "--rate", 500).stdout
+        sample = json.loads(run_sa("top", java.pid, "--json", "-c", 1, "--rate", 500).stdout)
+        unsampled = json.loads(
+            run_sa("top", java.pid, "--json", "-c", 1, "-i", 0.1, "--rate", 0).stdout
+        )
+    assert "Shapes.divide" in text.partition("METHOD")[2].splitlines()[1]
+    assert "\nCollections " in text and "\nSafepoints " in text
+    first = sample["sampled"]["methods"][0]
+    assert (first["name"], first["tier"]) == ("divide", 4) and first["self"] > 0.8
+    assert (sample["collections"]["count"], sample["collections"]["allocated"]) == (0, 0)
+    assert unsampled["sampled"] is None and unsampled["safepoints"]["pending"] is False
