@@ -92,8 +92,16 @@ class G1(Collector):
         else:
             type_offset = region_type_offset(vm, known[max(known)].extent, max(known))
         bytes_per_mark_byte = 8 * vm.flags.number("ObjectAlignmentInBytes")
+        tags = {
+            region.address: vm.target.u32(region.address + type_offset) for region in known.values()
+        }
+        if bitmap and bitmap.is_only_one and self.collections().is_under_way:
+            # A full collection's marks are half made. Only it sets a limit in young regions too.
+            young = (it for it in known.values() if tags[it.address] & YOUNG and it.top > it.bottom)
+            if all(vm.target.word(it.address + bitmap.limit_offset) > it.bottom for it in young):
+                bitmap = None
         for region in known.values():
-            kind = _kind(tag := vm.target.u32(region.address + type_offset))
+            kind = _kind(tag := tags[region.address])
             found = Region(region.bottom, region.top, region.end, kind)
             if bitmap and kind == "old" and not keeps_everything(vm, tag):
                 limit = min(vm.target.word(region.address + bitmap.limit_offset), region.top)

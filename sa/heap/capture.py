@@ -83,10 +83,14 @@ class CapturedHeap:
     @cached_property
     def view(self) -> HeapView:
         """The objects in its scope."""
-        stretches = self._copy.stretches
-        if self.scope != HeapScope.ALL:
-            marks, regions = self._marking[0].marks, self.image.regions
-            stretches = [Stretch(each.start, each.top, each.top, marks(each)) for each in regions]
+        is_all = self.scope == HeapScope.ALL
+        return self._view(self._copy.stretches) if is_all else self._view_of_marked()
+
+    def _view_of_marked(self) -> HeapView:
+        marks, regions = self._marking[0].marks, self.image.regions
+        return self._view([Stretch(it.start, it.top, it.top, marks(it)) for it in regions])
+
+    def _view(self, stretches: list[Stretch]) -> HeapView:
         view = HeapView.of(self.scope, self.shapes, self._copy.regions, stretches, self.image)
         return view._replace(vm=self.vm)
 
@@ -121,8 +125,18 @@ class CapturedHeap:
         """What could not be read so far."""
         problems = self._threads.problems + (self.view.problems() if "view" in vars(self) else [])
         if lost := self._lost:
-            problems.append(f"{lost:,} references lead to no sound object, so objects are missing")
+            what = "1 reference leads" if lost == 1 else f"{lost:,} references lead"
+            problems.append(
+                f"{what} to no sound object, so what only such objects hold is missing: that may"
+                f" be all that was not reached, which is {self._unreached()}"
+            )
         return problems
+
+    def _unreached(self) -> str:
+        """Garbage and what is lost behind damage cannot be told apart."""
+        view = self._view_of_marked()
+        reached = sum(8 * int(found.sizes.sum()) for found in view.objects())
+        return view.share(view.used - reached)
 
     def check_stacks(self) -> None:
         """Raises `Damaged` unless each stack was decoded whole, and from its own code."""

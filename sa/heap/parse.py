@@ -5,15 +5,17 @@ from the region's start, so an array whose content looks like headers is stepped
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
 from sa.errors import Damaged
 from sa.gc import cms
 from sa.heap.memory import Words
+from sa.heap.resume import Runs
 from sa.heap.shapes import Ints, Objects, Shapes
 from sa.heap.stretches import Bitmap, Stretch
-from sa.hotspot.layouts.marks import LOCK_BITS, UNLOCKED
 
 _WINDOW = 512 << 10  # bytes; with what is derived from it, it stays in the processor's cache
 _MARGIN = 512  # what gives an object's size lies within this many bytes of its start
@@ -57,40 +59,86 @@ class Parser:
         is_sound = (kinds != 0) & (found.sizes <= room)
         if is_sound.all():
             return found
-        damaged = found.addresses[~is_sound]
-        self._lose(stretch, int(damaged[0]), int(damaged[-1]) + 8)
+        if not is_sound[-1]:  # it may reach to the next marked object, in whatever window that is
+            later = range(end, stretch.end, _WINDOW)
+            nexts = (at + 8 * marks.starts(at, min(at + _WINDOW, stretch.end)) for at in later)
+            last = stretch.top if stretch.end == stretch.start + 8 else stretch.end  # humongous
+            room[-1] = (next((int(it[0]) for it in nexts if len(it)), last) - address) // 8
+            room[-1] -= starts[-1]
+        lost = zip(found.addresses[~is_sound].tolist(), room[~is_sound].tolist(), strict=True)
+        for start, size in lost:
+            self._lose(stretch, start, start + 8 * size)
         return found.select(is_sound)
 
     def _chained(self, stretch: Stretch, address: int, end: int) -> tuple[Objects, int]:
         """The objects that start in the window, and the address after the last."""
+        words, found, ends = self._candidates(stretch, address, end)
+        count, limit = (end - address) // 8, (stretch.end - address) // 8
+        chain, position = Chain(found.starts, ends), 0
+        make_runs = partial(Runs, words, found.starts, ends, count, limit)
+        runs: Runs | None = None
+        while position < count:
+            reached = chain.follow(position, limit)
+            if reached == position:
+                reached += self._stranger_size(words, position, limit)
+            if reached == position:
+                runs, array = runs or make_runs(), self._array_before(chain, found, position)
+                if array is not None and (inside := runs.next_proven(array, position)):
+                    chain.drop_last()  # its length is wrong, for it holds objects
+                    position, reached = array, inside
+                elif address + 8 * position < stretch.unfinished_from:
+                    reached = runs.next_likely(position) or count
+                elif not (reached := _run_to_the_end(runs, found, ends, position, count, limit)):
+                    position = limit  # it is the last, and under construction
+                    break
+                self._lose(stretch, address + 8 * position, address + 8 * reached)
+            position = reached
+        following = address + 8 * position
+        if position < limit and (array := self._array_before(chain, found, position)) is not None:
+            start = address + 8 * array
+            if inside := self._swallowed(stretch, start, following):
+                chain.drop_last()
+                self._lose(stretch, start, following := inside)
+        return chain.keep(found), following
+
+    def _candidates(self, stretch: Stretch, address: int, end: int) -> tuple[Ints, Objects, Ints]:
+        """The words of a window, what looks like objects there, and where each of those ends."""
         words, count = self._window(stretch, address, end), (end - address) // 8
         starts, kinds = self._shapes.candidates(words, count)
         found = Objects(address, starts, kinds, self._shapes.sizes(words, starts, kinds))
         if stretch.has_free_chunks:
-            found, ends = self._with_free_chunks(words, count, found)
-        else:
-            ends = starts + found.sizes
-        chain = Chain(found.starts, ends)
-        limit = (stretch.end - address) // 8
-        position = 0
-        while position < count:
-            reached = chain.follow(position, limit)
-            if reached == position:
-                reached += self._stranger_size(words, position)
-            if not position < reached <= limit:
-                reached = _next_plausible(words, found.starts, position, count)
-                self._lose(stretch, address + 8 * position, address + 8 * reached)
-                if address + 8 * position >= stretch.unfinished_from:
-                    reached = limit
-            position = reached
-        return chain.keep(found), address + 8 * position
+            return words, *self._with_free_chunks(words, count, found)
+        return words, found, starts + found.sizes
 
-    def _stranger_size(self, words: Ints, position: int) -> int:
+    def _array_before(self, chain: "Chain", found: Objects, position: int) -> int | None:
+        """The start of the object that ends at a position, if it is an array that is shown."""
+        if (last := chain.last_ending_at(position)) is None:
+            return None
+        is_array = self._shapes.names.get(int(found.kinds[last]), "").startswith("[")
+        return int(found.starts[last]) if is_array else None
+
+    def _swallowed(self, stretch: Stretch, start: int, end: int) -> int | None:
+        """The first object inside an array, if no object follows that array."""
+        with suppress(Damaged):
+            words = self._window(stretch, end, end)
+            if stretch.has_free_chunks or self._shapes.kinds(words, np.zeros(1, np.int64))[0]:
+                return None
+            for address in range(start + 8, end, _WINDOW):
+                stop = min(address + _WINDOW, stretch.end)
+                words, found, ends = self._candidates(stretch, address, stop)
+                count, limit = (stop - address) // 8, (stretch.end - address) // 8
+                runs = Runs(words, found.starts, ends, count, limit)
+                if inside := runs.next_proven(-1, (end - address) // 8):
+                    return address + 8 * inside
+        return None
+
+    def _stranger_size(self, words: Ints, position: int, limit: int) -> int:
         start = np.array([position])
         kind = self._shapes.kinds(words, start)
         size = int(self._shapes.sizes(words, start, kind)[0])
-        if kind[0]:
-            self.strangers.append((int(kind[0]), size))
+        if not kind[0] or position + size > limit:
+            return 0
+        self.strangers.append((int(kind[0]), size))
         return size
 
     def _with_free_chunks(self, words: Ints, count: int, found: Objects) -> tuple[Objects, Ints]:
@@ -115,8 +163,6 @@ class Parser:
         return found, found.starts + np.maximum(found.sizes, least)
 
     def _lose(self, stretch: Stretch, start: int, end: int) -> None:
-        if start >= stretch.unfinished_from:
-            return
         if self.gaps and stretch.start <= self.gaps[-1].start <= start <= self.gaps[-1].stop:
             start = self.gaps.pop().start
         self.gaps.append(range(start, end))
@@ -151,6 +197,16 @@ class Chain:
         self._kept[-1] = last
         return int(self._starts[last])
 
+    def last_ending_at(self, position: int) -> int | None:
+        """The index of the candidate that was kept last, if it ends there."""
+        is_kept = self._kept and self._kept[-1] > self._kept[-2]
+        return (
+            self._kept[-1] - 1 if is_kept and self._ends[self._kept[-1] - 1] == position else None
+        )
+
+    def drop_last(self) -> None:
+        self._kept[-1] -= 1
+
     def keep(self, found: Objects) -> Objects:
         if self._kept == [0, len(found.starts)]:
             return found
@@ -158,9 +214,13 @@ class Chain:
         return found.select(np.repeat(np.arange(len(lengths)) % 2 == 1, lengths))
 
 
-def _next_plausible(words: Ints, starts: Ints, position: int, count: int) -> int:
-    """Where to take up the chain again after damage."""
-    for start in starts[starts.searchsorted(position, "right") :]:
-        if words[start] & LOCK_BITS == UNLOCKED:
-            return int(start)
-    return count
+def _run_to_the_end(
+    runs: Runs, found: Objects, ends: Ints, position: int, count: int, limit: int
+) -> int:
+    """The start of objects that fill the window after a position, or 0.
+
+    What an unfinished object leaves of older ones stops short of that.
+    """
+    start = runs.next_proven(position, count) or 0
+    fills = start and Chain(found.starts, ends).follow(start, limit) >= count
+    return start if fills else 0

@@ -74,10 +74,22 @@ class HeapView(NamedTuple):
 
     def problems(self) -> list[str]:
         """What could not be read so far."""
-        return [
+        gaps = sorted(set(self.parser.gaps), key=lambda gap: (-len(gap), gap.start))
+        problems = [
             f"{len(gap):,} bytes at {gap.start:#x} are missing: they do not hold sound objects"
-            for gap in self.parser.gaps
+            for gap in gaps
         ]
+        if len(gaps) > 1:
+            lost = self.share(sum(map(len, gaps)))
+            problems.insert(0, f"{lost} are missing, in {len(gaps):,} places")
+        return problems
+
+    @property
+    def used(self) -> int:
+        return sum(each.top - each.start for each in self.regions)
+
+    def share(self, size: int) -> str:
+        return f"{size:,} of the {self.used:,} bytes in use ({size / max(self.used, 1):.1%})"
 
 
 def read_until_sound(vm: HotSpot, attempt: Callable[[bool], tuple[T, list[str]]]) -> T:

@@ -26,7 +26,7 @@ def core_content(path: Path) -> mmap.mmap:
                     return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
             from sa.target.unpack import unpacked
 
-            return unpacked(file, str(path))
+            return unpacked(file, str(path), HOW_TO_GET_ONE)
     except PermissionError as error:
         remedy = "A core is private to its owner: run sa as that user, or have it copied."
         raise BadTarget(f"cannot open {path}: {error.strerror}", remedy) from error

@@ -20,7 +20,6 @@ from sa.errors import BadTarget, incomplete
 from sa.progress import report_progress
 from sa.target import elf
 from sa.target.compression import format_of
-from sa.target.core_file import HOW_TO_GET_ONE
 from sa.target.scratch import PIECE, scratch_file
 
 Pieces = Iterator[bytes]
@@ -53,13 +52,13 @@ _OTHER_FILES = (
 )
 
 
-def unpacked(file: BinaryIO, name: str) -> mmap.mmap:
-    """The one core in a file or pipe. `BadTarget` says what else is there."""
+def unpacked(file: BinaryIO, name: str, remedy: str) -> mmap.mmap:
+    """The one core in a file or pipe. `BadTarget` says what else is there, or gives `remedy`."""
     search = _Search(name)
     size = os.fstat(file.fileno()).st_size if file.seekable() else 0
     search.look_into(_with_progress(file, name, size), (name,), 0, file if size else None)
     report_progress(_JOB, 1, 1)
-    return search.result()
+    return search.result(remedy)
 
 
 class _Search:
@@ -72,11 +71,11 @@ class _Search:
         self._members = 0
         self._is_archive = False
 
-    def result(self) -> mmap.mmap:
+    def result(self, remedy: str) -> mmap.mmap:
         if len(self._cores) > 1:
             raise _several(self._cores)
         if self._content is None:
-            raise self._why_none()
+            raise self._why_none(remedy)
         for names, error in self._damage:
             if names == self._cores[0][: len(names)]:
                 incomplete(
@@ -205,15 +204,15 @@ class _Search:
             if re.match(pattern, head, re.MULTILINE):
                 self._refusals.append(BadTarget(f"{_label(names)} is {what}, not a core", remedy))
 
-    def _why_none(self) -> BadTarget:
+    def _why_none(self, remedy: str) -> BadTarget:
         for names, error in self._damage:
             return BadTarget(f"{_label(names)} cannot be unpacked: {error}", "Copy it again.")
         for refusal in self._refusals:
             start = f"no core was found in {self._name}: " if self._is_archive else ""
             return BadTarget(start + refusal.cause, refusal.remedy)
         if self._is_archive:
-            return BadTarget(f"no core was found in {self._name}", HOW_TO_GET_ONE)
-        return BadTarget(f"{self._name} is not a core file", HOW_TO_GET_ONE)
+            return BadTarget(f"no core was found in {self._name}", remedy)
+        return BadTarget(f"{self._name} is not a core file", remedy)
 
 
 def _label(names: Names) -> str:

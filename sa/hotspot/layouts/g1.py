@@ -21,6 +21,7 @@ _FIRST_ARCHIVE = 24
 class MarkBitmap(NamedTuple):
     address: int
     limit_offset: int  # where each region keeps its limit
+    is_only_one: bool = False  # so that a full collection marks in it too
 
 
 def find_mark_bitmap(vm: HotSpot, heap: int, reserved: range, regions: list[range]) -> MarkBitmap:
@@ -30,7 +31,7 @@ def find_mark_bitmap(vm: HotSpot, heap: int, reserved: range, regions: list[rang
         members = () if marker in reserved else words_at(vm.target, marker, _MARKER_WORDS)
         bitmaps = _bitmaps(vm, members, reserved) if heap in members[:4] else {}
         if len(bitmaps) == 1:
-            return MarkBitmap(bitmaps.popitem()[1], _region_bounds(vm, regions)[-1])
+            return MarkBitmap(bitmaps.popitem()[1], _region_bounds(vm, regions)[-1], True)
         if len(bitmaps) == 2:
             return _previous_marking(marker, members, bitmaps, _region_bounds(vm, regions))
     raise refuse("G1's record of dead objects", "its mark bitmap was not found")
