@@ -34,6 +34,8 @@ class CompiledCode:
         self._vm = vm
         self.versions: dict[int, Version] = {}  # by the address of the nmethod
         self.best_osr: dict[int, Version] = {}
+        self.osr_tiers: dict[int, set[int]] = {}  # of each method's OSR code, in use or not
+        self.at_tier_2: set[int] = set()  # compiled or inlined there
         self.unprofiled: set[int] = set()  # compiled or inlined at a tier that needs no profile
         self.uncounted: set[int] = set()  # of those, the ones whose calls are not counted there
         self._roots: dict[int, set[int]] = {}  # the methods compiled at each tier but 3
@@ -49,8 +51,10 @@ class CompiledCode:
                 tier, method, compile_id, entry_bci = row
                 version = tuple.__new__(Version, (tier, size, method, compile_id, entry_bci))
                 self.versions[nmethod.address] = version
-                if entry_bci != NORMAL_ENTRY and nmethod.state == "in_use":
-                    self.best_osr[method] = max(self.best_osr.get(method, version), version)
+                if entry_bci != NORMAL_ENTRY:
+                    self.osr_tiers.setdefault(method, set()).add(tier)
+                    if nmethod.state == "in_use":
+                        self.best_osr[method] = max(self.best_osr.get(method, version), version)
                 if tier != PROFILING_TIER:
                     self._add_unprofiled(nmethod, version)
             except Damaged as error:
@@ -88,6 +92,8 @@ class CompiledCode:
         self._has_dead_code |= is_dead
         members = {version.method} if is_dead else {version.method, *nmethod.metadata}
         self.unprofiled |= members
+        if version.tier == 2:
+            self.at_tier_2 |= members
         if version.tier:  # not the wrapper of a native method
             self._roots.setdefault(version.tier, set()).add(version.method)
         # Tier 2 counts the calls of the compiled method, but not those of its inlinees.

@@ -15,6 +15,7 @@ from sa.oops.method_data import MethodData
 from sa.oops.method_names import method_names
 from sa.oops.search import MethodName, read_methods
 from sa.oops.training import training_run
+from sa.runtime.backedges import Backedges, Surplus
 from sa.runtime.compiled_code import (
     NO_CODE,
     CompiledCode,
@@ -98,6 +99,7 @@ class _Tally(NamedTuple):
     calls: int
     loops: int
     has_missed: bool  # it shows by itself that something went uncounted
+    trained_loops: int = 0
 
 
 _NOTHING = _Tally(0, 0, False)
@@ -113,6 +115,7 @@ class CountReader:
         self._vm = vm
         self.code = code or compiled_code(vm)
         self._hidden: set[int] = set()
+        self._surplus = Surplus(vm, self.code)
         self._bits = counter_bits(vm)
         self._training = training_run(vm)
         self._keeps_calls_apart = keeps_calls_apart(vm)
@@ -183,6 +186,13 @@ class CountReader:
             late = self._in_profile(
                 profile_address, invocation_counter, backedge_counter, decompiles
             )
+        surplus = 0
+        if profile and (early.loops or late.loops):
+            counted = Backedges(early.loops, late.loops, late.trained_loops)
+            try:
+                surplus = self._surplus.of(address, profile_address, counted)
+            except Damaged:
+                surplus = early.loops + late.loops
         best = compiled.best_osr.get(address, NO_CODE)
         if code and (entered := self._version_at(code, address)).tier >= best.tier:
             best = entered
@@ -190,6 +200,7 @@ class CountReader:
             self._is_never_sure
             or early.has_missed
             or late.has_missed
+            or surplus
             or best.tier in UNCOUNTED_TIERS
             # A call would have made the counters, unless the profile was there first.
             or (
@@ -210,7 +221,7 @@ class CountReader:
         return MethodCounts(
             method,
             early.calls + late.calls,
-            early.loops + late.loops,
+            early.loops + late.loops - surplus,
             throwouts if self._has_throwouts else None,
             best.tier,
             best.size,
@@ -230,7 +241,7 @@ class CountReader:
         if loops == 1 and backedge_counter & carry:  # cutting a counter back raises 0 to 1
             loops = 0
         has_missed = (invocation_counter | backedge_counter) & carry != 0
-        return tuple.__new__(_Tally, (calls, loops, has_missed))
+        return tuple.__new__(_Tally, (calls, loops, has_missed, 0))
 
     def _in_profile(
         self, address: int, invocation_counter: int, backedge_counter: int, decompiles: int
@@ -238,6 +249,7 @@ class CountReader:
         shift, carry = self._bits
         calls, loops = invocation_counter >> shift, backedge_counter >> shift
         has_overflowed = (invocation_counter | backedge_counter) & carry != 0
+        trained_loops = 0
         if address in self._training.span:
             trained = self._training.counters(address, *_PROFILE_COUNTERS)
             if trained is None:
@@ -246,7 +258,8 @@ class CountReader:
             calls = max(calls - (trained_calls >> shift), 0)
             loops = max(loops - (trained_loops >> shift), 0)
             decompiles -= trained_decompiles
-        return tuple.__new__(_Tally, (calls, loops, has_overflowed or decompiles != 0))
+        has_missed = has_overflowed or decompiles != 0
+        return tuple.__new__(_Tally, (calls, loops, has_missed, trained_loops >> shift))
 
     def _version_at(self, code: int, method: int) -> Version:
         version = self.code.versions.get(code, NO_CODE)

@@ -23,6 +23,15 @@ class Thresholds(NamedTuple):
         return calls >= self.calls or loops >= self.loops or is_mixed
 
 
+class LoopEvents(NamedTuple):
+    """When C1's code asks the VM for better code for a loop."""
+
+    tier_2: int  # the backedges from one event to the next
+    tier_3: int
+    first_osr: int  # the backedges from which a method may have OSR code
+    has_c2: bool
+
+
 class CompilationPolicy(NamedTuple):
     loses_counts: bool  # the interpreter does not count, or the VM lets counts decay
     is_stepwise: bool  # code that counts nothing replaces code that does
@@ -32,6 +41,7 @@ class CompilationPolicy(NamedTuple):
     largest_inlinee: int  # in bytes of bytecode
     largest_unrun_inlinee: int  # that C2 takes although it has never run
     largest_c1_inlinee: int
+    loop_events: LoopEvents | None  # None if no compiled code counts
 
 
 def is_client_emulation(vm: HotSpot) -> bool:
@@ -52,11 +62,11 @@ def compilation_policy(vm: HotSpot) -> CompilationPolicy:
     is_trained, is_jvmci = bool(number("AOTReplayTraining")), bool(number("UseJVMCICompiler"))
     commands = str(flags.get("CompileCommand") or "").lower()
     has_file = any(flags.get(name) for name in ("CompileCommandFile", "CompilerDirectivesFile"))
+    is_scaled = "compilethresholdscaling" in commands or bool(flags.get("CompileCommandFile"))
     is_eager = (
         not number("UseInterpreter", 1)
         or any(map(number, ("WhiteBoxAPI", "AOTCompileEagerly", "AlwaysCompileLoopMethods")))
-        or "compilethresholdscaling" in commands
-        or bool(flags.get("CompileCommandFile"))
+        or is_scaled
     )
     first_event = 0 if is_eager else 1 << min(number("Tier0InvokeNotifyFreqLog"), 30)
     unprofiled = None
@@ -78,6 +88,15 @@ def compilation_policy(vm: HotSpot) -> CompilationPolicy:
     largest = max(small, number("FreqInlineSize"), number("MaxInlineSize"))
     unrun = small if is_jvmci else number("MaxTrivialSize")
     is_tiered = bool(number("TieredCompilation"))
+    loop_events = None
+    if is_tiered and top > 1:
+        logs = (0 if is_scaled else number(f"Tier{tier}BackedgeNotifyFreqLog") for tier in (2, 3))
+        tier_2, tier_3 = (1 << min(log, 30) for log in logs)
+        first_osr = min(number("Tier3BackEdgeThreshold"), number("Tier4BackEdgeThreshold"))
+        # A backedge and its repeat go to one counter at tier 3, so at most every other is one.
+        loop_events = LoopEvents(
+            tier_2, max(tier_3, 2), 0 if is_eager or is_trained else first_osr, top == C2_TIER
+        )
     # A VM also clears UseCompiler when its code cache is full for good, but then it counts on.
     is_interpreted = not number("UseCompiler") and flags.describe("UseCompiler").origin != "default"
     return CompilationPolicy(
@@ -89,6 +108,7 @@ def compilation_policy(vm: HotSpot) -> CompilationPolicy:
         ANY_SIZE if is_forced or is_jvmci else largest,
         ANY_SIZE if is_forced else unrun if number("UseInterpreter", 1) else largest,
         ANY_SIZE if is_forced else small,
+        loop_events,
     )
 
 

@@ -166,7 +166,11 @@ class _Writer:
         if kind == "loop":
             self.has_loops.add(f"{holder}_{name}")
             self.tallies.append(loops := f"loops_{holder}_{name}")
-            body += f"for (int i = 0; i < {self.random.choice([1, 3, 20])}; i++) Tally.{loops}++;"
+            rounds, count = self.random.choice([1, 3, 20]), f"Tally.{loops}++;"
+            if number % 3:
+                body += f"for (int i = 0; i < {rounds}; i++) {count}"
+            else:
+                body += f"int i = 0; do {{ if (i > 0) {count} }} while (i++ < {rounds});"
         if kind == "large":
             body += "x = x * 31 + Tally.sink;" * 45
         return self._add(holder, name, f"{body} return x;")

@@ -12,8 +12,6 @@ from tests.harness.java import running
 
 RUNS = int(os.environ.get("SA_TEST_COUNTS", "8"))
 RUNS_OF_A_PROGRAM = 25
-# At such an event C1's code may leave for OSR code, and the interpreter counts that backedge again.
-BACKEDGES_BETWEEN_EVENTS = 8192
 
 
 @pytest.fixture(scope="module")
@@ -57,9 +55,25 @@ def test_no_exact_count_differs_and_no_lower_bound_exceeds(seed, program_of, tmp
         calls, loops = counts.invocation_count, counts.backedge_count
         assert calls <= truth if counts.is_lower_bound else calls == truth, f"{truth} in {seen}"
         if name in program.has_loops:
-            truth, twice = tallies[f"loops_{name}"], loops // BACKEDGES_BETWEEN_EVENTS
-            is_right = loops - twice <= truth if counts.is_lower_bound else loops == truth
+            truth = tallies[f"loops_{name}"]
+            is_right = loops <= truth if counts.is_lower_bound else loops == truth
             assert is_right, f"{truth} loops in {seen}"
     lets_counts_decay = jdk.release == 11 and "-XX:+NeverActAsServerClassMachine" in flags
     for name in ("Quiet_plain", "Quiet_apply", "Quiet_get"):
         assert ours[name].is_lower_bound == lets_counts_decay, (name, jdk.release, flags)
+
+
+def test_backedges_that_the_vm_counts_too_often_are_taken_off(jdk, tmp_path):
+    # Tier 3 takes over, asks for OSR code 40,960 later, and the loop ends before it gets there.
+    rounds = 60_416 + 40_960 + 100
+    with (
+        running(jdk, "Loops", rounds, folder=tmp_path, flags=["-Xbatch"]) as java,
+        sa.attach(java.pid) as vm,
+    ):
+        found = {each.name: each for each in vm.methods("Loops.*")}
+    assert found["leavesForOsr"].tier == 4
+    assert rounds - 5 <= found["leavesForOsr"].backedge_count <= rounds
+    assert found["interpreted"].backedge_count == 50_000
+    assert found["testsAtTheEnd"].tier == 3
+    assert 2000 * 3 - 1000 <= found["testsAtTheEnd"].backedge_count <= 2000 * 3
+    assert jdk.release == 8 or found["testsAtTheEnd"].backedge_count == 2000 * 3

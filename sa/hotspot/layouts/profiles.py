@@ -47,6 +47,11 @@ def misses_first_backedge(vm: HotSpot) -> bool:
     return feature_release(vm) == 8
 
 
+def counts_untaken_backedges(vm: HotSpot) -> bool:
+    """Whether C1's code counts a conditional branch backwards before it knows the condition."""
+    return feature_release(vm) < 11
+
+
 def osr_trap_counts_offset(vm: HotSpot) -> int | None:
     """Where the second trap histogram starts, which only a JVMCI compiler's OSR code fills."""
     if not vm.flags.get("UseJVMCICompiler"):
