@@ -1,6 +1,6 @@
 """The names of many methods at once, from their addresses."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from operator import itemgetter
 from typing import NamedTuple
@@ -12,7 +12,9 @@ from sa.oops.klass import InstanceKlass, Klass
 from sa.oops.method import ConstMethod, Method
 from sa.oops.symbol import symbol_texts
 from sa.schema import Key, json_form
-from sa.target.memory import WORD, Row
+from sa.target.memory import WORD, Row, is_for_numpy
+
+_REPAYS_NUMPY = 15_000  # from this many methods on, it saves more than its import takes
 
 
 @json_form(
@@ -74,8 +76,13 @@ def declared_methods(klass: InstanceKlass) -> dict[tuple[str | None, str | None]
     return {row[1:]: at for row, at in zip(name_rows(klass.vm, addresses), addresses, strict=True)}
 
 
-def name_rows(vm: HotSpot, methods: Iterable[int]) -> list[tuple[int, str | None, str | None]]:
+def name_rows(vm: HotSpot, methods: Sequence[int]) -> list[tuple[int, str | None, str | None]]:
     """Each method's constant pool, name and signature; 0 and None where they cannot be read."""
+    if len(methods) >= _REPAYS_NUMPY or is_for_numpy(methods):
+        from sa.oops.tables import name_columns
+
+        pools, texts = name_columns(vm, methods)
+        return list(zip(pools, texts, texts[len(pools) :], strict=False))
     consts = _first(Method.rows(vm, methods, Method.const))
     wanted = (ConstMethod.constants, ConstMethod.name_index, ConstMethod.signature_index)
     rows = [row or (0, 0, 0) for row in ConstMethod.rows(vm, consts, *wanted)]

@@ -4,130 +4,153 @@ Compilers look a callee up by its name, so they inline calls that the interprete
 Every name here is the address of its Symbol, and classes of one name count as one.
 """
 
-import re
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from typing import NamedTuple
 
-from sa.errors import Damaged, bounded
-from sa.hotspot.containers import metadata_array
+import numpy as np
+
+from sa.errors import Damaged
 from sa.hotspot.vm import HotSpot
-from sa.oops.constant_pool import ConstantPool, Tag
+from sa.oops.constant_pool import CacheEntry, ConstantPool, ConstantPoolCache, MethodEntry, Tag
 from sa.oops.klass import InstanceKlass, Klass
 from sa.oops.method import ConstMethod
+from sa.oops.tables import MethodTable, pointer_arrays
+from sa.target.columns import Arrays, Column, Mask, Pieces, column_of, distinct, positions
+from sa.types.columns import cells, checked_columns, columns
 
-# The four invokes, and the VM's own for final methods. An operand byte that looks like one only
-# adds a call.
-_CALL = re.compile(rb"[\xb6-\xb9\xe3](?=(..))", re.DOTALL)
+_FIRST_INVOKE, _INVOKE_FINAL = 0xB6, 0xE3  # the four invokes, and the VM's own for final methods
 _METHOD_TAGS = (Tag.METHODREF, Tag.INTERFACE_METHODREF)
-
-# There are tens of thousands of these, so they are plain tuples.
-Call = tuple[int, int, int]  # the names of the class and the method, and the signature
-Code = tuple[int, int, int]  # the addresses of a ConstMethod and its pool, and its bytecodes' size
+_MIXER = 0x2545F4914F6CDD1D
 
 
-class Pools(dict[int, Sequence[int]]):
-    """The slots of constant pools, by address. Those of a pool that cannot be read are empty."""
+def key_of(first: Column, second: Column) -> Column:
+    """One number for a pair of names. Should two pairs ever share one, that only adds a call."""
+    return first * _MIXER + second
 
-    def __init__(self, vm: HotSpot) -> None:
+
+class Calls(NamedTuple):
+    """A row for each call."""
+
+    caller: Column  # its row in the table of methods; -1 for what only a pool names
+    holder: Column  # the name of the class
+    name: Column
+    signature: Column
+
+    def where(self, is_wanted: Mask) -> "Calls":
+        rows = np.flatnonzero(is_wanted)
+        return Calls(*(column[rows] for column in self))
+
+    def plus(self, other: "Calls") -> "Calls":
+        return Calls(*map(np.append, self, other))
+
+
+class Pools:
+    """The slots of many constant pools. A pool is named by its position among them."""
+
+    def __init__(self, vm: HotSpot, addresses: Column) -> None:
         self._vm = vm
-        self._header = ConstantPool.sizeof(vm)
-        self._names_classes_by_index = ConstantPool.has(vm, ConstantPool.resolved_klasses)
-        self._cached: dict[int, tuple[int, ...]] = {}  # the index in the pool of each cache entry
-        self._records: dict[int, ConstantPool] = {}
-        self.has_missed = False  # something of a core could not be read
+        self.addresses = distinct(addresses)
+        wanted = cells(vm, ConstantPool, ConstantPool.length, ConstantPool.cache)
+        is_read, (lengths, self._caches) = checked_columns(vm.target, self.addresses, wanted)
+        slots = Arrays.of_words(vm.target, self.addresses + ConstantPool.sizeof(vm), lengths)
+        self.is_read: Mask = is_read & slots.is_read
+        self._lengths = slots.lengths
+        self._firsts = np.cumsum(slots.lengths) - slots.lengths
+        self._slots = slots.elements if len(slots.elements) else np.zeros(1, np.int64)
 
-    def read_together(self, pools: Iterable[int]) -> None:
-        self._records = {it.address: it for it in ConstantPool.read_together(self._vm, pools)}
+    def slots(self, pools: Column, indexes: Column) -> Column:
+        """0 for an index outside its pool."""
+        is_inside = indexes < self._lengths[pools]
+        return self._slots[(self._firsts[pools] + indexes) * is_inside] * is_inside
 
-    def __missing__(self, pool: int) -> Sequence[int]:
-        self[pool] = ()
-        try:
-            size = 8 * bounded(self._record(pool).length, 0xFFFF, "the length of a constant pool")
-            self[pool] = memoryview(self._vm.target.read(pool + self._header, size)).cast("Q")
-        except Damaged:
-            self._note_miss()
-        return self[pool]
+    def calls_in(self, methods: MethodTable, rows: Column) -> tuple[Calls, Column]:
+        """The calls of these methods, and the rows of those whose calls cannot all be read."""
+        rows = rows[methods.size[rows] > 3]
+        starts, sizes = methods.const[rows] + ConstMethod.sizeof(self._vm), methods.size[rows]
+        pieces = Pieces(self._vm.target, starts, sizes)
+        code, ends = np.frombuffer(pieces.joined(), np.uint8), np.cumsum(sizes * pieces.is_read)
+        # An operand byte that looks like an invoke only adds a call.
+        at = np.flatnonzero((code - np.uint8(_FIRST_INVOKE) < 4) | (code == _INVOKE_FINAL))
+        owners = np.searchsorted(ends, at, "right")
+        has_operand = at + 2 < ends[owners]
+        at, callers = at[has_operand], rows[owners[has_operand]]
+        pools = np.searchsorted(self.addresses, methods.pool[callers])
+        is_read, indexes = self._cached(pools, code[at + 1] | code[at + 2].astype(np.int64) << 8)
+        missed = np.append(rows[~pieces.is_read], callers[~(is_read & self.is_read[pools])])
+        return self._named(callers, pools, indexes), missed
 
-    def calls_in(self, methods: Iterable[Code]) -> set[Call]:
-        read, header = self._vm.target.read, ConstMethod.sizeof(self._vm)
-        by_pool: dict[int, list[bytes]] = {}
-        for const, pool, size in methods:
-            try:
-                if size > 3:
-                    by_pool.setdefault(pool, []).append(read(const + header, size))
-            except Damaged:
-                self._note_miss()
-        calls: set[Call] = set()
-        for pool, codes in by_pool.items():
-            try:
-                if operands := set(memoryview(b"".join(_CALL.findall(b"".join(codes)))).cast("H")):
-                    indexes = self._cached.get(pool) or self._read_cache(pool)
-                    self._add(calls, pool, [indexes[at] for at in operands if at < len(indexes)])
-            except Damaged:
-                self._note_miss()
-        return calls
+    def calls_of(self, classes: list[InstanceKlass]) -> tuple[Calls, bool]:
+        """All that their pools name, and whether that could all be read.
 
-    def calls_of(self, classes: Iterable[InstanceKlass]) -> set[Call]:
-        """All that their pools name. A redefined class keeps the entries of its old versions."""
-        calls: set[Call] = set()
+        A redefined class keeps the entries of its old versions.
+        """
+        addresses: list[int] = []
+        indexes: list[int] = []
+        is_whole = True
         for klass in classes:
             try:
                 pool = klass.constants
-                indexes = [at for at, tag in enumerate(pool.tags) if tag in _METHOD_TAGS]
-                self._add(calls, pool.address, indexes)
+                indexes += [at for at, tag in enumerate(pool.tags) if tag in _METHOD_TAGS]
+                addresses += [pool.address] * (len(indexes) - len(addresses))
             except Damaged:
-                self._note_miss()
-        return calls
+                is_whole = False
+        pools, is_known = positions(self.addresses, column_of(addresses))
+        calls = self._named(np.full(len(pools), -1), pools, column_of(indexes))
+        return calls, is_whole and bool((is_known & self.is_read[pools]).all())
 
-    def _add(self, calls: set[Call], pool: int, indexes: list[int]) -> None:
-        slots = self[pool]
-        for index in indexes:
-            try:
-                member = slots[index]
-                holder, name_and_type = slots[member & 0xFFFF], slots[member >> 16 & 0xFFFF]
-                if self._names_classes_by_index:
-                    holder = slots[holder >> 16 & 0xFFFF]
-                else:  # an odd slot is a name, and an even one is a class
-                    holder = holder - 1 if holder & 1 else Klass(self._vm, holder).raw(Klass.symbol)
-                calls.add(
-                    (holder, slots[name_and_type & 0xFFFF], slots[name_and_type >> 16 & 0xFFFF])
-                )
-            except (IndexError, Damaged):
-                continue  # what only looked like a call named another kind of entry
+    def _cached(self, pools: Column, operands: Column) -> tuple[Mask, Column]:
+        """The index in its pool of each cache entry; 0 if there is no such entry."""
+        vm, caches = self._vm, self._caches
+        is_apart = ConstantPoolCache.has(vm, ConstantPoolCache.method_entries)
+        field = ConstantPoolCache.method_entries if is_apart else ConstantPoolCache.length
+        is_read, (counts,) = checked_columns(vm.target, caches, cells(vm, ConstantPoolCache, field))
+        is_read |= caches == 0
+        if is_apart:
+            arrays = counts
+            has_length, (counts,) = checked_columns(vm.target, arrays, [(0, "i")])
+            is_read &= has_length | (arrays == 0)
+            firsts = arrays + 8 + MethodEntry.offset_of(vm, MethodEntry.pool_index)
+        else:
+            firsts = caches + ConstantPoolCache.sizeof(vm)
+            firsts += CacheEntry.offset_of(vm, CacheEntry.indices)
+        stride = (MethodEntry if is_apart else CacheEntry).sizeof(vm)
+        exists = operands < counts[pools]
+        entries = Pieces(vm.target, (firsts[pools] + stride * operands) * exists, 2)
+        return is_read[pools] & (entries.is_read | ~exists), entries.column(0, "H")
 
-    def _record(self, pool: int) -> ConstantPool:
-        return self._records.get(pool) or ConstantPool(self._vm, pool)
+    def _named(self, callers: Column, pools: Column, indexes: Column) -> Calls:
+        def low(slots: Column) -> Column:
+            return self.slots(pools, slots & 0xFFFF)
 
-    def _read_cache(self, pool: int) -> tuple[int, ...]:
-        cache = self._record(pool).cache
-        indexes = self._cached[pool] = cache.pool_indexes("method") if cache else ()
-        return indexes
-
-    def _note_miss(self) -> None:
-        """In a live VM, the class was unloaded meanwhile."""
-        self.has_missed |= not self._vm.target.is_live
+        members = low(indexes)
+        holders, pairs = low(members), low(members >> 16)
+        if ConstantPool.has(self._vm, ConstantPool.resolved_klasses):
+            holders = low(holders >> 16)
+        else:  # an odd slot is a name, and an even one is a class
+            is_name = holders & 1
+            (names,) = columns(self._vm, Klass, holders * (1 - is_name), Klass.symbol)
+            holders = np.where(is_name, holders - 1, names)
+        # What only looked like a call names another kind of entry, and so no method.
+        calls = Calls(callers, holders, low(pairs), low(pairs >> 16))
+        return calls.where((indexes != 0) & (holders != 0))
 
 
 class Hierarchy:
     """Which classes may supply the method that a call names."""
 
-    def __init__(self, vm: HotSpot, classes: list[InstanceKlass]) -> None:
-        names = {klass.address: klass.raw(Klass.symbol) for klass in classes}
-        self._parents: dict[int, set[int]] = {}
-        self._children: dict[int, set[int]] = {}
+    def __init__(self, vm: HotSpot, classes: Column) -> None:
+        classes = np.sort(classes)
+        fields = Klass.symbol, Klass.super_address, InstanceKlass.interfaces_array
+        names, supers, arrays = columns(vm, InstanceKlass, classes, *fields)
+        interfaces = pointer_arrays(vm, arrays)
+        parents, is_known = positions(classes, np.append(supers, interfaces.elements))
+        children = np.append(names, names[interfaces.owners])[is_known]
+        self._parents: dict[int, list[int]] = {}
+        self._children: dict[int, list[int]] = {}
         self._ancestors: dict[int, set[int]] = {}
         self._families: dict[int, set[int]] = {}
-        arrays: dict[int, tuple[int, ...]] = {}  # most classes share the empty one
-        for klass in classes:
-            name, array = names[klass.address], klass.interfaces_array
-            if array not in arrays:
-                with suppress(Damaged):
-                    arrays[array] = metadata_array(vm, array, limit=0xFFFF)
-            for parent in filter(
-                None, map(names.get, (klass.super_address, *arrays.get(array, ())))
-            ):
-                self._parents.setdefault(name, set()).add(parent)
-                self._children.setdefault(parent, set()).add(name)
+        for child, parent in zip(children.tolist(), names[parents[is_known]].tolist(), strict=True):
+            self._parents.setdefault(child, []).append(parent)
+            self._children.setdefault(parent, []).append(child)
 
     def ancestors(self, name: int) -> set[int]:
         """Itself too. A static, private or special call finds its method among these."""
@@ -142,7 +165,7 @@ class Hierarchy:
         return self._families[name]
 
 
-def _reachable(start: set[int], edges: dict[int, set[int]]) -> set[int]:
+def _reachable(start: set[int], edges: dict[int, list[int]]) -> set[int]:
     seen, front = set(start), start
     while front:
         front = {each for node in front for each in edges.get(node, ())} - seen

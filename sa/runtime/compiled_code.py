@@ -8,10 +8,11 @@ from typing import NamedTuple
 from sa.code.blob import NORMAL_ENTRY, NMethod
 from sa.code.cache import nmethods
 from sa.errors import Damaged, incomplete
+from sa.hotspot.layouts.profiles import status_bits
+from sa.hotspot.layouts.status import Bit
 from sa.hotspot.tiers import PROFILING_TIER, UNCOUNTED_TIERS
 from sa.hotspot.vm import HotSpot
 from sa.runtime.policy import compilation_policy
-from sa.runtime.uncounted import CodeEvidence, barred_from_both_compilers, fully_counted_methods
 
 
 class Version(NamedTuple):
@@ -76,7 +77,10 @@ class CompiledCode:
         """Those of these methods with a profile that freed code alone keeps from being exact."""
         if not self.may_have_lost_code or compilation_policy(self._vm).has_only_tier_3:
             return set()
-        return set(profiled) - barred_from_both_compilers(self._vm, profiled)
+        # An excluded method is barred from both compilers, and is neither compiled nor inlined.
+        vm, bits = self._vm, status_bits(self._vm)
+        not_c1 = Bit(bits.offset, bits.not_c1).set_in(vm, profiled)
+        return set(profiled) - Bit(bits.offset, bits.not_c2).set_in(vm, not_c1)
 
     @cached_property
     def fully_counted(self) -> set[int]:
@@ -84,6 +88,8 @@ class CompiledCode:
 
         It takes longer than all the rest, and a hot method is known to be uncounted without it.
         """
+        from sa.runtime.uncounted import CodeEvidence, fully_counted_methods
+
         evidence = CodeEvidence(self._roots, self.uncounted, self.may_have_lost_code)
         return fully_counted_methods(self._vm, evidence)
 

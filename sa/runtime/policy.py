@@ -18,10 +18,6 @@ class Thresholds(NamedTuple):
     total: int  # calls and loops, once there are `calls_with_loops`
     loops: int
 
-    def are_reached(self, calls: int, loops: int) -> bool:
-        is_mixed = calls >= self.calls_with_loops and calls + loops >= self.total
-        return calls >= self.calls or loops >= self.loops or is_mixed
-
 
 class LoopEvents(NamedTuple):
     """When C1's code asks the VM for better code for a loop."""

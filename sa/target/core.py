@@ -3,8 +3,9 @@
 import mmap
 import os
 import struct
+from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +17,7 @@ from sa.target.arch import arch_of
 from sa.target.base import FileHints, NativeThread, Target
 from sa.target.core_file import HOW_TO_GET_ONE, STANDARD_INPUT, core_content
 from sa.target.manifest import Manifest
-from sa.target.memory import MAX_READ, Mapping, Span
+from sa.target.memory import MAX_READ, Mapping, Row, Runs, Span, is_for_numpy
 from sa.target.module import Module
 
 if TYPE_CHECKING:
@@ -82,6 +83,19 @@ class Core(Target):
 
     def surroundings(self, address: int, size: int) -> bytes | memoryview:
         return self.view(address, size) if size <= self._locate(address)[1] else b""
+
+    def unpack_each(self, layout: struct.Struct, addresses: Iterable[int]) -> list[Row | None]:
+        if not is_for_numpy(addresses := list(addresses)):
+            return super().unpack_each(layout, addresses)
+        from sa.target.columns import unpack_many
+
+        return unpack_many(self, layout, addresses)
+
+    @cached_property
+    def runs(self) -> Runs:
+        count = bisect_left(self._starts, 1 << 62)  # without the kernel's page at the top
+        lists = self._starts, self._ends, self._offsets
+        return Runs(self._bytes, *(array("q", each[:count]) for each in lists))
 
     def reach(self, address: int) -> int:
         held, in_page = self._locate(address)[1], super().reach(address)

@@ -1,11 +1,16 @@
 """An address space, and the ways to read values from it."""
 
 import struct
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sized
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sa.errors import Damaged, Unreadable, bounded
+
+if TYPE_CHECKING:
+    from array import array
+    from mmap import mmap
 
 PAGE = 4096
 MAX_READ = 1 << 30
@@ -13,6 +18,7 @@ _BLOCK_BITS = 14
 _BLOCK_MASK = (1 << _BLOCK_BITS) - 1
 _BLOCKS_KEPT = 2048
 _USUAL_ARRAY = 512
+_ROWS_FOR_NUMPY = 500
 _SHORT_STRING = struct.Struct("64s")
 WORD = struct.Struct("<Q")
 
@@ -31,10 +37,29 @@ class Mapping(NamedTuple):
     inode: int = 0  # known for a live process only
 
 
+class Runs(NamedTuple):
+    """Memory that lies in one buffer, run by run in order of address."""
+
+    content: "mmap"
+    starts: "array[int]"
+    ends: "array[int]"
+    offsets: "array[int]"  # in the content
+
+
+def is_for_numpy(rows: Sized) -> bool:
+    """Whether numpy is loaded, and reads this many rows sooner than a loop."""
+    return len(rows) >= _ROWS_FOR_NUMPY and "numpy" in sys.modules
+
+
 class Memory(ABC):
     """Nothing is cached, so each read of a live process sees the present."""
 
     piece_cost = PAGE  # to copy this many bytes costs about as much as one more piece of `gather`
+
+    @property
+    def runs(self) -> Runs | None:
+        """What can be read in place, without a copy."""
+        return None
 
     @abstractmethod
     def read(self, address: int, size: int) -> bytes:

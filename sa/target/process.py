@@ -16,7 +16,7 @@ from sa.target import elf, procfs
 from sa.target.absent import AbsentPages
 from sa.target.arch import Arch, arch_of
 from sa.target.base import FileHints, NativeThread, Target
-from sa.target.memory import MAX_READ, Mapping, Row, Span
+from sa.target.memory import MAX_READ, Mapping, Row, Span, is_for_numpy
 from sa.target.permission import explain_refusal, is_paused_by_sa
 from sa.target.steady import while_paused
 
@@ -111,6 +111,10 @@ class Process(Target):
         addresses = list(addresses)
         if len(addresses) < _MANY or self._pread is not os.pread:
             return super().unpack_each(layout, addresses)
+        if is_for_numpy(addresses):
+            from sa.target.columns import unpack_many
+
+            return unpack_many(self, layout, addresses)
         if not (wanted := [address for address in addresses if 0 < address < 1 << 63]):
             return [None] * len(addresses)
         pieces = array("Q", [layout.size]) * (2 * len(wanted))

@@ -1,0 +1,79 @@
+"""Thousands of classes, methods and names at once, as numpy columns."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from sa.errors import Damaged
+from sa.hotspot.vm import HotSpot
+from sa.oops.constant_pool import ConstantPool
+from sa.oops.method import ConstMethod, Method
+from sa.oops.symbol import Symbol
+from sa.oops.utf8 import decode_modified_utf8
+from sa.target.columns import Arrays, Column, Pieces, column_of, distinct
+from sa.types.columns import cells, checked_columns, columns, columns_at
+
+_WORD, _LENGTH = [(0, "Q")], [(0, "i")]
+
+
+def pointer_arrays(vm: HotSpot, arrays: Column) -> Arrays:
+    """The elements of many an `Array<T*>`. A null one is empty."""
+    is_read, (lengths,) = checked_columns(vm.target, arrays, _LENGTH)
+    found = Arrays.of_words(vm.target, arrays + 8, lengths)
+    return found._replace(is_read=found.is_read & (is_read | (arrays == 0)))
+
+
+class MethodTable(NamedTuple):
+    """A row for each method of some classes that can be read."""
+
+    address: Column
+    holder: Column  # the index of its class
+    const: Column
+    profile: Column
+    counters: Column
+    access: Column
+    code: Column
+    pool: Column
+    size: Column  # of its bytecodes
+    name_index: Column
+    signature_index: Column
+
+    @classmethod
+    def read(cls, vm: HotSpot, method_arrays: Column) -> "MethodTable":
+        arrays = pointer_arrays(vm, method_arrays)
+        fields = Method.const, Method.data, Method.counters, Method.access_flags
+        changing = columns(vm, Method, arrays.elements, *fields, Method.code_address)
+        names = ConstMethod.name_index, ConstMethod.signature_index
+        wanted = cells(vm, ConstMethod, ConstMethod.constants, ConstMethod.code_size, *names)
+        is_read, fixed = checked_columns(vm.target, changing[0], wanted)
+        return cls(*(it[is_read] for it in (arrays.elements, arrays.owners, *changing, *fixed)))
+
+
+def name_columns(vm: HotSpot, methods: Sequence[int]) -> tuple[list[int], list[str | None]]:
+    """Each method's constant pool; and all their names, followed by all their signatures."""
+    (consts,) = columns(vm, Method, column_of(methods), Method.const)
+    wanted = ConstMethod.constants, ConstMethod.name_index, ConstMethod.signature_index
+    pools, *indexes = columns(vm, ConstMethod, consts, *wanted)
+    slots = (pools + ConstantPool.sizeof(vm) + 8 * np.stack(indexes)) * (pools > 0)
+    (symbols,) = columns_at(vm.target, slots.ravel(), _WORD)
+    known = distinct(symbols)
+    texts = np.array(_texts(vm, known), object)
+    return pools.tolist(), texts[np.searchsorted(known, symbols)].tolist()
+
+
+def _texts(vm: HotSpot, symbols: Column) -> list[str | None]:
+    """None for a symbol that cannot be read."""
+    is_read, (lengths,) = checked_columns(vm.target, symbols, cells(vm, Symbol, Symbol.length))
+    bodies = Pieces(vm.target, (symbols + Symbol.offset_of(vm, Symbol.body)) * is_read, lengths)
+    data = bodies.joined()
+    ends = np.cumsum(lengths * bodies.is_read).tolist()
+    whole = data.decode("latin-1")
+    texts = [whole[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+    found: list[str | None] = [text or None for text in texts]
+    for at in () if data.isascii() else (at for at, it in enumerate(texts) if not it.isascii()):
+        found[at] = None
+        with suppress(Damaged):
+            found[at] = decode_modified_utf8(texts[at].encode("latin-1"))
+    return found

@@ -1,0 +1,134 @@
+"""Values at thousands of scattered addresses, as numpy columns."""
+
+import struct
+from array import array
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sa.errors import bounded
+from sa.target.batch import MAX_BYTES, read_batch
+from sa.target.memory import Memory, Row
+
+Column = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+_USER_SPACE = 1 << 56
+
+
+class _Part(NamedTuple):
+    """Some of the pieces, which lie in one buffer."""
+
+    content: bytes | memoryview
+    indexes: Column  # among the pieces
+    offsets: Column  # in the content
+
+
+class Pieces:
+    """Pieces of memory in any order. Those of a core stay where they are, and others are copied."""
+
+    def __init__(self, memory: Memory, starts: Column, sizes: Column | int) -> None:
+        self._sizes = np.broadcast_to(sizes, starts.shape)
+        self._parts: list[_Part] = []
+        rest = np.flatnonzero((starts > 0) & (starts < _USER_SPACE))
+        if (runs := memory.runs) and runs.starts:
+            lows, highs, offsets = (np.frombuffer(each, np.int64) for each in runs[1:])
+            wanted = starts[rest]
+            run = np.searchsorted(lows, wanted, "right") - 1
+            is_held = (run >= 0) & (wanted + self._sizes[rest] <= highs[run])
+            places = wanted + (offsets - lows)[run]
+            self._parts.append(_Part(memoryview(runs.content), rest[is_held], places[is_held]))
+            rest = rest[~is_held]
+        if len(rest):
+            rest = rest[np.argsort(starts[rest])]
+            data, places = read_batch(memory, starts[rest], self._sizes[rest])
+            self._parts.append(_Part(data, rest[places >= 0], places[places >= 0]))
+        self.is_read: Mask = np.zeros(len(starts), np.bool_)
+        for part in self._parts:
+            self.is_read[part.indexes] = True
+
+    def column(self, offset: int, code: str) -> Column:
+        """The integer of this `struct` format at this offset in each; 0 in an unreadable one."""
+        return self._values(offset, np.dtype(code), np.dtype(np.int64))
+
+    def side_by_side(self, size: int) -> memoryview:
+        """This many bytes of each; zeros for an unreadable one."""
+        kind = np.dtype(f"V{size}")
+        return self._values(0, kind, kind).view(np.uint8).data
+
+    def joined(self, separator: bytes = b"") -> bytes:
+        """All their bytes, in order. An unreadable one has none."""
+        bounded(int(self._sizes[self.is_read].sum()), MAX_BYTES, "the size of the VM's metadata")
+        slices: list[bytes | memoryview] = [b""] * len(self.is_read)
+        for content, indexes, offsets in self._parts:
+            view, ends = memoryview(content), offsets + self._sizes[indexes]
+            for at, start, end in zip(
+                *(it.tolist() for it in (indexes, offsets, ends)), strict=True
+            ):
+                slices[at] = view[start:end]
+        return separator.join(slices)
+
+    def _values(self, offset: int, stored: np.dtype, kind: np.dtype) -> Column:
+        values = np.zeros(len(self.is_read), kind)
+        for content, indexes, offsets in self._parts:
+            if len(indexes):
+                count = len(content) - stored.itemsize + 1
+                values[indexes] = np.ndarray(count, stored, content, strides=(1,))[offsets + offset]
+        return values
+
+
+class Arrays(NamedTuple):
+    """Many arrays, one after another. One that cannot be read is empty."""
+
+    elements: Column
+    lengths: Column
+    is_read: Mask
+
+    @classmethod
+    def of_words(cls, memory: Memory, starts: Column, lengths: Column) -> "Arrays":
+        """A length must fit in 16 bits, as that of any table of a class file does."""
+        is_sound = (lengths >= 0) & (lengths <= 0xFFFF)
+        pieces = Pieces(memory, starts * (is_sound & (lengths > 0)), 8 * lengths * is_sound)
+        is_read = pieces.is_read | (lengths == 0)
+        return cls(np.frombuffer(pieces.joined(), np.int64), lengths * is_read, is_read)
+
+    @property
+    def owners(self) -> Column:
+        """For each element, the index of its array."""
+        return np.repeat(np.arange(len(self.lengths)), self.lengths)
+
+
+def unpack_many(memory: Memory, layout: struct.Struct, addresses: list[int]) -> list[Row | None]:
+    """`Memory.unpack_each`."""
+    pieces = Pieces(memory, column_of(addresses), layout.size)
+    rows: list[Row | None] = list(layout.iter_unpack(pieces.side_by_side(layout.size)))
+    for index in np.flatnonzero(~pieces.is_read).tolist():
+        rows[index] = None
+    return rows
+
+
+def column_of(addresses: Sequence[int]) -> Column:
+    try:
+        return np.frombuffer(array("q", addresses), np.int64)
+    except OverflowError:  # no address is that high
+        return np.array([at if abs(at) < _USER_SPACE else -1 for at in addresses], np.int64)
+
+
+def distinct(values: Column) -> Column:
+    """In order. numpy's own `unique` and `isin` import its masked arrays, which takes longer."""
+    ordered = np.sort(values)
+    return ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]]
+
+
+def positions(known: Column, wanted: Column) -> tuple[Column, Mask]:
+    """Where each wanted value is in the sorted `known`, and whether it is there."""
+    if not len(known):
+        return np.zeros_like(wanted), np.zeros(len(wanted), np.bool_)
+    at = np.minimum(np.searchsorted(known, wanted), len(known) - 1)
+    return at, known[at] == wanted
+
+
+def are_among(wanted: Column, values: Column) -> Mask:
+    return positions(np.sort(values), wanted)[1]
