@@ -97,9 +97,13 @@ def blob_at(vm: HotSpot, address: int) -> CodeBlob | None:
 
 def nmethods(vm: HotSpot) -> list[NMethod]:
     """Every nmethod in any state, heap by heap in order of address."""
+    return [NMethod(vm, address) for address in nmethod_addresses(vm)]
+
+
+def nmethod_addresses(vm: HotSpot) -> list[int]:
     names = {at: name for heap in code_heaps(vm) for at, name in heap.blob_names().items()}
     is_nmethod = {name: _names_nmethod(vm, name) for name in set(names.values())}
-    return [NMethod(vm, at) for at, name in names.items() if is_nmethod[name]]
+    return [at for at, name in names.items() if is_nmethod[name]]
 
 
 def _names_nmethod(vm: HotSpot, name: int) -> bool:

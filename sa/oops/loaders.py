@@ -52,6 +52,8 @@ def all_classes(vm: HotSpot) -> list[Klass]:
     lists: dict[int, list[InstanceKlass]] = {}
     broken: dict[int, Damaged] = {}
     loaders = loader_data_addresses(vm)
+    if known := vm.memo.get(all_classes):
+        return list(known)
     for _ in range(_ATTEMPTS):
         broken = _read_lists(vm, loaders, lists)
         # A redefinition puts a class in the list and frees it later, which leads a walk astray.
@@ -61,11 +63,14 @@ def all_classes(vm: HotSpot) -> list[Klass]:
         loaders = [loader for loader in loader_data_addresses(vm) if loader in suspects]
     for loader, damage in broken.items():
         incomplete(f"some classes of the loader at {loader:#x} are missing: {damage.cause}")
-    return [
+    found: list[Klass] = [
         klass if klass.layout_helper > 0 else ArrayKlass(vm, klass.address)
         for classes in lists.values()
         for klass in classes
     ]
+    if vm.target.runs and not broken:  # a core, which does not change
+        vm.memo[all_classes] = tuple(found)
+    return found
 
 
 def _read_lists(

@@ -12,7 +12,7 @@ from sa.oops.constant_pool import ConstantPool
 from sa.oops.method import ConstMethod, Method
 from sa.oops.symbol import Symbol
 from sa.oops.utf8 import decode_modified_utf8
-from sa.target.columns import Arrays, Column, Pieces, column_of, distinct
+from sa.target.columns import Arrays, Column, Pieces, column_of, ranks
 from sa.types.columns import cells, checked_columns, columns, columns_at
 
 _WORD, _LENGTH = [(0, "Q")], [(0, "i")]
@@ -58,9 +58,9 @@ def name_columns(vm: HotSpot, methods: Sequence[int]) -> tuple[list[int], list[s
     pools, *indexes = columns(vm, ConstMethod, consts, *wanted)
     slots = (pools + ConstantPool.sizeof(vm) + 8 * np.stack(indexes)) * (pools > 0)
     (symbols,) = columns_at(vm.target, slots.ravel(), _WORD)
-    known = distinct(symbols)
+    known, places = ranks(symbols)
     texts = np.array(_texts(vm, known), object)
-    return pools.tolist(), texts[np.searchsorted(known, symbols)].tolist()
+    return pools.tolist(), texts[places].tolist()
 
 
 def _texts(vm: HotSpot, symbols: Column) -> list[str | None]:

@@ -13,18 +13,12 @@ from sa.hotspot.vm import HotSpot
 from sa.oops.constant_pool import CacheEntry, ConstantPool, ConstantPoolCache, MethodEntry, Tag
 from sa.oops.klass import InstanceKlass, Klass
 from sa.oops.method import ConstMethod
-from sa.oops.tables import MethodTable, pointer_arrays
-from sa.target.columns import Arrays, Column, Mask, Pieces, column_of, distinct, positions
+from sa.oops.tables import MethodTable
+from sa.target.columns import Arrays, Column, Mask, Pieces, column_of, positions, ranks
 from sa.types.columns import cells, checked_columns, columns
 
 _FIRST_INVOKE, _INVOKE_FINAL = 0xB6, 0xE3  # the four invokes, and the VM's own for final methods
 _METHOD_TAGS = (Tag.METHODREF, Tag.INTERFACE_METHODREF)
-_MIXER = 0x2545F4914F6CDD1D
-
-
-def key_of(first: Column, second: Column) -> Column:
-    """One number for a pair of names. Should two pairs ever share one, that only adds a call."""
-    return first * _MIXER + second
 
 
 class Calls(NamedTuple):
@@ -35,20 +29,13 @@ class Calls(NamedTuple):
     name: Column
     signature: Column
 
-    def where(self, is_wanted: Mask) -> "Calls":
-        rows = np.flatnonzero(is_wanted)
-        return Calls(*(column[rows] for column in self))
-
-    def plus(self, other: "Calls") -> "Calls":
-        return Calls(*map(np.append, self, other))
-
 
 class Pools:
     """The slots of many constant pools. A pool is named by its position among them."""
 
     def __init__(self, vm: HotSpot, addresses: Column) -> None:
         self._vm = vm
-        self.addresses = distinct(addresses)
+        self.addresses, self.places = ranks(addresses)  # the place of each of the given ones
         wanted = cells(vm, ConstantPool, ConstantPool.length, ConstantPool.cache)
         is_read, (lengths, self._caches) = checked_columns(vm.target, self.addresses, wanted)
         slots = Arrays.of_words(vm.target, self.addresses + ConstantPool.sizeof(vm), lengths)
@@ -60,10 +47,13 @@ class Pools:
     def slots(self, pools: Column, indexes: Column) -> Column:
         """0 for an index outside its pool."""
         is_inside = indexes < self._lengths[pools]
-        return self._slots[(self._firsts[pools] + indexes) * is_inside] * is_inside
+        return np.where(is_inside, self._slots[(self._firsts[pools] + indexes) * is_inside], 0)
 
     def calls_in(self, methods: MethodTable, rows: Column) -> tuple[Calls, Column]:
-        """The calls of these methods, and the rows of those whose calls cannot all be read."""
+        """The calls of these methods, and the rows of those whose calls cannot all be read.
+
+        The pools that were given must start with those of the table.
+        """
         rows = rows[methods.size[rows] > 3]
         starts, sizes = methods.const[rows] + ConstMethod.sizeof(self._vm), methods.size[rows]
         pieces = Pieces(self._vm.target, starts, sizes)
@@ -73,7 +63,7 @@ class Pools:
         owners = np.searchsorted(ends, at, "right")
         has_operand = at + 2 < ends[owners]
         at, callers = at[has_operand], rows[owners[has_operand]]
-        pools = np.searchsorted(self.addresses, methods.pool[callers])
+        pools = self.places[callers]
         is_read, indexes = self._cached(pools, code[at + 1] | code[at + 2].astype(np.int64) << 8)
         missed = np.append(rows[~pieces.is_read], callers[~(is_read & self.is_read[pools])])
         return self._named(callers, pools, indexes), missed
@@ -130,44 +120,5 @@ class Pools:
             (names,) = columns(self._vm, Klass, holders * (1 - is_name), Klass.symbol)
             holders = np.where(is_name, holders - 1, names)
         # What only looked like a call names another kind of entry, and so no method.
-        calls = Calls(callers, holders, low(pairs), low(pairs >> 16))
-        return calls.where((indexes != 0) & (holders != 0))
-
-
-class Hierarchy:
-    """Which classes may supply the method that a call names."""
-
-    def __init__(self, vm: HotSpot, classes: Column) -> None:
-        classes = np.sort(classes)
-        fields = Klass.symbol, Klass.super_address, InstanceKlass.interfaces_array
-        names, supers, arrays = columns(vm, InstanceKlass, classes, *fields)
-        interfaces = pointer_arrays(vm, arrays)
-        parents, is_known = positions(classes, np.append(supers, interfaces.elements))
-        children = np.append(names, names[interfaces.owners])[is_known]
-        self._parents: dict[int, list[int]] = {}
-        self._children: dict[int, list[int]] = {}
-        self._ancestors: dict[int, set[int]] = {}
-        self._families: dict[int, set[int]] = {}
-        for child, parent in zip(children.tolist(), names[parents[is_known]].tolist(), strict=True):
-            self._parents.setdefault(child, []).append(parent)
-            self._children.setdefault(parent, []).append(child)
-
-    def ancestors(self, name: int) -> set[int]:
-        """Itself too. A static, private or special call finds its method among these."""
-        if name not in self._ancestors:
-            self._ancestors[name] = _reachable({name}, self._parents)
-        return self._ancestors[name]
-
-    def family(self, name: int) -> set[int]:
-        """Its subtypes, and all that those inherit from. A virtual call ends among these."""
-        if name not in self._families:
-            self._families[name] = _reachable(_reachable({name}, self._children), self._parents)
-        return self._families[name]
-
-
-def _reachable(start: set[int], edges: dict[int, list[int]]) -> set[int]:
-    seen, front = set(start), start
-    while front:
-        front = {each for node in front for each in edges.get(node, ())} - seen
-        seen |= front
-    return seen
+        rows = np.flatnonzero((indexes != 0) & (holders != 0))
+        return Calls(*(it[rows] for it in (callers, holders, low(pairs), low(pairs >> 16))))

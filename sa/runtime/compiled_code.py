@@ -6,7 +6,7 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from sa.code.blob import NORMAL_ENTRY, NMethod
-from sa.code.cache import nmethods
+from sa.code.cache import nmethod_addresses
 from sa.errors import Damaged, incomplete
 from sa.hotspot.layouts.profiles import status_bits
 from sa.hotspot.layouts.status import Bit
@@ -41,27 +41,24 @@ class CompiledCode:
         self.uncounted: set[int] = set()  # of those, the ones whose calls are not counted there
         self._roots: dict[int, set[int]] = {}  # the methods compiled at each tier but 3
         self._has_dead_code = False
-        found = nmethods(vm)
-        addresses = [each.address for each in found]
+        addresses = nmethod_addresses(vm)
         fields = NMethod.tier, NMethod.method, NMethod.compile_id, NMethod.entry_bci
         rows, sizes = NMethod.rows(vm, addresses, *fields), NMethod.code_sizes(vm, addresses)
-        for nmethod, row, size in zip(found, rows, sizes, strict=True):
+        notable = []
+        for address, row, size in zip(addresses, rows, sizes, strict=True):
+            if row is None or size is None:
+                self._lose(address, "its header cannot be read")
+                continue
+            tier, method, compile_id, entry_bci = row
+            version = tuple.__new__(Version, (tier, size, method, compile_id, entry_bci))
+            self.versions[address] = version
+            if tier != PROFILING_TIER or entry_bci != NORMAL_ENTRY:
+                notable.append(address)
+        for nmethod in NMethod.read_together(vm, notable):
             try:
-                if row is None or size is None:
-                    raise Damaged("its header cannot be read")
-                tier, method, compile_id, entry_bci = row
-                version = tuple.__new__(Version, (tier, size, method, compile_id, entry_bci))
-                self.versions[nmethod.address] = version
-                if entry_bci != NORMAL_ENTRY:
-                    self.osr_tiers.setdefault(method, set()).add(tier)
-                    if nmethod.state == "in_use":
-                        self.best_osr[method] = max(self.best_osr.get(method, version), version)
-                if tier != PROFILING_TIER:
-                    self._add_unprofiled(nmethod, version)
+                self._add(nmethod, self.versions[nmethod.address])
             except Damaged as error:
-                self._has_dead_code = True
-                if not vm.target.is_live:  # in a live VM, the code was freed meanwhile
-                    incomplete(f"the nmethod at {nmethod.address:#x} is missing: {error.cause}")
+                self._lose(nmethod.address, error.cause)
 
     @cached_property
     def may_have_lost_code(self) -> bool:
@@ -92,6 +89,20 @@ class CompiledCode:
 
         evidence = CodeEvidence(self._roots, self.uncounted, self.may_have_lost_code)
         return fully_counted_methods(self._vm, evidence)
+
+    def _lose(self, address: int, cause: str) -> None:
+        self._has_dead_code = True
+        if not self._vm.target.is_live:  # in a live VM, the code was freed meanwhile
+            incomplete(f"the nmethod at {address:#x} is missing: {cause}")
+
+    def _add(self, nmethod: NMethod, version: Version) -> None:
+        if version.entry_bci != NORMAL_ENTRY:
+            method = version.method
+            self.osr_tiers.setdefault(method, set()).add(version.tier)
+            if nmethod.state == "in_use":
+                self.best_osr[method] = max(self.best_osr.get(method, version), version)
+        if version.tier != PROFILING_TIER:
+            self._add_unprofiled(nmethod, version)
 
     def _add_unprofiled(self, nmethod: NMethod, version: Version) -> None:
         is_dead = nmethod.state == "dead"

@@ -31,6 +31,7 @@ from sa.target.memory import Row
 __all__ = ["counter_bits", "keeps_calls_apart", "one_look_at_the_code"]
 
 _THROWOUT_LIMIT = 65534  # where the VM stops counting
+_NOTHING_KEPT = (0, 0, 0, 0)
 _PROFILE_COUNTERS = (
     MethodData.invocation_counter,
     MethodData.backedge_counter,
@@ -123,14 +124,39 @@ class CountReader:
         self._misses_first_backedge = misses_first_backedge(vm)
         self._is_never_sure = is_quick or compilation_policy(vm).loses_counts
         self._has_throwouts = MethodCounters.has(vm, MethodCounters.throwout_count)
-        is_unsure = self._is_never_sure
-        self._never_run = (0, 0, 0 if self._has_throwouts else None, 0, 0, is_unsure, is_unsure)
 
     def read(self, methods: list[MethodName]) -> list[MethodCounts | Damaged | None]:
-        vm = self._vm
-        fields = (Method.data, Method.counters, Method.access_flags, Method.intrinsic_id)
-        rows = Method.rows(vm, [each.address for each in methods], *fields, Method.code_address)
-        sound = [row or (0, 0, 0, 0, 0) for row in rows]
+        addresses = [each.address for each in methods]
+        kept = Method.data, Method.counters, Method.intrinsic_id, Method.code_address
+        rows = Method.rows(self._vm, addresses, *kept, Method.access_flags)
+        # Most methods have never run, and so have neither counters, nor a profile, nor code.
+        unprofiled = self.code.unprofiled
+        has_run = [
+            row is None or address in unprofiled or row[:-1] != _NOTHING_KEPT
+            for row, address in zip(rows, addresses, strict=True)
+        ]
+        others = iter(
+            self._read_counters([*compress(methods, has_run)], [*compress(rows, has_run)])
+        )
+        is_exact = () if self._is_never_sure or all(has_run) else self.code.fully_counted
+        exact, unsure, new = self._never_run(False), self._never_run(True), tuple.__new__
+        return [
+            next(others)
+            if flag or not row
+            else new(
+                MethodCounts,
+                (method, *(exact if address in is_exact or row[-1] & ACC_ABSTRACT else unsure)),
+            )
+            for flag, method, address, row in zip(has_run, methods, addresses, rows, strict=True)
+        ]
+
+    def _never_run(self, is_lower_bound: bool) -> Row:
+        return 0, 0, 0 if self._has_throwouts else None, 0, 0, is_lower_bound, is_lower_bound
+
+    def _read_counters(
+        self, methods: list[MethodName], rows: list[Row | None]
+    ) -> list[MethodCounts | Damaged]:
+        vm, sound = self._vm, [row or (0, 0, 0, 0, 0) for row in rows]
         profiles = MethodData.rows(
             vm, [data for data, _, _, _, _ in sound], MethodData.method_address, *_PROFILE_COUNTERS
         )
@@ -157,21 +183,8 @@ class CountReader:
     ) -> MethodCounts | Damaged:
         if row is None:
             return Damaged("its counters cannot be read")
-        profile_address, counters_address, access, intrinsic, code = row
+        profile_address, counters_address, intrinsic, code, access = row
         address, compiled = method.address, self.code
-        if not (
-            counters_address
-            or profile_address
-            or code
-            or intrinsic
-            or address in compiled.unprofiled
-            or (
-                access & ACC_ABSTRACT
-                if self._is_never_sure
-                else address not in compiled.fully_counted
-            )
-        ):
-            return tuple.__new__(MethodCounts, (method, *self._never_run))  # as most methods are
         if (profile_address and not profile) or (counters_address and not counters):
             return Damaged("its counters cannot be read")
         early = late = _NOTHING

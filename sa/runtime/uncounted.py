@@ -17,17 +17,18 @@ from sa.errors import Damaged, Unsupported
 from sa.hotspot.layouts.profiles import status_bits
 from sa.hotspot.layouts.status import Bit, class_bits, inlining_bits
 from sa.hotspot.vm import HotSpot, VmRecord
-from sa.oops.access import ACC_ABSTRACT, ACC_NATIVE, ACC_PRIVATE, ACC_STATIC
+from sa.oops.access import ACC_ABSTRACT, ACC_NATIVE, ACC_STATIC
 from sa.oops.klass import InstanceKlass, Klass
 from sa.oops.loaders import boot_loader_data, ever_redefined, loaded_classes
 from sa.oops.method import MethodCounters
 from sa.oops.method_data import MethodData
 from sa.oops.symbol import symbol_texts
 from sa.oops.tables import MethodTable, pointer_arrays
-from sa.runtime.call_graph import Calls, Hierarchy, Pools, key_of
+from sa.runtime.call_graph import Calls, Pools
+from sa.runtime.dispatch import Dispatch, Hierarchy
 from sa.runtime.invocation_counter import counter_bits
 from sa.runtime.policy import TRIVIAL_SIZE, compilation_policy
-from sa.target.columns import Column, Mask, are_among, column_of, distinct
+from sa.target.columns import Column, Mask, are_among, column_of
 from sa.types import integer
 from sa.types.columns import cells, checked_columns, columns, columns_at
 
@@ -54,7 +55,7 @@ def fully_counted_methods(vm: HotSpot, evidence: CodeEvidence) -> set[int]:
 
 
 class _Search:
-    """A set of methods is a mask over the rows of their table."""
+    """A set of methods, or of calls, is a mask over the rows of their table."""
 
     def __init__(self, vm: HotSpot, evidence: CodeEvidence) -> None:
         self._vm = vm
@@ -72,16 +73,14 @@ class _Search:
         self._methods = methods = MethodTable.read(vm, arrays)
         old_pools = column_of([klass.raw(InstanceKlass.constants) for klass in self._redefined])
         self._pools = Pools(vm, np.append(methods.pool, old_pools))
-        self._pool = np.searchsorted(self._pools.addresses, methods.pool)
+        self._pool = self._pools.places[: len(methods.pool)]
         self._holder_name = names[methods.holder]
         self._name = self._pools.slots(self._pool, methods.name_index)
         self._signature = self._pools.slots(self._pool, methods.signature_index)
-        self._selector = key_of(self._name, self._signature)
         self._is_redefined = are_among(self._classes, _addresses(self._redefined))[methods.holder]
         # Only the JDK's own classes may use the annotation.
         of_jdk = (loaders == boot_loader_data(vm))[methods.holder]
         self._forced = self._with(inlining_bits(vm).is_forced, of_jdk)
-        self._constructor = self._constructor_name()
         self._found = self._among(evidence.members)
         self._candidates = np.zeros_like(self._found)  # the inlinable ones until they are reached
         self._missed = np.zeros_like(self._found)  # those whose calls cannot all be read
@@ -94,19 +93,17 @@ class _Search:
         self._found |= self._formerly_compiled(profiled)
         roots = (is_compiled := self._among(compiled)) | self._found
         self._admit(self._inlinable(roots))
-        readers = np.flatnonzero(roots | self._candidates | profiled)
-        self._calls, missed = self._pools.calls_in(methods, readers)
-        self._missed[missed] = True
+        self._read_calls(roots | self._candidates | profiled)
         has_old_code = evidence.may_have_lost_code or is_compiled.sum() < len(compiled)
-        old_calls, is_whole = self._pools.calls_of(self._redefined)
-        has_roots = roots.any() or (len(old_calls.caller) and has_old_code)
+        old_calls = self._calls.caller < 0
+        has_roots = roots.any() or (old_calls.any() and has_old_code)
         if has_roots and not self._policy.has_only_tier_3:
             calls = self._calls_in(roots | self._behind_handles(profiled & self._forced))
-            self._follow(calls.plus(old_calls) if has_old_code else calls)
+            self._follow(calls | old_calls if has_old_code else calls)
             profiled &= ~roots
-        self._add_accessors(self._calls_in(profiled).plus(old_calls))
+        self._add_accessors(self._calls_in(profiled) | old_calls)
         # In a live VM, what cannot be read belongs to a class that was unloaded meanwhile.
-        if (self._has_missed or not is_whole) and not vm.target.is_live:
+        if self._has_missed and not vm.target.is_live:
             return set()
         # A redefined class has new methods, which know nothing of what the old ones did.
         counted = methods.address[~(self._is_redefined | self._found)]
@@ -125,23 +122,24 @@ class _Search:
         not_c1 = self._with(Bit(bits.offset, bits.not_c1), methods)
         return methods & ~self._with(Bit(bits.offset, bits.not_c2), not_c1)
 
-    def _follow(self, calls: Calls) -> None:
-        while len(calls.caller):
-            taken = self._callees(calls, self._candidates)
+    def _follow(self, calls: Mask) -> None:
+        while calls.any():
+            taken = self._dispatch.callees(calls, self._candidates)
             self._found |= taken
             self._candidates &= ~taken
             calls = self._calls_in(taken)
 
-    def _calls_in(self, methods: Mask) -> Calls:
+    def _calls_in(self, methods: Mask) -> Mask:
         self._has_missed |= bool((methods & self._missed).any())
-        return self._calls.where(methods[self._calls.caller])
+        calls: Mask = np.append(methods, False)[self._calls.caller]
+        return calls
 
-    def _add_accessors(self, calls: Calls) -> None:
+    def _add_accessors(self, calls: Mask) -> None:
         """Tier 3 gives a profile to its method, and to each inlinee that is not an accessor."""
         methods = self._methods
         fits = (methods.size == _GETTER_SIZE) | (methods.size == _SETTER_SIZE)
         fits &= (methods.profile == 0) & (methods.access & ACC_STATIC == 0)
-        self._found |= self._callees(calls, self._candidates & fits)
+        self._found |= self._dispatch.callees(calls, self._candidates & fits)
 
     def _formerly_compiled(self, profiled: Mask) -> Mask:
         """Those that may have had uncounting code, or been inlined by a class now unloaded."""
@@ -149,7 +147,8 @@ class _Search:
         if not self._evidence.may_have_lost_code:
             wanted = cells(vm, MethodData, MethodData.decompiles)
             is_read, (decompiles,) = checked_columns(vm.target, methods.profile * profiled, wanted)
-            return profiled & ~(is_read & (decompiles == 0))
+            was_never_discarded: Mask = is_read & (decompiles == 0)
+            return profiled & ~was_never_discarded
         if policy.has_only_tier_3:
             is_tiny = (methods.size <= _LARGEST_AT_TIER_1) & (methods.code == 0)
             profiled = profiled & (is_tiny | _are_aged(vm, methods.counters * profiled))
@@ -200,44 +199,28 @@ class _Search:
             return next((symbol for symbol, text in names.items() if text == "<init>"), 0)
         return 0
 
-    def _callees(self, calls: Calls, candidates: Mask) -> Mask:
-        """The candidates that these calls can reach."""
-        selectors, rows = key_of(calls.name, calls.signature), np.flatnonzero(candidates)
-        rows = rows[are_among(self._selector[rows], selectors)]
-        own_keys = key_of(self._selector[rows], self._holder_name[rows])
-        is_named = are_among(own_keys, key_of(selectors, calls.holder))
-        reached = np.zeros_like(candidates)
-        reached[rows[is_named]] = True
-        rows = rows[~is_named & (self._name[rows] != self._constructor)]
-        rows = rows[self._methods.access[rows] & (ACC_PRIVATE | ACC_STATIC) != ACC_PRIVATE]
-        is_open = are_among(selectors, self._selector[rows])
-        named = zip(calls.holder[is_open].tolist(), selectors[is_open].tolist(), strict=True)
-        reached[self._in_relatives(set(named), rows)] = True
-        return reached
-
-    def _in_relatives(self, calls: set[tuple[int, int]], rows: Column) -> list[int]:
-        """Those in which a call can end that names their selector and a relative of their class."""
-        is_static = self._methods.access[rows] & ACC_STATIC != 0
-        facts = rows, self._selector[rows], self._holder_name[rows], is_static
-        virtual: dict[int, dict[int, list[int]]] = {}  # by selector, then by the name of the class
-        static: dict[int, dict[int, list[int]]] = {}
-        for row, selector, holder, flag in zip(*(each.tolist() for each in facts), strict=True):
-            holders = (static if flag else virtual).setdefault(selector, {})
-            holders.setdefault(holder, []).append(row)
-        reached: list[int] = []
-        for table, kin in (virtual, self._hierarchy.family), (static, self._hierarchy.ancestors):
-            for class_name, selector in calls:
-                if left := table.get(selector):
-                    for holder in left.keys() & kin(class_name):
-                        reached += left.pop(holder)
-        return reached
+    def _read_calls(self, readers: Mask) -> None:
+        methods = self._methods
+        own, missed = self._pools.calls_in(methods, np.flatnonzero(readers))
+        self._missed[missed] = True
+        old, is_whole = self._pools.calls_of(self._redefined)
+        self._has_missed |= not is_whole
+        self._calls = calls = Calls(*map(np.append, own, old))
+        self._dispatch = Dispatch(
+            self._hierarchy,
+            (self._holder_name, self._name, self._signature),
+            (calls.holder, calls.name, calls.signature),
+            methods.access,
+            self._name == self._constructor_name(),
+        )
 
     def _behind_handles(self, forms: Mask) -> Mask:
         """What constant method handles may lead to. The warm lambda forms show their types."""
         vm, called, found = self._vm, self._calls_in(forms), np.zeros_like(forms)
-        names = symbol_texts(vm, distinct(called.name).tolist())
+        names = symbol_texts(vm, self._calls.name[called].tolist())
         linkers = column_of([at for at, name in names.items() if name.startswith("linkTo")])
-        if not (links := distinct(called.signature[are_among(called.name, linkers)]).tolist()):
+        signatures = self._calls.signature[called][are_among(self._calls.name[called], linkers)]
+        if not (links := set(signatures.tolist())):
             return found
         targets = self._candidates
         with suppress(Unsupported):

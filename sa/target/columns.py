@@ -116,10 +116,17 @@ def column_of(addresses: Sequence[int]) -> Column:
         return np.array([at if abs(at) < _USER_SPACE else -1 for at in addresses], np.int64)
 
 
-def distinct(values: Column) -> Column:
-    """In order. numpy's own `unique` and `isin` import its masked arrays, which takes longer."""
-    ordered = np.sort(values)
-    return ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]]
+def ranks(values: Column) -> tuple[Column, Column]:
+    """The distinct values in order, and where each of the given ones is among them.
+
+    numpy's own `unique` and `isin` import its masked arrays, which takes longer than all this.
+    """
+    order = np.argsort(values)
+    ordered = values[order]
+    is_new = np.append(True, ordered[1:] != ordered[:-1])[: len(values)]
+    places = np.empty_like(order)
+    places[order] = np.cumsum(is_new) - 1
+    return ordered[is_new], places
 
 
 def positions(known: Column, wanted: Column) -> tuple[Column, Mask]:
