@@ -10,10 +10,11 @@ from sa.errors import BadTarget, Damaged, SaError, TargetGone, incomplete
 from sa.hotspot.tables import find_libjvm
 from sa.jvm import Jvm
 from sa.target import procfs
-from sa.target.base import FileHints, Target
+from sa.target.base import Target
 from sa.target.core import Core
 from sa.target.module import Module
 from sa.target.process import Process
+from sa.target.space import FileHints
 
 PathLike = str | os.PathLike[str]
 # A Jvm, or a `sa.dart.DartVm`. Written this way, type checkers check code that expects a JVM

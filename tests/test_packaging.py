@@ -4,7 +4,9 @@ import json
 import os
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 
+import grimp
 import pytest
 
 from tests.harness import vms
@@ -34,3 +36,9 @@ def test_an_installed_copy_does_the_main_job(source, tmp_path):
     core = ROOT / "fixtures" / "c2-crash.core"
     assert "\ncompile Crash hot (I)I -1 4 inline" in installed(site / "bin/sa", "replay", core)
     assert json.loads(installed(site / "bin/sa", "methods", core, "Crash.hot", "--json"))["methods"]
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    graph = grimp.build_graph("sa", cache_dir=None)
+    imports = {name: graph.find_modules_directly_imported_by(name) for name in graph.modules}
+    assert len(list(TopologicalSorter(imports).static_order())) == len(imports) > 400

@@ -1,19 +1,18 @@
 """What a live process and a core file have in common."""
 
 import mmap
-import os
 from abc import abstractmethod
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from sa.target import elf
-from sa.target.arch import Arch, Registers
-from sa.target.memory import Mapping, Memory, Span
+from sa.target.arch import Registers
+from sa.target.memory import Mapping
 from sa.target.module import Module
+from sa.target.space import AddressSpace
 
 if TYPE_CHECKING:
     from sa.target.symbols import SymbolTable
@@ -31,20 +30,12 @@ class NativeThread(NamedTuple):
     host_tid: int | None = None  # in a live process, its name in this machine's /proc
 
 
-class FileHints(NamedTuple):
-    """Where the user says that the target's files are."""
+class Target(AddressSpace):
+    """A process or a core: its memory, mappings, modules and threads."""
 
-    jdk: Path | None = None
-    sysroot: Path | None = None
-
-
-class Target(Memory):
     name: str  # for messages: "process 123" or the core's path
     pid: int
-    arch: Arch
     is_live: bool
-    hints: FileHints
-    root = ""  # the folder in which a live process finds "/"
     truncation = ""  # for a core that was cut short, a clause that says by how much
     # A core takes a data file that it leaves out, such as the CDS archive, only on this proof.
     data_file_proof: Proof | None = None
@@ -62,10 +53,6 @@ class Target(Memory):
     @abstractmethod
     def threads(self) -> list[NativeThread]:
         """Every thread with its registers. A live process is paused for this, if it is not yet."""
-
-    @abstractmethod
-    def held(self, start: int, end: int) -> list[Span]:
-        """The parts of a range that the target itself has, without the help of files."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -156,7 +143,11 @@ class Target(Memory):
                     loads.append(latest[mapping.path])
             elif parts:
                 parts.append(mapping)
-        return [Module(self, parts) for parts in loads if any("x" in p.permissions for p in parts)]
+        return [
+            Module(self, parts, self.symbols_of)
+            for parts in loads
+            if any("x" in p.permissions for p in parts)
+        ]
 
     def module(self, name: str) -> Module | None:
         return next((module for module in self.modules if module.name == name), None)
@@ -165,24 +156,11 @@ class Target(Memory):
         index = bisect_right(self.modules, address, key=lambda module: module.base) - 1
         return self.modules[index] if index >= 0 and address < self.modules[index].end else None
 
-    def places(self, mapping: Mapping) -> Iterator[str]:
-        """Where the file of a mapping may be now, best first."""
-        path = mapping.path.removesuffix(" (deleted)")
-        if self.hints.sysroot:
-            yield f"{self.hints.sysroot}/{path.lstrip('/')}"
-        if self.hints.jdk:
-            parts = path.split("/")
-            for folder in (self.hints.jdk, self.hints.jdk / "jre"):
-                yield from (os.path.join(folder, *parts[-n:]) for n in range(1, 7))
-        if self.root:
-            yield self.root + path
-        yield path
-
     def originals(self) -> dict[int, bytes]:
         """By address, what a snapshot has kept of mapped files, as it was before any write."""
         return {}
 
     def symbols_of(self, module: Module) -> "SymbolTable":
-        from sa.target.symbols import load_symbols
+        from sa.target.symbol_files import load_symbols
 
         return load_symbols(module)

@@ -14,11 +14,12 @@ from typing import TYPE_CHECKING
 from sa.errors import BadTarget, Damaged, Unreadable, notice
 from sa.target import elf
 from sa.target.arch import arch_of
-from sa.target.base import FileHints, NativeThread, Target
+from sa.target.base import NativeThread, Target
 from sa.target.core_file import HOW_TO_GET_ONE, STANDARD_INPUT, core_content
 from sa.target.manifest import Manifest
 from sa.target.memory import MAX_READ, Mapping, Row, Runs, Span, is_for_numpy
 from sa.target.module import Module
+from sa.target.space import FileHints
 
 if TYPE_CHECKING:
     from sa.target.omitted import OmittedFiles

@@ -14,9 +14,8 @@ from typing import NamedTuple
 
 from sa.errors import Damaged
 from sa.target import elf
-from sa.target.base import Target
-from sa.target.memory import PAGE, WORD
-from sa.target.module import Module
+from sa.target.memory import PAGE, WORD, Mapping
+from sa.target.space import AddressSpace
 
 _RELOCATION = struct.Struct("<QQq")  # place, kind, addend
 
@@ -119,10 +118,11 @@ def elf_files(paths: Iterable[str]) -> Iterator[ElfFile]:
             yield ElfFile(file)
 
 
-def find_image(module: Module) -> ElfFile | None:
-    for file in elf_files(module.target.places(module.mappings[0])):
+def find_image(target: AddressSpace, first: Mapping) -> ElfFile | None:
+    """The file that was loaded at the first mapping of a module."""
+    for file in elf_files(target.places(first)):
         with suppress(Damaged):
-            if _Comparison(module, file).proves_identity():
+            if _Comparison(target, first, file).proves_identity():
                 return file
     return None
 
@@ -130,11 +130,11 @@ def find_image(module: Module) -> ElfFile | None:
 class _Comparison:
     """A file, set against what the target itself holds of a module."""
 
-    def __init__(self, module: Module, file: ElfFile) -> None:
-        self._target: Target = module.target
-        self._module = module
+    def __init__(self, target: AddressSpace, first: Mapping, file: ElfFile) -> None:
+        self._target = target
+        self._first = first
         self._file = file
-        self._bias = module.base - file.start
+        self._bias = first.start - file.start
 
     def proves_identity(self) -> bool:
         file = self._file
@@ -144,7 +144,7 @@ class _Comparison:
         same_start = self._same_first_page()
         if same_start is False:
             return False
-        if same_start and file.inode == self._module.mappings[0].inode:
+        if same_start and file.inode == self._first.inode:
             return True
         if (same_id := self._same_build_id()) is not None:
             return same_id
@@ -153,7 +153,7 @@ class _Comparison:
     # Each test gives None where the target holds nothing to compare.
 
     def _same_first_page(self) -> bool | None:
-        base, end = self._module.base, self._module.base + elf.HEADER.size
+        base, end = self._first.start, self._first.start + elf.HEADER.size
         if self._target.held(base, end) != [(base, end)]:
             return None
         header = elf.parse_header(self._target.read(base, elf.HEADER.size))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -11,15 +12,21 @@ from sa.target import elf
 from sa.target.memory import PAGE, Mapping
 
 if TYPE_CHECKING:
-    from sa.target.base import Target
     from sa.target.files import ElfFile
+    from sa.target.space import AddressSpace
     from sa.target.symbols import SymbolTable
 
 _MAX_SYMBOLS, _MAX_VARIABLES = 1 << 20, 1 << 36
 
 
 class Module:
-    def __init__(self, target: Target, mappings: list[Mapping]) -> None:
+    def __init__(
+        self,
+        target: AddressSpace,
+        mappings: list[Mapping],
+        load_symbols: Callable[[Module], SymbolTable],
+    ) -> None:
+        self._load_symbols = load_symbols
         self.target = target
         self.mappings = mappings
         self.path = mappings[0].path.removesuffix(" (deleted)")
@@ -71,7 +78,7 @@ class Module:
         """The very file that was loaded, or None if no candidate proves to be it."""
         from sa.target.files import find_image
 
-        return find_image(self)
+        return find_image(self.target, self.mappings[0])
 
     @property
     def file(self) -> str | None:
@@ -81,7 +88,7 @@ class Module:
     @cached_property
     def symbols(self) -> SymbolTable:
         """All the symbols of the file or of its debug file; failing those, the exported ones."""
-        return self.target.symbols_of(self)
+        return self._load_symbols(self)
 
     def variables(self) -> list[range]:
         """Its writable segments. Those that start as zeros lie beyond the mappings of its file."""

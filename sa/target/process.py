@@ -15,9 +15,10 @@ from sa.errors import BadTarget, Damaged, TargetGone, Unreadable
 from sa.target import elf, procfs
 from sa.target.absent import AbsentPages
 from sa.target.arch import Arch, arch_of
-from sa.target.base import FileHints, NativeThread, Target
+from sa.target.base import NativeThread, Target
 from sa.target.memory import MAX_READ, Mapping, Row, Span, is_for_numpy
 from sa.target.permission import explain_refusal, is_paused_by_sa
+from sa.target.space import FileHints
 from sa.target.steady import while_paused
 
 if TYPE_CHECKING:

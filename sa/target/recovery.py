@@ -57,7 +57,7 @@ def _by_elf_headers(core: Target, plain: list[Mapping]) -> Iterator[tuple[int, i
         with suppress(Damaged):
             if "w" in mapping.permissions or core.read(mapping.start, 4) != elf.MAGIC:
                 continue
-            module = Module(core, [mapping])
+            module = Module(core, [mapping], core.symbols_of)
             if name := module.soname():
                 loads = [each for each in module.segments if each.type == elf.PT_LOAD]
                 yield module.base, module.bias + loads[-1].vaddr + loads[-1].filesz, name

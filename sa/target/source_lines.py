@@ -11,7 +11,7 @@ from elftools.elf.elffile import ELFFile
 
 from sa.target.files import ElfFile
 from sa.target.module import Module
-from sa.target.symbols import symbol_files
+from sa.target.symbol_files import symbol_files
 
 _MAX_DWARF = 1 << 30  # bytes, unpacked
 

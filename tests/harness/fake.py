@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from sa.errors import PauseBroken, Unreadable
 from sa.hotspot.vm import HotSpot
 from sa.target.arch import X86_64
-from sa.target.base import FileHints, Target
+from sa.target.base import Target
 from sa.target.memory import Mapping
+from sa.target.space import FileHints
 from sa.types import CField, Image, TypeDatabase
 
 BASE = 0x10000

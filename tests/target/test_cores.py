@@ -14,8 +14,8 @@ import zstandard
 
 import sa
 from sa.target import elf
-from sa.target.base import FileHints
 from sa.target.core import Core
+from sa.target.space import FileHints
 from tests.harness import foreign, vms
 from tests.harness.answers import ask
 from tests.harness.cli import ENV, SA, refusal

@@ -25,7 +25,7 @@ from tests.harness.targets import started
 KILLS = int(os.environ.get("SA_TEST_KILLS", "12"))
 PAUSER = """
 import sys
-from sa.target.base import FileHints
+from sa.target.space import FileHints
 from sa.target.process import Process
 target = Process(int(sys.argv[1]), FileHints())
 target.threads()
