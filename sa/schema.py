@@ -40,6 +40,7 @@ SPREAD = Key(is_spread=True)
 ITSELF = "."  # an `of` for a `via` that needs the whole result
 
 _forms: dict[type, dict[str, Key | str | None]] = {}
+shared_types: set[type] = set()
 
 
 def json_form(**keys: Key | str | None) -> Callable[[type[T]], type[T]]:
@@ -50,6 +51,12 @@ def json_form(**keys: Key | str | None) -> Callable[[type[T]], type[T]]:
         return result_type
 
     return register
+
+
+def shared(result_type: type[T]) -> type[T]:
+    """Marks a result of which one object may stand in many places, to be converted once."""
+    shared_types.add(result_type)
+    return result_type
 
 
 def finite(value: object) -> object:

@@ -86,7 +86,7 @@ def compilations(vm: HotSpot) -> list[Compilation]:
         copies = []
         crashed = crashed_thread(vm)
         for thread in java_threads(vm):
-            if (env := _env_of(thread)) and (task := env.task):
+            if (env := env_of(thread)) and (task := env.task):
                 with salvage(f"compilation {task.compile_id}"):
                     data = _Copier(env, task).copy()
                     copies.append((task, _name_of(thread), thread == crashed, data))
@@ -109,7 +109,7 @@ def compilations(vm: HotSpot) -> list[Compilation]:
     ]
 
 
-def _env_of(thread: JavaThread) -> records.CiEnv | None:
+def env_of(thread: JavaThread) -> records.CiEnv | None:
     """The thread's ciEnv, if it is a compiler thread that is compiling.
 
     In any other thread the field is whatever follows the JavaThread. A real one points into the

@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from sa.oops.objects import JavaObject
     from sa.runtime.perf import PerfCounter
     from sa.stacks.results import ThreadStack
+    from sa.triage.hangs.diagnosis import Diagnosis
     from sa.triage.info import VmInfo
+    from sa.triage.thread_dump import ThreadDump
 
 
 class ThreadQueries(Basics):
@@ -36,6 +38,36 @@ class ThreadQueries(Basics):
         from sa.stacks.dump import thread_dump
 
         return thread_dump(self, Options(native, locals, references, parked_virtual, _instances))
+
+    def thread_dump(
+        self,
+        *,
+        native: bool = False,
+        locals: bool = False,
+        parked_virtual: bool = True,
+        for_jstack: bool = False,
+    ) -> ThreadDump:
+        """`threads` with their deadlocks and diagnoses, all of one moment.
+
+        `for_jstack` adds what else jstack prints, such as times and the VM's own threads.
+
+        dump = vm.thread_dump()
+        print(len(dump.threads), dump.diagnoses, dump.unchecked)
+        """
+        self.target.expect_pause()
+        from sa.stacks.describe import Options
+        from sa.triage.thread_dump import diagnosed_dump
+
+        options = Options(native, locals, False, parked_virtual, _instances)
+        return diagnosed_dump(self, options, for_jstack=for_jstack)
+
+    def diagnoses(self) -> list[Diagnosis]:
+        """Why threads hang, from a new dump. A healthy VM has none.
+
+        for diagnosis in vm.diagnoses():
+            print(diagnosis.kind, diagnosis.message, *diagnosis.evidence, sep="\\n")
+        """
+        return self.thread_dump().diagnoses
 
     def deadlocks(self, threads: list[ThreadStack] | None = None) -> list[list[ThreadStack]]:
         """The cycles of threads that wait for each other's locks, in a new dump or in `threads`.

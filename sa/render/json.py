@@ -3,16 +3,28 @@
 import codecs
 import json
 
-from sa.schema import as_json, keys_of
+from sa.schema import as_json, keys_of, shared_types
 
 
 def json_line(value: object) -> bytes:
     """`value` is made of dicts, lists and results."""
     import orjson
 
-    options = orjson.OPT_APPEND_NEWLINE | orjson.OPT_NON_STR_KEYS | orjson.OPT_PASSTHROUGH_DATACLASS
+    options = orjson.OPT_NON_STR_KEYS | orjson.OPT_PASSTHROUGH_DATACLASS
+    texts: dict[int, orjson.Fragment] = {}
+    kept = []  # so that no other object gets the same id
+
+    def convert(result: object) -> object:
+        if text := texts.get(id(result)):
+            return text
+        if type(result) not in shared_types:
+            return keys_of(result)
+        kept.append(result)
+        texts[id(result)] = text = orjson.Fragment(orjson.dumps(keys_of(result), convert, options))
+        return text
+
     try:
-        text = orjson.dumps(value, keys_of, options)
+        text = orjson.dumps(value, convert, options | orjson.OPT_APPEND_NEWLINE)
     except orjson.JSONEncodeError:  # it is ten times as fast, but refuses lone surrogates
         return json.dumps(as_json(value), separators=(",", ":")).encode() + b"\n"
     return text if text.isascii() else text.decode().encode("ascii", "json")

@@ -1,39 +1,57 @@
 """`threads`. The text is jstack's, so that thread-dump analysers read it."""
 
-from collections.abc import Iterable, Iterator
+from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from sa.render.diagnoses import diagnosis_lines
+from sa.render.headings import heading, jni_references, preamble
 from sa.render.text import Line, Styled
 from sa.stacks.results import (
+    INITIALIZING,
     PARKING,
+    WATCHER,
     JavaFrame,
     NativeFrame,
     ObjectRef,
     ThreadStack,
-    find_deadlocks,
     group_threads,
 )
 
+if TYPE_CHECKING:
+    from sa.triage.jstack import JstackDetails
+    from sa.triage.thread_dump import ThreadDump
+
 _NAMES_OF_A_GROUP = 8
 _SHOWN_TEXT = 120
-_ACTIVITIES = {
-    ("BLOCKED", "on object monitor"): "waiting for monitor entry",
-    ("WAITING", "on object monitor"): "in Object.wait()",
-    ("TIMED_WAITING", "on object monitor"): "in Object.wait()",
-}
 
 
-def as_text(threads: list[ThreadStack], title: str, grouped: bool = False) -> Iterator[Line]:
-    yield f"Full thread dump {title}:"
-    yield ""
-    frames = FrameLines()
-    for group in group_threads(threads) if grouped else ([thread] for thread in threads):
-        yield from _thread(group[0], frames) if len(group) == 1 else _group(group, frames)
+def as_text(dump: ThreadDump, grouped: bool = False) -> Iterator[Line]:
+    """The VM's watcher comes last, since TDA stops at it and looks for deadlocks just after."""
+    details, frames = dump.jstack, FrameLines()
+    assert details
+    yield from preamble(dump.threads, details)
+    own = {each.tid: each for each in details.vm_threads}
+    threads = [
+        replace(each, name=own[each.tid].name or each.name, activity=own[each.tid].activity)
+        if each.kind == "native" and each.tid in own
+        else each
+        for each in dump.threads
+    ]
+    shown = {each.tid for each in threads}
+    last = [each for each in details.vm_threads if each.tid not in shown and not grouped]
+    groups = group_threads(threads) if grouped else [[each] for each in (*threads, *last)]
+    for group in sorted(groups, key=lambda it: it[0].kind == "native" and it[0].name == WATCHER):
+        yield from _thread(group[0], frames, details) if len(group) == 1 else _group(group, frames)
         yield ""
-    cycles = find_deadlocks(threads)
-    for cycle in cycles:
+    yield from jni_references(details)
+    for cycle in dump.deadlocks:
         yield from _deadlock(cycle, frames)
-    if cycles:
-        yield Styled(f"Found {len(cycles)} deadlock{'s' * (len(cycles) > 1)}.", "red")
+    if count := len(dump.deadlocks):
+        yield from ("", Styled(f"Found {count} deadlock{'s' * (count > 1)}.", "red"), "")
+    yield from diagnosis_lines(dump.diagnoses, dump.unchecked)
 
 
 class FrameLines(dict[int, list[Line]]):
@@ -52,9 +70,12 @@ class FrameLines(dict[int, list[Line]]):
             yield Styled(f"\t... incomplete: {thread.problem}", "yellow")
 
 
-def _thread(thread: ThreadStack, frames: FrameLines) -> Iterator[Line]:
-    yield Styled(_quoted(thread), "bold"), _heading(thread)
+def _thread(thread: ThreadStack, frames: FrameLines, details: JstackDetails) -> Iterator[Line]:
+    yield Styled(_quoted(thread), "bold"), heading(thread, details)
     yield from _state(thread)
+    if thread.tid in details.compile_tasks:
+        task = details.compile_tasks[thread.tid]
+        yield f"   Compiling: {task}" if task else "   No compile task"
     if thread.carries:
         yield f"   Carrying virtual thread #{thread.carries.id}"
     if thread.carrier:
@@ -68,7 +89,8 @@ def _thread(thread: ThreadStack, frames: FrameLines) -> Iterator[Line]:
 def _group(group: list[ThreadStack], frames: FrameLines) -> Iterator[Line]:
     names = [_quoted(thread) for thread in group[:_NAMES_OF_A_GROUP]]
     more = f" and {len(group) - len(names):,} more" if len(group) > len(names) else ""
-    yield Styled(f"{len(group):,} threads: ", "bold"), ", ".join(names), more
+    kind = "virtual " * (group[0].kind == "virtual")
+    yield Styled(f"{len(group):,} {kind}threads: ", "bold"), ", ".join(names), more
     yield from _state(group[0])
     yield from frames.of_thread(group[0], with_values=False)
 
@@ -76,25 +98,6 @@ def _group(group: list[ThreadStack], frames: FrameLines) -> Iterator[Line]:
 def _quoted(thread: ThreadStack) -> str:
     """Other control characters are escaped in all text, but a tab would pass for a frame's."""
     return f'"{thread.label}"'.replace("\t", "\\u0009")
-
-
-def _heading(thread: ThreadStack) -> str:
-    parts = (
-        thread.id is not None and f"#{thread.id}",
-        thread.kind == "virtual" and "virtual",
-        thread.is_daemon and "daemon",
-        thread.priority is not None and f"prio={thread.priority}",
-        thread.address and f"tid={thread.address:#018x}",
-        thread.tid and f"nid={thread.tid:#x}",
-        thread.state and _activity(thread),
-    )
-    return "".join(f" {part}" for part in parts if part)
-
-
-def _activity(thread: ThreadStack) -> str:
-    if thread.state == "RUNNABLE" and thread.vm_state != "blocked":
-        return "runnable"
-    return _ACTIVITIES.get((thread.state or "", thread.state_detail or ""), "waiting on condition")
 
 
 def _state(thread: ThreadStack) -> Iterator[Line]:
@@ -109,7 +112,8 @@ def _frame(frame: JavaFrame | NativeFrame) -> Iterator[Line]:
         return
     yield f"\tat {frame}"
     for action, target in frame.locks:
-        yield f"\t- {action}{' ' * (action == PARKING)} {_object(target)}"
+        what = target.detail if action == INITIALIZING else _object(target)
+        yield f"\t- {action}{' ' * (action == PARKING)} {what}"
     for slot, name, value in frame.locals or ():
         yield Styled(f"\t\t{name or f'slot {slot}'} = {_value(value)}", "cyan")
 
@@ -137,7 +141,8 @@ def _value(value: object) -> str:
 
 
 def _deadlock(cycle: list[ThreadStack], frames: FrameLines) -> Iterator[Line]:
-    yield from ("", Styled("Found one Java-level deadlock:", "red"), "=" * 29)
+    """It has only those of jstack's empty lines that Eclipse Jifa can take."""
+    yield from (Styled("Found one Java-level deadlock:", "red"), "=" * 29)
     for thread in cycle:
         if thread.awaits and thread.blocked_by:
             action, target = thread.awaits
@@ -146,10 +151,10 @@ def _deadlock(cycle: list[ThreadStack], frames: FrameLines) -> Iterator[Line]:
             if action == PARKING:
                 yield f"  waiting for ownable synchronizer {address}, (a {name}),"
             else:
-                yield f"  waiting to lock monitor {address} (object {address}, a {name}),"
-            yield from (f"  which is held by {_quoted(thread.blocked_by)}", "")
-    yield from ("Java stack information for the threads listed above:", "=" * 51)
+                monitor = thread.awaited_monitor or 0
+                yield f"  waiting to lock monitor {monitor:#018x} (object {address}, a {name}),"
+            yield f"  which is held by {_quoted(thread.blocked_by)}"
+    yield from ("", "Java stack information for the threads listed above:", "=" * 51)
     for thread in cycle:
         yield f"{_quoted(thread)}:"
         yield from frames.of_thread(thread)
-    yield ""

@@ -24,6 +24,7 @@ def masked_threads(threads: list[ThreadStack], policy: Policy) -> list[ThreadSta
     for thread in pending:
         thread.name = thread.name and policy.name(thread.name)
         others = {each for each in (thread.blocked_by, thread.carrier, thread.carries) if each}
+        others |= {each.thread for each in thread.waits_for}
         pending += others - seen
         seen |= others
     return threads

@@ -11,6 +11,8 @@ from sa.ci.compilation import compilations
 from sa.errors import Damaged, NoMatch, TargetGone, Unsupported, incomplete, salvage
 from sa.gc.registry import collector_of
 from sa.hotspot.layouts.events import RingLayout, ring_layouts
+from sa.hotspot.layouts.mutexes import contended_mutexes
+from sa.hotspot.layouts.thread_dump import activity_of
 from sa.hotspot.tables import find_libjvm
 from sa.hotspot.vm import HotSpot
 from sa.oops.klass import InstanceKlass
@@ -27,10 +29,13 @@ from sa.snapshot.objects import KeptObjects
 from sa.snapshot.recorder import Recorder
 from sa.snapshot.spans import Numbers, Spans, merged, numbers, sized, spans_of
 from sa.snapshot.strings import Strings
-from sa.stacks.capture import capture
+from sa.stacks.capture import ThreadCopy, capture
 from sa.stacks.describe import Options
 from sa.stacks.dump import thread_dump
+from sa.stacks.thread_objects import RUNNABLE
 from sa.target.module import Module
+from sa.triage.hangs.vm_state import futex_waits
+from sa.triage.jstack import jni_references
 
 _GROWTH = 2 << 20  # metaspace is copied this far beyond where it was before the pause
 _COMPILER_OBJECT = 256  # bytes, which is more than any has
@@ -78,7 +83,8 @@ class SnapshotDraft:
         self._stacks = self._essential = spans_of(())
         self._threads = numbers(())
         self._is_all_held = False
-        # A virtual thread's frames are in the heap, where they change when it runs.
+        # A virtual thread's frames are in the heap, where they change when it runs. So do
+        # the readers of a lock.
         self.has_restless_threads = False
         _ = vm.flags
         recorder.keep(recorder.reads, public=True)  # the tables, and the names that lead to them
@@ -103,7 +109,7 @@ class SnapshotDraft:
         recorder.hold(self._stacks)
         recorder.keep(self._stacks)
         with _part("a thread"):
-            capture(vm, recorder.natives, with_native=False)
+            self._keep_mutexes(capture(vm, recorder.natives, with_native=False))
         safepoint_reader(vm).look()
         with _part("a compilation in flight"):
             self._keep_compilations()
@@ -160,6 +166,8 @@ class SnapshotDraft:
                 spans.without(anonymous_memory(vm), self._stacks), self._words
             )
             others = native.other_threads(vm, recorder, candidates, self._threads)
+            for address in others.tolist():
+                activity_of(vm, JavaThread(vm, address).raw(JavaThread.os_thread))
             roots = {"JavaThread": self._threads, "NamedThread": others}
             structures.keep_structs(vm, recorder, roots, merged(recorder.public, self._stacks))
         own = texts.Texts(vm, recorder, self.policy)
@@ -169,6 +177,8 @@ class SnapshotDraft:
             own.keep_fatal_error()
         with _part("the event log"):
             own.keep_events(self._survey.rings)
+        with suppress(Damaged):
+            jni_references(vm)
         with _part("a performance counter"):
             own.keep_counters()
         own.keep_environment()
@@ -221,6 +231,13 @@ class SnapshotDraft:
             read = spans.without(recorder.not_held(recorder.reads[before:]), self._heap)
             recorder.keep(sized(read[:, 0], _COMPILER_OBJECT))
 
+    def _keep_mutexes(self, copies: list[ThreadCopy]) -> None:
+        """The search reads wherever stacks point, so only what it finds is read for keeping."""
+        resting = {each.tid for each in copies if each.status and not each.status & RUNNABLE}
+        waits = futex_waits(self.vm, [it for it in self.recorder.natives if it.tid not in resting])
+        found = contended_mutexes(self._source, waits)
+        contended_mutexes(self.vm, waits, [each.address for each in found])
+
     def _keep_thread_dump(self) -> Numbers:
         """Only a walk finds the locks in frames, and parked virtual threads. Give the Threads."""
         threads = []
@@ -229,5 +246,5 @@ class SnapshotDraft:
         self.has_restless_threads = any(
             each.kind == "virtual" and (each.state == "RUNNABLE" or each.problem)
             for each in threads
-        )
+        ) or any(each.role in ("reader", "writer") for it in threads for each in it.waits_for)
         return numbers(each.object_address or 0 for each in threads)

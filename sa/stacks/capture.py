@@ -1,11 +1,13 @@
 """All that a thread dump copies while the VM is paused. The rest is read once it runs again."""
 
 from bisect import bisect_right
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sa.errors import Damaged, bounded
+from sa.errors import Damaged, Unreadable, bounded
 from sa.hotspot.layouts.frames import monitors_hold_weak_handles
+from sa.hotspot.layouts.thread_dump import activity_of, last_words
 from sa.hotspot.vm import HotSpot, VmRecord
 from sa.oops.klass import InstanceKlass, klass_at
 from sa.oops.objects import JavaObject
@@ -13,10 +15,11 @@ from sa.oops.references import object_model
 from sa.runtime.java_thread import Anchor, JavaThread, java_threads
 from sa.stacks.continuations import Continuation, copy_continuation
 from sa.stacks.results import ENTERING, PARKING, REENTERING, WAITING
-from sa.stacks.thread_objects import BLOCKED, PARKED, thread_fields
+from sa.stacks.thread_objects import BLOCKED, PARKED, RUNNABLE, thread_fields
 from sa.target.arch import Registers
 from sa.target.base import NativeThread, Target
 from sa.target.guards import readable_part
+from sa.target.memory import Row
 from sa.target.stack import Stack
 from sa.types import integer, per_vm
 
@@ -60,6 +63,9 @@ class ThreadCopy:
     virtual_thread: int = 0
     continuation: Continuation | None = None
     problem: str | None = None
+    # Of one that Java takes for runnable, though the VM may have it wait.
+    activity: str | None = None
+    last_words: Row | None = ()  # of the JavaThread; None if an old snapshot lacks them
 
     @property
     def registers(self) -> Registers | None:
@@ -181,6 +187,13 @@ def _copy_state(thread: JavaThread, copy: ThreadCopy) -> None:
     copy.wait = wait_of(thread, status, current)
     if thread.state == "in_Java":
         copy.lightweight_locks = thread.lightweight_locks()
+    if status & RUNNABLE:
+        with suppress(Unreadable):
+            copy.activity = activity_of(vm, thread.raw(JavaThread.os_thread))
+        if thread.state == "blocked" and copy.stack:
+            copy.last_words = None
+            with suppress(Unreadable):
+                copy.last_words = last_words(vm, thread.address)
 
 
 def wait_of(thread: JavaThread, status: int, current: int) -> Wait | None:

@@ -11,8 +11,20 @@ from sa.runtime.java_thread import JavaThread
 from sa.stacks.capture import ThreadCopy, Wait
 from sa.stacks.describe import Describer, Options
 from sa.stacks.locks import find_owners, show_wait, unknown_owner
+from sa.stacks.obstacles import Decoded, Obstacles
 from sa.stacks.parked import ParkedCopy
-from sa.stacks.results import ENTERING, LOCKED, WAITING, Lock, ObjectRef, ThreadStack
+from sa.stacks.pools import awaits_future
+from sa.stacks.results import (
+    ENTERING,
+    INITIALIZING,
+    LOCKED,
+    PARKING,
+    WAITING,
+    Lock,
+    ObjectRef,
+    Obstacle,
+    ThreadStack,
+)
 from sa.stacks.sites import shared_sites
 from sa.stacks.thread_objects import (
     BLOCKED,
@@ -22,10 +34,12 @@ from sa.stacks.thread_objects import (
 )
 from sa.stacks.thread_walk import Walk, collect, walk_thread
 from sa.stacks.values import FrameContext, frame_values, lock_object
-from sa.stacks.walk import Walker
+from sa.stacks.walk import Frame, Walker
 
 if TYPE_CHECKING:
     from sa.stacks.native import NativeFrames
+
+_OTHER_WAITS = ("waitForReferencePendingList", "wait", "wait0", "park")
 
 
 class Decoder:
@@ -36,6 +50,9 @@ class Decoder:
         self._fields = thread_fields(vm)
         self._waits: dict[ThreadStack, Wait] = {}
         self._copies: dict[ThreadStack, ThreadCopy] = {}
+        self._parked_frames: dict[ThreadStack, list[Frame]] = {}
+        self._in_vm: list[ThreadStack] = []  # they wait, though Java takes them for runnable
+        self.unchecked: dict[str, str] = {}  # by kind of diagnosis, why its evidence is missing
 
     def decode(
         self, copies: list[ThreadCopy], parked: Iterable[ParkedCopy] = ()
@@ -44,8 +61,36 @@ class Decoder:
         for copy in copies:
             threads += self._platform(copy.thread, copy) if copy.thread else [self._native(copy)]
         threads += sorted(map(self._parked, parked), key=lambda thread: thread.id or 0)
+        if self._in_vm:
+            self._note_class_waits()
         find_owners(threads, self._waits, self._copies)
         return threads
+
+    def find_obstacles(self, threads: list[ThreadStack]) -> None:
+        decoded = Decoded(threads, self._waits, self._copies, self._parked_frames)
+        Obstacles(self._vm, decoded, self.unchecked).find()
+
+    def _note_class_waits(self) -> None:
+        from sa.stacks.class_init import Initializations
+
+        running = {copy.thread.address: it for it, copy in self._copies.items() if copy.thread}
+        initializations = Initializations(self._vm, set(running))
+        for thread in self._in_vm:
+            copy, found = self._copies[thread], None
+            try:
+                found = initializations.awaited_by(copy)
+                if found:
+                    mirror = ObjectRef(
+                        found.klass.mirror_address, "java.lang.Class", found.klass.name
+                    )
+                    thread.waits_for = [Obstacle("initializer", running[found.thread])]
+                    show_wait(thread, Lock(INITIALIZING, mirror))
+                    continue
+                if copy.last_words is None:
+                    raise Damaged(f'a part of the thread "{thread.label}" cannot be read')
+            except Damaged as error:
+                self.unchecked["class_init"] = error.cause
+            self._note_wait(thread, copy.wait)
 
     def _platform(self, record: JavaThread, copy: ThreadCopy) -> list[ThreadStack]:
         thread = ThreadStack(None, "platform", tid=copy.tid, address=record.address)
@@ -53,7 +98,8 @@ class Decoder:
         self._identify(thread, copy.object_address, copy.status)
         if copy.anchor is None:
             return [thread]
-        thread.vm_state = record.state
+        thread.vm_state, thread.activity = record.state, copy.activity
+        thread.last_java_sp = copy.anchor.sp
         own, carried = walk_thread(self._sites, record, copy)
         current = thread
         if carried:
@@ -63,7 +109,12 @@ class Decoder:
             thread.state, thread.state_detail = "WAITING", None  # as Thread.getState() has it
         self._fill(thread, own, copy, is_newest=not carried)
         self._copies[current] = copy
-        self._note_wait(current, copy.wait or _entering(current, copy.status))
+        if _may_await_class(current, copy):
+            self._in_vm.append(current)
+        else:
+            self._note_wait(current, copy.wait or _entering(current, copy.status))
+        if current.awaits and awaits_future(current):
+            self._parked_frames[current] = (carried or own).frames
         return [thread, current] if carried else [thread]
 
     def _native(self, copy: ThreadCopy) -> ThreadStack:
@@ -86,6 +137,8 @@ class Decoder:
             with suppress(Damaged):
                 wait = unknown_owner(WAITING, self._receiver(walk))
         self._note_wait(thread, wait)
+        if thread.awaits and awaits_future(thread):
+            self._parked_frames[thread] = walk.frames
         return thread
 
     def _receiver(self, walk: Walk) -> int:
@@ -138,6 +191,8 @@ class Decoder:
             target = ObjectRef(wait.object_address, None)
             thread.problem = thread.problem or f"the lock that it awaits is lost: {error.cause}"
         self._waits[thread] = wait
+        if wait.action != PARKING:
+            thread.awaited_monitor = wait.owner_source or None
         show_wait(thread, Lock(wait.action, target))
 
     @cached_property
@@ -145,6 +200,12 @@ class Decoder:
         from sa.stacks.native import NativeFrames  # it loads pyelftools
 
         return NativeFrames(self._sites)
+
+
+def _may_await_class(thread: ThreadStack, copy: ThreadCopy) -> bool:
+    if copy.last_words == () or (copy.wait and copy.wait.action != WAITING) or not thread.frames:
+        return False
+    return thread.frames[0].name not in _OTHER_WAITS
 
 
 def _entering(thread: ThreadStack, status: int | None) -> Wait | None:

@@ -1,6 +1,7 @@
 """A thread dump: pause to copy, decode afterwards, and begin again if the VM moved things."""
 
 from contextlib import nullcontext, suppress
+from typing import NamedTuple
 
 from sa.errors import Damaged, incomplete_each, withhold_notices
 from sa.gc.moving import paused, undisturbed
@@ -21,15 +22,32 @@ from sa.types import per_vm
 _BETWEEN_MOMENTS = 0.03  # seconds, in which a thread can get further
 
 
+class RawDump(NamedTuple):
+    """The threads, and what else their diagnoses need."""
+
+    threads: list[ThreadStack]
+    natives: list[NativeThread]  # all, as the operating system has them
+    unchecked: dict[str, str]  # by kind of diagnosis, why its evidence could not be read
+
+    @property
+    def outside_java(self) -> list[NativeThread]:
+        java = {thread.tid for thread in self.threads if thread.kind == "platform"}
+        return [each for each in self.natives if each.tid not in java]
+
+
 def thread_dump(vm: HotSpot, options: Options) -> list[ThreadStack]:
-    threads = until_steady(
+    return raw_dump(vm, options).threads
+
+
+def raw_dump(vm: HotSpot, options: Options) -> RawDump:
+    dump = until_steady(
         vm.target,
         lambda: _live_dump(vm, options) if vm.target.is_live else _dump(vm, options),
-        lambda threads: not _was_bad_moment(threads),
+        lambda dump: not _was_bad_moment(dump.threads),
         interval=_BETWEEN_MOMENTS,
     )
-    _warn_of_gaps(threads)
-    return threads
+    _warn_of_gaps(dump.threads)
+    return dump
 
 
 def dump_of_one(vm: HotSpot, native: NativeThread) -> list[ThreadStack]:
@@ -50,19 +68,19 @@ def _warn_of_gaps(threads: list[ThreadStack]) -> None:
     incomplete_each(problems, "stacks are incomplete")
 
 
-def _live_dump(vm: HotSpot, options: Options) -> list[ThreadStack]:
+def _live_dump(vm: HotSpot, options: Options) -> RawDump:
     _rehearse(vm)
     sites = shared_sites(vm)
 
-    def read() -> list[ThreadStack]:
+    def read() -> RawDump:
         is_held = vm.target.is_paused  # throughout, as it collects faster than a dump is decoded
         if is_held and not sites.are_current():
             sites.forget()
-        threads = _dump(vm, options)
+        dump = _dump(vm, options)
         if not is_held and not sites.are_current():
             sites.forget()
             raise Damaged("code or classes were freed under the thread dump")
-        return threads
+        return dump
 
     return undisturbed(vm, read)
 
@@ -80,7 +98,7 @@ def _rehearse(vm: HotSpot) -> None:
         capture(vm, [], with_native=False)
 
 
-def _dump(vm: HotSpot, options: Options, *, may_spare: bool = True) -> list[ThreadStack]:
+def _dump(vm: HotSpot, options: Options, *, may_spare: bool = True) -> RawDump:
     target, sites = vm.target, shared_sites(vm)
     target.refresh(modules=options.native)  # threads and libraries may have come meanwhile
     parked = ParkedThreads(vm, options.find_instances) if options.parked_virtual else None
@@ -95,11 +113,14 @@ def _dump(vm: HotSpot, options: Options, *, may_spare: bool = True) -> list[Thre
                 if native.registers and sites.is_generated(native.registers.pc):
                     with suppress(Damaged):
                         sites.code_at(native.registers.pc)
-    if (survivors := survivors_of_fork(target, copies, [*natives, *sleepers.values()])) is not None:
+    natives = [*natives, *sleepers.values()]
+    if (survivors := survivors_of_fork(target, copies, natives)) is not None:
         copies, others, parked = survivors, [], None
-    threads = Decoder(vm, options).decode(copies, others)
+    decoder = Decoder(vm, options)
+    threads = decoder.decode(copies, others)
     if early.late and may_contradict(threads, early.late):
         return _dump(vm, options, may_spare=False)
+    decoder.find_obstacles(threads)
     if parked and parked.problem:
         threads.append(ThreadStack("parked virtual threads", "virtual", problem=parked.problem))
-    return threads
+    return RawDump(threads, natives, decoder.unchecked)

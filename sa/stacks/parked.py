@@ -79,9 +79,14 @@ class ParkedThreads:
         return [each for each in copies.values() if each.status not in (0, bits.TERMINATED)]
 
 
+def virtual_status(thread: JavaObject) -> int:
+    """As a platform thread's threadStatus would have it."""
+    return _statuses(thread.vm).get(thread.number("state"), bits.RUNNABLE)
+
+
 def _copy(thread: JavaObject) -> ParkedCopy:
     try:
-        status = _statuses(thread.vm).get(thread.number("state"), bits.RUNNABLE)
+        status = virtual_status(thread)
         wait = parked_on(thread.vm, thread.address) if status & bits.PARKED else None
         return ParkedCopy(thread.address, status, copy_continuation(thread), wait)
     except Damaged as error:

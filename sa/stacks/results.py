@@ -5,12 +5,14 @@ from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from sa.oops.method_names import MethodName
-from sa.schema import ITSELF, SHOWN, SPREAD, Key, finite, if_set, json_form, keys_of
+from sa.schema import ITSELF, SHOWN, SPREAD, Key, finite, if_set, json_form, keys_of, shared
 from sa.target.signals import Signal
 
 LOCKED, ELIMINATED = "locked", "eliminated"
 ENTERING, PARKING = "waiting to lock", "parking to wait for"
 WAITING, REENTERING = "waiting on", "waiting to re-lock in wait()"
+INITIALIZING = "waiting on the Class initialization monitor for"
+WATCHER = "VM Periodic Task Thread"
 
 
 class ObjectRef(NamedTuple):
@@ -25,7 +27,7 @@ class ObjectRef(NamedTuple):
 class Lock(NamedTuple):
     """What a thread does with the lock of an object."""
 
-    action: str  # in jstack's words: one of the six above
+    action: str  # in jstack's words: one of the seven above
     object: ObjectRef
 
 
@@ -38,6 +40,7 @@ class Local(NamedTuple):
     value: bool | int | float | str | ObjectRef | None  # a str is a char, and None is null
 
 
+@shared
 @json_form(references=None, locals=if_set("locals"))
 class JavaFrame(NamedTuple):
     """One call of a Java method. An inlined one has a frame of its own here."""
@@ -100,6 +103,23 @@ class NativeFrame(NamedTuple):
         return f"{symbol} {library}".strip() or f"{self.pc:#x}"
 
 
+@json_form(thread=Key(via=attrgetter("label")))
+class Obstacle(NamedTuple):
+    """A thread that another waits for, other than as the living owner of a lock."""
+
+    # An "owner" has ended. A "writer" is ahead in a read lock's queue, and a "runner" runs a task.
+    role: Literal["owner", "reader", "writer", "initializer", "joined", "runner"]
+    thread: "ThreadStack"
+
+
+class QueuedTask(NamedTuple):
+    """A task for whose result a worker waits, in the queue of the worker's own pool."""
+
+    pool: ObjectRef
+    task: ObjectRef
+    position: int  # from 1
+
+
 def _awaited_keys(thread: "ThreadStack") -> dict[str, object] | None:
     holder = thread.blocked_by
     return keys_of(thread.awaits) | {"held_by": holder and holder.label} if thread.awaits else None
@@ -113,6 +133,11 @@ def _awaited_keys(thread: "ThreadStack") -> dict[str, object] | None:
     object_address=None,
     blocked_by=None,
     carries=None,
+    queued_task=None,
+    parallelism=None,
+    activity=None,
+    last_java_sp=None,
+    awaited_monitor=None,
 )
 @dataclass(eq=False)
 class ThreadStack:
@@ -139,6 +164,14 @@ class ThreadStack:
     carrier: "ThreadStack | None" = field(default=None, repr=False)  # of a mounted virtual thread
     carries: "ThreadStack | None" = field(default=None, repr=False)
     problem: str | None = None  # why frames are missing
+    waits_for: list[Obstacle] = field(default_factory=list, repr=False)
+    queued_task: QueuedTask | None = field(default=None, repr=False)  # if all workers have one
+    # Of a carrier, while a mounted thread waits: how many carriers its scheduler may keep at work.
+    parallelism: int | None = field(default=None, repr=False)
+    # What jstack's heading and its report of a deadlock have.
+    activity: str | None = field(default=None, repr=False)  # where `state` does not tell
+    last_java_sp: int = field(default=0, repr=False)
+    awaited_monitor: int | None = field(default=None, repr=False)  # the VM's ObjectMonitor
 
     @property
     def label(self) -> str:
@@ -166,13 +199,13 @@ def find_deadlocks(threads: list[ThreadStack]) -> list[list[ThreadStack]]:
 
 
 def group_threads(threads: list[ThreadStack]) -> list[list[ThreadStack]]:
-    """Threads of the same state and frames together, the largest group first."""
+    """Threads of the same kind, state and frames together, the largest group first."""
     groups: dict[object, list[ThreadStack]] = {}
     for thread in threads:
         frames = tuple(
             (frame.method.address, frame.line) if isinstance(frame, JavaFrame) else frame.pc
             for frame in thread.mixed_frames or thread.frames
         )
-        key = (thread.state, thread.state_detail, thread.problem, frames)
+        key = (thread.kind, thread.state, thread.state_detail, thread.problem, frames)
         groups.setdefault(key, []).append(thread)
     return sorted(groups.values(), key=len, reverse=True)

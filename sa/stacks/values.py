@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 from sa.code.oop_maps import OopMapEntry
 from sa.code.scope_values import Constant, ConstantOop, Location, Replaced, ScopeValues, Value
-from sa.errors import Damaged, bounded
+from sa.errors import Damaged, Unreadable, bounded
 from sa.hotspot.vm import HotSpot
 from sa.oops.klass import Klass
 from sa.oops.method import Method
 from sa.oops.objects import PRIMITIVE_FORMATS, JavaObject
 from sa.oops.references import object_model
+from sa.patterns import parameter_list
 from sa.stacks.results import ELIMINATED, LOCKED, Local, Lock, ObjectRef
 from sa.stacks.sites import STUB, Code, Sites
 from sa.stacks.slots import UNSET, Variable, argument_slots, declared_variables, is_live
@@ -33,9 +34,19 @@ def describe_object(vm: HotSpot, address: int) -> ObjectRef:
     detail = None
     if found.is_string and (chars := found.ref("value")) and chars.length <= _MAX_TEXT:
         detail = found.text
-    elif found.klass.internal_name == "java/lang/Class" and (mirrored := found.mirrored_class):
-        detail = mirrored.name
+    elif found.klass.internal_name == "java/lang/Class":
+        detail = mirrored.name if (mirrored := found.mirrored_class) else _primitive(vm, address)
     return ObjectRef(address, found.klass.name, detail)
+
+
+def _primitive(vm: HotSpot, mirror: int) -> str | None:
+    """The Class of a primitive type knows only the class of its arrays."""
+    with suppress(Unreadable):  # in an old snapshot
+        arrays = vm.target.word(mirror + vm.static("java_lang_Class::_array_klass_offset"))
+        return (
+            parameter_list(f"({Klass(vm, arrays).internal_name[1:]})")[1:-1] if arrays else "void"
+        )
+    return None
 
 
 def lock_object(vm: HotSpot, address: int) -> ObjectRef:

@@ -1,5 +1,7 @@
 """Following words that may or may not be pointers."""
 
+import struct
+from collections.abc import Iterable
 from contextlib import suppress
 
 from sa.errors import Damaged
@@ -13,3 +15,12 @@ def words_at(target: Target, guess: int, count: int) -> Row:
         with suppress(Damaged):
             return target.array(guess, "Q", count)
     return ()
+
+
+def rows_at(target: Target, layout: struct.Struct, guesses: Iterable[int]) -> list[tuple[int, Row]]:
+    """`words_at` for many: those that are pointers, each with what it points to."""
+    likely = [each for each in guesses if each >> 16 and not each >> 56 and each % 8 == 0]
+    if not target.is_live:
+        likely = [each for each in likely if target.held(each, each + layout.size)]
+    rows = zip(likely, target.unpack_each(layout, likely), strict=True)
+    return [(address, row) for address, row in rows if row]

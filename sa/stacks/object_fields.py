@@ -1,0 +1,49 @@
+"""The fields of many Java objects by their addresses, for a fifth of what a JavaObject costs."""
+
+from sa.errors import Damaged
+from sa.hotspot.vm import HotSpot
+from sa.oops.klass import ArrayKlass, InstanceKlass, klass_at
+from sa.oops.objects import JavaObject
+from sa.oops.references import object_model
+
+
+class ObjectFields:
+    """It serves one dump, and the caller sees to it that objects stay in place meanwhile."""
+
+    def __init__(self, vm: HotSpot) -> None:
+        self.vm = vm
+        self._model = object_model(vm)
+        self._classes: dict[int, ArrayKlass | InstanceKlass] = {}
+
+    def klass(self, address: int) -> ArrayKlass | InstanceKlass:
+        if (at := self._model.klass_of(address)) not in self._classes:
+            self._classes[at] = klass_at(self.vm, at)
+        return self._classes[at]
+
+    def ref(self, address: int, *path: str) -> int:
+        """0 if an object on the way is null, or has no such reference."""
+        for name in path:
+            klass = self.klass(address) if address else None
+            field = klass.instance_fields.get(name) if isinstance(klass, InstanceKlass) else None
+            if field is None or field.signature[0] not in "L[":
+                return 0
+            address = self._model.load(address + field.offset)
+        return address
+
+    def number(self, address: int, name: str) -> int:
+        return JavaObject(self.vm, address).number(name)
+
+    def elements(self, array: int) -> list[int]:
+        """Those that are not null."""
+        found = JavaObject(self.vm, array).references() if array else []
+        return [each.address for each in found if each]
+
+    def chain(self, node: int, link: str, limit: int) -> list[int]:
+        """A linked list. A node that has left it may link to itself."""
+        nodes: dict[int, None] = {}
+        while node and node not in nodes:
+            if len(nodes) == limit:
+                raise Damaged(f"a queue is longer than the limit of {limit:,}")
+            nodes[node] = None
+            node = self.ref(node, link)
+        return list(nodes)

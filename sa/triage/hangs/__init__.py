@@ -1,0 +1,1 @@
+"""Why threads do not go on."""
