@@ -2,8 +2,13 @@
 
 import time
 from bisect import bisect_right, insort
+from collections.abc import Iterable
+from itertools import accumulate
+from operator import attrgetter
+from typing import Any
 
 from sa.code.blob import CodeBlob, NMethod
+from sa.code.cache import HeapBlock
 from sa.gc.moving import guard_of
 from sa.hotspot.vm import HotSpot
 from sa.oops.klass import Klass
@@ -11,6 +16,19 @@ from sa.oops.method_names import method_names
 from sa.stacks.sites import Code, Sites
 
 _REST = 100  # a check is followed by this many times its own duration without one
+
+
+class StaleCode:
+    """The places of freed blobs. They may overlap, as one may have taken another's."""
+
+    def __init__(self, places: Iterable[range]) -> None:
+        ordered = sorted(places, key=attrgetter("start"))
+        self._starts = [place.start for place in ordered]
+        self._ends = [0, *accumulate((place.stop for place in ordered), max)]
+
+    def remove_from(self, by_pc: dict[int, Any]) -> None:
+        for pc in [pc for pc in by_pc if pc < self._ends[bisect_right(self._starts, pc)]]:
+            del by_pc[pc]
 
 
 class CodeMap(Sites):
@@ -32,24 +50,30 @@ class CodeMap(Sites):
             insort(self._starts, code.blob.address)
         return code
 
-    def forget_stale_code(self, *, is_urgent: bool = False) -> list[range]:
-        """Drop the blobs whose memory has been put to another use, and say where they were."""
+    def forget_stale_code(self) -> StaleCode | None:
+        """Drop the blobs that have been freed, and say where they were."""
         began = time.monotonic()
-        if began < self._code_due and not is_urgent:
-            return []
+        if began < self._code_due:
+            return None
         vm, codes, clock = self.vm, self._codes, time.thread_time()
         nmethods = [code.nmethod for code in codes.values() if code.nmethod]
         others = [code.blob for code in codes.values() if not code.nmethod]
         sizes = CodeBlob.rows(vm, [blob.address for blob in others], CodeBlob.size)
         are_same = NMethod.unchanged(vm, nmethods)
         are_same += [row == (blob.size,) for blob, row in zip(others, sizes, strict=True)]
-        blobs = zip([*nmethods, *others], are_same, strict=True)
-        stale = {codes.pop(blob.address) for blob, is_same in blobs if not is_same}
+        # A freed blob keeps its header while newer ones are cut from the end of its memory.
+        addresses, header = [blob.address for blob in (*nmethods, *others)], HeapBlock.sizeof(vm)
+        blocks = HeapBlock.rows(vm, [address - header for address in addresses], HeapBlock.used)
+        stale = {
+            codes.pop(address)
+            for address, is_same, block in zip(addresses, are_same, blocks, strict=True)
+            if not (is_same and block == (1,))
+        }
         if stale:
             self._starts = sorted(codes)
             self._returns = {pc: it for pc, it in self._returns.items() if it.code not in stale}
         self._code_due = began + _REST * (time.thread_time() - clock)
-        return [code.range for code in stale]
+        return StaleCode(code.range for code in stale) if stale else None
 
     def forget_stale_methods(self) -> bool:
         """Whether a method was unloaded, which only a collection does. Then all is forgotten."""

@@ -1,9 +1,12 @@
 """A sampler that is started, drained at intervals, and stopped."""
 
 import errno
+import signal
+import threading
 import time
-from contextlib import suppress
-from typing import Literal, Self
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Self
 
 from sa.errors import BadTarget, SaError, TargetGone, incomplete, notice
 from sa.hotspot.vm import HotSpot
@@ -21,7 +24,8 @@ from sa.target.process import Process
 from sa.target.stack import Cpu, Stack
 
 DEFAULT_RATE, MAX_RATE = 100, 10_000
-_NAP = 0.02  # seconds
+_JOB = "Recording"
+_NAP, _RESPONSE = 0.02, 0.1  # seconds
 _BATCH = 16  # samples, between two looks at the clock
 _TOLERATED = 0.05  # the share of lost or broken samples beyond which the answer is partial
 _REFUSALS = {
@@ -177,22 +181,32 @@ class StackSampler:
 
 def record(vm: HotSpot, seconds: float, rate: int, wall: bool) -> Recording:
     """For that long, or with 0 for ever. Ctrl-C or the VM's exit ends it with what there is."""
-    ended_by: Literal["interrupt"] | None = None
-    with StackSampler(vm, rate, wall=wall) as sampler:
-        began = time.monotonic()
-        try:
-            while not sampler.has_exited:
-                passed = time.monotonic() - began
-                if seconds:
-                    report_progress("Recording", min(int(100 * passed / seconds), 100), 100)
-                    if passed >= seconds:
-                        break
-                sampler.run(min(0.25, seconds - passed) if seconds else 0.25)
-        except KeyboardInterrupt:
-            ended_by = "interrupt"
+    with _ctrl_c_noted() as ctrl_c, StackSampler(vm, rate, wall=wall) as sampler:
+        deadline = time.monotonic() + (seconds or float("inf"))
+        while (left := deadline - time.monotonic()) > 0 and not (sampler.has_exited or ctrl_c):
+            if seconds:
+                report_progress(_JOB, int(100 * (1 - left / seconds)), 100)
+            sampler.run(min(left, _RESPONSE))
+    if seconds:
+        report_progress(_JOB, 100, 100)
     recording = sampler.drain()
     warn_of_losses(recording)
-    return recording._replace(ended_by=ended_by or recording.ended_by)
+    return recording._replace(ended_by="interrupt") if ctrl_c else recording
+
+
+@contextmanager
+def _ctrl_c_noted() -> Iterator[list[int]]:
+    """Put it into the list instead of raising it, which could leave a table half changed."""
+    noted: list[int] = []
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield noted
+        return
+    signal.signal(signal.SIGINT, lambda number, frame: noted.append(number))
+    try:
+        yield noted
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def warn_of_losses(recording: Recording) -> None:
