@@ -15,7 +15,8 @@ from sa.oops.klass import Klass
 from sa.oops.method_names import method_names
 from sa.stacks.sites import Code, Sites
 
-_REST = 100  # a check is followed by this many times its own duration without one
+_BRIEFLY = 0.01  # seconds
+_REST, _SHORT_REST = 100, 5  # a check is followed by this many times its own duration without one
 
 
 class StaleCode:
@@ -37,7 +38,13 @@ class CodeMap(Sites):
     def __init__(self, vm: HotSpot) -> None:
         super().__init__(vm)
         self._starts: list[int] = []  # of the blobs in `_codes`, in order
-        self._code_due = self._methods_due = 0.0
+        # Decoding may lag, and then a freed blob is still the right one for the older samples.
+        self.sampled_at = 0.0  # the time of the sample that is being decoded
+        self._freed: dict[Code, float] = {}  # with when each was last seen
+        self._known_until = 0.0  # all in `_codes` was still there then
+        self._checked = self._cost = self._methods_due = 0.0
+        self._used_at = HeapBlock.offset_of(vm, HeapBlock.used) - HeapBlock.sizeof(vm)
+        self._id_at = NMethod.offset_of(vm, NMethod.compile_id)
 
     def code_at(self, pc: int) -> Code:
         if index := bisect_right(self._starts, pc):
@@ -50,35 +57,57 @@ class CodeMap(Sites):
             insort(self._starts, code.blob.address)
         return code
 
-    def forget_stale_code(self) -> StaleCode | None:
-        """Drop the blobs that have been freed, and say where they were."""
-        began = time.monotonic()
-        if began < self._code_due:
+    def is_current(self, nmethod: NMethod) -> bool:
+        """Whether it was there at `sampled_at`, for less work than a check of all takes."""
+        if self.sampled_at < self._known_until:
+            return True
+        read = self.vm.target.peek
+        is_used = read(nmethod.address + self._used_at, 1) == b"\1"
+        number = read(nmethod.address + self._id_at, 4)
+        return is_used and int.from_bytes(number, "little", signed=True) == nmethod.compile_id
+
+    def forget_stale_code(self, *, is_suspected: bool = False) -> StaleCode | None:
+        """Drop the blobs that may have been freed by `sampled_at`, and say where they were."""
+        if time.monotonic() > self._checked + self._cost * (_SHORT_REST if is_suspected else _REST):
+            self._find_freed_code()
+        if self.sampled_at < self._known_until or not self._freed:
             return None
-        vm, codes, clock = self.vm, self._codes, time.thread_time()
-        nmethods = [code.nmethod for code in codes.values() if code.nmethod]
-        others = [code.blob for code in codes.values() if not code.nmethod]
+        stale = {code for code, last_seen in self._freed.items() if last_seen <= self.sampled_at}
+        self._codes = {at: code for at, code in self._codes.items() if code not in stale}
+        self._starts = sorted(self._codes)
+        self._returns = {pc: it for pc, it in self._returns.items() if it.code not in stale}
+        self._freed = {code: seen for code, seen in self._freed.items() if code not in stale}
+        self._known_until = min(self._freed.values(), default=self._checked)
+        return StaleCode(code.range for code in stale)
+
+    def _find_freed_code(self) -> None:
+        began, clock = time.monotonic(), time.thread_time()
+        codes = sorted(
+            set(self._codes.values()) - self._freed.keys(), key=lambda it: not it.nmethod
+        )
+        for code, is_current in zip(codes, self._are_current(codes), strict=True):
+            if not is_current:
+                self._freed[code] = self._checked
+        self._checked, self._cost = began, max(time.thread_time() - clock, _BRIEFLY / _REST)
+        self._known_until = min(self._freed.values(), default=began)
+
+    def _are_current(self, codes: list[Code]) -> list[bool]:
+        """The nmethods come first among them."""
+        vm, header = self.vm, HeapBlock.sizeof(self.vm)
+        others = [code.blob for code in codes if not code.nmethod]
         sizes = CodeBlob.rows(vm, [blob.address for blob in others], CodeBlob.size)
-        are_same = NMethod.unchanged(vm, nmethods)
+        are_same = NMethod.unchanged(vm, [code.nmethod for code in codes if code.nmethod])
         are_same += [row == (blob.size,) for blob, row in zip(others, sizes, strict=True)]
         # A freed blob keeps its header while newer ones are cut from the end of its memory.
-        addresses, header = [blob.address for blob in (*nmethods, *others)], HeapBlock.sizeof(vm)
-        blocks = HeapBlock.rows(vm, [address - header for address in addresses], HeapBlock.used)
-        stale = {
-            codes.pop(address)
-            for address, is_same, block in zip(addresses, are_same, blocks, strict=True)
-            if not (is_same and block == (1,))
-        }
-        if stale:
-            self._starts = sorted(codes)
-            self._returns = {pc: it for pc, it in self._returns.items() if it.code not in stale}
-        self._code_due = began + _REST * (time.thread_time() - clock)
-        return StaleCode(code.range for code in stale) if stale else None
+        blocks = HeapBlock.rows(vm, [code.blob.address - header for code in codes], HeapBlock.used)
+        return [is_same and row == (1,) for is_same, row in zip(are_same, blocks, strict=True)]
 
     def forget_stale_methods(self) -> bool:
         """Whether a method was unloaded, which only a collection does. Then all is forgotten."""
-        began = time.monotonic()
-        if began < self._methods_due or (now := guard_of(self.vm).look()) == self._checked_at:
+        if (began := time.monotonic()) < self._methods_due:
+            return False
+        self._methods_due = began + _BRIEFLY
+        if (now := guard_of(self.vm).look()) == self._checked_at:
             return False
         self._checked_at, clock = now, time.thread_time()
         names = method_names(self.vm, self._methods)

@@ -97,7 +97,9 @@ class Interrupts(Source):
             self.lost += max(weight - most, 0)
             values = self._layout.unpack_from(registers)
             size = self._useful_size(tid, values[self._sp], len(stack))
-            self._keep(RawSample(tid, values, stack[:size], min(weight, most), False))
+            self._keep(
+                RawSample(tid, values, stack[:size], min(weight, most), False, time.monotonic())
+            )
 
 
 def _cpu_seconds(tid: int) -> float | None:

@@ -16,7 +16,7 @@ from sa.sampling.inlinees import site_near
 from sa.sampling.labels import NOTHING, Labels
 from sa.sampling.strides import FIRST_FRAME, Stride, Strides
 from sa.stacks.running import find_start
-from sa.stacks.sites import STUB
+from sa.stacks.sites import STUB, Code
 from sa.stacks.walk import Frame, Position, Walker
 from sa.target.base import Target
 from sa.target.stack import Cpu, Stack
@@ -105,7 +105,7 @@ class NewestFrames:
         if not self._map.is_generated(pc):
             step = self._leaves[pc] = self._native_step(pc, after_call=False)
             return step
-        code = self._map.code_at(pc)
+        code = self._current_code(pc)
         if not (nmethod := code.nmethod):
             step = _Step(self._labels.of_stub(pc), self._strides.of_stub(pc, code))
         elif rough := self._met_once.pop(pc, None):  # most pcs never come again
@@ -121,6 +121,13 @@ class NewestFrames:
             return step
         self._leaves[pc] = step
         return step
+
+    def _current_code(self, pc: int) -> Code:
+        """Any pc fits a stale blob that lay there, where a return address has to hit a call."""
+        code = self._map.code_at(pc)
+        if code.nmethod and not self._map.is_current(code.nmethod):
+            raise Damaged(f"the code at {pc:#x} has been freed")
+        return code
 
     def _new_call(self, pc: int) -> _Step | None:
         """None for a return address that the walker takes."""
@@ -184,9 +191,11 @@ class NewestFrames:
             return None
         own = NOTHING
         if cpu.pc not in code_map.interpreter:
-            code = code_map.code_at(cpu.pc)
-            site = code.nmethod and site_near(code_map, code, cpu.pc, is_thorough=False)
-            own = self._labels.of_site(site, cpu.pc) if site else self._labels.of_stub(cpu.pc)
+            code = self._current_code(cpu.pc)
+            if not code.nmethod:
+                own = self._labels.of_stub(cpu.pc)
+            elif not code.nmethod.code_begin < code.nmethod.stub_begin <= cpu.pc:  # part of a call
+                own = self._labels.of_site(site_near(code_map, code, cpu.pc, is_thorough=False), 0)
         if not (start := find_start(code_map, walker, cpu)):
             labels.append(own or self._labels.of_stub(cpu.pc))
             raise Damaged("the newest frame cannot be made out")

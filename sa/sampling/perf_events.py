@@ -158,11 +158,11 @@ class PerfEvents(Source):
         if pid != self._pid or self._trusted.setdefault((tid, cpu), event) != event:
             return
         if not (has_registers and room):
-            self._keep(RawSample(tid, (), b"", 1, is_in_kernel))
+            self._keep(RawSample(tid, (), b"", 1, is_in_kernel, time.monotonic()))
             return
         size = int.from_bytes(ring.read(at + head.size + room, 8), "little")
         stack = ring.read(at + head.size, self._useful_size(tid, registers[self._sp], size))
-        self._keep(RawSample(tid, tuple(registers), stack, 1, is_in_kernel))
+        self._keep(RawSample(tid, tuple(registers), stack, 1, is_in_kernel, time.monotonic()))
 
 
 def _allow_descriptors() -> None:

@@ -147,14 +147,13 @@ class StackSampler:
     def _look_at_waits(self, now: float) -> None:
         if self._waits and not self.has_exited:
             with suppress(TargetGone):
+                if not self._source:
+                    self._reader.move_to(now)
                 self._waits.look(self._tally, now)
 
     def _decode(self, count: int) -> None:
         source = self._source
-        for index in range(min(count, len(source))):
-            if not index % _BATCH and not self.has_exited:
-                with suppress(TargetGone):
-                    self._reader.forget_stale()
+        for _ in range(min(count, len(source))):
             sample = source.take()
             try:
                 self._count(sample)
@@ -163,7 +162,9 @@ class StackSampler:
                 self._undecoded += sample.weight
 
     def _count(self, sample: RawSample) -> None:
-        tid, values, data, weight, is_in_kernel = sample
+        tid, values, data, weight, is_in_kernel, sampled_at = sample
+        if not self.has_exited:  # or else what is known is all there is
+            self._reader.move_to(sampled_at)
         labels = [KERNEL] if is_in_kernel else []
         if values:
             arch = self._process.arch

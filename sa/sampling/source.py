@@ -26,6 +26,7 @@ class RawSample(NamedTuple):
     stack: bytes  # from the stack pointer up
     weight: int  # how many samples it stands for
     is_in_kernel: bool
+    time: float  # by `time.monotonic`, at most a moment after it was taken
 
 
 def booked_seconds(stat_file: str) -> float | None:

@@ -31,36 +31,45 @@ class StackReader:
         self._newest = NewestFrames(code_map, labels, self._returns)
         self._last_sp = 0  # that the walk got to
 
-    def forget_stale(self) -> None:
-        """Call it often. It checks as often as is cheap."""
-        if stale := self._map.forget_stale_code():
+    def move_to(self, sampled_at: float) -> None:
+        """Say when the next stack was copied."""
+        self._map.sampled_at = sampled_at
+        self._forget_stale()
+
+    def _forget_stale(self, *, is_suspected: bool = False) -> bool:
+        """It checks as often as is cheap, and says whether any code was stale."""
+        if stale := self._map.forget_stale_code(is_suspected=is_suspected):
             stale.remove_from(self._returns)
             self._newest.forget(stale)
         if self._map.forget_stale_methods():
             self._bytecodes.clear()
             self._returns.clear()
+        return bool(stale)
 
     def of_running(self, cpu: Cpu, thread: int, weight: int) -> list[int]:
         """Innermost first. `thread` is the address of the JavaThread, or 0."""
-        walker = Walker(self._map, thread)
-        labels: list[int] = []
-        for start in (self._start_quickly, self._newest.by_search):
-            found: list[int] = []
-            try:
-                self._last_sp = cpu.sp
-                position = start(walker, cpu, found)
-                self._walk(walker, thread, cpu.stack, position, found)
-            except Damaged as error:
-                if self._is_cut(cpu.stack, error):
-                    labels = [*found, CUT]
-                    break
-                labels = max(labels, [*found, BROKEN], key=len)
-            else:
-                labels = found
-                break
+        labels = self._longest_walk(cpu, thread)
+        if labels[-1:] == [BROKEN] and self._forget_stale(is_suspected=True):
+            labels = self._longest_walk(cpu, thread)
         if instruction := self._newest.instruction_at(cpu.pc):
             self.instructions[instruction] += weight
         return labels
+
+    def _longest_walk(self, cpu: Cpu, thread: int) -> list[int]:
+        walker = Walker(self._map, thread)
+        longest: list[int] = []
+        for start in (self._start_quickly, self._newest.by_search):
+            labels: list[int] = []
+            try:
+                self._last_sp = cpu.sp
+                self._walk(walker, thread, cpu.stack, start(walker, cpu, labels), labels)
+            except Damaged as error:
+                if self._is_cut(cpu.stack, error):
+                    return [*labels, CUT]
+                longest = max(longest, [*labels, BROKEN], key=len)
+            else:
+                return labels
+        return longest
 
     def of_waiting(self, stack: Stack, position: Position, thread: int) -> list[int]:
         labels: list[int] = []

@@ -139,7 +139,9 @@ def test_while_sa_is_stopped_the_target_runs_on_and_the_loss_is_counted(java, sa
         answer = answer_after_ctrl_c(child)
     assert child.returncode == 3 and any("were lost" in each for each in answer["warnings"])
     assert answer["lost"] > 400
-    assert answer["samples"] + answer["lost"] == pytest.approx(1000 * answer["cpu_seconds"], rel=0.2)
+    assert answer["samples"] + answer["lost"] == pytest.approx(
+        1000 * answer["cpu_seconds"], rel=0.2
+    )
 
 
 def test_interrupts_spare_sleepers_let_others_pause_and_end_with_sa(java):

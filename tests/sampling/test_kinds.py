@@ -55,7 +55,9 @@ def test_the_collectors_threads_are_told_from_the_others(release, collector, tmp
         return [stack for stack in stacks if stack.thread_kind == "collector"]
 
     flag = f"-XX:+Use{collector}GC"
-    stacks = sampled(vms.jdk(release), "allocate", lambda it: hits(collecting(it)) > 50, tmp_path, flag)
+    stacks = sampled(
+        vms.jdk(release), "allocate", lambda it: hits(collecting(it)) > 50, tmp_path, flag
+    )
     assert all(stack.ending == "whole" for stack in collecting(stacks))
     assert not any(frame.method for stack in collecting(stacks) for frame in stack.frames)
     assert {stack.thread_kind for stack in of_thread(stacks, "allocator")} == {"java"}

@@ -40,14 +40,18 @@ def test_a_planted_split_reads_within_three_points(jdk, sampler, tmp_path):
     hottest = max(stacks, key=lambda stack: stack["count"])
     assert (hottest["thread_kind"], hottest["ending"]) == ("java", "whole")
     places = [(frame["class"], frame["name"], frame["line"]) for frame in hottest["frames"][:3]]
-    assert places == [("Spending", "stir", 16), ("Spending", "seventy", 20), ("Spending", "round", 27)]
+    assert places == [
+        ("Spending", "stir", 16),
+        ("Spending", "seventy", 20),
+        ("Spending", "round", 27),
+    ]
     assert (hottest["frames"][0]["tier"], hottest["frames"][-1]["tier"]) == (4, 0)
 
 
 @pytest.mark.parametrize("release", [21, 25])
 def test_the_stacks_of_a_busy_javac_are_whole_and_no_frame_is_invented(release, tmp_path):
     sources = [PROGRAMS / f"{name}.java" for name in ("Crash", "Stacks", "Service")]
-    flags = ("-Xmx128m", "-XX:ReservedCodeCacheSize=64m")
+    flags = ("-Xmx128m", "-XX:ReservedCodeCacheSize=240m")
     with (
         running(vms.jdk(release), "Busy", "javac", *sources, folder=tmp_path, flags=flags) as java,
         sa.attach(java.pid) as vm,

@@ -8,40 +8,12 @@ from itertools import pairwise
 import pytest
 
 import sa
-from sa.oops.bytecodes import instruction_at
-from sa.oops.method import Method
 from tests.harness import foreign, vms
+from tests.harness.calls import can_call
 from tests.harness.java import PROGRAMS, running
 
 SAMPLES = int(os.environ.get("SA_TEST_SAMPLES", 20))
 SOURCES = [PROGRAMS / f"{name}.java" for name in ("Crash", "Stacks", "Service")]
-# The VM calls these itself, from bytecodes that do not name them.
-CALLED_BY_THE_VM = (
-    "<clinit>",
-    "loadClass",
-    "checkPackageAccess",
-    "addClass",
-    "register",
-    "findNative",
-)
-
-
-def can_call(vm, caller, callee):
-    """Whether the bytecode that a frame is at leads to the next frame's method."""
-    if caller.is_native or callee.name in CALLED_BY_THE_VM:
-        return True
-    if callee.class_name.startswith("java.lang.invoke.") or caller.class_name.startswith(
-        "java.lang.invoke."
-    ):
-        return True  # method handles link calls that no bytecode names
-    if callee.name == "<init>" and callee.class_name.endswith(("Exception", "Error")):
-        return True
-    method = Method(vm, caller.method.address)
-    call = instruction_at(method.bytecodes, caller.bci)
-    if not call.name.startswith("invoke"):
-        return False
-    named = method.constants.member(call.pool_index(method.constants))
-    return (named.name, named.signature) == (callee.name, callee.signature)
 
 
 def test_a_busy_javac_walks_to_its_first_frame_and_no_frame_is_invented(jdk, tmp_path):
