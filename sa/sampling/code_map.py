@@ -9,14 +9,16 @@ from typing import Any
 
 from sa.code.blob import CodeBlob, NMethod
 from sa.code.cache import HeapBlock
-from sa.gc.moving import guard_of
+from sa.errors import withhold_notices
 from sa.hotspot.vm import HotSpot
-from sa.oops.klass import Klass
-from sa.oops.method_names import method_names
+from sa.oops.klass import InstanceKlass, Klass
+from sa.oops.loaders import unchanged
+from sa.oops.method import Method
+from sa.stacks.results import JavaFrame
 from sa.stacks.sites import Code, Sites
 
-_BRIEFLY = 0.01  # seconds
-_REST, _SHORT_REST = 100, 5  # a check is followed by this many times its own duration without one
+_BRIEFLY = 0.02  # seconds
+_REST, _SHORT_REST = 200, 5  # a check is followed by this many times its own duration without one
 
 
 class StaleCode:
@@ -43,6 +45,7 @@ class CodeMap(Sites):
         self._freed: dict[Code, float] = {}  # with when each was last seen
         self._known_until = 0.0  # all in `_codes` was still there then
         self._checked = self._cost = self._methods_due = 0.0
+        self._holders: dict[int, InstanceKlass] = {}  # of the methods, by address
         self._used_at = HeapBlock.offset_of(vm, HeapBlock.used) - HeapBlock.sizeof(vm)
         self._id_at = NMethod.offset_of(vm, NMethod.compile_id)
 
@@ -103,26 +106,32 @@ class CodeMap(Sites):
         return [is_same and row == (1,) for is_same, row in zip(are_same, blocks, strict=True)]
 
     def forget_stale_methods(self) -> bool:
-        """Whether a method was unloaded, which only a collection does. Then all is forgotten."""
+        """Drop the methods of classes that were unloaded or redefined. Says if there were any."""
         if (began := time.monotonic()) < self._methods_due:
             return False
-        self._methods_due = began + _BRIEFLY
-        if (now := guard_of(self.vm).look()) == self._checked_at:
+        clock, holders = time.thread_time(), self._holders
+        with withhold_notices():  # a list of loaders that changes only costs what is known
+            gone = holders.keys() - unchanged(self.vm, list(holders.values()))
+        self._methods_due = began + max(_REST * (time.thread_time() - clock), _BRIEFLY)
+        if not gone:
             return False
-        self._checked_at, clock = now, time.thread_time()
-        names = method_names(self.vm, self._methods)
-        stale = {at for at, (_, frame) in self._methods.items() if names.get(at) != frame.method}
-        if stale:
-            for address in stale:
-                del self._methods[address]
-            self._bytecodes.clear()
-            self._returns = {
-                pc: site
-                for pc, site in self._returns.items()
-                if stale.isdisjoint([frame.method.address for frame in site.frames])
-            }
-        self._methods_due = began + _REST * (time.thread_time() - clock)
-        return bool(stale)
+        stale = {at for at, (method, _) in self._methods.items() if method.holder.address in gone}
+        self._holders = {at: holder for at, holder in holders.items() if at not in gone}
+        self._methods = {at: known for at, known in self._methods.items() if at not in stale}
+        self._bytecodes.clear()
+        self._returns = {
+            pc: site
+            for pc, site in self._returns.items()
+            if stale.isdisjoint([frame.method.address for frame in site.frames])
+        }
+        return True
+
+    def _method(self, address: int) -> tuple[Method, JavaFrame]:
+        if not (known := self._methods.get(address)):
+            known = super()._method(address)
+            if (holder := known[0].holder.address) not in self._holders:
+                (self._holders[holder],) = InstanceKlass.read_together(self.vm, [holder])
+        return known
 
     def _module_name(self, holder: Klass) -> None:
         """It lies in Java objects, which can only be read for sure in a pause."""

@@ -102,7 +102,8 @@ class StackSampler:
             if self._waits and self._waits.due <= (now := time.monotonic()) < self._until:
                 self._look_at_waits(now)
             self._decode(_BATCH)
-            self._look_at_process()
+            if time.monotonic() > self._looked_at + _RESPONSE:
+                self._look_at_process()
 
     def drain(self) -> Recording:
         """What has been sampled since the start or the last `drain`."""
@@ -140,6 +141,7 @@ class StackSampler:
         return recording
 
     def _look_at_process(self) -> None:
+        self._looked_at: float = time.monotonic()
         if (seconds := booked_seconds(f"/proc/{self._process.pid}/stat")) is not None:
             self._cpu_seconds = seconds
         self.has_exited |= not self._process.peek(self._vm.libjvm.base, 1)

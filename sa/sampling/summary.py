@@ -33,7 +33,7 @@ def method_times(stacks: Iterable[SampledStack]) -> list[MethodTime]:
     own, anywhere, totals = Counter[int](), Counter[int](), Counter[int]()
     for stack in stacks:
         present = dict(zip(map(id, stack.frames), stack.frames, strict=True))
-        for key in present.keys() - frames.keys():
+        for key in set(present).difference(frames):
             frame = frames[key] = present[key]
             owner_of[key] = owners.setdefault(frame.method or frame[-2:], len(owners))
         if (
