@@ -2,15 +2,22 @@
 
 Each thread gets one event for each processor, because only such events can share a ring, and be
 inherited by the threads that it starts. The events end with this process, whatever ends it.
+
+An event first fires after a whole period on its processor. So the threads of a large pool, which
+each run little and all over the machine, would never be seen. Each event therefore has an *opener*,
+which fires once, at a random point of the first period. As it is not inherited, it also keeps the
+kernel from swapping a thread's events with those of one that it has started.
 """
 
 import errno
 import fcntl
 import os
+import random
 import resource
 import struct
 import time
 from contextlib import ExitStack, suppress
+from itertools import product
 
 from sa.sampling import perf_abi as abi
 from sa.sampling.perf_abi import Ring
@@ -22,6 +29,9 @@ _SLACK = 0.25  # seconds for which a ring should last
 _SMALLEST_RING, _ALL_RINGS = 1 << 18, 64 << 20
 _LONGEST_NAP = 0.02  # seconds
 _LISTINGS = 4
+_PHASES = 32
+_SPARE_DESCRIPTORS = 256
+_MAX_WITH_OPENERS = 1 << 17  # events; each takes the kernel over a kilobyte
 _MAX_NAMES = 4096
 _LOST = struct.Struct("<8xQ")
 _COMM = struct.Struct("<II16s")
@@ -42,7 +52,9 @@ class PerfEvents(Source):
         self._head = struct.Struct(f"<IIQQ{len(self.register_names)}QQ")
         self._rings: dict[int, Ring] = {}  # by processor
         self._owners: dict[int, int] = {}  # likewise, the descriptor of the ring
-        self._events: list[int] = []
+        self._openers: set[int] = set()  # their ids
+        self._opened: set[tuple[int, int]] = set()  # the threads and processors that have one
+        self._random = random.Random()
         self._trusted: dict[tuple[int, int], int] = {}  # an event's id, by thread and processor
         with ExitStack() as self._held:
             self._open()
@@ -54,25 +66,48 @@ class PerfEvents(Source):
         for tid in tids:
             with suppress(ProcessLookupError):
                 cpus |= os.sched_getaffinity(tid)
-        _allow_descriptors()
+        room, count = _allow_descriptors() - _SPARE_DESCRIPTORS, len(tids) * len(cpus)
+        if count > room:
+            raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
         self._map_rings(cpus)
-        attributes = self._accepted_attributes(tids, min(cpus, default=0))
-        seen: set[int] = set()
+        regular = self._accepted_attributes(tids, min(cpus, default=0))
+        phases = [self._attributes((n + 0.5) / _PHASES) for n in range(_PHASES)]
+        has_openers = 2 * count <= min(room, _MAX_WITH_OPENERS)
+        events, openers, seen = [], [], set[int]()
         for _ in range(_LISTINGS):  # a thread may start another before it has its events
-            for tid in tids:
+            for tid, cpu in product(tids, cpus):
                 with suppress(ProcessLookupError):
-                    self._watch(tid, attributes)
+                    if has_openers:
+                        openers.append(self._watch(tid, cpu, self._random.choice(phases)))
+                        self._opened.add((tid, cpu))
+                    events.append(self._watch(tid, cpu, regular))
             seen.update(tids)
             if not (tids := [tid for tid in thread_ids(self._pid) if tid not in seen]):
                 break
-        for event in self._events:
+        for event in openers:
+            self._openers.add(int.from_bytes(fcntl.ioctl(event, abi.IOC_ID, bytes(8)), "little"))
+            fcntl.ioctl(event, abi.IOC_REFRESH, 1)
+        for event in events:
             fcntl.ioctl(event, abi.IOC_ENABLE)
 
-    def _watch(self, tid: int, attributes: bytes) -> None:
-        for cpu, owner in self._owners.items():
-            self._events.append(event := abi.open_event(self._arch, attributes, tid, cpu))
-            self._held.callback(os.close, event)
-            fcntl.ioctl(event, abi.IOC_SET_OUTPUT, owner)
+    def _watch(self, tid: int, cpu: int, attributes: bytes) -> int:
+        event = abi.open_event(self._arch, attributes, tid, cpu)
+        self._held.callback(os.close, event)
+        fcntl.ioctl(event, abi.IOC_SET_OUTPUT, self._owners[cpu])
+        return event
+
+    def _attributes(self, periods: float, **flags: bool) -> bytes:
+        return abi.attributes(
+            config=abi.CPU_CLOCK,
+            sample_period=round(periods * 10**9 / self._rate),  # nanoseconds
+            sample_type=abi.SAMPLE_TID
+            | abi.SAMPLE_ID
+            | abi.SAMPLE_REGS_USER
+            | abi.SAMPLE_STACK_USER,
+            flags=flags | {"disabled": True, "exclude_kernel": not self.has_kernel},
+            sample_regs_user=abi.MACHINES[self._arch].register_mask,
+            sample_stack_user=abi.MAX_STACK,
+        )
 
     def _map_rings(self, cpus: set[int]) -> None:
         """They belong to idle events of this process, as any thread of the target may end."""
@@ -98,18 +133,9 @@ class PerfEvents(Source):
 
     def _accepted_attributes(self, tids: list[int], cpu: int) -> bytes:
         """The most that this kernel knows, and grants to this user."""
-        flags = dict.fromkeys(("disabled", "inherit", "inherit_thread", "comm", "task"), True)
+        flags = dict.fromkeys(("inherit", "inherit_thread", "comm", "task"), True)
         while True:
-            attributes = abi.attributes(
-                config=abi.CPU_CLOCK,
-                sample_period=10**9 // self._rate,  # nanoseconds
-                sample_type=(
-                    abi.SAMPLE_TID | abi.SAMPLE_ID | abi.SAMPLE_REGS_USER | abi.SAMPLE_STACK_USER
-                ),
-                flags=flags | {"exclude_kernel": not self.has_kernel},
-                sample_regs_user=abi.MACHINES[self._arch].register_mask,
-                sample_stack_user=abi.MAX_STACK,
-            )
+            attributes = self._attributes(1, **flags)
             try:
                 for tid in tids:
                     with suppress(ProcessLookupError):
@@ -154,8 +180,7 @@ class PerfEvents(Source):
     def _read_sample(self, cpu: int, ring: Ring, at: int, is_in_kernel: bool) -> None:
         head = self._head
         pid, tid, event, has_registers, *registers, room = head.unpack(ring.read(at, head.size))
-        # A thread that began while the events were opened may have its own and inherited ones.
-        if pid != self._pid or self._trusted.setdefault((tid, cpu), event) != event:
+        if pid != self._pid or not self._counts(event, (tid, cpu)):
             return
         if not (has_registers and room):
             self._keep(RawSample(tid, (), b"", 1, is_in_kernel, time.monotonic()))
@@ -164,8 +189,20 @@ class PerfEvents(Source):
         stack = ring.read(at + head.size, self._useful_size(tid, registers[self._sp], size))
         self._keep(RawSample(tid, tuple(registers), stack, 1, is_in_kernel, time.monotonic()))
 
+    def _counts(self, event: int, place: tuple[int, int]) -> bool:
+        if event in self._openers:
+            return True
+        if place in self._opened:
+            self._opened.remove(place)
+            if self._random.getrandbits(1):  # the opener stood for half of this period too
+                return False
+        # A thread that began while the events were opened may have its own and inherited ones.
+        return self._trusted.setdefault(place, event) == event
 
-def _allow_descriptors() -> None:
+
+def _allow_descriptors() -> int:
+    """As many as this process may have."""
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     with suppress(OSError, ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    return resource.getrlimit(resource.RLIMIT_NOFILE)[0]

@@ -62,6 +62,7 @@ class LockHolder(NamedTuple):
     hits: int  # samples of the waiters
 
 
+@json_form(method="wanted_in")
 class LockWait(NamedTuple):
     """How long threads waited to get one lock."""
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from sa.code.blob import NMethod
 from sa.errors import Damaged
 from sa.sampling.code_map import CodeMap
+from sa.stacks.running import caller_by, caller_of_whole
 from sa.stacks.sites import Code
 from sa.target.arch import X86_64
 from sa.target.frame_pointer import ENDS_IN_CALL
@@ -26,6 +27,8 @@ _TAIL = 16  # bytes; a C compiler may put a few instructions between `pop rbp` o
 _RESTORES_RBP = re.compile(rb"(?<![\x41\x89\x8b])\x5d|(?<![\x31\x85])\xc9")
 # x86-64: the pc is at `pop rbp` or at what lies between that and `ret`, which is a safepoint poll.
 _LEAVES_FRAME = re.compile(rb"(\x5d|\xc3|\x49\x3b|\x0f\x87|\x4d\x8b|\x41\x85|\x85\x05|\x49\xba)")
+# From one byte before the pc: a push or pop, a call with a pop after it, or a jump after `pop rbp`.
+_MOVES_SP = re.compile(rb".(\xe8....)?(\x41?[\x50-\x5f]|\x8f)|\x5d\xe9", re.DOTALL)
 
 
 class Stride(NamedTuple):
@@ -75,21 +78,23 @@ class Strides:
         return strides.pop() if len(strides) == 1 else None
 
     def of_method(self, pc: int, code: Code, nmethod: NMethod, after_call: bool) -> Stride | None:
-        """Its frame is whole, except while it is built and taken down."""
+        """Its frame is whole, except while it is built or taken down, and around C1's pushes."""
         if code.frame_size <= 0 or nmethod.code_begin < nmethod.stub_begin <= pc:
             return None
         body = nmethod.code_begin + nmethod.frame_complete_offset
         if pc < body and not nmethod.is_osr:
             for _, cpu in paths(self._target, self._cpu(pc), range(pc, body)):
                 if cpu.pc == body:
-                    top = cpu.sp + code.frame_size
-                    return _stride_to(cpu.returned_to(cpu.load(top - 8), top, cpu.load(top - 16)))
+                    return _stride_to(caller_of_whole(cpu, code))
             return None
         if not after_call and self._may_leave_frame(pc):
             for end, cpu in paths(self._target, self._cpu(pc), range(pc, pc + _EPILOGUE)):
                 if end == End.RETURN:
                     return _stride_to(cpu)
-        return Stride(False, code.frame_size)
+        if self._target.arch == X86_64 and not _MOVES_SP.match(self._target.peek(pc - 1, 8)):
+            return Stride(False, code.frame_size)
+        found = paths(self._target, self._cpu(pc), code.range, code.oop_maps)
+        return _stride_to(caller_by(found[0], code)) if found else None
 
     def follows_call(self, pc: int) -> bool:
         before = self._target.peek(pc - 6, 6)

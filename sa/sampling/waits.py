@@ -47,7 +47,7 @@ class Waits:
         self._threads, self._reader, self._labels = threads, reader, labels
         self._sleepers = Sleepers(vm.target.pid)
         self._waiters: dict[int, _Waiter] = {}  # as each was when it last slept
-        self._holders: dict[int, str] = {}  # as last seen, by the address of the lock
+        self._holders: dict[int, str] = {}  # as last seen, by waiter
         self._awake: dict[int, int] = {}  # samples that a thread was awake for, and did not get
         self._moment = guard_of(vm).look()
         self._fraction = 0.0  # of a sample, left from the last look
@@ -84,7 +84,7 @@ class Waits:
             with suppress(Damaged):
                 self._read_stack(call.tid)
         living = set(thread_ids(sleepers.pid))
-        for table in (waiters, self._awake):
+        for table in (waiters, self._awake, self._holders):
             for tid in table.keys() - living:
                 del table[tid]
         for tid in living - sleepers.calls.keys():
@@ -93,8 +93,7 @@ class Waits:
         if has_moved := moment != self._moment and not moment.is_collecting:
             self._moment = moment
             self._locks.forget_addresses()
-            self._holders.clear()
-        holders: dict[int, str] = {}
+        holders: dict[int, str | None] = {}  # by the address of the lock
         for tid in sleepers.calls.keys() & waiters.keys():
             waiter = waiters[tid]
             if not waiter.thread.is_named:
@@ -106,11 +105,12 @@ class Waits:
                 )
             tally.add(waiter.thread, "waiting", waiter.packed, hits)
             if claim := waiter.claim:
-                if (address := claim.wait.object_address) not in holders:
+                address = claim.wait.object_address
+                if waiter.is_settled and address not in holders:
                     holders[address] = self._holder(claim)
-                holder = holders[address]
-                self._locks.add(tid, claim, "" if holder == waiter.thread.name else holder, hits)
-        self._holders = holders
+                if waiter.is_settled and (holder := holders[address]) is not None:
+                    self._holders[tid] = "" if holder == waiter.thread.name else holder
+                self._locks.add(tid, claim, self._holders.get(tid, ""), hits)
 
     def _read_stack(self, tid: int) -> None:
         """If it has woken since the look, its last wait stands for this one."""
@@ -133,8 +133,9 @@ class Waits:
         wait = wait_of(thread, thread_fields(vm).status(own), thread.mounted_address or own)
         return waiter._replace(claim=claim_of(vm, wait, frames), is_settled=True)
 
-    def _holder(self, claim: Claim) -> str:
+    def _holder(self, claim: Claim) -> str | None:
+        """None while a collection hides it."""
+        if guard_of(self._vm).look() != self._moment:
+            return None
         read = partial(holder_of, self._vm, self._threads, claim.wait)
-        is_current = guard_of(self._vm).look() == self._moment
-        holder = between_collections(self._vm, read) if is_current else None
-        return self._holders.get(claim.wait.object_address, "") if holder is None else holder
+        return between_collections(self._vm, read)

@@ -23,6 +23,19 @@ def find_start(sites: Sites, walker: Walker, cpu: Cpu) -> Start | None:
     return next(_Search(sites, walker, cpu).starts(cpu, _MAX_HOPS), None)
 
 
+def caller_by(path: CodePath, code: Code) -> Cpu:
+    """The caller of an nmethod's frame, from where one path through its code ends."""
+    if path.end == End.RETURN:
+        return path.cpu
+    # At a safepoint or a switch the frame is whole.
+    return tail_called(path.cpu) if path.end == End.JUMP else caller_of_whole(path.cpu, code)
+
+
+def caller_of_whole(cpu: Cpu, code: Code) -> Cpu:
+    top = cpu.sp + code.frame_size
+    return cpu.returned_to(cpu.load(top - 8), top, cpu.load(top - 16))
+
+
 class _Search:
     """Each method yields the readings that pass every check, the best founded first."""
 
@@ -109,20 +122,10 @@ class _Search:
     def _in_method(self, cpu: Cpu, code: Code) -> Iterator[Start]:
         found = paths(self._target, cpu, code.range, code.oop_maps)
         frame = Frame(self._site_ahead(cpu, code, found), cpu.stack, cpu.pc, cpu.sp, cpu.fp, True)
-        for end, there in found[:_MAX_PATHS]:
-            if end == End.RETURN:
-                caller = there
-            elif end == End.JUMP:
-                caller = tail_called(there)
-            else:  # at a safepoint or a switch, where the frame is whole
-                top = there.sp + code.frame_size
-                caller = there.returned_to(there.load(top - 8), top, there.load(top - 16))
-            yield from self._settled([frame], caller)
+        for path in found[:_MAX_PATHS]:
+            yield from self._settled([frame], caller_by(path, code))
         if not found:  # an endless loop without a safepoint
-            top = cpu.sp + code.frame_size
-            yield from self._settled(
-                [frame], cpu.returned_to(cpu.load(top - 8), top, cpu.load(top - 16))
-            )
+            yield from self._settled([frame], caller_of_whole(cpu, code))
 
     def _site_ahead(self, cpu: Cpu, code: Code, found: list[CodePath]) -> FrameSite:
         """The inlined calls that hold on every path, as only safepoints say where the code is."""

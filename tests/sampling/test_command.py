@@ -76,6 +76,11 @@ def test_the_table_has_times_lines_tiers_locks_and_its_own_errors(java):
     assert "small inlined method is booked on its caller" in " ".join(lines)
 
 
+def test_a_lock_in_json_has_its_own_class_beside_the_methods(java):
+    locks = json.loads(ask("record", java.pid, "--seconds", 1, "--wall", "--json").stdout)["locks"]
+    assert (locks[0]["class"], locks[0]["wanted_in"]["class"]) == ("Spending$Ledger", "Spending")
+
+
 def test_the_name_of_the_output_picks_its_form(java, tmp_path):
     def written(name, *options):
         arguments = ("--seconds", 0.3, "--rate", 1000, "-o", tmp_path / name, *options)

@@ -10,7 +10,8 @@ import sa
 from sa.sampling.summary import method_times
 from tests.harness import vms
 from tests.harness.calls import can_call
-from tests.harness.java import PROGRAMS, running
+from tests.harness.cli import sa_json
+from tests.harness.java import PROGRAMS, TIMEOUT, running
 from tests.harness.sampling import SAMPLERS, drained, hits, of_thread, recorded
 
 SAMPLES = int(os.environ.get("SA_TEST_SAMPLES", 2000))
@@ -46,6 +47,19 @@ def test_a_planted_split_reads_within_three_points(jdk, sampler, tmp_path):
         ("Spending", "round", 27),
     ]
     assert (hottest["frames"][0]["tier"], hottest["frames"][-1]["tier"]) == (4, 0)
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_many_threads_that_each_run_for_less_than_a_period_get_their_share(sampler, tmp_path):
+    seconds = due = taken = 0
+    with running(vms.jdk(21), "Spending", "pool", folder=tmp_path) as java:
+        while due < 60 and seconds < TIMEOUT:
+            answer = sa_json("record", java.pid, "--seconds", 1.5, **SAMPLERS[sampler])
+            seconds += answer["seconds"]
+            due += answer["cpu_seconds"] * answer["rate"]
+            taken += answer["samples"]
+    print(taken, due)
+    assert taken == pytest.approx(due, rel=0.5) and due >= 60
 
 
 @pytest.mark.parametrize("release", [21, 25])

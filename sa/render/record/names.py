@@ -14,7 +14,7 @@ THREAD_KINDS: dict[ThreadKind, str] = {
 }
 _SAMPLERS = {"perf_events": "through perf events", "interrupts": "by interrupting running threads"}
 _WELL_COVERED = 0.85  # of the processor time
-_ENOUGH = 100  # samples, to judge that by
+_ENOUGH = 50  # samples, to judge that by
 
 
 def frame_name(frame: SampledFrame) -> str:
@@ -59,7 +59,10 @@ def remarks(recording: Recording) -> Iterator[str]:
             "-XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints."
         )
     due = recording.cpu_seconds * recording.rate
-    if due >= _ENOUGH and (taken := tiers.total() + recording.lost) < _WELL_COVERED * due:
+    if (
+        due >= _ENOUGH
+        and (taken := tiers.total() + recording.lost) < _WELL_COVERED * due - due**0.5
+    ):
         kernel = (
             "" if recording.has_kernel else "in the kernel, which this user may not sample, or "
         )
