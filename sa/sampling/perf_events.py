@@ -33,6 +33,7 @@ _PHASES = 32
 _SPARE_DESCRIPTORS = 256
 _MAX_WITH_OPENERS = 1 << 17  # events; each takes the kernel over a kilobyte
 _MAX_NAMES = 4096
+_SAMPLE_PARTS = abi.SAMPLE_TID | abi.SAMPLE_ID | abi.SAMPLE_REGS_USER | abi.SAMPLE_STACK_USER
 _LOST = struct.Struct("<8xQ")
 _COMM = struct.Struct("<II16s")
 _EXIT = struct.Struct("<8xI")
@@ -100,10 +101,7 @@ class PerfEvents(Source):
         return abi.attributes(
             config=abi.CPU_CLOCK,
             sample_period=round(periods * 10**9 / self._rate),  # nanoseconds
-            sample_type=abi.SAMPLE_TID
-            | abi.SAMPLE_ID
-            | abi.SAMPLE_REGS_USER
-            | abi.SAMPLE_STACK_USER,
+            sample_type=_SAMPLE_PARTS,
             flags=flags | {"disabled": True, "exclude_kernel": not self.has_kernel},
             sample_regs_user=abi.MACHINES[self._arch].register_mask,
             sample_stack_user=abi.MAX_STACK,

@@ -74,10 +74,10 @@ def _ending(labels: "array[int]") -> Ending:
 
 
 def _kind_of(kind: ThreadKind, frames: tuple[SampledFrame, ...]) -> ThreadKind:
-    """The VM's thread may collect by itself, and one that ended too soon was never asked."""
+    """The VM's thread may collect by itself, and a Java thread may have left the VM's list."""
     if kind == "vm" and any(_COLLECTS.match(frame.symbol or "") for frame in frames):
         return "collector"
-    return "java" if kind == "native" and any(frame.method for frame in frames) else kind
+    return "java" if kind in ("native", "vm") and any(frame.method for frame in frames) else kind
 
 
 def _without_repeated_unknowns(frames: tuple[SampledFrame, ...]) -> tuple[SampledFrame, ...]:

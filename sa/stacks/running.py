@@ -161,7 +161,10 @@ class _Search:
                 yield from self.starts(cpu._replace(after_call=True), hops)
             elif stub or end != End.TABLE_JUMP:
                 caller = tail_called(cpu)
-                if stub and "adapters" in stub.name:  # which may have moved the arguments
+                # On its way into the interpreter an adapter moves the arguments. On its way to a
+                # slow path it has not, and the register for the caller's sp is stale.
+                is_onwards = end != End.JUMP or cpu.pc in self._sites.interpreter
+                if stub and "adapters" in stub.name and is_onwards:
                     yield from self._settled([], self._before_adapter(cpu, caller))
                 yield from self._settled([], caller)
 
