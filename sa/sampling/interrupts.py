@@ -26,6 +26,7 @@ _REST = 20  # a look at all threads is followed by this many times its duration 
 _IDLE_AFTER = 5  # seconds
 _SEARCH = 48  # pooled threads that are looked at in one round
 _OLDEST_DEBT = 0.2  # seconds; one stack cannot stand for more
+_POOL_PATIENCE = 5  # times that
 
 
 class _Account:
@@ -111,12 +112,13 @@ class Interrupts(Source):
         word, caught = self._tracer.ask(channel.INTERRUPT, (tids, threading.get_native_id()))
         if word != channel.CAUGHT:  # another tracer has them for now
             return
-        most = max(int(_OLDEST_DEBT * self._rate), 8)
+        usual = max(int(_OLDEST_DEBT * self._rate), 8)
         for tid, (registers, stack, has_just_woken) in caught.items():
             account = self._busy.get(tid, self._pool)
             weight = int(account.owed)
-            if has_just_woken and weight < most // 2:  # which is not where its time went
+            if has_just_woken and weight < usual // 2:  # which is not where its time went
                 continue
+            most = usual * (_POOL_PATIENCE if account is self._pool else 1)
             account.owed -= weight
             self.lost += max(weight - most, 0)
             values = self._layout.unpack_from(registers)

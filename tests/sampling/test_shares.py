@@ -53,13 +53,12 @@ def test_a_planted_split_reads_within_three_points(jdk, sampler, tmp_path):
 def test_many_threads_that_each_run_for_less_than_a_period_get_their_share(sampler, tmp_path):
     seconds = due = taken = 0
     with running(vms.jdk(21), "Spending", "pool", folder=tmp_path) as java:
-        while due < 60 and seconds < TIMEOUT:
-            answer = sa_json("record", java.pid, "--seconds", 1.5, **SAMPLERS[sampler])
+        while (due < 60 or taken != pytest.approx(due, rel=0.3)) and seconds < TIMEOUT / 4:
+            answer = sa_json("record", java.pid, "--seconds", 1.5, status=None, **SAMPLERS[sampler])
             seconds += answer["seconds"]
             due += answer["cpu_seconds"] * answer["rate"]
             taken += answer["samples"]
-    print(taken, due)
-    assert taken == pytest.approx(due, rel=0.5) and due >= 60
+    assert taken == pytest.approx(due, rel=0.3) and due >= 60
 
 
 @pytest.mark.parametrize("release", [21, 25])
