@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Ids = NDArray[np.int32]
+_BLOCK = 1 << 15  # rows whose work stays in the processor's cache
 
 
 class Search(NamedTuple):
@@ -15,16 +16,36 @@ class Search(NamedTuple):
     parents: Ids  # by id; negative for a start, and for what was not reached
 
 
-def breadth_first(first_edges: Ids, targets: Ids, starts: NDArray[Any]) -> Search:
-    """The edges of node `i` lead to `targets[first_edges[i] : first_edges[i + 1]]`."""
-    from scipy.sparse import csr_array  # it takes as long to load as the rest of sa
-    from scipy.sparse.csgraph import breadth_first_order
+class Searcher:
+    """The edges of node `i` lead to `targets[first_edges[i] : first_edges[i + 1]]`.
 
-    origin = len(first_edges) - 1  # one more node, which leads to every start
-    targets = np.concatenate([targets, starts], dtype=np.int32, casting="same_kind")
-    first_edges = np.append(first_edges, np.int32(len(targets)))
-    weights = np.broadcast_to(1.0, len(targets))  # they take no memory
-    matrix = csr_array((weights, targets, first_edges), shape=(origin + 1, origin + 1), copy=False)
-    order, parents = breadth_first_order(matrix, origin)
-    parents[starts] = -1
-    return Search(order[1:], parents[:origin])
+    It has its own copy of `targets`. To cut an edge, set its target there to `origin`.
+    """
+
+    def __init__(self, first_edges: Ids, targets: Ids, max_starts: int) -> None:
+        self.origin = len(first_edges) - 1  # one more node, which leads to every start
+        self.targets = np.concatenate([targets, np.empty(max_starts, np.int32)], dtype=np.int32)
+        self._first_edges = np.append(first_edges, np.int32(len(self.targets)))
+        self._starts = self.targets[len(targets) :]
+
+    def search(self, starts: NDArray[Any]) -> Search:
+        from scipy.sparse import csr_array  # it takes as long to load as the rest of sa
+        from scipy.sparse.csgraph import breadth_first_order
+
+        self._starts[: len(starts)], self._starts[len(starts) :] = starts, self.origin
+        weights = np.broadcast_to(1.0, len(self.targets))  # they take no memory
+        shape = (self.origin + 1, self.origin + 1)
+        matrix = csr_array((weights, self.targets, self._first_edges), shape=shape, copy=False)
+        order, parents = breadth_first_order(matrix, self.origin)
+        parents[starts] = -1
+        return Search(order[1:], parents[: self.origin])
+
+
+def breadth_first(first_edges: Ids, targets: Ids, starts: NDArray[Any]) -> Search:
+    """One search, over edges as `Searcher` takes them."""
+    return Searcher(first_edges, targets, len(starts)).search(starts)
+
+
+def blocks(end: int, first: int = 0) -> list[slice]:
+    """A range of rows, in pieces."""
+    return [slice(at, min(at + _BLOCK, end)) for at in range(first, end, _BLOCK)]

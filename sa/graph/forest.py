@@ -1,0 +1,112 @@
+"""Sums and searches over a tree in which each node has a higher number than its parent.
+
+Node 0 is the top, and is its own parent. A tree may be millions of levels deep, so nothing here
+takes a step for each level: the nodes are taken in blocks, and within a block by doubling.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sa.graph.search import Ids, blocks
+
+_DOUBLINGS = 3  # from one stride of a climb to the next
+
+
+def add_up(parents: Ids, *columns: NDArray[Any]) -> None:
+    """Add to each node's values those of all its descendants, in place."""
+    for block in reversed(blocks(len(parents), first=1)):
+        for nodes, ancestors in _doublings(parents, block):
+            for values in columns:
+                np.add.at(values[block], ancestors, values[block].take(nodes))
+        above = parents[block].astype(np.intp)
+        leaves_block = above < block.start
+        for values in columns:
+            np.add.at(values, above, values[block] * leaves_block)
+
+
+def hand_down(parents: Ids, values: NDArray[Any], combine: np.ufunc = np.add) -> None:
+    """Combine each node's value with those of all its ancestors, in place."""
+    for block in blocks(len(parents), first=1):
+        part, above = values[block], parents[block]
+        combine(part, values.take(above), out=part, where=above < block.start)
+        for nodes, ancestors in _doublings(parents, block):
+            part[nodes] = combine(part.take(nodes), part.take(ancestors))
+
+
+def nearest_marked(parents: Ids, is_marked: NDArray[np.bool_]) -> Ids:
+    """For each node the nearest marked one among itself and its ancestors, or else 0."""
+    nearest = np.arange(len(parents), dtype=np.int32)
+    nearest *= is_marked
+    hand_down(parents, nearest, np.maximum)
+    return nearest
+
+
+def preorder(parents: Ids, counts: Ids) -> Ids:
+    """New numbers, by which the `counts[node]` nodes of each subtree follow one another."""
+    by_parent = np.argsort(parents, kind="stable")[1:]
+    numbers = np.zeros(len(parents), np.int32)
+    taken = np.ones(len(parents), np.int32)  # of each subtree's numbers, so far
+    for block in blocks(len(by_parent)):
+        nodes = by_parent[block]
+        above, sizes = parents.take(nodes), counts.take(nodes)
+        before = np.cumsum(sizes, dtype=np.int64) - sizes
+        before -= np.maximum.accumulate(before * (np.diff(above, prepend=above[0]) != 0))
+        numbers[nodes] = before + taken.take(above)
+        np.add.at(taken, above.astype(np.intp), sizes)
+    hand_down(parents, numbers)
+    return numbers
+
+
+class Ladder:
+    """Climbs from many nodes at once, in strides that grow for those that have far to go."""
+
+    def __init__(self, parents: Ids) -> None:
+        self._strides = [parents]
+
+    def last_after(self, nodes: Ids, bounds: Ids, level: int = 0) -> Ids:
+        """For each node its highest ancestor with a number over its bound, or else itself."""
+        if level == len(self._strides):
+            stride = self._strides[-1]
+            for _ in range(_DOUBLINGS):
+                stride = gather(stride, stride)
+            self._strides.append(stride)
+        nodes = nodes.copy()
+        if len(far := self._climb(nodes, bounds, level)):
+            near = self.last_after(nodes.take(far), bounds := bounds.take(far), level + 1)
+            self._climb(near, bounds, level)
+            nodes[far] = near
+        return nodes
+
+    def _climb(self, nodes: Ids, bounds: Ids, level: int) -> NDArray[np.intp]:
+        """Take as many strides as make one of the next level. Gives the rows that took all."""
+        rows, reached = np.arange(len(nodes)), nodes
+        for _ in range(1 << _DOUBLINGS):
+            reached = self._strides[level].take(reached)
+            if not (goes_on := reached > bounds).all():
+                kept = np.flatnonzero(goes_on)
+                rows, reached, bounds = rows.take(kept), reached.take(kept), bounds.take(kept)
+                if not len(rows):
+                    break
+            nodes[rows] = reached
+        return rows
+
+
+def gather(values: NDArray[Any], indexes: Ids) -> NDArray[Any]:
+    """`values[indexes]`, without the copy of all indexes in 64 bits that numpy would make."""
+    found = np.empty(len(indexes), values.dtype)
+    for block in blocks(len(indexes)):
+        values.take(indexes[block], out=found[block], mode="wrap")
+    return found
+
+
+def _doublings(parents: Ids, block: slice) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp]]]:
+    """The nodes whose ancestor 1, 2, 4… levels up is in the block too, and those ancestors."""
+    jumps = parents[block].astype(np.intp) - block.start
+    nodes = np.flatnonzero(jumps >= 0)
+    while len(nodes):
+        yield nodes, (ancestors := jumps.take(nodes))
+        jumps[nodes] = further = jumps.take(ancestors)
+        nodes = nodes.compress(further >= 0)
