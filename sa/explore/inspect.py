@@ -8,8 +8,9 @@ from functools import partial
 from sa.errors import Damaged, NoMatch, Unsupported, notice
 from sa.gc.moving import while_held
 from sa.gc.registry import collector_of
-from sa.heap.fields import JavaValues
-from sa.heap.naming import Slot, finder, is_address
+from sa.heap.fields import JavaValues, ViewName
+from sa.heap.following import Found, Slot
+from sa.heap.naming import finder, is_address
 from sa.heap.tree import Node, Opening, unfold
 from sa.hotspot.vm import HotSpot
 from sa.oops.objects import JavaObject
@@ -23,13 +24,17 @@ _QUALIFIERS = re.compile(r"\b(const|volatile)\b| (?=[ *]|$)")
 _REFERENCES = ("oop", "objArrayOop", "typeArrayOop", "OopHandle")
 
 
-def inspect(vm: HotSpot, what: int | str, depth: int, limit: int | None, ctype: str | None) -> Node:
-    java = JavaValues(vm, limit)
+def inspect(
+    vm: HotSpot, what: int | str, depth: int, limit: int | None, ctype: str | None, view: ViewName
+) -> Node:
+    java = JavaValues(vm, limit, view)
     structs = _Structs(vm, java)
     name = what.strip() if isinstance(what, str) else ""
     if ctype is None and (static := vm.types.find(name)) and static.address:
         member = partial(structs.member, name, static, static.address)
         return while_held(vm, lambda: unfold(member(), depth))
+    if ctype is not None and re.search(r"0x[0-9a-f]+>?(\.\w|\[.+\])", name, re.I):
+        raise NoMatch(f"--type takes an address, and '{name}' is a path")
     if ctype is not None or (
         is_address(what) and parse_address(vm, what) not in collector_of(vm).reserved
     ):
@@ -39,7 +44,9 @@ def inspect(vm: HotSpot, what: int | str, depth: int, limit: int | None, ctype: 
     return while_held(vm, lambda: unfold(_open(vm, java, find()), depth))
 
 
-def _open(vm: HotSpot, java: JavaValues, found: JavaObject | Slot) -> Opening:
+def _open(vm: HotSpot, java: JavaValues, found: Found) -> Opening:
+    if found is None:
+        return java.of_element("", None)
     if isinstance(found, Slot):
         if not (address := (opening := java.at("", *found)).node.address):
             return opening

@@ -1,28 +1,40 @@
 """Java objects as the nodes of a tree of values."""
 
+import json
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from ctypes import c_float
 from functools import partial
+from itertools import islice
+from typing import Literal, get_args
 
 from sa.errors import Damaged
-from sa.heap.tree import MAX_NODES, Node, Opening, Scalar
+from sa.heap.collections import Contents, collection_base, contents_of
+from sa.heap.tree import BOX_NAMES, MAX_NODES, Node, Opening, Scalar
 from sa.hotspot.vm import HotSpot
 from sa.oops.fields import JavaField
 from sa.oops.klass import ArrayKlass, InstanceKlass, Klass
 from sa.oops.objects import JavaObject, read_value
 from sa.patterns import source_type
 
-_BOX_NAMES = ("Boolean", "Byte", "Character", "Short", "Integer", "Long", "Float", "Double")
-_BOXES = {f"java/lang/{name}": letter for name, letter in zip(_BOX_NAMES, "ZBCSIJFD", strict=True)}
+_BOXES = {f"java/lang/{name}": letter for name, letter in zip(BOX_NAMES, "ZBCSIJFD", strict=True)}
+_MANY_ELEMENTS = 1000  # each is several reads, in a pause
+
+ViewName = Literal["raw", "contents", "both"]
 
 
 class JavaValues:
-    """`limit` is how many elements of an array are read; None for all."""
+    """`limit` is how many elements are read of each array and collection; None for the most.
 
-    def __init__(self, vm: HotSpot, limit: int | None) -> None:
-        self._vm = vm
+    `view` says whether a collection has its private fields, its contents, or both.
+    """
+
+    def __init__(self, vm: HotSpot, limit: int | None, view: ViewName = "raw") -> None:
+        if view not in get_args(ViewName):
+            raise ValueError(f"view must be one of {get_args(ViewName)}")
+        self._vm, self._view = vm, view
         self._limit = MAX_NODES if limit is None else limit
+        self._max_elements = _MANY_ELEMENTS if limit is None and view == "both" else self._limit
 
     def at(self, name: str, slot: int, signature: str) -> Opening:
         try:
@@ -47,13 +59,55 @@ class JavaValues:
         except Damaged as error:
             node.problem = error.cause
             return Opening(node)
-        return Opening(
-            node, partial(self._members, held) if node.value is None or opens_all else None
-        )
+        is_box = held.klass.internal_name in _BOXES
+        if node.value is not None and not (opens_all and not (is_box and self._view == "contents")):
+            return Opening(node)
+        whole = Opening(node, partial(self._members, held))
+        return whole if self._view == "raw" else self._with_contents(whole, held)
 
-    def _members(self, held: JavaObject) -> Iterator[Opening]:
+    def _with_contents(self, whole: Opening, held: JavaObject) -> Opening:
+        try:
+            if not ((base := collection_base(held.klass)) and (contents := contents_of(held))):
+                return whole
+        except Damaged:  # it is being made or changed, and its fields show how
+            return whole
+        whole.node.collection, whole.node.size = contents.kind, contents.size
+        elements = partial(self._elements, contents)
+        if self._view == "both":
+            return whole._replace(elements=elements, has_both=True)
+        if held.klass.internal_name.startswith("java/util/"):
+            return Opening(whole.node, None, elements)
+        # A subclass still shows the fields that it has added.
+        inherited = {held.address + field.offset for _, field in named_fields(base)}
+        return Opening(whole.node, partial(self._members, held, inherited), elements)
+
+    def _members(self, held: JavaObject, hidden: Container[int] = ()) -> Iterator[Opening]:
         for name, slot, signature in slots_of(held, self._limit):
-            yield self.at(name, slot, signature)
+            if slot not in hidden:
+                yield self.at(name, slot, signature)
+
+    def _elements(self, contents: Contents) -> Iterator[Opening]:
+        for index, (key, value) in enumerate(islice(contents.entries(), self._max_elements)):
+            if contents.kind != "map":
+                yield self.of_element(f"[{index}]", value)
+                continue
+            own_key = self.of_element("<key>", key)
+            entry = self.of_element(f"[{key_text(own_key.node)}]", value)
+            entry.node.key = own_key.node
+            yield entry._replace(key=own_key)
+
+    def of_element(self, name: str, held: JavaObject | None) -> Opening:
+        return self.of(name, held) if held else Opening(Node(name, "java.lang.Object", 0))
+
+
+def key_text(key: Node) -> str:
+    """A map's key as a path takes it. One that has no value of its own goes by its address."""
+    if key.value is None:
+        return hex(key.address) if key.address else "null"
+    if key.type == "java.lang.Character":
+        return f"'{key.value}'"
+    is_bare = isinstance(key.value, str) and key.type != "java.lang.String"
+    return str(key.value) if is_bare else json.dumps(key.value, ensure_ascii=False)
 
 
 def slots_of(held: JavaObject, limit: int) -> Iterator[tuple[str, int, str]]:

@@ -1,35 +1,38 @@
-"""From what a user types to a Java object: an address, a class, or a path from a static field."""
+"""From what a user types to a Java object: an address, a class, or a path from one."""
 
 import re
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import partial
 
 from sa.classfile.listing import find_classes
 from sa.errors import NoMatch, notice
-from sa.heap.fields import slots_of, type_name
+from sa.gc.registry import collector_of
+from sa.heap.fields import type_name
+from sa.heap.following import Found, as_object, follow
 from sa.hotspot.vm import HotSpot
-from sa.oops.klass import ArrayKlass, Klass
-from sa.oops.loaders import all_classes
-from sa.oops.objects import JavaObject, read_value
+from sa.oops.klass import ArrayKlass, ClassLoaderData, Klass
+from sa.oops.loaders import all_classes, boot_loader_data, loader_data_addresses
+from sa.oops.objects import JavaObject
 from sa.oops.references import object_model
-from sa.patterns import class_matcher, nearest
+from sa.patterns import class_matcher
 from sa.types.addresses import parse_address
 
 _ADDRESS = re.compile(r"(?<![\w/+$])0x[0-9a-f]|^\W*(?=[a-f]*\d)[0-9a-f]+\W*$|::_", re.I)
-_LAST_STEP = re.compile(r"(?:(?:\.|#|::)([\w$]+)|(\[\d{1,10}\]))$")
-_MAX_STEPS = 64
+_KEY = r"""\[\s*(?:"(?:[^"\\]|\\.)*"|'[^']*'|[^\[\]"']+)\s*\]"""
+_STEP = re.compile(rf"(?:\.|#|::)([\w$]+)|({_KEY})")
+_AFTER_ADDRESS = re.compile(
+    r"\W*(?:0x[0-9a-f]+|(?=[a-f]*\d)[0-9a-f]{8,})>?(?=\.[\w$]|#|\[.+\])", re.I
+)
+_MAX_STEPS, _MAX_LENGTH = 64, 4000
 _MAX_LISTED = 8
-
-
-class Slot(NamedTuple):
-    """A field or an element."""
-
-    address: int
-    signature: str
+_PATH_FORMS = 'Write it like Cache.INSTANCE.table[3], Config.MAP["db.url"] or 0xfc36ce10.name.'
 
 
 def is_address(typed: int | str) -> bool:
-    return isinstance(typed, int) or bool(_ADDRESS.search(typed))
+    """Whether it is an address and no more. A key in a path may look like one."""
+    if isinstance(typed, int):
+        return True
+    return not _AFTER_ADDRESS.match(typed) and bool(_ADDRESS.search(re.sub(rf"(?<=\w){_KEY}.*", "", typed)))
 
 
 def _at_address(vm: HotSpot, address: int, found: JavaObject | None) -> JavaObject:
@@ -64,40 +67,70 @@ def classes_named(vm: HotSpot, typed: str) -> list[Klass]:
     return [klass for klass in found if klass.name == name] or found
 
 
-def finder(vm: HotSpot, typed: int | str) -> Callable[[], JavaObject | Slot]:
-    """For an address, `Class` or `Class.field[3]`. Call what it gives inside a pause."""
+def finder(vm: HotSpot, typed: int | str) -> Callable[[], Found]:
+    """For an address or a class, and a path from it. Call what it gives inside a pause."""
     if isinstance(typed, int) or is_address(typed):
-        address = parse_address(vm, typed)
-        from sa.heap import search  # it loads numpy
-
-        return lambda: _at_address(vm, address, search.object_holding(vm, address))
-    name, steps, failure = typed.strip(" \t\r\n'\"`;"), list[str](), None
-    while len(steps) <= _MAX_STEPS:
+        return _start_at(vm, parse_address(vm, typed))
+    text = typed[:_MAX_LENGTH].strip(" \t\r\n'\"`;")
+    if start := _AFTER_ADDRESS.match(text):
+        if (steps := _steps(text[start.end() :])) is None:
+            raise NoMatch(f"'{text[start.end() :]}' is no path", _PATH_FORMS)
+        find = _start_at(vm, address := parse_address(vm, start[0]))
+        return lambda: follow(vm, find(), hex(address), steps)
+    failure = None
+    cuts = [step.start() for step in _STEP.finditer(text)]
+    for cut in [len(text), *reversed(cuts[-_MAX_STEPS:])]:
+        # Text in a key would be taken for a pattern.
+        if (steps := _steps(text[cut:])) is None or re.search(_KEY, name := text[:cut]):
+            continue
         try:
             klass = _only(classes_named(vm, name), name)
         except _Ambiguous:
             raise
         except NoMatch as error:
             failure = failure or error
-            if not (last := _LAST_STEP.search(name)):
-                break
-            name, steps = name[: last.start()], [last[1] or last[2], *steps]
         else:
-            return lambda: _follow(Klass(vm, klass.address), steps)
-    raise failure or NoMatch(f"'{typed}' names nothing")
+            return partial(_from_class, klass, steps)
+    raise failure or NoMatch(f"'{text}' names nothing", _PATH_FORMS)
 
 
 def object_finder(vm: HotSpot, typed: int | str) -> Callable[[], int]:
     """Like `finder`, where only an object will do."""
     find = finder(vm, typed)
-    return lambda: _as_object(vm, find(), str(typed)).address
+    return lambda: as_object(vm, find(), str(typed)).address
 
 
-def _as_object(vm: HotSpot, found: JavaObject | Slot, typed: str) -> JavaObject:
-    value = found if isinstance(found, JavaObject) else read_value(vm, *found)
-    if not isinstance(value, JavaObject):
-        raise NoMatch(f"{typed.strip()} is {'null' if value is None else value}, and no object")
-    return value
+def _steps(text: str) -> list[str] | None:
+    """Names of fields, and indexes or keys in their brackets. None if it is no path."""
+    steps = list(_STEP.finditer(text))
+    is_whole = sum(len(step[0]) for step in steps) == len(text)
+    return [step[1] or step[2] for step in steps] if is_whole else None
+
+
+def _from_class(klass: Klass, steps: list[str]) -> Found:
+    return follow(klass.vm, _mirror(klass), klass.name, steps)
+
+
+def _mirror(klass: Klass) -> JavaObject:
+    return JavaObject(klass.vm, Klass(klass.vm, klass.address).mirror_address)
+
+
+def _start_at(vm: HotSpot, address: int) -> Callable[[], JavaObject]:
+    """A Klass stands for its class, and a ClassLoaderData for its loader."""
+    if address in collector_of(vm).reserved:
+        from sa.heap import search  # it loads numpy
+
+        return lambda: _at_address(vm, address, search.object_holding(vm, address))
+    if any(klass.address == address for klass in all_classes(vm)):
+        return partial(_mirror, Klass(vm, address))
+    if address == boot_loader_data(vm):
+        raise NoMatch(f"{address:#x} is the boot loader, which is no Java object")
+    if address in loader_data_addresses(vm):
+        return lambda: JavaObject(vm, ClassLoaderData(vm, address).loader_address)
+    raise NoMatch(
+        f"{address:#x} is outside the Java heap, and is no class and no class loader",
+        "`sa whatis` says what it is.",
+    )
 
 
 class _Ambiguous(NoMatch):
@@ -113,25 +146,3 @@ def _only(classes: list[Klass], typed: str) -> Klass:
             f"{len(classes)} classes match '{typed}'", f"Give a full name or an address: {listed}"
         )
     return classes[0]
-
-
-def _follow(klass: Klass, steps: list[str]) -> JavaObject | Slot:
-    found: JavaObject | Slot = JavaObject(klass.vm, klass.mirror_address)
-    so_far = klass.name
-    for step in steps:
-        found = _member(_as_object(klass.vm, found, so_far), step, so_far)
-        so_far += step if step.startswith("[") else f".{step}"
-    return found
-
-
-def _member(held: JavaObject, step: str, so_far: str) -> Slot:
-    if isinstance(klass := held.klass, ArrayKlass):
-        if not (step.startswith("[") and (index := int(step[1:-1])) < held.length):
-            raise NoMatch(f"{so_far} is an array of {held.length} elements, without a {step}")
-        first = held.address + klass.header_size
-        return Slot(first + index * klass.element_size, klass.element_signature)
-    slots = {name: Slot(address, signature) for name, address, signature in slots_of(held, 0)}
-    if step not in slots:
-        near = ", ".join(nearest(step, slots) or list(slots)[:_MAX_LISTED])
-        raise NoMatch(f"{so_far} has no field {step}", f"Nearest: {near}" if near else "")
-    return slots[step]

@@ -1,29 +1,58 @@
 """The entries of a Hashtable, HashMap or ConcurrentHashMap in the Java heap."""
 
+from collections.abc import Iterator
+from itertools import islice
+
 from sa.errors import Damaged
 from sa.oops.objects import JavaObject
 
+Entry = tuple[JavaObject | None, JavaObject | None]  # key and value
 _MAX_ENTRIES = 1 << 20
 
 
-def map_entries(java_map: JavaObject) -> list[tuple[JavaObject | None, JavaObject | None]]:
-    """(key, value) in no order. A concurrent map may have tree bins, or be growing."""
-    table = java_map.ref("table")
-    pending = [node for node in table.references() if node] if table else []
-    seen: set[JavaObject] = set()
-    entries = []
-    while pending:
-        if (node := pending.pop()) in seen:
-            continue
-        seen.add(node)
-        if len(seen) > _MAX_ENTRIES:
-            raise Damaged(f"the map at {java_map.address:#x} has over {_MAX_ENTRIES} entries")
-        if node.has("nextTable"):  # stands in for the bins that have moved to the larger table
-            larger = node.ref("nextTable")
-            pending += [each for each in larger.references() if each] if larger else []
-        elif node.has("first"):  # the head of a tree, whose nodes also form a list
-            pending += [first] if (first := node.ref("first")) else []
-        elif not node.klass.internal_name.endswith("$ReservationNode"):
-            entries.append((node.ref("key"), node.ref("val" if node.has("val") else "value")))
-            pending += [following] if (following := node.ref("next")) else []
+def map_entries(java_map: JavaObject) -> list[Entry]:
+    """All of them, in the order of its table."""
+    entries = list(islice(table_entries(java_map.ref("table")), _MAX_ENTRIES + 1))
+    if len(entries) > _MAX_ENTRIES:
+        raise Damaged(f"the map at {java_map.address:#x} has over {_MAX_ENTRIES} entries")
     return entries
+
+
+def table_entries(table: JavaObject | None) -> Iterator[Entry]:
+    if table:
+        for index, first in table.occupied():
+            yield from _entries_from(first, index, table.length)
+
+
+def bin_entries(table: JavaObject, index: int) -> Iterator[Entry]:
+    first = table.element(index)
+    return _entries_from(first, index, table.length) if isinstance(first, JavaObject) else iter(())
+
+
+def chain(node: JavaObject | None, link: str = "next") -> Iterator[JavaObject]:
+    """A node and those after it. One that a concurrent queue has let go refers to itself."""
+    seen = set[JavaObject]()
+    while node:
+        seen.add(node)
+        yield node
+        if (following := node.ref(link)) in seen and following != node:
+            raise Damaged(f"the nodes from {node.address:#x} on form a loop")
+        node = None if following == node else following
+
+
+def entry_of(node: JavaObject) -> Entry:
+    key = node.ref("key" if node.has("key") else "referent")
+    return key, node.ref("val" if node.has("val") else "value")
+
+
+def _entries_from(first: JavaObject, index: int, bins: int) -> Iterator[Entry]:
+    """A concurrent map may have tree bins, or be growing."""
+    if first.has("nextTable"):  # stands in for a bin that has become two of the larger table
+        if not (larger := first.ref("nextTable")) or larger.length != 2 * bins:
+            raise Damaged(f"the bin at {first.address:#x} has moved to no larger table")
+        yield from bin_entries(larger, index)
+        yield from bin_entries(larger, index + bins)
+    elif first.has("first"):  # the head of a tree, whose nodes also form a list
+        yield from map(entry_of, chain(first.ref("first")))
+    elif not first.klass.internal_name.endswith("$ReservationNode"):
+        yield from map(entry_of, chain(first))

@@ -1,6 +1,8 @@
 """Java objects, read field by field."""
 
 import struct
+from collections.abc import Iterator
+from itertools import compress, count
 
 from sa.errors import Damaged, bounded
 from sa.gc.moving import guard_of
@@ -12,6 +14,7 @@ from sa.types.cached import cached_property
 # The `struct` format of each primitive type, by its descriptor.
 PRIMITIVE_FORMATS = {"Z": "?", "B": "b", "C": "H", "S": "h", "I": "i", "J": "q", "F": "f", "D": "d"}
 MAX_ELEMENTS = 1 << 26
+_SLOTS_AT_ONCE = 4096
 
 
 class JavaObject:
@@ -69,12 +72,21 @@ class JavaObject:
 
     def references(self, limit: int = 1 << 22) -> "list[JavaObject | None]":
         """The elements of an array of objects."""
+        length, found = bounded(self.length, limit, "an array's length"), dict(self.occupied())
+        return list(map(found.get, range(length)))
+
+    def occupied(self) -> "Iterator[tuple[int, JavaObject]]":
+        """Those of them that are not null, with their indexes. It is quick to pass the others."""
         klass, model = self._array_klass(), object_model(self.vm)
         if not klass.holds_references:
             raise Damaged(f"the {klass.name} at {self.address:#x} holds no references")
-        first, step = self._start + klass.header_size, klass.element_size
-        slots = range(first, first + step * bounded(self.length, limit, "an array's length"), step)
-        return [object_at(self.vm, model.load(slot)) for slot in slots]
+        first, step, length = self._start + klass.header_size, klass.element_size, self.length
+        for at in range(0, length, _SLOTS_AT_ONCE):
+            data = self.vm.target.read(first + step * at, step * min(_SLOTS_AT_ONCE, length - at))
+            slots = memoryview(data).cast("I") if step == 4 else memoryview(data).cast("Q")
+            for index in compress(count(at), slots):
+                if address := model.load(first + step * index):
+                    yield index, JavaObject(self.vm, address)
 
     def content(self) -> bytes:
         """The raw elements of an array."""

@@ -6,7 +6,8 @@ import json
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from sa.render.text import Line, Styled, shown_of, table
+from sa.heap.tree import BOX_NAMES
+from sa.render.text import Line, Styled, shown_of, size, table
 
 if TYPE_CHECKING:
     from sa.heap.members import Step
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 _LONG_TEXT = 200  # characters of a string that is not itself what was asked for
 _QUOTED = ("java.lang.String", "char*", "Symbol")
+_BOXES = {f"java.lang.{name}" for name in BOX_NAMES}
 _ROOTS = {
     "class": "a class that is never unloaded",
     "frame": "a frame",
@@ -29,25 +31,28 @@ _ROOTS = {
 }
 
 
-def as_text(node: Node, indent: str = "") -> Iterator[Line]:
-    label = (Styled(node.name, "cyan"), " = ") if node.name else ()
-    yield indent, *label, *_describe(node, is_whole=not indent)
-    for field in node.fields or ():
-        yield from as_text(field, indent + "  ")
-    if node.fields is not None and node.length and len(node.fields) < node.length:
-        yield (
-            indent + "  ",
-            Styled(f"{node.length - len(node.fields):,} more; --limit 0 shows all.", "dim"),
-        )
+def as_text(node: Node, indent: str = "", is_raw: bool = False) -> Iterator[Line]:
+    name = node.name if len(node.name) <= _LONG_TEXT else f"{node.name[:_LONG_TEXT]}…"
+    label = (Styled(name, "cyan"), " = ") if name else ()
+    is_number = indent and not is_raw and node.type in _BOXES and node.value is not None
+    yield indent, *label, *([_literal(node, True)] if is_number else _describe(node, not indent))
+    if node.key and node.key.value is None and node.key.address:
+        yield from as_text(node.key, indent + "  ", is_raw)
+    for member in node.members:
+        yield from as_text(member, indent + "  ", is_raw)
+    shown, total = (node.elements, node.size) if node.collection else (node.fields, node.length)
+    if shown is not None and (total is None and node.collection or len(shown) < (total or 0)):
+        more = "There are" if total is None else f"{total - len(shown):,}"
+        yield indent + "  ", Styled(f"{more} more; --limit 0 shows all.", "dim")
 
 
 def instances_json(instances: Instances) -> dict[str, Any]:
     return {"count": instances.total, "instances": instances.shown}
 
 
-def instances_text(instances: Instances) -> Iterator[Line]:
+def instances_text(instances: Instances, is_raw: bool) -> Iterator[Line]:
     for node in instances.shown:
-        yield from as_text(node)
+        yield from as_text(node, is_raw=is_raw)
     if len(instances.shown) == instances.total:
         yield Styled(f"{instances.total:,} in all.", "dim")
     yield from shown_of(len(instances.shown), instances.total, "instances")
@@ -97,8 +102,17 @@ def _describe(node: Node, is_whole: bool) -> Iterator[str]:
             yield _literal(node, is_whole) + "  "
         kind = node.type if node.length is None else node.type.replace("[]", f"[{node.length}]", 1)
         yield Styled(f"{kind} at {node.address:#x}", "dim" if node.value is not None else "bold")
+        if node.collection:
+            yield ", " + count_of(node.size, node.collection == "map")
+        if node.retained is not None:
+            yield Styled(f"  retains {size(node.retained)}", "yellow")
         if node.is_repeat:
             yield Styled("  (shown elsewhere)", "dim")
+
+
+def count_of(count: int | None, is_map: bool) -> str:
+    one, several = ("entry", "entries") if is_map else ("element", "elements")
+    return f"1 {one}" if count == 1 else f"{'many' if count is None else f'{count:,}'} {several}"
 
 
 def _literal(node: Node, is_whole: bool) -> str:
