@@ -72,6 +72,11 @@ class Retention(NamedTuple):
         advance(is_last=True)
         return cls(graph, paths, dominators)
 
+    def rooted(self) -> Ids:
+        """The nodes of the roots' objects."""
+        roots = self.graph.roots
+        return self.paths.nodes[roots.objects[~roots.are(RootKind.WEAK)]]
+
     def classes_of(self, nodes: Ids) -> Ids:
         return gather(self.graph.classes, gather(self.paths.objects, nodes))
 
