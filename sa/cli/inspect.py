@@ -1,10 +1,11 @@
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, BadParameter, Option
 
 from sa.cli import options
 from sa.cli.histo import Live
 from sa.cli.verb import verb
+from sa.heap.tree import MAX_NODES
 from sa.jvm import Jvm
 from sa.render import inspect as render
 from sa.render.text import Answer
@@ -16,7 +17,7 @@ _ROWS = 20
 def inspect(
     vm: Jvm,
     what: Annotated[
-        str, Argument(help="An address, a class, or a path such as 'Cache.INSTANCE.table[3]'.")
+        str, Argument(help="An address, a class, or a path from either: 'Config.MAP[\"db.url\"]'.")
     ],
     depth: Annotated[
         int | None, Option("--depth", "-d", min=0, max=100, help="Open this many levels.")
@@ -28,6 +29,10 @@ def inspect(
     live: Live = False,
     path: Annotated[bool, Option("--path", help="Show the shortest path from a GC root.")] = False,
     referrers: Annotated[bool, Option("--referrers", help="List what refers to it.")] = False,
+    raw: Annotated[bool, Option("--raw", help="Show the private fields of collections.")] = False,
+    retained: Annotated[
+        bool, Option("--retained", help="Add retained sizes, which takes as long as `sa leaks`.")
+    ] = False,
     limit: Annotated[
         int | None,
         Option("--limit", "-n", min=0, help="Show this many elements or objects; 0 shows all."),
@@ -42,6 +47,9 @@ def inspect(
         raise BadParameter("give only one of --instances, --path, --referrers and --type")
     if live and not instances:
         raise BadParameter("it goes with --instances", param_hint="--live")
+    if retained and (path or referrers or ctype is not None):
+        raise BadParameter("it goes with an object or --instances", param_hint="--retained")
+    view: Literal["raw", "both", "contents"] = "raw" if raw else "both" if json else "contents"
     rows = (None if json else _ROWS) if limit is None else limit or None
     if path:
         found = vm.path_to(what)
@@ -50,7 +58,12 @@ def inspect(
         who = vm.referrers(what, rows)
         return Answer(lambda: who, lambda: render.referrers_text(who))
     if instances:
-        listed = vm.inspect_instances(what, depth or 0, rows, live)
-        return Answer(lambda: render.instances_json(listed), lambda: render.instances_text(listed))
-    node = vm.inspect(what, 1 if depth is None else depth, rows, ctype)
-    return Answer(lambda: node, lambda: render.as_text(node))
+        listed = vm.inspect_instances(what, depth or 0, rows, live, view=view, retained=retained)
+        return Answer(
+            lambda: render.instances_json(listed), lambda: render.instances_text(listed, raw)
+        )
+    most = MAX_NODES if limit == 0 else rows
+    node = vm.inspect(
+        what, 1 if depth is None else depth, most, ctype, view=view, retained=retained
+    )
+    return Answer(lambda: node, lambda: render.as_text(node, is_raw=raw))

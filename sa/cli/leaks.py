@@ -40,7 +40,9 @@ def leaks(
     cut = slice(limit or None)
     if classes:
         by_class = vm.retained_by_class()
-        return Answer(lambda: {"classes": by_class[cut]}, lambda: render.classes_text(by_class, rows))
+        return Answer(
+            lambda: {"classes": by_class[cut]}, lambda: render.classes_text(by_class, rows)
+        )
     if loaders:
         groups = vm.loader_groups()
         return Answer(lambda: {"loaders": groups[cut]}, lambda: render.loaders_text(groups, rows))

@@ -24,6 +24,7 @@ VERBS = {
         "classes",
         "dumpclass",
         "histo",
+        "leaks",
         "heapdump",
         "finalizers",
         "footprint",

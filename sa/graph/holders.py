@@ -65,7 +65,7 @@ class HolderSearch:
         return cls(retention, tree, max(int(tree.sizes[0]) // _SHARE, 1), roles)
 
     def among_shared(self) -> "HolderSearch | None":
-        """For the small objects that no one object retains, each counted on its path from a root."""
+        """For the small objects that nothing retains, each counted on its path from a root."""
         retention, tree = self._retention, self.tree
         is_shared = (tree.parents == 0) & (tree.sizes < self.least)
         is_shared[retention.rooted()] = False

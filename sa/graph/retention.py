@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sa.graph.dominators import immediate_dominators
-from sa.graph.forest import add_up, gather, preorder
+from sa.graph.forest import add_up, gather, nearest_marked, preorder
 from sa.graph.objects import ObjectGraph
 from sa.graph.roots import RootKind
 from sa.graph.search import Ids, blocks
@@ -92,6 +92,17 @@ class Retention(NamedTuple):
             is_wanted = wanted.take(at) == own
             nodes[at[is_wanted]] = self.paths.nodes[block][is_wanted]
         return nodes.take(rows)
+
+    def retained_together(self, groups: list[Ids]) -> list[int]:
+        """For each group of nodes, the bytes that any one of them retains."""
+        tree, owners = self.dominators, np.zeros(len(self.paths.objects), np.int32)
+        for index, nodes in enumerate(groups, 1):
+            owners[nodes] = index
+        nearest = nearest_marked(tree.parents, owners > 0)
+        return [
+            int(tree.sizes[nodes[owners[nearest[tree.parents[nodes]]] != index]].sum())
+            for index, nodes in enumerate(groups, 1)
+        ]
 
     def by_class(self) -> ClassTotals:
         graph, objects, tree = self.graph, self.paths.objects, self.dominators

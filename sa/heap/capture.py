@@ -65,7 +65,7 @@ class CapturedHeap:
     """The heap and its roots at one moment. `JavaObject(heap.vm, address)` is as it was then."""
 
     def __init__(self, scope: HeapScope, room: Room, survey: Survey, copy: HeapCopy) -> None:
-        self.scope, self._room, self._copy = scope, room, copy
+        self.scope, self.room, self._copy = scope, room, copy
         self.vm, self.shapes = copy.frozen, copy.shapes
         self.image, self.pointers = copy.image, copy.pointers
         self.classes = ClassTies(self.vm, self.shapes, self.pointers, copy.roots)
@@ -163,7 +163,7 @@ class CapturedHeap:
         return roots.select(roots.objects != 0)
 
     def _graph_of(self, trace: Trace, roots: Roots) -> ObjectGraph:
-        return graph_of(self.reader, self.classes, trace.bits, roots, self._room)
+        return graph_of(self.reader, self.classes, trace.bits, roots, self.room)
 
     @cached_property
     def _marking(self) -> tuple[Trace, Roots]:

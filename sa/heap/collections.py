@@ -117,7 +117,7 @@ def _linked(kind: CollectionKind, start: str, count: str | None, held: JavaObjec
         for node in chain(held.ref(start)):
             # A queue keeps empty nodes, and in a transfer queue those who wait have nodes too.
             is_data = not node.has("isData") or node["isData"]
-            if (item := node.ref("item")) and is_data or kind == "list":
+            if ((item := node.ref("item")) and is_data) or kind == "list":
                 yield item
 
     if not count:

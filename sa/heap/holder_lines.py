@@ -77,7 +77,9 @@ class HolderLines:
         found: dict[str, HeldAlike] = {}
         for nodes in groups:
             by_shape: dict[int, HeldAlike] = {}
-            for index, (node, shape) in enumerate(zip(nodes.tolist(), self._shapes(nodes), strict=True)):
+            for index, (node, shape) in enumerate(
+                zip(nodes.tolist(), self._shapes(nodes), strict=True)
+            ):
                 if index < _READ_EACH or (shape not in by_shape and len(by_shape) < _READ_SHAPES):
                     line = self.line(node)
                     alike = found.setdefault(_without_counters(line), HeldAlike([], []))
@@ -208,7 +210,9 @@ class HolderLines:
             kinds = self._retention.classes_of(nodes)
             inner = [each for each in np.unique(kinds).tolist() if self.roles.is_inner(each)]
             own = np.where(kinds == self._heap.shapes.mirror, len(graph.class_names) + nodes, kinds)
-            shapes = np.where((nodes == 0) | np.isin(kinds, inner), shapes, shapes * 1_000_003 + own)
+            shapes = np.where(
+                (nodes == 0) | np.isin(kinds, inner), shapes, shapes * 1_000_003 + own
+            )
             nodes = self._parents[nodes]
         return list(shapes.tolist())
 
@@ -232,7 +236,7 @@ def _is_inside(step: Step, before: Step, is_inner: bool) -> bool:
 
 
 def _through(label: str, member: str) -> str:
-    if member.startswith(("[", "<")):
+    if member.startswith(("[", "<")) or (label.startswith("class ") and member == "classLoader"):
         return label
     return f"{label.removeprefix('class ')}.{member.rpartition('.')[2]}"
 

@@ -43,7 +43,7 @@ class LoaderGroup(NamedTuple):
     classes: int  # that they have defined, hidden ones too
     metaspace: int | None  # in use
     metaspace_committed: int | None
-    retained: int | None  # in the heap; None for the boot loader
+    retained: int  # in the heap, by them or by their classes
     held_by: str
     addresses: list[int]  # the one with the most metaspace first
     example: str  # one of those classes: the one that most loaders have defined

@@ -40,7 +40,7 @@ def leaks_in(heap: CapturedHeap, retention: Retention, depth: int = 0) -> Leaks:
     if shared := search.among_shared():
         holders += _holders(heap, retention, lines, shared, depth)
     holders.sort(key=lambda each: -each.retained)
-    loaders = [each for each in loader_groups(heap, retention, lines) if each.is_suspect]
+    loaders = loader_groups(heap, retention, lines, only_suspects=True)
     return Leaks(holders, loaders, int(tree.sizes[0]), int(tree.counts[0]), 0.0)
 
 

@@ -1,7 +1,8 @@
 """Class loaders, grouped by what keeps them alive, with the metaspace that they take."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -25,39 +26,51 @@ class _Defined(NamedTuple):
 
     address: int  # of the ClassLoader; 0 for the boot loader
     node: int  # in the dominator tree; 0 if it has none
+    nodes: list[int]  # that one, and those of its classes
     names: list[str]
     use: MetaspaceUse | None
     is_lasting: bool
 
 
 def loader_groups(
-    heap: CapturedHeap, retention: Retention, lines: HolderLines
+    heap: CapturedHeap, retention: Retention, lines: HolderLines, only_suspects: bool = False
 ) -> list[LoaderGroup]:
     """The most metaspace first. A loader that has defined no class takes none, and is left out."""
+    ties = heap.classes
+    if only_suspects and set(ties.loaders.values()).isdisjoint(ties.links):
+        return []
     loaders = sorted(_loaders(heap, retention), key=lambda each: -(each.use or (0,))[0])
     copies = Counter(n for each in loaders if each.node or each.is_lasting for n in set(each.names))
     total = sum(each.use.used for each in loaders if each.use)
-    by_class: dict[tuple[int, bool], list[_Defined]] = {}
-    groups = []
+    groups, owned = [], []
+    for name, members, held_by in _held_alike(heap, lines, loaders):
+        if (group := _group(name, members, held_by, copies, total)).is_suspect or not only_suspects:
+            groups.append(group)
+            owned.append(np.array([node for each in members for node in each.nodes], np.int32))
+    sizes = retention.retained_together(owned) if groups else []
+    groups = [each._replace(retained=size) for each, size in zip(groups, sizes, strict=True)]
+    return sorted(groups, key=lambda each: (-(each.metaspace or 0), -each.classes))
 
-    def add(kind: int, members: list[_Defined], held_by: str) -> None:
-        name = heap.shapes.name(kind) if members[0].address else None
-        groups.append(_group(retention, name, members, held_by, copies, total))
 
+def _held_alike(
+    heap: CapturedHeap, lines: HolderLines, loaders: list[_Defined]
+) -> Iterator[tuple[str | None, list[_Defined], str]]:
+    """The name of their class, the loaders, and what holds them."""
     places = heap.image.places(np.array([each.address for each in loaders], np.int64))
-    for loader, kind in zip(loaders, heap.shapes.known_kinds(heap.image.words, places).tolist(), strict=True):
+    kinds = heap.shapes.known_kinds(heap.image.words, places).tolist()
+    by_class: dict[tuple[str, bool], list[_Defined]] = {}
+    for loader, name in zip(loaders, map(cache(heap.shapes.name), kinds), strict=True):
         if loader.is_lasting:
-            add(kind, [loader], _LASTING)
+            yield name if loader.address else None, [loader], _LASTING
         else:
-            by_class.setdefault((kind, loader.node > 0), []).append(loader)
-    for (kind, is_alive), members in by_class.items():
+            by_class.setdefault((name, loader.node > 0), []).append(loader)
+    for (name, is_alive), members in by_class.items():
         if not is_alive:
-            add(kind, members, _DEAD)
+            yield name, members, _DEAD
             continue
         by_node = {each.node: each for each in members}
         for alike in lines.sort_out([np.array(list(by_node), np.int32)]):
-            add(kind, [by_node[node] for node in alike.nodes], alike.merged_line())
-    return sorted(groups, key=lambda each: (-(each.metaspace or 0), -each.classes))
+            yield name, [by_node[node] for node in alike.nodes], alike.merged_line()
 
 
 def _loaders(heap: CapturedHeap, retention: Retention) -> list[_Defined]:
@@ -75,10 +88,13 @@ def _loaders(heap: CapturedHeap, retention: Retention) -> list[_Defined]:
         incomplete(f"the class loaders' metaspace is missing: {error.cause}")
         uses = {}
     nodes = retention.nodes_at(np.array(list(kinds), np.int64)).tolist()
+    mirrors = retention.graph.class_objects
+    class_nodes = (retention.paths.nodes[mirrors] * (mirrors >= 0)).tolist()
     return [
         _Defined(
             loader,
             node,
+            list({node, *(class_nodes[kind] for kind in own)} - {0}),
             [name for kind in own if (name := shapes.names.get(kind, "["))[0] != "["],
             _sum(uses.get(each) for each in data[loader]) if uses else None,
             not loader or not ties.mortal_mirrors[own].all(),
@@ -88,7 +104,6 @@ def _loaders(heap: CapturedHeap, retention: Retention) -> list[_Defined]:
 
 
 def _group(
-    retention: Retention,
     class_name: str | None,
     members: list[_Defined],
     held_by: str,
@@ -98,8 +113,8 @@ def _group(
     names = [name for each in members for name in each.names]
     example = max(reversed(names), key=lambda n: (not is_lambda_class(n), copies[n]), default="")
     use = _sum(each.use for each in members) if members[0].use else None
-    nodes, used = [each.node for each in members if each.node], use.used if use else 0
-    is_many, is_mortal = len(members) >= _MANY, bool(nodes) and not members[0].is_lasting
+    used = use.used if use else 0
+    is_many, is_mortal = len(members) >= _MANY, members[0].node > 0 and not members[0].is_lasting
     # Old versions of a program define the same classes; generated classes each have a new name.
     has_twins = copies[example] > 1 and (is_many or used * _SOME > total)
     return LoaderGroup(
@@ -108,7 +123,7 @@ def _group(
         len(names),
         use and use.used,
         use and use.committed,
-        int(retention.dominators.sizes[nodes].sum()) if class_name else None,
+        0,
         held_by,
         [each.address for each in members if each.address],
         example.replace("/", "."),

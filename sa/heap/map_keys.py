@@ -26,7 +26,9 @@ def entries_by_hash(
     if not (table and (bins := table.length)):
         return iter(())
     codes = {_hash(key)} if isinstance(key, str) else {key & _MASK, (key ^ key >> 32) & _MASK}
-    indexes = {(each & _MASK >> 1 if is_by_remainder else each ^ each >> 16) % bins for each in codes}
+    indexes = {
+        (each & _MASK >> 1 if is_by_remainder else each ^ each >> 16) % bins for each in codes
+    }
     return chain.from_iterable(bin_entries(table, index) for index in indexes)
 
 

@@ -32,7 +32,9 @@ def is_address(typed: int | str) -> bool:
     """Whether it is an address and no more. A key in a path may look like one."""
     if isinstance(typed, int):
         return True
-    return not _AFTER_ADDRESS.match(typed) and bool(_ADDRESS.search(re.sub(rf"(?<=\w){_KEY}.*", "", typed)))
+    return not _AFTER_ADDRESS.match(typed) and bool(
+        _ADDRESS.search(re.sub(rf"(?<=\w){_KEY}.*", "", typed))
+    )
 
 
 def _at_address(vm: HotSpot, address: int, found: JavaObject | None) -> JavaObject:

@@ -8,7 +8,7 @@ import numpy as np
 from sa.errors import incomplete
 from sa.gc.moving import guard_of
 from sa.gc.registry import collector_of
-from sa.heap.fields import JavaValues
+from sa.heap.fields import JavaValues, ViewName
 from sa.heap.memory import HeapStream
 from sa.heap.parse import Parser
 from sa.heap.shapes import Ints, Shapes
@@ -32,17 +32,24 @@ def instances_of(vm: HotSpot, *klasses: int, live: bool = False) -> list[JavaObj
 
 
 def describe_instances(
-    vm: HotSpot, klasses: list[int], depth: int, limit: int | None, live: bool
+    vm: HotSpot, klasses: list[int], depth: int, limit: int | None, live: bool, view: ViewName
 ) -> Instances:
     def describe(heap: HeapView) -> Instances:
-        addresses, values = _addresses(heap, klasses), JavaValues(heap.vm, limit)
-        if limit is None and len(addresses) > MAX_NODES:
-            incomplete(f"the list stops at its limit of {MAX_NODES:,} instances")
-        shown = (JavaObject(heap.vm, each) for each in addresses[: limit or MAX_NODES].tolist())
-        nodes = [unfold(values.of("", each, opens_all=True), depth) for each in shown]
-        return Instances(len(addresses), nodes)
+        return instances_in(heap.vm, _addresses(heap, klasses), depth, limit, view)
 
     return walk_heap(vm, describe, live)[0]
+
+
+def instances_in(
+    vm: HotSpot, addresses: Ints, depth: int, limit: int | None, view: ViewName
+) -> Instances:
+    """The first of the objects at these addresses, opened."""
+    if limit is None and len(addresses) > MAX_NODES:
+        incomplete(f"the list stops at its limit of {MAX_NODES:,} instances")
+    values = JavaValues(vm, limit, view)
+    shown = (JavaObject(vm, each) for each in addresses[: limit or MAX_NODES].tolist())
+    nodes = [unfold(values.of("", each, opens_all=True), depth) for each in shown]
+    return Instances(len(addresses), nodes)
 
 
 def _addresses(heap: HeapView, klasses: Iterable[int]) -> Ints:

@@ -9,6 +9,7 @@ from sa.jvm.code import CodeQueries
 from sa.jvm.explore import ExploreQueries
 from sa.jvm.footprint import FootprintQueries
 from sa.jvm.heap import HeapQueries
+from sa.jvm.leaks import LeakQueries
 from sa.jvm.profiles import ProfileQueries
 from sa.jvm.replay import ReplayQueries
 from sa.jvm.report import ReportQueries
@@ -23,6 +24,7 @@ class Jvm(
     ExploreQueries,
     FootprintQueries,
     HeapQueries,
+    LeakQueries,
     ProfileQueries,
     ReplayQueries,
     ReportQueries,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from sa.jvm.basics import Basics
 
 if TYPE_CHECKING:
+    from sa.heap.fields import ViewName
     from sa.heap.histogram import Histogram
     from sa.heap.hprof import HeapDump
     from sa.heap.paths import Referrers, RootPath
@@ -50,18 +51,32 @@ class HeapQueries(Basics):
         )
 
     def inspect(
-        self, what: int | str, depth: int = 1, limit: int | None = 100, ctype: str | None = None
+        self,
+        what: int | str,
+        depth: int = 1,
+        limit: int | None = 100,
+        ctype: str | None = None,
+        *,
+        view: ViewName = "both",
+        retained: bool = False,
     ) -> Node:
         """A Java object, a class's statics or a struct of the VM, opened `depth` levels deep.
 
-        `what` is an address, a class, or a path from a static field. `limit` is how many elements
-        of each array are read. `ctype` names the C++ type of a struct that sa cannot make out.
+        `what` is an address, a class, or a path from either. `limit` is how many elements of each
+        array and collection are read. `ctype` names the C++ type of a struct that sa cannot make
+        out. A collection has its `elements` if `view` is "contents", its private `fields` if it is
+        "raw", or "both". `retained` adds each object's retained size, at the cost of `leaks()`.
 
         print(vm.inspect("java.lang.Integer")["MAX_VALUE"].value)
         """
+        if retained:
+            from sa.heap.leaks import inspect_retained
+            from sa.heap.naming import object_finder
+
+            return inspect_retained(self, object_finder(self, what), depth, limit, view)
         from sa.explore.inspect import inspect
 
-        return inspect(self, what, depth, limit, ctype)
+        return inspect(self, what, depth, limit, ctype, view)
 
     def instances(self, pattern: str, live: bool = False) -> list[JavaObject]:
         """The objects of the matching classes, without those of their subclasses.
@@ -79,9 +94,18 @@ class HeapQueries(Basics):
         )
 
     def inspect_instances(
-        self, pattern: str, depth: int = 0, limit: int | None = 100, live: bool = False
+        self,
+        pattern: str,
+        depth: int = 0,
+        limit: int | None = 100,
+        live: bool = False,
+        *,
+        view: ViewName = "both",
+        retained: bool = False,
     ) -> Instances:
         """How many objects the matching classes have, and the first `limit` as `inspect` has them.
+
+        With `retained` they are the live ones, and those that retain most come first.
 
         for node in vm.inspect_instances("java.lang.Thread", depth=1).shown:
             print(node["name"].value)
@@ -90,7 +114,11 @@ class HeapQueries(Basics):
         from sa.heap.search import describe_instances
 
         klasses = [each.address for each in classes_named(self, pattern)]
-        return describe_instances(self, klasses, depth, limit, live)
+        if retained:
+            from sa.heap.leaks import largest_instances
+
+            return largest_instances(self, klasses, depth, limit, view)
+        return describe_instances(self, klasses, depth, limit, live, view)
 
     def path_to(self, what: int | str) -> RootPath:
         """The shortest path from a GC root to an object, which is named as for `inspect`.

@@ -41,7 +41,7 @@ def as_text(node: Node, indent: str = "", is_raw: bool = False) -> Iterator[Line
     for member in node.members:
         yield from as_text(member, indent + "  ", is_raw)
     shown, total = (node.elements, node.size) if node.collection else (node.fields, node.length)
-    if shown is not None and (total is None and node.collection or len(shown) < (total or 0)):
+    if shown is not None and ((total is None and node.collection) or len(shown) < (total or 0)):
         more = "There are" if total is None else f"{total - len(shown):,}"
         yield indent + "  ", Styled(f"{more} more; --limit 0 shows all.", "dim")
 

@@ -96,4 +96,9 @@ def _part_rows(
         yield from _part_rows(part.parts or [], limit, indent + "  ")
     if rest := parts[len(parts[:limit]) :]:
         note = Styled(f"{indent}{len(rest):,} more classes; --limit 0 shows all.", "dim")
-        yield sum(each.retained for each in rest), number(sum(each.objects for each in rest)), "", note
+        yield (
+            sum(each.retained for each in rest),
+            number(sum(each.objects for each in rest)),
+            "",
+            note,
+        )
