@@ -94,7 +94,7 @@ def _raise_bounds(bounds: Ids, join_of: Ids, edges: Edges, advance: Callable[[],
                 np.minimum.at(bounds, ends.astype(np.intp), bounds.take(tops))
             if not own.all():  # a bound at the top is final
                 edges[index] = sources.compress(own), targets.compress(own)
-        if not len(risen := np.flatnonzero(bounds != before)):
+        if not len(risen := np.flatnonzero(bounds != before).astype(np.int32)):
             return
         advance()
         rounds += 1

@@ -48,6 +48,7 @@ class Retention(NamedTuple):
     graph: ObjectGraph
     paths: SpanningTree
     dominators: SizedTree
+    namesakes: Ids  # for each class, the first that has its name
 
     @classmethod
     def of(cls, graph: ObjectGraph) -> "Retention":
@@ -70,7 +71,9 @@ class Retention(NamedTuple):
         parents = immediate_dominators(parents, edges, advance)
         dominators = SizedTree.of(parents, own_words(graph, paths))
         advance(is_last=True)
-        return cls(graph, paths, dominators)
+        firsts: dict[str, int] = {}
+        namesakes = [firsts.setdefault(name, at) for at, name in enumerate(graph.class_names)]
+        return cls(graph, paths, dominators, np.array(namesakes, np.int32))
 
     def rooted(self) -> Ids:
         """The nodes of the roots' objects."""
@@ -78,7 +81,8 @@ class Retention(NamedTuple):
         return self.paths.nodes[roots.objects[~roots.are(RootKind.WEAK)]]
 
     def classes_of(self, nodes: Ids) -> Ids:
-        return gather(self.graph.classes, gather(self.paths.objects, nodes))
+        """Classes of one name count as one."""
+        return gather(self.namesakes, gather(self.graph.classes, gather(self.paths.objects, nodes)))
 
     def addresses_of(self, nodes: Ids) -> NDArray[np.int64]:
         return gather(self.graph.addresses, gather(self.paths.objects, nodes))

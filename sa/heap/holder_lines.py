@@ -209,7 +209,8 @@ class HolderLines:
         for _ in range(_HEAD if len(nodes) > _READ_EACH else 0):
             kinds = self._retention.classes_of(nodes)
             inner = [each for each in np.unique(kinds).tolist() if self.roles.is_inner(each)]
-            own = np.where(kinds == self._heap.shapes.mirror, len(graph.class_names) + nodes, kinds)
+            is_static = (kinds == self._heap.shapes.mirror) & (self._parents[nodes] == 0)
+            own = np.where(is_static, len(graph.class_names) + nodes, kinds)
             shapes = np.where(
                 (nodes == 0) | np.isin(kinds, inner), shapes, shapes * 1_000_003 + own
             )

@@ -75,10 +75,10 @@ def finder(vm: HotSpot, typed: int | str) -> Callable[[], Found]:
         return _start_at(vm, parse_address(vm, typed))
     text = typed[:_MAX_LENGTH].strip(" \t\r\n'\"`;")
     if start := _AFTER_ADDRESS.match(text):
-        if (steps := _steps(text[start.end() :])) is None:
+        if (path := _steps(text[start.end() :])) is None:
             raise NoMatch(f"'{text[start.end() :]}' is no path", _PATH_FORMS)
         find = _start_at(vm, address := parse_address(vm, start[0]))
-        return lambda: follow(vm, find(), hex(address), steps)
+        return lambda: follow(vm, find(), hex(address), path)
     failure = None
     cuts = [step.start() for step in _STEP.finditer(text)]
     for cut in [len(text), *reversed(cuts[-_MAX_STEPS:])]:

@@ -128,7 +128,7 @@ def test_long_chains_take_few_rounds(ends, links, dominator):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("sa.graph.retention._LONG_JOB", 0)
         patch.setattr("sa.graph.retention.report_progress", lambda *told: steps.append(told))
-        _, paths, tree = Retention.of(graph)
+        _, paths, tree, _ = Retention.of(graph)
     found = paths.objects[tree.parents[paths.nodes[1:]]]
     assert found.tolist() == list(map(dominator, range(1, LENGTH)))
     assert len(steps) < 20 and steps[-1][1] == steps[-1][2]

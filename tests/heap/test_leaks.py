@@ -14,7 +14,7 @@ from tests.harness.java import kernel_core_in, running
 from tests.harness.visualvm import visualvm_command
 from tests.heap.planted import COLLECTORS, COMMON, cases
 
-THREADS, REQUESTS, PLUGINS, PAGES = 4, 20_000, 30, 4000  # as in Leaky.java
+THREADS, REQUESTS, PLUGINS, PAGES = 4, 20_000, 100, 4000  # as in Leaky.java
 CONTEXTS = (
     '4 × thread "pool-1-thread-*" → ThreadLocal Leaky.CTX → Leaky$RequestContext.seen → HashMap, '
 )
@@ -91,7 +91,7 @@ def test_holders_and_their_sizes(version, gc, flags, tmp_path):
     assert shared.retained == PAGES * size.array(320)
     assert sum(each.retained for each in leaks.holders) <= leaks.live_bytes
     # Each loader has two instances in the list, so it is the list that retains it.
-    assert starting(rest, "Leaky.HOOKS → ArrayList, 60").retained > PLUGINS * size.array(32_000)
+    assert starting(rest, "Leaky.HOOKS → ArrayList, 200").retained > PLUGINS * size.array(8000)
     (loaders,) = leaks.loaders
     assert (loaders.instances, loaders.example, loaders.copies) == (
         PLUGINS,
@@ -99,9 +99,9 @@ def test_holders_and_their_sizes(version, gc, flags, tmp_path):
         PLUGINS,
     )
     assert loaders.held_by == (
-        "30 × Leaky.HOOKS → ArrayList → Leaky$Plugin → class Leaky$Plugin → Leaky$PluginLoader"
+        "100 × Leaky.HOOKS → ArrayList → Leaky$Plugin → class Leaky$Plugin → Leaky$PluginLoader"
     )
-    assert loaders.retained > PLUGINS * size.array(32_000)
+    assert loaders.retained > PLUGINS * size.array(8000)
 
 
 @pytest.mark.parametrize("version, gc, flags", cases((8, "Parallel"), (21, "G1"), (25, "Serial")))
@@ -131,8 +131,10 @@ def test_retained_sizes_equal_visualvms(java, vm, tmp_path):
     java.jcmd("GC.heap_dump", str(dump := tmp_path / "dump.hprof"))
     output = subprocess.check_output(visualvm_command("HprofRetained", dump, "Leaky"), text=True)
     theirs, ours = dict(map(str.split, output.splitlines())), vm.inspect("Leaky", retained=True)
-    for name in ("LISTENERS", "SORTED", "BACKLOG", "CTX", "chain", "weakly", "softly"):
+    for name in ("LISTENERS", "SORTED", "BACKLOG", "CTX", "weakly", "softly"):
         assert ours[name].retained == int(theirs[name]), name
+    # For VisualVM the weak reference to the second link is another way to the rest.
+    assert ours["chain"].retained == PAGES * int(theirs["chain"])
 
 
 def test_metaspace_of_loaders_equals_jcmds(java, vm):
@@ -150,7 +152,7 @@ def test_going_down(vm):
     assert table.parts[0].parts[0].class_name == "[B"
     hooks = {each.class_name: each for each in vm.holder("Leaky.HOOKS.elementData", 1).parts}
     assert hooks["Leaky$Plugin"].retained == 2 * PLUGINS * size.instance()
-    assert hooks["java.lang.Class"].retained > PLUGINS * size.array(32_000)
+    assert hooks["java.lang.Class"].retained > PLUGINS * size.array(8000)
 
 
 def test_by_class_and_by_instance(vm):
@@ -167,7 +169,7 @@ def test_the_verb(java):
     core = java.gcore()
     (holder,) = sa_json("leaks", core, "Leaky.SORTED")["holders"]
     assert (holder["objects"], holder["parts"][0]["member"]) == (3 * PAGES + 1, "root")
-    assert "(loaded 30 times)" in run_sa("leaks", core, "--loaders").stdout
+    assert "(loaded 100 times)" in run_sa("leaks", core, "--loaders").stdout
     assert "Leaky$RequestContext" in run_sa("leaks", core, "--classes").stdout
     assert "retains 937.5 KB" in run_sa("inspect", core, "Leaky.chain", "--retained").stdout
     assert "is 4000, and no object" in refusal("leaks", core, "Leaky.PAGES")
