@@ -81,15 +81,19 @@ from sa.top.samples import (
     Sample,
     ThreadLoad,
 )
+from sa.triage.access import Access
 from sa.triage.crash import Crash
 from sa.triage.info import VmInfo
 from sa.triage.out_of_memory import OutOfMemory
+from sa.triage.pointees import Register
+from sa.triage.recursion import Recursion
 from sa.types.browse import Member, TypeEntry, TypeListing
 from sa.types.database import CField
 from sa.vms import VmProcess
 from sa.why.finding import Finding
 
 __all__ = [
+    "Access",
     "Area",
     "BenchmarkCounter",
     "BenchmarkCounters",
@@ -175,8 +179,10 @@ __all__ = [
     "QueueState",
     "Receiver",
     "Recording",
+    "Recursion",
     "Referrers",
     "Region",
+    "Register",
     "Replay",
     "Report",
     "ResidentFile",

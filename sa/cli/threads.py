@@ -1,6 +1,6 @@
 from typing import Annotated
 
-from typer import Option
+from typer import BadParameter, Option
 
 from sa.cli import options
 from sa.cli.verb import verb
@@ -17,6 +17,9 @@ def threads(
     ] = False,
     group: Annotated[bool, Option("--group", help="Show identical stacks once.")] = False,
     locals: Annotated[bool, Option("--locals", help="Show local variables.")] = False,
+    registers: Annotated[
+        bool, Option("--registers", help="Show each thread's registers; implies --native.")
+    ] = False,
     parked: Annotated[bool, Option(help="Include parked virtual threads.")] = True,
     json: options.Json = False,
 ) -> Answer:
@@ -24,5 +27,13 @@ def threads(
 
     Example: sa threads 4242 --group
     """
-    dump = vm.thread_dump(native=native, locals=locals, parked_virtual=parked, for_jstack=not json)
+    if registers and group:
+        raise BadParameter("a group has no registers of its own: leave out --group or --registers")
+    dump = vm.thread_dump(
+        native=native,
+        locals=locals,
+        parked_virtual=parked,
+        registers=registers,
+        for_jstack=not json,
+    )
     return Answer(lambda: dump, lambda: render.as_text(dump, group))

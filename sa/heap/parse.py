@@ -13,7 +13,7 @@ import numpy as np
 from sa.errors import Damaged
 from sa.gc import cms
 from sa.heap.memory import Words
-from sa.heap.resume import Runs
+from sa.heap.resume import Sequels
 from sa.heap.shapes import Ints, Objects, Shapes
 from sa.heap.stretches import Bitmap, Stretch
 
@@ -75,20 +75,23 @@ class Parser:
         words, found, ends = self._candidates(stretch, address, end)
         count, limit = (end - address) // 8, (stretch.end - address) // 8
         chain, position = Chain(found.starts, ends), 0
-        make_runs = partial(Runs, words, found.starts, ends, count, limit)
-        runs: Runs | None = None
+        make_sequels = partial(Sequels, words, found.starts, ends, count, limit)
+        sequels: Sequels | None = None
         while position < count:
             reached = chain.follow(position, limit)
             if reached == position:
                 reached += self._stranger_size(words, position, limit)
             if reached == position:
-                runs, array = runs or make_runs(), self._array_before(chain, found, position)
-                if array is not None and (inside := runs.next_proven(array, position)):
+                sequels, array = (
+                    sequels or make_sequels(),
+                    self._array_before(chain, found, position),
+                )
+                if array is not None and (inside := sequels.next_proven(array, position)):
                     chain.drop_last()  # its length is wrong, for it holds objects
                     position, reached = array, inside
                 elif address + 8 * position < stretch.unfinished_from:
-                    reached = runs.next_likely(position) or count
-                elif not (reached := _run_to_the_end(runs, found, ends, position, count, limit)):
+                    reached = sequels.next_likely(position) or count
+                elif not (reached := _run_to_the_end(sequels, found, ends, position, count, limit)):
                     position = limit  # it is the last, and under construction
                     break
                 self._lose(stretch, address + 8 * position, address + 8 * reached)
@@ -127,8 +130,8 @@ class Parser:
                 stop = min(address + _WINDOW, stretch.end)
                 words, found, ends = self._candidates(stretch, address, stop)
                 count, limit = (stop - address) // 8, (stretch.end - address) // 8
-                runs = Runs(words, found.starts, ends, count, limit)
-                if inside := runs.next_proven(-1, (end - address) // 8):
+                sequels = Sequels(words, found.starts, ends, count, limit)
+                if inside := sequels.next_proven(-1, (end - address) // 8):
                     return address + 8 * inside
         return None
 
@@ -215,12 +218,12 @@ class Chain:
 
 
 def _run_to_the_end(
-    runs: Runs, found: Objects, ends: Ints, position: int, count: int, limit: int
+    sequels: Sequels, found: Objects, ends: Ints, position: int, count: int, limit: int
 ) -> int:
     """The start of objects that fill the window after a position, or 0.
 
     What an unfinished object leaves of older ones stops short of that.
     """
-    start = runs.next_proven(position, count) or 0
+    start = sequels.next_proven(position, count) or 0
     fills = start and Chain(found.starts, ends).follow(start, limit) >= count
     return start if fills else 0

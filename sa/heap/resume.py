@@ -8,7 +8,7 @@ from sa.hotspot.layouts.marks import LOCK_BITS, UNLOCKED
 _PROOF = 4  # so many objects in a row are not there by chance
 
 
-class Runs:
+class Sequels:
     """For each candidate of a window, how it is followed. Positions are in words."""
 
     def __init__(self, words: Ints, starts: Ints, ends: Ints, count: int, limit: int) -> None:

@@ -24,11 +24,13 @@ class ThreadQueries(Basics):
         locals: bool = False,
         references: bool = False,
         parked_virtual: bool = True,
+        registers: bool = False,
     ) -> list[ThreadStack]:
         """Every thread with its stack. A live VM is paused only while the stacks are copied.
 
         `native` adds `mixed_frames` and the threads that run no Java code. `locals` and
-        `references` fill in the like-named fields of each frame.
+        `references` fill in the like-named fields of each frame. `registers` fills in that of
+        each thread, and implies `native`.
 
         for thread in vm.threads():
             print(thread.name, thread.state, *thread.frames[:1])
@@ -37,7 +39,9 @@ class ThreadQueries(Basics):
         from sa.stacks.describe import Options
         from sa.stacks.dump import thread_dump
 
-        return thread_dump(self, Options(native, locals, references, parked_virtual, _instances))
+        native |= registers
+        options = Options(native, locals, references, parked_virtual, _instances, registers)
+        return thread_dump(self, options)
 
     def thread_dump(
         self,
@@ -45,6 +49,7 @@ class ThreadQueries(Basics):
         native: bool = False,
         locals: bool = False,
         parked_virtual: bool = True,
+        registers: bool = False,
         for_jstack: bool = False,
     ) -> ThreadDump:
         """`threads` with their deadlocks and diagnoses, all of one moment.
@@ -58,7 +63,7 @@ class ThreadQueries(Basics):
         from sa.stacks.describe import Options
         from sa.triage.thread_dump import diagnosed_dump
 
-        options = Options(native, locals, False, parked_virtual, _instances)
+        options = Options(native or registers, locals, False, parked_virtual, _instances, registers)
         return diagnosed_dump(self, options, for_jstack=for_jstack)
 
     def diagnoses(self) -> list[Diagnosis]:

@@ -81,6 +81,10 @@ def _thread(thread: ThreadStack, frames: FrameLines, details: JstackDetails) -> 
     if thread.carrier:
         yield f"   Mounted on thread #{thread.carrier.id}"
     yield from frames.of_thread(thread)
+    if thread.registers:
+        cells = [f"{name:>6}={value:#018x}" for name, value in thread.registers.items()]
+        yield from ("", "   Registers:")
+        yield from ("\t" + " ".join(cells[at : at + 3]) for at in range(0, len(cells), 3))
     if thread.synchronizers:
         yield from ("", "   Locked ownable synchronizers:")
         yield from (f"\t- {_object(each)}" for each in thread.synchronizers)

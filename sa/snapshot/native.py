@@ -23,12 +23,12 @@ from sa.snapshot.spans import (
     within,
 )
 from sa.target import elf
+from sa.target.guards import stack_in_use
 from sa.target.memory import PAGE, Span
 from sa.target.module import Module
 from sa.target.recovery import links
 
 _RED_ZONE = 512  # below the stack pointer, for any processor
-_MAX_NATIVE_STACK = 1 << 20  # the mapping that holds it may go on far beyond it
 _MAX_STACK = 1 << 30
 _MAX_DYNAMIC = 1 << 16
 _CODE_BEFORE, _CODE_AFTER = 128, 1024  # enough to show a fault, or to find a function's return
@@ -40,12 +40,12 @@ def stack_regions(vm: HotSpot, recorder: Recorder, threads: Numbers) -> Spans:
     bases = column(vm, recorder, threads, JavaThread, JavaThread.stack_base)
     sizes = column(vm, recorder, threads, JavaThread, JavaThread.stack_size).clip(0, _MAX_STACK)
     known = sized(np.sort(bases - sizes), sizes[np.argsort(bases - sizes)])
-    pointers = numbers(each.registers.sp for each in recorder.natives if each.registers)
+    states = [each.registers for each in recorder.natives if each.registers]
+    indexes = index_in(known, numbers(each.sp for each in states)).tolist()
     found = []
-    for sp, index in zip(pointers.tolist(), index_in(known, pointers).tolist(), strict=True):
-        if mapping := recorder.mapping_at(sp):
-            end = int(known[index, 1]) if index >= 0 else min(mapping.end, sp + _MAX_NATIVE_STACK)
-            found.append((max(sp - _RED_ZONE, mapping.start) & -8, end & -8))
+    for registers, index in zip(states, indexes, strict=True):
+        if span := stack_in_use(recorder, registers, _RED_ZONE):
+            found.append((span[0], (int(known[index, 1]) if index >= 0 else span[1]) & -8))
     return merged(spans_of(found))
 
 

@@ -18,7 +18,7 @@ from sa.stacks.results import ENTERING, PARKING, REENTERING, WAITING
 from sa.stacks.thread_objects import BLOCKED, PARKED, RUNNABLE, thread_fields
 from sa.target.arch import Registers
 from sa.target.base import NativeThread, Target
-from sa.target.guards import readable_part
+from sa.target.guards import LARGE_FRAME, MAX_STACK, readable_part, stack_in_use, stack_mapping
 from sa.target.memory import Row
 from sa.target.stack import Stack
 from sa.types import integer, per_vm
@@ -26,8 +26,6 @@ from sa.types import integer, per_vm
 _NEWEST_PART = 1 << 16
 _RED_ZONE = 128  # below the stack pointer, where a function's last instructions still read
 _OWNER = "exclusiveOwnerThread"
-_MAX_STACK = 256 << 20
-_MAX_NATIVE_STACK = 1 << 20  # the mapping that holds it may go on far beyond it
 
 
 class ObjectMonitor(VmRecord, ctype="ObjectMonitor"):
@@ -101,11 +99,9 @@ def _copy_native_thread(target: Target, native: NativeThread) -> ThreadCopy:
     copy = ThreadCopy(None, native, native.tid)
     try:
         if native.registers:
-            sp = native.registers.sp
-            if not (mapping := target.mapping_at(sp)):
-                raise Damaged(f"its stack pointer {sp:#x} is in no mapping")
-            low = max(sp - _RED_ZONE, mapping.start) & ~7
-            high = min(mapping.end, sp + _MAX_NATIVE_STACK)
+            if not (span := stack_in_use(target, native.registers, _RED_ZONE)):
+                raise Damaged(f"its stack pointer {native.registers.sp:#x} is in no mapping")
+            low, high = span
             if target.truncation:
                 copy.stack = read_stack(target, low, high)
             else:  # it ends at the guard of the next stack, if they share the mapping
@@ -117,7 +113,12 @@ def _copy_native_thread(target: Target, native: NativeThread) -> ThreadCopy:
 
 def read_stack(target: Target, low: int, high: int) -> Stack:
     low &= ~7
-    data = target.read(low, bounded(high - low, _MAX_STACK, "the depth of a stack"))
+    try:
+        data = target.read(low, bounded(high - low, MAX_STACK, "the depth of a stack"))
+    except Unreadable:  # it may have overflowed into its guard
+        if not ((mapping := stack_mapping(target, low)) and low < mapping.start < high):
+            raise
+        low, data = mapping.start, target.read(mapping.start, high - mapping.start)
     return _checked(target, Stack(low, data))
 
 
@@ -168,8 +169,10 @@ def _copy_stack(thread: JavaThread, copy: ThreadCopy, with_native: bool) -> None
     anchor = copy.anchor = thread.anchor
     lows = [anchor.sp - 16] if anchor.sp else []
     registers = copy.registers
-    if registers and thread.stack_holds(registers.sp) and (with_native or not is_away(thread)):
-        lows.append(max(registers.sp - _RED_ZONE, thread.stack_base - thread.stack_size))
+    if registers and (with_native or not is_away(thread)):
+        end = thread.stack_base - thread.stack_size
+        if end - LARGE_FRAME <= registers.sp < thread.stack_base:
+            lows.append(max(registers.sp - _RED_ZONE, end))
     if lows:
         copy.stack = read_stack(thread.vm.target, min(lows), thread.stack_base)
 

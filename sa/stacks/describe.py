@@ -20,6 +20,7 @@ class Options(NamedTuple):
     references: bool = False
     parked_virtual: bool = True
     find_instances: InstanceSearch | None = None
+    registers: bool = False  # it needs `native`
 
 
 class Describer:

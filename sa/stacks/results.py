@@ -79,7 +79,12 @@ class JavaFrame(NamedTuple):
         return f"{self.class_name}.{self.name}({f'{self.module}/' if self.module else ''}{place})"
 
 
-@json_form(signal=Key(via=attrgetter("name")), kind=SHOWN)
+@json_form(
+    signal=Key(via=attrgetter("name")),
+    kind=SHOWN,
+    source_file=if_set("source_file"),
+    line=if_set("line"),
+)
 class NativeFrame(NamedTuple):
     """A frame of C or C++ code, or of a stub that the VM generated."""
 
@@ -89,6 +94,8 @@ class NativeFrame(NamedTuple):
     symbol: str | None
     symbol_offset: int | None
     signal: Signal | None = None  # set on the frame between a handler and what it interrupted
+    source_file: str | None = None  # in a crash, if there is DWARF
+    line: int | None = None
 
     @property
     def kind(self) -> Literal["native", "stub", "signal"]:
@@ -100,7 +107,8 @@ class NativeFrame(NamedTuple):
         offset = "" if self.symbol_offset is None else f"{self.symbol_offset:+#x}"
         symbol = f"{self.symbol}{offset}" if self.symbol else ""
         library = f"[{self.library}{self.library_offset or 0:+#x}]" if self.library else ""
-        return f"{symbol} {library}".strip() or f"{self.pc:#x}"
+        source = f" ({self.source_file}:{self.line})" if self.source_file else ""
+        return f"{symbol} {library}{source}".strip() or f"{self.pc:#x}"
 
 
 @json_form(thread=Key(via=attrgetter("label")))
@@ -129,6 +137,7 @@ def _awaited_keys(thread: "ThreadStack") -> dict[str, object] | None:
     carrier=Key(via=attrgetter("label")),
     awaits=Key(of=ITSELF, via=_awaited_keys),
     mixed_frames=if_set("mixed_frames"),
+    registers=if_set("registers"),
     is_complete=SHOWN,
     object_address=None,
     blocked_by=None,
@@ -164,6 +173,8 @@ class ThreadStack:
     carrier: "ThreadStack | None" = field(default=None, repr=False)  # of a mounted virtual thread
     carries: "ThreadStack | None" = field(default=None, repr=False)
     problem: str | None = None  # why frames are missing
+    # On request. Of a thread that a pause left asleep, only the pc and the stack pointer.
+    registers: dict[str, int] | None = field(default=None, repr=False)
     waits_for: list[Obstacle] = field(default_factory=list, repr=False)
     queued_task: QueuedTask | None = field(default=None, repr=False)  # if all workers have one
     # Of a carrier, while a mounted thread waits: how many carriers its scheduler may keep at work.

@@ -17,8 +17,6 @@ from sa.target.space import AddressSpace
 if TYPE_CHECKING:
     from sa.target.symbols import SymbolTable
 
-_VDSO = "linux-vdso.so.1"  # the kernel's own library, which has no file
-
 # Says whether a file's content is what a mapping was made from.
 Proof = Callable[[Mapping, mmap.mmap], bool]
 
@@ -133,7 +131,7 @@ class Target(AddressSpace):
         latest: dict[str, list[Mapping]] = {}
         for mapping in self.mappings:
             if mapping.start == vdso and self.held(vdso, vdso + 1):
-                loads.append([mapping._replace(path=_VDSO)])
+                loads.append([mapping._replace(path=elf.VDSO)])
                 continue
             parts = latest.get(mapping.path)
             # A file may be mapped a second time, as data.

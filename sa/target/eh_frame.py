@@ -67,6 +67,11 @@ class UnwindTable:
         offsets, rules = self._decoded[entry]
         return rules[bisect_right(offsets, pc - function) - 1]
 
+    def size_of(self, function: int) -> int:
+        """Of the function that starts at this address, or 0 if none does."""
+        start, entry = self._function_before(function)
+        return self._memory.u32(entry + 12) if entry and start == function else 0
+
     def follows_rbp_prologue(self, pc: int) -> bool:
         """Whether x86-64's function at the pc began with `push rbp` and has since set rbp.
 

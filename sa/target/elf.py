@@ -14,6 +14,7 @@ from sa.errors import Damaged, bounded
 
 MAGIC = b"\x7fELF"
 LITTLE_ENDIAN_64 = MAGIC + b"\x02\x01"
+VDSO = "linux-vdso.so.1"  # the kernel's own library, which has no file
 ET_CORE = 4
 PT_LOAD, PT_DYNAMIC, PT_NOTE = 1, 2, 4
 PT_GNU_RELRO = 0x6474E552

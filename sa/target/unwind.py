@@ -55,6 +55,7 @@ class Unwinder:
             if caller.sp < cpu.sp + cpu.after_call or caller.sp > cpu.stack.high:
                 raise Damaged(f"the caller of the native code at {cpu.pc:#x} is not on the stack")
             cpu = caller
+        raise Damaged(f"there are more than the limit of {_MAX_FRAMES:,} native frames")
 
     def _caller(self, cpu: Cpu) -> Cpu | None:
         pc = cpu.pc - cpu.after_call  # a call may be the last instruction of its function

@@ -2,25 +2,36 @@
 
 import shlex
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from operator import attrgetter
 from typing import TypeVar
 
 from sa.ci.compilation import Compilation, compilations
-from sa.errors import Damaged, Unsupported, incomplete
+from sa.errors import (
+    CollectionUnderWay,
+    Damaged,
+    Unsupported,
+    give_notices,
+    incomplete,
+    withhold_notices,
+)
 from sa.gc.moving import while_held
 from sa.hotspot.layouts.fatal_error import FatalError
 from sa.hotspot.vm import HotSpot
 from sa.runtime.events import Event, recent_events
 from sa.runtime.java_thread import FATAL_SIGNALS, JavaThread, killed_thread, reporting_thread
-from sa.schema import Key, json_form, only
+from sa.schema import SHOWN, Key, json_form, only
 from sa.stacks.dump import dump_of_one
 from sa.stacks.results import JavaFrame, NativeFrame, ThreadStack
 from sa.target.base import NativeThread
 from sa.target.core import Core
+from sa.target.disassembler import MachineInstruction
 from sa.target.signals import Signal, parse_signal, signal_name
+from sa.triage.access import Access
 from sa.triage.out_of_memory import verb_after
+from sa.triage.pointees import Register
+from sa.triage.recursion import Recursion
 
 T = TypeVar("T")
 _NT_SIGINFO = 0x53494749
@@ -28,8 +39,8 @@ _NT_SIGINFO = 0x53494749
 _REPORTERS = ("VMError::", "report_")
 
 
-def _part(field: str, name: str) -> Key:
-    return Key(of=field, via=attrgetter(name))
+def _part(whole: str, name: str) -> Key:
+    return Key(of=whole, via=attrgetter(name))
 
 
 @json_form(
@@ -42,6 +53,7 @@ def _part(field: str, name: str) -> Key:
     compiling=Key(via=only("class", "name", "signature", "id", "tier", "osr_bci", "inline_tree")),
     target=None,
     next_command="next",
+    is_stack_overflow=SHOWN,
 )
 @dataclass(frozen=True)
 class Crash:
@@ -57,12 +69,23 @@ class Crash:
     compiling: Compilation | None
     events: list[Event] | None
     target: str  # the pid or the core's path, as a command takes it
+    # What `with_details` adds. Each is None where the target cannot tell.
+    registers: list[Register] | None = None  # at the moment of the signal
+    instruction: MachineInstruction | None = None  # at the pc
+    access: Access | None = None  # of a SIGSEGV or SIGBUS
+    recursions: list[Recursion] = field(default_factory=list)  # among the frames
+    related_events: list[Event] | None = None  # those that bear on the crash
+
+    @property
+    def is_stack_overflow(self) -> bool:
+        return self.access is not None and self.access.kind == "stack_guard"
 
     @property
     def next_command(self) -> str:
         """What to run next, quoted for a shell."""
         verb, *rest = self._next_words()
-        return shlex.join(["sa", verb, self.target, *rest])
+        target = "CORE" if self.target.startswith("/dev/fd/") else self.target  # a pipe, now gone
+        return shlex.join(["sa", verb, target, *rest])
 
     def _next_words(self) -> list[str]:
         newest = self.frames[0] if self.frames else None
@@ -80,14 +103,19 @@ class Crash:
 def describe_crash(vm: HotSpot, error: FatalError | None) -> Crash:
     last = killed_thread(vm)
     read_stacks = partial(while_held, vm, lambda: _stacks(vm, error, last))
-    stacks = _optional("the crashed thread's stack", read_stacks) or []
+    with withhold_notices() as notices:
+        stacks = _optional("the crashed thread's stack", read_stacks) or []
+    # Such a thread, as of the collector, is described without any Java object.
+    is_native = bool(stacks) and stacks[0].kind == "native"
+    give_notices([it for it in notices if not (is_native and isinstance(it, CollectionUnderWay))])
     frames = [frame for each in reversed(stacks) for frame in each.mixed_frames or ()]
     is_internal = error is not None and error.signal is None
     start, info = (_after_report(frames), None) if is_internal else _after_signal(frames)
     if not (info or error) and last:
         info = _last_signal(vm)
     number = info.number if info else error.signal if error else last and last.signal
-    in_flight = _optional("the compilation in flight", lambda: compilations(vm)) or []
+    read_compilations = list if is_native else partial(compilations, vm)
+    in_flight: list[Compilation] = _optional("the compilation in flight", read_compilations) or []
     newest = frames[start] if start < len(frames) else None
     return Crash(
         signal_name(number) if number else None,

@@ -47,8 +47,9 @@ def vm_info(vm: HotSpot) -> VmInfo:
         thread_count = _thread_count(vm)
     if (error := fatal_error(vm)) or reporting_thread(vm) or killed_thread(vm):
         from sa.triage.crash import describe_crash  # it loads the unwinder
+        from sa.triage.details import with_details
 
-        crash = describe_crash(vm, error)
+        crash = with_details(vm, describe_crash(vm, error))
     return VmInfo(
         vm.version,
         _build(vm),

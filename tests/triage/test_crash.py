@@ -11,6 +11,7 @@ from tests.harness import vms
 from tests.harness.cli import run_sa, sa_json
 from tests.harness.crashes import crash, crash_in_compiler, function_offset
 from tests.harness.java import running
+from tests.harness.triage import triage
 
 FLAGS = ("-XX:+CrashOnOutOfMemoryError", "-XX:CompileCommand=exclude,Fatal::compiled")
 NOWHERE = 0x7654321000
@@ -20,37 +21,6 @@ NOWHERE = 0x7654321000
 def folder(tmp_path):
     yield tmp_path
     shutil.rmtree(tmp_path)
-
-
-def triage(crashed):
-    """What `info` says, once the facts that every hs_err file has are seen to agree."""
-    report = crashed.hs_err.read_text(errors="replace")
-    ours = sa_json("info", crashed.core)["crash"]
-    thread = re.search(r'Current thread .*?(?:"(.*)"|VMThread).*?id=(\d+)', report)
-    assert (ours["thread"], ours["tid"]) == (thread[1] or "VM Thread", int(thread[2]))
-    if fault := re.search(
-        r"si_signo: \d+ \((\w+)\), si_code: \d+ \((\w+)\), si_addr: (\w+)", report
-    ):
-        assert (ours["signal"], ours["code"], ours["address"]) == (
-            *fault.groups()[:2],
-            int(fault[3], 16),
-        )
-        assert ours["pc"] == int(re.search(r" at pc=(\w+)", report)[1], 16)
-        if library := re.search(
-            r"Problematic frame:\n# [VC]  \[([\w.]+?\.so)[^+]*\+(\w+)\]", report
-        ):
-            assert ours["frames"][0]["library"].startswith(library[1])
-            assert ours["frames"][0]["library_offset"] == int(library[2], 16)
-    interpreted = re.findall(
-        r"^j  Fatal\.(\w+)\S*\+(\d+)", report.rpartition("frames: (J")[2], re.M
-    )
-    assert interpreted == [
-        (each["name"], str(each["bci"]))
-        for each in ours["frames"]
-        if each["kind"] == "interpreted" and each["class"] == "Fatal"
-    ]
-    assert ours["events"] and ours["events"][-1]["text"].strip().partition("\n")[0] in report
-    return ours, report
 
 
 def test_in_c2(jdk, folder):
@@ -63,11 +33,15 @@ def test_in_c2(jdk, folder):
     assert re.search(rf"Current CompileTask:\nC2: *\d+ +{compiling['id']} ", report)
     assert "trapping" in [each["name"] for each in compiling["inline_tree"]]
     assert shlex.split(ours["next"])[:3] == ["sa", "replay", str(crashed.core)]
+    assert ours["instruction"]["text"] == "ud2" and ours["access"] is None
+    events = [each["text"] for each in ours["related_events"]]
+    assert events and all("Crash::hot" in each or "Crash.hot" in each for each in events)
 
 
 def test_in_compiled_java_code(jdk, folder):
     ours, _ = triage(crash(jdk, folder, "Fatal", "compiled", flags=FLAGS))
     assert (ours["signal"], ours["address"], ours["compiling"]) == ("SIGSEGV", NOWHERE, None)
+    assert (ours["access"]["kind"], ours["access"]["action"]) == ("unmapped", "write")
     newest = ours["frames"][0]
     assert (newest["name"], newest["kind"]) == ("poke", "compiled")
     assert newest["line"] in (27, None)  # a method without a safepoint keeps no lines

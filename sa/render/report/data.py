@@ -13,7 +13,7 @@ from sa.heap.histogram import Histogram
 from sa.oops.search import MethodName
 from sa.profiles.deopts import DeoptEvent, DeoptHistory
 from sa.profiles.traps import COUNT_LIMIT, MEANINGS
-from sa.render.info import crash_cause
+from sa.render.info import crash_cause, fault_facts, register_text
 from sa.render.namesakes import Namesakes
 from sa.render.profiles import bytecode_text, trap_name
 from sa.render.text import method_label, number, to_text
@@ -31,11 +31,11 @@ from sa.stacks.results import (
 )
 from sa.triage.crash import Crash
 from sa.triage.info import VmInfo
+from sa.triage.recursion import Recursion, folded
 from sa.why.finding import Finding
 
 Json = dict[str, Any]
 _MAX_BLOCKS = 500  # a larger graph is unreadable, and slow to lay out
-_CRASH_EVENTS = 30
 
 
 def page_data(report: Report) -> Json:
@@ -114,6 +114,16 @@ class _Frames:
     def ids(self, frames: Iterable[JavaFrame | NativeFrame], with_locks: bool = True) -> list[int]:
         return [self._id(frame, with_locks) for frame in frames]
 
+    def folded_ids(self, crash: Crash) -> list[int]:
+        found = []
+        for each in folded(crash.frames, crash.recursions):
+            if isinstance(each, Recursion):
+                found.append(len(self.rows))
+                self.rows.append({"text": str(each), "locks": []})
+            else:
+                found += self.ids([each])
+        return found
+
     def _id(self, frame: JavaFrame | NativeFrame, with_locks: bool) -> int:
         found = self._ids.setdefault((id(frame), with_locks), len(self.rows))
         if found == len(self.rows):
@@ -136,7 +146,9 @@ def _crash(crash: Crash, methods: _Methods, frames: _Frames) -> Json:
     return {
         "cause": crash_cause(crash),
         "thread": crash.thread and crash.thread.label,
-        "frames": frames.ids(crash.frames),
+        "facts": fault_facts(crash),
+        "frames": frames.folded_ids(crash),
+        "registers": [register_text(each).strip() for each in crash.registers or ()],
         "compiling": compiling
         and {
             "method": methods.id(compiling.method),
@@ -147,7 +159,7 @@ def _crash(crash: Crash, methods: _Methods, frames: _Frames) -> Json:
         },
         "events": [
             {"time": each.time, "ring": each.ring, "text": each.text.partition("\n")[0]}
-            for each in (crash.events or [])[-_CRASH_EVENTS:]
+            for each in crash.related_events or ()
         ],
         "next": crash.next_command,
     }

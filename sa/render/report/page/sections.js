@@ -60,12 +60,13 @@ function warnings() {
   return h("div.card.flush.list.warning", disclosure(h("b", title), list, true));
 }
 
-function crashSummary({ cause, thread, frames, compiling, events, next }) {
+function crashSummary({ cause, facts, thread, frames, registers, compiling, events, next }) {
   const eventColumns = [
     TIME_COLUMN,
     { title: "Log", cell: ({ ring }) => ring },
     { title: "Event", cell: ({ text }) => h("code", text) },
   ];
+  const registerPart = () => h("div.stack", registers.map((text) => h("div.frame", text)));
   const compilingPart = () => {
     const summary = [
       h("b", "Compiling"),
@@ -80,9 +81,15 @@ function crashSummary({ cause, thread, frames, compiling, events, next }) {
   };
   return h(
     "div.card.flush.list.danger",
-    h("div.lead", h("h3", cause), note("Next: ", h("code.command", next))),
+    h(
+      "div.lead",
+      h("h3", cause),
+      facts.map(([what, text]) => note(`${sentence(what)} `, h("code", text))),
+      note("Next: ", h("code.command", next)),
+    ),
     compiling && compilingPart(),
     thread && disclosure([h("b", "Thread"), thread], () => stack(frames), true),
+    registers.length > 0 && disclosure(h("b", "Registers"), registerPart),
     events.length > 0 && disclosure(h("b", "Last events"), () => plainTable(eventColumns, events)),
   );
 }
