@@ -95,17 +95,21 @@ class ConstMethod(VmRecord, ctype="ConstMethod"):
         """(bci, line), in the order of the class file."""
         if not self.has_table("linenumber_table"):
             return []
-        stream = compressed_stream(self.vm, self.body, self.code_size)
+        body, at = self.body, self.code_size
         table, bci, line = [], 0, 0
-        while step := stream.byte():
+        while at < len(body):
+            step = body[at]
+            at += 1
+            if not step:
+                return table
             if step == 0xFF:
-                bci += stream.signed()
-                line += stream.signed()
+                stream = compressed_stream(self.vm, body, at)
+                bci, line, at = bci + stream.signed(), line + stream.signed(), stream.position
             else:
                 bci += step >> 3
                 line += step & 7
             table.append((bci, line))
-        return table
+        raise Damaged(f"the line table of the method at {self.address:#x} has no end")
 
     @cached_property
     def tables(self) -> dict[str, tuple[int, ...]]:

@@ -133,19 +133,25 @@ class ProfileLayout:
     def _walk(self, cells: Sequence[int], end: int, counters: int) -> list[ProfileRecord]:
         records: list[ProfileRecord] = []
         at, last_bci = 0, -1
-        fixed = self._fixed
+        fixed, rows = self._fixed, 2 * self._width
         bounded(end, len(cells), "the size of a profile's records")
-        while at < end:
+        while at < end:  # this loop is the hottest in reading profiles
             kind, bci = cells[at] & 0xFF, cells[at] >> 16 & 0xFFFF
-            if kind in fixed:  # most are, and this loop is the hottest in reading profiles
-                row = kind, bci, at, at + 1 + fixed[kind], _NONE, _NONE, None
+            if kind in fixed:
+                after = at + 1 + fixed[kind]
+                record = tuple.__new__(ProfileRecord, (kind, bci, at, after, _NONE, _NONE, None))
+            elif kind == Kind.VIRTUAL_CALL:
+                receivers = range(at + 1 + counters, at + 1 + counters + rows, 2)
+                after = receivers.stop + self._method_cells
+                row = kind, bci, at, after, receivers, _NONE, None
                 record = tuple.__new__(ProfileRecord, row)
             else:
                 record = self.record_at(cells, at, counters)
-            if bci <= last_bci or record.end > end:
+                after = record.end
+            if bci <= last_bci or after > end:
                 raise Damaged(f"the profile record at cell {at} is out of place")
             records.append(record)
-            at, last_bci = record.end, bci
+            at, last_bci = after, bci
         return records
 
     def _recover(
@@ -193,7 +199,8 @@ class ProfileLayout:
             arguments = range(end + 2, end + 1 + count, 2)
             end += 1 + count
             result = end - 1 if count % 2 else None
-        return ProfileRecord(kind, bci, start, end + more_cells, receivers, arguments, result)
+        row = kind, bci, start, end + more_cells, receivers, arguments, result
+        return tuple.__new__(ProfileRecord, row)
 
 
 @per_vm
@@ -252,7 +259,7 @@ class MethodData(VmRecord, ctype="MethodData"):
     def handler_records(self) -> list[ProfileRecord]:
         """One for each exception handler, in the VMs that note whether it was ever entered."""
         cells = self.cells
-        if (last := self.parameters or self.argument_info) is None:
+        if (last := self.parameters or self.argument_info) is None or last.end == len(cells):
             return []
         return list(profile_layout(self.vm).extra_records(cells, last.end, len(cells)))
 

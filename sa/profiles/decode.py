@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container, Iterable
 from itertools import compress
+from operator import attrgetter
 from typing import NamedTuple
 
 from sa.errors import Damaged, incomplete_each
@@ -23,6 +24,7 @@ from sa.runtime.counts import CountReader, MethodCounts, counter_bits, heat
 from sa.schema import Key, json_form
 
 _WITHOUT_MEMBER = (Kind.BRANCH, Kind.JUMP)
+_BCI = attrgetter("bci")
 _NO_CACHE = (
     "this run's counts cannot be told from a training run's without the file of the AOT cache"
 )
@@ -167,7 +169,7 @@ class ProfileReader:
             handlers, modified = _handlers(method, data), _modified_arguments(data)
         except Damaged as error:
             lost.append(f"the records of parameters and handlers are missing: {error.cause}")
-        ordered = sorted([*handlers, *sites.values()], key=lambda site: site.bci)
+        ordered = sorted([*handlers, *sites.values()], key=_BCI)
         if inherited:
             ordered, parameters = [own_site(it, inherited) for it in ordered], own_types(parameters)
         trap_counts = reasons(self._vm).counts(data, inherited.trap_histogram if inherited else b"")
@@ -181,7 +183,7 @@ class ProfileReader:
             parameters,
             modified,
             tuple(method_traps(method, data, pairs, trap_counts, lost)),
-            tuple(sorted(trap_counts.items(), key=lambda item: -item[1])),
+            tuple(sorted(trap_counts.items(), key=lambda item: -item[1])) if trap_counts else (),
             data.decompiles,
             data.overflow_recompiles,
             tuple(lost),
@@ -204,8 +206,10 @@ def _member(pool: Operands, instruction: Instruction, lost: list[str]) -> Member
 
 
 def _handlers(method: Method, data: MethodData) -> list[Site]:
+    if not (records := data.handler_records):
+        return []
     entered: dict[int, bool] = {}  # several ranges may share a handler
-    for record in data.handler_records:
+    for record in records:
         is_entered = bool(data.cells[record.start] & HANDLER_ENTERED_FLAG)
         entered[record.bci] = entered.get(record.bci) or is_entered
     code = method.bytecodes
@@ -218,4 +222,4 @@ def _handlers(method: Method, data: MethodData) -> list[Site]:
 def _modified_arguments(data: MethodData) -> tuple[int, ...]:
     record = data.argument_info
     masks = data.cells[record.start + 2 : record.end] if record else ()
-    return tuple(slot for slot, mask in enumerate(masks) if mask)
+    return tuple(compress(range(len(masks)), masks))

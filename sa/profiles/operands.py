@@ -46,7 +46,8 @@ class Operands(ConstantPool):
         slots, texts = self._slots, self._texts
         holder, pair = slots[index] & 0xFFFF, slots[slots[index] >> 16 & 0xFFFF]
         name, signature = texts[slots[pair & 0xFFFF]], texts[slots[pair >> 16 & 0xFFFF]]
-        member = self._members[index] = MemberRef(self.class_name(holder), name, signature)
+        class_name = self._class_names.get(holder) or self.class_name(holder)
+        member = self._members[index] = tuple.__new__(MemberRef, (class_name, name, signature))
         return member
 
     def _other(self, instruction: Instruction) -> MemberRef | None:

@@ -40,7 +40,11 @@ def _own_records(data: MethodData, code: bytes, lost: list[str]) -> list[Paired]
         if has_value_classes(data.vm):  # it notes types at an aaload, but counts nothing there
             loads = [pair for pair in pairs if pair[1].name == "aaload"]
             pairs = [pair for pair in pairs if pair[1].name != "aaload"]
-        if all(record.kind in _kinds(instruction) for record, instruction in pairs):
+        if not [
+            record
+            for record, instruction in pairs
+            if record.kind not in (_KINDS.get(instruction.opcode) or _kinds(instruction))
+        ]:
             return pairs + [pair for pair in loads if _has_trap(cells, pair[0])]
     profiled = {each.bci: each for each in instructions(code) if _kinds(each)}
     expected = [(bci, _kinds(instruction)) for bci, instruction in profiled.items()]

@@ -1,6 +1,5 @@
 """What a profile says about each bytecode."""
 
-from functools import cache, partial
 from typing import Literal, NamedTuple
 
 from sa.errors import Damaged
@@ -10,7 +9,7 @@ from sa.hotspot.layouts.profiles import (
     type_checks_count_failures,
 )
 from sa.hotspot.vm import HotSpot
-from sa.oops.bytecodes import Instruction
+from sa.oops.bytecodes import NAMES, Instruction
 from sa.oops.constant_pool import MemberRef
 from sa.oops.klass import klass_at
 from sa.oops.lambdas import is_lambda_class, lambda_label
@@ -19,6 +18,7 @@ from sa.schema import Key, if_set, json_form
 
 _SIGN = 1 << 63
 _NO_BCI = 0xFFFFFFFF
+_CALLS = (Kind.VIRTUAL_CALL, Kind.VIRTUAL_CALL_TYPE, Kind.CALL_TYPE)
 
 Cells = tuple[int, ...]
 SiteKind = Literal[
@@ -112,13 +112,20 @@ class Site(NamedTuple):
         return self.taken / self.hits if self.hits and self.taken is not None else None
 
 
+def _defaults_after(field: str) -> tuple[object, ...]:
+    return tuple(Site._field_defaults[it] for it in Site._fields[Site._fields.index(field) + 1 :])
+
+
+_AFTER_HITS, _AFTER_TARGET, _AFTER_OTHER = map(_defaults_after, ("hits", "target", "other"))
+
+
 class SiteDecoder:
     """Decodes the records of any number of profiles. What is damaged is described in `lost`."""
 
     def __init__(self, vm: HotSpot) -> None:
         self._vm = vm
         self._class_names: dict[int, str] = {}
-        self._body = cache(partial(lambda_label, vm))
+        self._labels: dict[int, tuple[str, str | None]] = {}
         self._counts_failures = type_checks_count_failures(vm)
         self._counts_switches = switches_are_counted(vm)
         self._counts_unlisted = bool(vm.flags.get("EnableJVMCI"))
@@ -132,22 +139,21 @@ class SiteDecoder:
         member: MemberRef | None,
         lost: list[str],
     ) -> Site:
-        kind, bci, name, at = record.kind, record.bci, instruction.name, record.start + 1
-        if kind == Kind.COUNTER:
-            return Site(bci, line, "call", name, member, _count(cells[at]))
+        kind, bci, name, at = record.kind, record.bci, NAMES[instruction.opcode], record.start + 1
+        # The common kinds do without the constructor, which would take longer than all the rest.
+        if kind in _CALLS:
+            return self._call(cells, record, name, line, member, lost)
         if kind == Kind.BRANCH:
             taken, not_taken = _count(cells[at]), _count(cells[at + 2])
-            target = instruction.branch_target
-            return Site(
-                bci, line, "branch", name, None, taken + not_taken, taken, not_taken, target
-            )
+            start = bci, line, "branch", name, None, taken + not_taken, taken, not_taken
+            return tuple.__new__(Site, (*start, instruction.branch_target, *_AFTER_TARGET))
+        if kind == Kind.COUNTER:
+            start_of_call = bci, line, "call", name, member, _count(cells[at])
+            return tuple.__new__(Site, start_of_call + _AFTER_HITS)
         if kind == Kind.JUMP:
-            taken = _count(cells[at])
-            return Site(
-                bci, line, "jump", name, None, taken, taken, None, instruction.branch_target
-            )
-        if kind in (Kind.VIRTUAL_CALL, Kind.VIRTUAL_CALL_TYPE, Kind.CALL_TYPE):
-            return self._call(cells, record, name, line, member, lost)
+            taken, target = _count(cells[at]), instruction.branch_target
+            start_of_jump = bci, line, "jump", name, None, taken, taken, None, target
+            return tuple.__new__(Site, start_of_jump + _AFTER_TARGET)
         if kind == Kind.MULTI_BRANCH:
             cases = _switch_cases(cells[at + 1 : record.end : 2], instruction)
             site = Site(bci, line, "switch", name, None, sum(c.hits for c in cases), cases=cases)
@@ -183,10 +189,8 @@ class SiteDecoder:
         else:
             # While a row is free, the counter holds calls that needed no dispatch.
             other = count if receivers and len(receivers) == len(record.receivers) else 0
-            site = Site(
-                record.bci, line, "virtual_call", name, member, hits,
-                receivers=receivers, other=other,
-            )  # fmt: skip
+            start = record.bci, line, "virtual_call", name, member, hits, None, None, None, ()
+            site = tuple.__new__(Site, (*start, receivers, other, *_AFTER_OTHER))
         if record.kind == Kind.VIRTUAL_CALL:
             return site
         result = self._seen(None, cells[record.result]) if record.result else None
@@ -229,15 +233,20 @@ class SiteDecoder:
         for at in record.receivers:
             if address := cells[at]:
                 try:
-                    name = self._class_name(address)
+                    name, body = self._labels.get(address) or self._label(address)
                 except Damaged as error:
-                    name = None
+                    name = body = None
                     lost.append(f"a receiver's class at bci {record.bci} is missing: {error.cause}")
-                body = self._body(address) if name and is_lambda_class(name) else None
-                found.append(Receiver(name, _count(cells[at + 1]), address, body))
+                found.append(tuple.__new__(Receiver, (name, _count(cells[at + 1]), address, body)))
         if len(found) > 1:
             found.sort(key=lambda receiver: -receiver.hits)
         return tuple(found)
+
+    def _label(self, address: int) -> tuple[str, str | None]:
+        """A receiver's `class_name` and `body`."""
+        name = self._class_name(address)
+        body = lambda_label(self._vm, address) if is_lambda_class(name) else None
+        return self._labels.setdefault(address, (name, body))
 
     def _seen(self, slot: int | None, cell: int) -> SeenType:
         is_mixed, address = bool(cell & TYPE_UNKNOWN), cell & ~TYPE_FLAGS

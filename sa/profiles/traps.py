@@ -157,8 +157,9 @@ def _marks(
 ) -> list[_Mark]:
     (shift, many), known, cells = trap_bits(data.vm), reasons(data.vm), data.cells
     marks = []
+    mask = 2 * many + 1
     for record, instruction in pairs:
-        if not (state := cells[record.start] >> shift & 2 * many + 1):
+        if not (state := cells[record.start] >> shift & mask):
             continue
         code, is_speculative = state & many, record.kind == Kind.SPECULATIVE_TRAP
         stored = known.names[code] if code < len(known.names) else None

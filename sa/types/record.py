@@ -174,9 +174,10 @@ class Record:
 
     def raw(self, field: Field[Any]) -> int:
         """A field as a plain number: for a pointer, the address that it holds."""
+        if (index := self._index.get(field)) is not None:
+            return self._values[index]  # type: ignore[no-any-return]
         binding = self.vm.memo.get(type(self)) or self._binding(self.vm)
-        index = binding.index.get(field)
-        if index is None:
+        if (index := binding.index.get(field)) is None:
             return self.address + self.offset_of(self.vm, field)
         if not self._values:
             if self.usual_size:
