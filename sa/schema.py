@@ -6,7 +6,7 @@ key is the field's name, less an `is_` in front, or its entry in `_USUAL_KEYS`. 
 `json_form` states the exceptions, beside the fields that they concern.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from math import isfinite
 from pathlib import PurePath
 from typing import Any, NamedTuple, TypeVar
@@ -31,7 +31,8 @@ class Key(NamedTuple):
     name: str | None = None  # by default, as the module says
     of: str | None = None  # where the value comes from, if not from its namesake: "counts.tier"
     via: Encoder | None = None  # converts a value that is not None
-    when: Callable[[Any], object] | None = None  # given the result; if false, there is no such key
+    # A function of the result or, which is faster, an expression of `it`. If false, no such key.
+    when: Callable[[Any], object] | str | None = None
     is_spread: bool = False  # the value's own keys stand in place of this one
 
 
@@ -71,14 +72,12 @@ def only(*names: str) -> Encoder:
 
 def if_set(field: str, name: str | None = None) -> Key:
     """A key that is there only where this field is neither None nor False."""
-    return Key(
-        name, when=lambda result: (it := getattr(result, field)) is not None and it is not False
-    )
+    return Key(name, when=f"it.{field} is not None and it.{field} is not False")
 
 
 def keys_of(result: object) -> dict[str, Any]:
     """One level of a result's JSON. Its values may be results again."""
-    keys: dict[str, Any] = _encoders[type(result)](result)
+    keys: dict[str, Any] = encoders[type(result)](result)
     return keys
 
 
@@ -102,37 +101,52 @@ class _Encoders(dict[type, Encoder]):
         return self.setdefault(kind, bytes.hex if kind is bytes else _compile(kind))
 
 
-_encoders = _Encoders()
+encoders = _Encoders()
 
 
 def _compile(result_type: type) -> Encoder:
     """Writes the encoder as source, like `dataclasses`: a loop over fields is thrice as slow."""
-    fields = getattr(result_type, "_fields", None) or getattr(
-        result_type, "__dataclass_fields__", ()
-    )
-    if not fields and result_type not in _forms:
+    if not _fields(result_type) and result_type not in _forms:
         raise TypeError(f"a {result_type.__name__} is no result, so it has no JSON")
-    form = {field: SPREAD if field == "method" else SHOWN for field in fields}
     scope: dict[str, Any] = {"keys_of": keys_of, "no_method": _NO_METHOD}
     by_condition: dict[object, list[str]] = {None: []}
+    for condition, item in _items(result_type, "it", scope):
+        by_condition.setdefault(condition, []).append(item)
+    source = ["def encode(it):", f"  keys = {{{', '.join(by_condition.pop(None))}}}"]
+    for index, (condition, items) in enumerate(by_condition.items()):
+        scope[f"when_{index}"] = condition
+        test = condition if isinstance(condition, str) else f"when_{index}(it)"
+        source.append(f"  if {test}: keys |= {{{', '.join(items)}}}")
+    exec("\n".join([*source, "  return keys"]), scope)
+    encoder: Encoder = scope["encode"]
+    return encoder
+
+
+def _fields(result_type: type) -> Iterable[str]:
+    return getattr(result_type, "_fields", None) or getattr(result_type, "__dataclass_fields__", ())
+
+
+def _items(result_type: type, it: str, scope: dict[str, Any]) -> Iterator[tuple[object, str]]:
+    """The condition and the source of each item of a result's dict. `it` is the result's source."""
+    form = {field: SPREAD if field == "method" else SHOWN for field in _fields(result_type)}
     for field, given in (form | _forms.get(result_type, {})).items():
         if given is None:
             continue
         key = Key(given) if isinstance(given, str) else given
-        value = "it" if key.of == ITSELF else f"it.{key.of or field}"
+        value = it if key.of == ITSELF else f"{it}.{key.of or field}"
         if key.via:
-            scope[f"via_{field}"] = key.via
-            value = f"(None if {value} is None else via_{field}({value}))"
-        name = key.name or _USUAL_KEYS.get(field) or field.removeprefix("is_")
-        absent = "no_method" if field == "method" else "{}"
-        spread = f"**({absent} if {value} is None else keys_of({value}))"
-        by_condition.setdefault(key.when, []).append(
-            spread if key.is_spread else f"{name!r}: {value}"
-        )
-    source = ["def encode(it):", f"  keys = {{{', '.join(by_condition.pop(None))}}}"]
-    for index, (condition, items) in enumerate(by_condition.items()):
-        scope[f"when_{index}"] = condition
-        source.append(f"  if when_{index}(it): keys |= {{{', '.join(items)}}}")
-    exec("\n".join([*source, "  return keys"]), scope)
-    encoder: Encoder = scope["encode"]
-    return encoder
+            scope[via := f"via_{len(scope)}"] = key.via
+            value = f"(None if {value} is None else {via}({value}))"
+        if not key.is_spread:
+            name = key.name or _USUAL_KEYS.get(field) or field.removeprefix("is_")
+            yield key.when, f"{name!r}: {value}"
+        elif field == "method" and key is SPREAD and _fields(named := _type_of(result_type, field)):
+            yield from _items(named, value, scope)  # never None, so it needs no dict of its own
+        else:
+            absent = "no_method" if field == "method" else "{}"
+            yield key.when, f"**({absent} if {value} is None else keys_of({value}))"
+
+
+def _type_of(result_type: type, field: str) -> type:
+    declared = result_type.__annotations__.get(field)
+    return declared if isinstance(declared, type) else object

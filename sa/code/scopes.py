@@ -16,6 +16,7 @@ from sa.types import per_vm
 from sa.types.cached import cached_property
 
 _MAX_DEPTH = 500
+_PC_OFFSET = attrgetter("pc_offset")
 
 
 class PcDesc(NamedTuple):
@@ -75,12 +76,12 @@ class DebugInfo:
     @cached_property
     def pc_descs(self) -> list[PcDesc]:
         """In order of pc, without the sentinels at both ends."""
-        return [desc for desc in map(PcDesc._make, self._pc_rows()) if desc.scope_offset > 0]
+        return [tuple.__new__(PcDesc, row) for row in self._pc_rows() if row[1] > 0]
 
     def pc_desc_at(self, pc: int, *, or_next: bool = False) -> PcDesc | None:
         """The description of exactly this pc or, with `or_next`, of the first one from it on."""
         offset = pc - self.nmethod.code_begin
-        index = bisect_left(self.pc_descs, offset, key=lambda desc: desc.pc_offset)
+        index = bisect_left(self.pc_descs, offset, key=_PC_OFFSET)
         if index < len(self.pc_descs) and (or_next or self.pc_descs[index].pc_offset == offset):
             return self.pc_descs[index]
         return None
@@ -118,7 +119,7 @@ class DebugInfo:
 
         outermost = heads.zero  # most scopes have no caller, which their first byte shows
         for _, offset, _, _ in self._pc_rows():
-            if offset > 0 and data[offset : offset + 1] != outermost:
+            if offset > 0 and offset not in calls and data[offset : offset + 1] != outermost:
                 visit(offset, 0)
         return root
 

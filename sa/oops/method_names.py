@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ _REPAYS_NUMPY = 15_000  # from this many methods on, it saves more than its impo
 @json_form(
     address=None,
     signature=Key(via=lambda text: text or None),
-    loader=Key(via=lambda address: f"{address:#x}" if address else None),
+    loader=Key(via=lru_cache(lambda address: f"{address:#x}" if address else None)),
 )
 class MethodName(NamedTuple):
     """The way in which every result names a method. It stays good after the VM has moved on."""

@@ -60,13 +60,13 @@ class SeenType(NamedTuple):
 
 
 def _of_kind(*kinds: SiteKind) -> Key:
-    return Key(when=lambda site: site.kind in kinds)
+    return Key(when=f"it.kind in {kinds}")
 
 
 _OF_BRANCH = _of_kind("branch", "jump")
 _OF_SWITCH = _of_kind("switch", "ret")
 _OF_CHECK = _of_kind("type_check")
-_OF_TYPED_CALL = Key(when=lambda site: site.arguments or site.result)
+_OF_TYPED_CALL = Key(when="it.arguments or it.result")
 
 
 @json_form(

@@ -3,7 +3,7 @@
 import codecs
 import json
 
-from sa.schema import as_json, keys_of, shared_types
+from sa.schema import as_json, encoders, keys_of, shared_types
 
 
 def json_line(value: object) -> bytes:
@@ -15,10 +15,10 @@ def json_line(value: object) -> bytes:
     kept = []  # so that no other object gets the same id
 
     def convert(result: object) -> object:
+        if (kind := type(result)) not in shared_types:
+            return encoders[kind](result)
         if text := texts.get(id(result)):
             return text
-        if type(result) not in shared_types:
-            return keys_of(result)
         kept.append(result)
         texts[id(result)] = text = orjson.Fragment(orjson.dumps(keys_of(result), convert, options))
         return text

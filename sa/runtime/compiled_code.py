@@ -10,7 +10,7 @@ from sa.code.cache import nmethod_addresses
 from sa.errors import Damaged, incomplete
 from sa.hotspot.layouts.profiles import status_bits
 from sa.hotspot.layouts.status import Bit
-from sa.hotspot.tiers import PROFILING_TIER, UNCOUNTED_TIERS
+from sa.hotspot.tiers import C2_TIER, PROFILING_TIER, UNCOUNTED_TIERS
 from sa.hotspot.vm import HotSpot
 from sa.runtime.policy import compilation_policy
 
@@ -37,6 +37,7 @@ class CompiledCode:
         self.best_osr: dict[int, Version] = {}
         self.osr_tiers: dict[int, set[int]] = {}  # of each method's OSR code, in use or not
         self.at_tier_2: set[int] = set()  # compiled or inlined there
+        self.optimized: dict[int, set[int]] = {}  # what each tier 4 nmethod in use names
         self.unprofiled: set[int] = set()  # compiled or inlined at a tier that needs no profile
         self.uncounted: set[int] = set()  # of those, the ones whose calls are not counted there
         self._roots: dict[int, set[int]] = {}  # the methods compiled at each tier but 3
@@ -111,6 +112,8 @@ class CompiledCode:
         self.unprofiled |= members
         if version.tier == 2:
             self.at_tier_2 |= members
+        elif version.tier == C2_TIER and nmethod.state == "in_use":
+            self.optimized[nmethod.address] = members
         if version.tier:  # not the wrapper of a native method
             self._roots.setdefault(version.tier, set()).add(version.method)
         # Tier 2 counts the calls of the compiled method, but not those of its inlinees.

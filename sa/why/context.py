@@ -33,11 +33,16 @@ class Context:
 
     @cached_property
     def counter(self) -> CountReader:
-        return CountReader(self.vm)
+        """It calls every count a lower bound, which `examined` puts right for what is shown."""
+        return CountReader(self.vm, is_quick=True)
+
+    @cached_property
+    def _exact_counter(self) -> CountReader:
+        return CountReader(self.vm, self.counter.code)
 
     @cached_property
     def calls(self) -> OptimizedCalls:
-        return OptimizedCalls(self.vm)
+        return OptimizedCalls(self.vm, self.counter.code)
 
     @cached_property
     def events(self) -> list[Event]:
@@ -70,6 +75,15 @@ class Context:
         if not isinstance(counts, MethodCounts):
             raise counts or Damaged(f"the counters of {method} cannot be read")
         return counts
+
+    def examined(self, counts: MethodCounts) -> MethodCounts:
+        """The same counts, marked as lower bounds only if they are."""
+        (now,) = self._exact_counter.read([counts.method])
+        if not isinstance(now, MethodCounts):
+            return counts
+        return counts._replace(
+            is_lower_bound=now.is_lower_bound, is_throwout_lower_bound=now.is_throwout_lower_bound
+        )
 
     def command_for(self, verb: str, method: MethodName) -> str | None:
         """The option that applies a compile command such as "exclude" to a method."""

@@ -125,7 +125,7 @@ def _caught_from_callee(
                     f"often, in a try block that catches {_caught(subject, handler)}.",
                     [
                         f"{site.hits:,} profiled calls from here",
-                        _throwouts_text(counts, callee.name),
+                        _throwouts_text(context.examined(counts), callee.name),
                     ],
                     ADVICE,
                     site.bci,
@@ -141,7 +141,7 @@ def _passed_on(context: Context, subject: Subject) -> Finding | None:
     return subject.finding(
         "exception_heavy",
         f"Many calls of {subject.name.short_name} ended in an exception.",
-        [_throwouts_text(counts, "it"), subject.activity],
+        [_throwouts_text(context.examined(counts), "it"), subject.activity],
         ADVICE,
         weight=counts.throwout_count,
         # A profile that shows no throw means that it only passes on those of its callees.

@@ -1,14 +1,16 @@
 """A finding, and the method under examination that gives rise to one."""
 
-from typing import Literal, NamedTuple, get_args
+from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
-from sa.hotspot.vm import HotSpot
 from sa.oops.method import Method
 from sa.oops.search import MethodName
 from sa.profiles.decode import MethodProfile
 from sa.runtime.counts import heat
 from sa.schema import Key, json_form
 from sa.types.cached import cached_property
+
+if TYPE_CHECKING:
+    from sa.why.context import Context
 
 # Most serious first.
 FindingKind = Literal[
@@ -59,10 +61,11 @@ class Finding(NamedTuple):
 class Subject:
     """A warm method. `bar` is the count from which something in it is hot."""
 
-    def __init__(self, vm: HotSpot, profile: MethodProfile, is_jdk: bool, bar: int) -> None:
+    def __init__(self, context: "Context", profile: MethodProfile, is_jdk: bool, bar: int) -> None:
+        self._context = context
         self.profile = profile
         self.counts = profile.counts
-        self.method = Method(vm, profile.method.address)
+        self.method = Method(context.vm, profile.method.address)
         self.name = profile.method
         self.is_jdk = is_jdk
         self.bar = bar
@@ -70,7 +73,7 @@ class Subject:
     @cached_property
     def activity(self) -> str:
         """How much it ran, as evidence."""
-        counts = self.counts
+        counts = self._context.examined(self.counts)
         least = "at least " if counts.is_lower_bound else ""
         loops = f" and {counts.backedge_count:,} loop iterations" if counts.backedge_count else ""
         now = f"runs at tier {counts.tier}" if counts.tier else "has no compiled code"

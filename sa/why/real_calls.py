@@ -1,15 +1,13 @@
 """The real calls in all the tier 4 code of a VM, by method and bytecode."""
 
-from contextlib import suppress
 from typing import NamedTuple
 
 from sa.code.blob import NMethod
-from sa.code.cache import nmethods
 from sa.code.calls import call_scopes
 from sa.code.scopes import DebugInfo
 from sa.errors import Damaged, incomplete
-from sa.hotspot.tiers import C2_TIER
 from sa.hotspot.vm import HotSpot
+from sa.runtime.compiled_code import CompiledCode
 
 
 class RealCall(NamedTuple):
@@ -25,16 +23,14 @@ class RealCall(NamedTuple):
 class OptimizedCalls:
     """The tier 4 code in use. Each nmethod is decoded when it is first asked about."""
 
-    def __init__(self, vm: HotSpot) -> None:
+    def __init__(self, vm: HotSpot, code: CompiledCode) -> None:
         self._vm = vm
         self._users: dict[int, list[int]] = {}  # the nmethods that name a method
         self._calls: dict[int, dict[tuple[int, int], RealCall]] = {}
         # Other compilers list only the calls that have a handler.
-        for nmethod in [] if vm.flags.get("UseJVMCICompiler") else nmethods(vm):
-            with suppress(Damaged):  # reading the counts has reported it
-                if nmethod.tier == C2_TIER and nmethod.state == "in_use":
-                    for method in {nmethod.raw(NMethod.method), *nmethod.metadata}:
-                        self._users.setdefault(method, []).append(nmethod.address)
+        for address, methods in () if vm.flags.get("UseJVMCICompiler") else code.optimized.items():
+            for method in methods:
+                self._users.setdefault(method, []).append(address)
 
     def covers(self, method: int) -> bool:
         """Whether the method was compiled by C2, or inlined by it."""

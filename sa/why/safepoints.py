@@ -3,15 +3,17 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
-from sa.disassembly.listing import disassemble
 from sa.errors import Damaged, NoMatch, withhold_notices
 from sa.runtime.java_thread import JavaThread, reporting_thread
 from sa.runtime.safepoints import awaited_threads, current_operation, recent_operations
 from sa.why.context import Context
 from sa.why.finding import Finding, plural
 from sa.why.places import Place, commonest, finding_at, place_text, places_of
-from sa.why.watch import Watch
+
+if TYPE_CHECKING:
+    from sa.why.watch import Watch
 
 _LEAST_PENDING, _LEAST_OTHER = 0.05, 0.1  # shares of the time
 _THROUGHOUT = 0.95
@@ -28,7 +30,7 @@ _OTHERWISE = (
 )
 
 
-def slow_safepoints(context: Context, watch: Watch) -> Iterator[Finding]:
+def slow_safepoints(context: Context, watch: "Watch") -> Iterator[Finding]:
     seconds, collections, safepoints = watch.stops
     count = (
         []
@@ -52,7 +54,7 @@ def slow_safepoints(context: Context, watch: Watch) -> Iterator[Finding]:
         )
 
 
-def _slow_to_reach(context: Context, watch: Watch, share: float, evidence: list[str]) -> Finding:
+def _slow_to_reach(context: Context, watch: "Watch", share: float, evidence: list[str]) -> Finding:
     seconds, _, safepoints = watch.stops
     stragglers = safepoints.stragglers[:_STRAGGLERS_SHOWN]
     who = f'"{stragglers[0].thread}"' if stragglers else "its last thread"
@@ -87,7 +89,9 @@ def _slow_to_reach(context: Context, watch: Watch, share: float, evidence: list[
     return finding_at(context, place, "safepoint", share, message, evidence, _OTHERWISE)
 
 
-def _code_without_poll(context: Context, watch: Watch) -> int | None:
+def _code_without_poll(context: Context, watch: "Watch") -> int | None:
+    from sa.disassembly.listing import disassemble
+
     for compile_id, _ in watch.late_code.most_common(1):
         with suppress(Damaged, NoMatch), withhold_notices():  # it has been freed since
             for listing in disassemble(context.vm, None, compile_id, replaced=True):

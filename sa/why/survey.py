@@ -13,7 +13,7 @@ from sa.oops.method import Method
 from sa.oops.method_names import method_names
 from sa.oops.search import MethodName, read_methods
 from sa.profiles.decode import MethodProfile, ProfileReader, warn_of_losses
-from sa.runtime.counts import CountReader, MethodCounts, heat
+from sa.runtime.counts import MethodCounts, heat
 from sa.why import calls, compilation, exceptions
 from sa.why.context import Context
 from sa.why.finding import HOT, Finding, Subject
@@ -53,7 +53,6 @@ class Survey:
         self.main_classes: set[str] = set()  # those whose `main` has run, as a jar does not name it
         self._pattern = pattern
         self._reader = ProfileReader(vm)
-        self._counter = CountReader(vm, self.context.counter.code, is_quick=True)
         self._jdk_bar = _JDK_HOT if pattern is None else HOT
         self._matched: set[MethodName] = set()
 
@@ -89,7 +88,7 @@ class Survey:
             self._matched.update(methods)
         return [
             self._attempt(each) if isinstance(each, MethodCounts) else each
-            for each in self._counter.read(methods)
+            for each in self.context.counter.read(methods)
         ]
 
     def _attempt(self, counts: MethodCounts) -> _Examined | Damaged | None:
@@ -107,10 +106,10 @@ class Survey:
         bar = self._jdk_bar if is_jdk else HOT
         if bar > HOT and heat(counts) < bar:
             return None
-        profile = self._reader.attempt(context.counts(counts.method))
+        profile = self._reader.attempt(counts)
         if isinstance(profile, Damaged):
             return profile
-        subject = Subject(context.vm, profile, is_jdk, bar)
+        subject = Subject(context, profile, is_jdk, bar)
         found = [finding for check in _CHECKS for finding in check(context, subject)]
         waiting = None
         if counts.tier < C2_TIER and not any(each.kind in _OWN_REASONS_TO_WAIT for each in found):
