@@ -96,7 +96,8 @@ class ConstMethod(VmRecord, ctype="ConstMethod"):
         if not self.has_table("linenumber_table"):
             return []
         body, at = self.body, self.code_size
-        table, bci, line = [], 0, 0
+        table: list[tuple[int, int]] = []
+        bci = line = 0
         while at < len(body):
             step = body[at]
             at += 1

@@ -125,7 +125,7 @@ class SiteDecoder:
     def __init__(self, vm: HotSpot) -> None:
         self._vm = vm
         self._class_names: dict[int, str] = {}
-        self._labels: dict[int, tuple[str, str | None]] = {}
+        self._labels: dict[int, tuple[str | None, str | None]] = {}
         self._counts_failures = type_checks_count_failures(vm)
         self._counts_switches = switches_are_counted(vm)
         self._counts_unlisted = bool(vm.flags.get("EnableJVMCI"))
@@ -242,7 +242,7 @@ class SiteDecoder:
             found.sort(key=lambda receiver: -receiver.hits)
         return tuple(found)
 
-    def _label(self, address: int) -> tuple[str, str | None]:
+    def _label(self, address: int) -> tuple[str | None, str | None]:
         """A receiver's `class_name` and `body`."""
         name = self._class_name(address)
         body = lambda_label(self._vm, address) if is_lambda_class(name) else None

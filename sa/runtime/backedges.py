@@ -7,9 +7,12 @@ Old VMs also count a conditional branch backwards that is not taken, as when a `
 
 from typing import NamedTuple
 
+from sa.errors import Damaged
 from sa.hotspot.layouts.profiles import counts_untaken_backedges
 from sa.hotspot.tiers import PROFILING_TIER
 from sa.hotspot.vm import HotSpot
+from sa.oops.bytecodes import instructions
+from sa.oops.method import Method
 from sa.oops.method_data import Kind, MethodData
 from sa.runtime.compiled_code import CompiledCode
 from sa.runtime.policy import compilation_policy
@@ -52,7 +55,7 @@ class Surplus:
         if may_have_osr and (is_hidden or osr_tiers - {2, PROFILING_TIER}):
             before = max(trained, events.first_osr - 1)
             in_late = max((trained + late) // events.tier_3 - before // events.tier_3, 0)
-        if self._counts_untaken and (exits := _exits(MethodData(self._vm, profile))):
+        if self._counts_untaken and (exits := _exits(self._vm, method, profile)):
             in_early = early if at_tier_2 else 0  # tier 2 keeps no count of the exits
             in_late += sum(exits)
         return in_early + min(in_late, late)
@@ -61,8 +64,15 @@ class Surplus:
         return self._code.may_have_lost_code and self._vm.flags.get("TieredStopAtLevel") == 2
 
 
-def _exits(profile: MethodData) -> list[int]:
+def _exits(vm: HotSpot, method: int, profile: int) -> list[int]:
     """For each conditional branch backwards, how often it was not taken."""
-    cells = profile.cells
-    branches = (cells[it.start + 2 : it.end] for it in profile.records if it.kind == Kind.BRANCH)
+    data = MethodData(vm, profile)
+    try:
+        cells, records = data.cells, data.records
+    except Damaged:  # which matters only if there is such a branch
+        tests = (it for it in instructions(Method(vm, method).bytecodes) if it.name[:2] == "if")
+        if any((it.branch_target or 0) <= it.bci for it in tests):
+            raise
+        return []
+    branches = (cells[it.start + 2 : it.end] for it in records if it.kind == Kind.BRANCH)
     return [untaken for distance, untaken in branches if not distance or distance & _BACKWARDS]
