@@ -42,6 +42,7 @@ def test_keys_follow_from_fields():
         "class": "A",
         "name": None,
         "signature": None,
+        "loader": None,
         "count": 3,
         "hot": True,
         "share": "inf",
@@ -62,3 +63,15 @@ def test_the_line_is_ascii_and_equals_the_value(text):
 def test_what_is_no_result_is_refused():
     with pytest.raises(TypeError, match="no result"):
         json_line({"rows": [object()]})
+
+
+class OfOneMethod(NamedTuple):
+    method: MethodName
+    hits: int
+
+
+def test_a_method_that_is_always_there_has_the_same_keys():
+    method = MethodName("a.B", "c", "", 8, 0x10)
+    keys = {"class": "a.B", "name": "c", "signature": None, "loader": "0x10"}
+    assert as_json(method) == keys
+    assert as_json(OfOneMethod(method, 2)) == keys | {"count": 2}
