@@ -12,6 +12,7 @@ def jobs(bench):
             target = java.target(kind)
             where = "live" if kind == "live" else "core"
             write = bench.sa("report", target, "-o", page, "--force")
+            yield Job(f"diff, {where}", bench.sa("diff", target, target))
             yield Job(f"report, {where}", write)
             yield Job(f"vm.report(), {where}", bench.api(target, "vm.report()"))
         subprocess.run(

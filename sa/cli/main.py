@@ -15,7 +15,7 @@ import sa
 
 # Each verb is the function of its name in the module of its name.
 VERBS = {
-    "The VM": ("ps", "info", "flags", "props", "perf"),
+    "The VM": ("ps", "info", "flags", "props", "perf", "diff"),
     "Where the time goes": ("record", "why", "top"),
     "The JIT": ("methods", "profile", "deopts", "code", "disasm", "counters"),
     "Compilations": ("ci", "replay"),

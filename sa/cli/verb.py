@@ -58,7 +58,7 @@ def verb(
         def ask(opened: ExitStack) -> Answer | None:
             if writes_file and given["output"]:
                 check_output(Path(given["output"]).expanduser(), given["force"])
-            vm = opened.enter_context(_open(target, given["jdk"], given["sysroot"]))
+            vm = opened.enter_context(open_target(target, given["jdk"], given["sysroot"]))
             if isinstance(vm, sa.Jvm) or query.__name__ in _FOR_ANY_VM:
                 return query(vm, **{name: given[name] for name in own_names})
             from sa.cli import dart
@@ -86,7 +86,7 @@ def verb(
     return command
 
 
-def _open(target: str, jdk: Path | None, sysroot: Path | None) -> AnyVm:
+def open_target(target: str, jdk: Path | None, sysroot: Path | None) -> AnyVm:
     typed = target.strip()
     is_file = os.path.isfile(target)
     if typed.isdecimal() and len(typed) < 20:

@@ -6,6 +6,7 @@ Each query imports its implementation when it is called, so a short run loads on
 from sa.jvm.basics import Basics
 from sa.jvm.classes import ClassQueries
 from sa.jvm.code import CodeQueries
+from sa.jvm.diff import DiffQueries
 from sa.jvm.explore import ExploreQueries
 from sa.jvm.footprint import FootprintQueries
 from sa.jvm.heap import HeapQueries
@@ -21,6 +22,7 @@ from sa.jvm.threads import ThreadQueries
 class Jvm(
     ClassQueries,
     CodeQueries,
+    DiffQueries,
     ExploreQueries,
     FootprintQueries,
     HeapQueries,
