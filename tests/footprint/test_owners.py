@@ -1,8 +1,10 @@
 """`footprint` against the kernel's figures, a program's arithmetic, and jcmd."""
 
+import os
 import pickle
 import re
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -54,12 +56,13 @@ def kernel_resident(pid):
     return int(re.search(r"Rss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())[1]) << 10
 
 
-def resident_in_files(pid):
-    """Reading could only add to these: a page of zeros that is merely read does not count."""
-    blocks = re.findall(
-        r"^(\w+)-\S+ .* (/.*)\n(?:.*\n)+?Rss: +(\d+)", Path(f"/proc/{pid}/smaps").read_text(), re.M
-    )
-    return {(start, path): int(size) for start, path, size in blocks}
+def resident_by_mapping(pid):
+    return re.findall(r"^(\w+-\w+|Rss:.*)", Path(f"/proc/{pid}/smaps").read_text(), re.M)
+
+
+def stop(java):
+    java.process.send_signal(signal.SIGSTOP)
+    os.waitpid(java.pid, os.WUNTRACED)
 
 
 def checked(pid):
@@ -173,16 +176,17 @@ def test_it_makes_no_page_resident_and_does_not_pause(jdk, lib, tmp_path):
     with native_memory(jdk, lib, tmp_path, NMT, "-XX:+UseSerialGC") as java:
         take(java, "direct", 1, MB)
         take(java, "shed", 1, 0)
-        before = resident_in_files(java.pid)
+        stop(java)  # or it would fault pages in itself
+        before = resident_by_mapping(java.pid)
         with sa.attach(java.pid) as vm:
             found = vm.footprint()
             assert vm.target.held_seconds == 0
-            after = resident_in_files(java.pid)
+            after = resident_by_mapping(java.pid)
             data = vm.libjvm.mappings[0]
             with vm.target.leaving_absent_pages():
                 spared = vm.target.read(data.start, data.end - data.start)
             assert spared == vm.target.read(data.start, data.end - data.start)
-        assert after == before != resident_in_files(java.pid)  # an ordinary read would have
+        assert after == before != resident_by_mapping(java.pid)  # an ordinary read would have
     assert found.nmt and pickle.loads(pickle.dumps(found)) == found
 
 
