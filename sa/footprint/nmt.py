@@ -3,7 +3,7 @@
 from sa.footprint.results import NmtRow
 from sa.footprint.spans import Spans
 from sa.footprint.stacks import MAX_GUARD, Stacks
-from sa.hotspot.layouts.nmt import HEAP, STACKS, THREAD, nmt_layout
+from sa.hotspot.layouts.nmt import HEAP, STACKS, THREAD, nmt_layout, skips_some_stacks
 from sa.hotspot.vm import HotSpot
 from sa.target.memory import PAGE
 
@@ -43,7 +43,8 @@ def _in_stacks(vm: HotSpot, noted: int, resident: Spans, stacks: Stacks) -> int:
     """From JDK 11 on, the VM notes what is resident only when jcmd asks, so its note may be old."""
     pages = sum(vm.flags.number(name) for name in _GUARDS if vm.flags.get(name))
     guards = PAGE * pages * len(stacks.java)
-    if noted >= guards + resident.size_within(Spans.of(stacks.java)):
+    is_current = noted >= guards + resident.size_within(Spans.of(stacks.java))
+    if is_current or (noted > guards and skips_some_stacks(vm)):
         return noted
     # The threads of native code are not tracked. The VM's own are told by their size.
     size = vm.flags.number("VMThreadStackSize") << 10

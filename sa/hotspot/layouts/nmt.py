@@ -67,6 +67,11 @@ def nmt_layout(vm: HotSpot) -> NmtLayout:
     )
 
 
+def skips_some_stacks(vm: HotSpot) -> bool:
+    """Whether its figure for stacks is too low even when fresh, so its age cannot be told."""
+    return feature_release(vm) >= 26
+
+
 def _names(vm: HotSpot, words: Words) -> list[str] | None:
     """From JDK 21 on, each name follows that of its constant."""
     for address in _constants(vm, HEAP.encode() + b"\0"):
