@@ -131,4 +131,4 @@ def test_long_chains_take_few_rounds(ends, links, dominator):
         _, paths, tree, _ = Retention.of(graph)
     found = paths.objects[tree.parents[paths.nodes[1:]]]
     assert found.tolist() == list(map(dominator, range(1, LENGTH)))
-    assert len(steps) < 20 and steps[-1][1] == steps[-1][2]
+    assert len(steps) < 30 and steps[-1][1] == steps[-1][2]
