@@ -33,13 +33,15 @@ def triage(crashed):
         if library := re.search(
             r"Problematic frame:\n# [VC]  \[([\w.]+?\.so)[^+]*\+(\w+)\]", report
         ):
-            assert ours["frames"][0]["library"].startswith(library[1])
-            assert ours["frames"][0]["library_offset"] == int(library[2], 16)
+            # After a call to nowhere, newer VMs name the caller.
+            frame = ours["frames"][0 if ours["instruction"] else 1]
+            assert frame["library"].startswith(library[1])
+            assert frame["library_offset"] == int(library[2], 16)
     interpreted = re.findall(
         r"^j  (?:Fatal|Doomed)\.(\w+)\S*\+(\d+)", report.rpartition("frames: (J")[2], re.M
     )
     assert interpreted == [
-        (each["name"], str(each["bci"]))
+        (each["name"], str(each["bci"] or 0))
         for each in ours["frames"]
         if each["kind"] == "interpreted" and each["class"] in ("Fatal", "Doomed")
     ]
@@ -50,7 +52,7 @@ def triage(crashed):
 def gdb(jdk, core, *commands):
     """What gdb prints for these commands, in the thread that took the last signal."""
     command = [vms.tool("gdb"), "-nx", "-batch", "-iex", "set auto-solib-add off"]
-    for each in ("sharedlibrary libdoomed|libc.so", *commands):
+    for each in ("sharedlibrary libdoomed", *commands):
         command += ["-ex", each]
     done = subprocess.run([*command, jdk.tool("java"), core], capture_output=True, text=True)
     return done.stdout

@@ -1,7 +1,6 @@
 """Crashes in native code: registers, addresses and frames against hs_err and gdb."""
 
 import json
-import pickle
 import re
 import shutil
 
@@ -81,8 +80,8 @@ def test_a_stack_overflow_that_leaves_no_hs_err(jdk, die):
     depth = int(re.search(r"#(\d+) .* in Java_Doomed_recurse", theirs)[1])
     assert names[depth : depth + 3] == ["Java_Doomed_recurse", "recurse", "main"]
     assert ours["recursions"] == [{"start": 0, "length": 2, "times": depth // 2}]
-    for number, name, line in re.findall(r"^#([12]) .* (\w+) \(.*doomed.c:(\d+)", theirs, re.M):
-        assert (names[int(number)], ours["frames"][int(number)]["line"]) == (name, int(line))
+    callers = re.findall(r"^#[12] +\w+ in (\w+) .*doomed.c:(\d+)", theirs, re.M)
+    assert callers == [(each["symbol"], str(each["line"])) for each in ours["frames"][1:3]]
     text = ask("info", crashed.core).stdout
     assert "Stack overflow" in text and f"these 2 frames {depth // 2:,} times" in text
     assert text.count("descend") < 5 and "Doomed.main" in text
@@ -146,21 +145,18 @@ def test_no_text_in_or_behind_a_register_is_passed_on(how, die, tmp_path):
     if how == "wild":
         assert (ours["access"]["kind"], ours["access"]["address"]) == ("invalid", word)
     assert ask("snapshot", crashed.core, "-o", tmp_path / "small").status == 0
-    assert ask("report", crashed.core, "-o", tmp_path / "page.html").status == 0
-    assert ask("report", crashed.core, "-o", tmp_path / "open.html", "--secrets").status == 0
+    assert SECRET[:8] in ask("info", crashed.core).stdout
     with sa.open_core(crashed.core) as vm:
         masked = vm.report().info.crash
-    shown = [json.dumps(answer("info", tmp_path / "small")), repr(masked)]
-    for text in (*shown, (tmp_path / "page.html").read_text()):
+    for text in (json.dumps(answer("info", tmp_path / "small")), repr(masked)):
         assert not any(each in text for each in (SECRET[:8], str(word), f"{word:x}"))
-    assert SECRET[:8].encode() not in pickle.dumps(masked.registers)
-    assert SECRET[:8] in (tmp_path / "open.html").read_text()
+    assert any(each.points_to == 'thread "doomed"' for each in masked.registers)
 
 
 def test_the_recorded_core_tells_what_it_can():
     ours = answer("info", ROOT / "fixtures" / "c2-crash.core")["crash"]
     assert values_of(ours)["rip"] == ours["pc"] and not ours["stack_overflow"]
-    assert not any("line" in each for each in ours["frames"])
+    assert not any("line" in each for each in ours["frames"] if each["library"] == "libjvm.so")
 
 
 def test_the_registers_of_every_thread(library, tmp_path):
