@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple, Protocol, Self
 from unicodedata import combining, east_asian_width
 
@@ -62,8 +63,9 @@ def to_text(lines: Iterable[Line], colour: bool = False) -> str:
             return f"\x1b[{_CODES[piece.style]}m{safe(piece)}\x1b[0m"
         return safe(piece)
 
+    once = cache(safe)  # a thread dump has the same few lines many thousand times
     drawn = [
-        safe(line) if type(line) is str else "".join(map(draw, _pieces(line))) for line in lines
+        once(line) if type(line) is str else "".join(map(draw, _pieces(line))) for line in lines
     ]
     return "\n".join([*drawn, ""])
 

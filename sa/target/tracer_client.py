@@ -60,10 +60,10 @@ class TracerClient:
         if line and self._owner == os.getpid():
             with suppress(EOFError):
                 line.send(channel.QUIT)
+                while child and line.receive(1):  # it hangs up once it has let go of all
+                    pass
             line.close()
             if child:
-                with suppress(subprocess.TimeoutExpired):
-                    child.wait(1)
                 child.kill()
                 child.wait()
 
