@@ -6,7 +6,8 @@ from typing import NamedTuple
 from sa.errors import Damaged, incomplete_each, withhold_notices
 from sa.gc.moving import paused, undisturbed
 from sa.hotspot.vm import HotSpot
-from sa.stacks.capture import capture
+from sa.runtime.java_thread import java_threads
+from sa.stacks.capture import capture, copy_threads
 from sa.stacks.decoder import Decoder
 from sa.stacks.describe import Options
 from sa.stacks.forked import survivors_of_fork
@@ -17,9 +18,9 @@ from sa.stacks.sites import shared_sites
 from sa.stacks.sleepers import EarlyCopies
 from sa.target.base import NativeThread
 from sa.target.steady import until_steady
-from sa.types import per_vm
 
 _BETWEEN_MOMENTS = 0.03  # seconds, in which a thread can get further
+_REHEARSED = 4  # threads
 
 
 class RawDump(NamedTuple):
@@ -69,7 +70,7 @@ def _warn_of_gaps(threads: list[ThreadStack]) -> None:
 
 
 def _live_dump(vm: HotSpot, options: Options) -> RawDump:
-    _rehearse(vm)
+    _rehearse(vm, is_whole=options.native)
     sites = shared_sites(vm)
 
     def read() -> RawDump:
@@ -91,11 +92,14 @@ def _was_bad_moment(threads: list[ThreadStack]) -> bool:
     return any(each.problem and (switches or each.vm_state == "in_Java") for each in threads)
 
 
-@per_vm
-def _rehearse(vm: HotSpot) -> None:
-    """Learn the layouts and classes that the copying needs, so that the pause need not."""
+def _rehearse(vm: HotSpot, *, is_whole: bool) -> None:
+    """Learn the layouts and classes that the copying needs, so that the pause need not.
+
+    Where sleepers are copied before the pause, that teaches all but what a few threads can.
+    """
     with suppress(Damaged), withhold_notices():
-        capture(vm, [], with_native=False)
+        threads = java_threads(vm)
+        copy_threads(vm, threads if is_whole else threads[:_REHEARSED], [], with_native=False)
 
 
 def _dump(vm: HotSpot, options: Options, *, may_spare: bool = True) -> RawDump:

@@ -51,8 +51,7 @@ def diagnose(vm: HotSpot, dump: RawDump) -> Diagnoses:
     if _is_old_snapshot(vm):
         kinds = [*unchecked, *["safepoint"] * (not safepoint), "vm_mutex"]
         return Diagnoses(found, dict.fromkeys(kinds, _OLD_SNAPSHOT))
-    phase = safepoint.phase if safepoint else "none"
-    look_for("vm_mutex", lambda: held_mutexes(vm, dump, phase, _SECONDS))
+    look_for("vm_mutex", lambda: held_mutexes(vm, dump, _SECONDS))
     for kind, cause in unchecked.items():
         incomplete(f"a diagnosis of the kind {kind} may be missing: {cause}")
     if not safepoint:

@@ -5,18 +5,16 @@ from collections.abc import Iterator
 
 from sa.hotspot.layouts.mutexes import ContendedMutex, FutexWait, contended_mutexes
 from sa.hotspot.vm import HotSpot
-from sa.runtime.safepoints import Phase, awaited_threads, current_operation
+from sa.runtime.safepoints import awaited_threads, current_operation, safepoint_reader
 from sa.stacks.dump import RawDump
+from sa.stacks.results import ThreadStack
 from sa.target.base import NativeThread
+from sa.target.tracer.calls import call_of
 from sa.triage.hangs.diagnosis import Diagnosis, place_of, quoted, verb
 
 _LOOKS = 20
 _FIRST_ARGUMENT = ("rdi", "x0", "orig_r3")
-# A safepoint holds threads back by these, so that a wait for them says nothing of its own.
-_OF_SAFEPOINTS = {
-    "pending": ("Threads_lock", "Safepoint_lock"),
-    "reached": ("Threads_lock", "Safepoint_lock", "Heap_lock"),
-}
+_NO_SYSTEM_CALL = (1 << 64) - 1
 _DOINGS = {"in_Java": "runs Java code", "in_vm": "runs inside the VM"}
 
 
@@ -37,7 +35,7 @@ def stalled_safepoint(vm: HotSpot, dump: RawDump, seconds: float) -> list[Diagno
     culprits = [thread.carries or thread for thread, _ in late]
     message = (
         f"A safepoint{f' for {operation}' if operation else ''} waits for {quoted(culprits)}, "
-        "and no other Java thread can go on until it is reached."
+        "and no other thread can run Java code until it is reached."
     )
     evidence = [
         f"{quoted([thread])} {_DOINGS.get(state, 'is changing its state')}{place_of(thread)}"
@@ -47,14 +45,13 @@ def stalled_safepoint(vm: HotSpot, dump: RawDump, seconds: float) -> list[Diagno
     return [Diagnosis.of("safepoint", culprits, message, [*evidence, _duration(vm, seconds)])]
 
 
-def held_mutexes(vm: HotSpot, dump: RawDump, phase: Phase, seconds: float) -> Iterator[Diagnosis]:
+def held_mutexes(vm: HotSpot, dump: RawDump, seconds: float) -> Iterator[Diagnosis]:
     natives = _may_want_mutex(dump)
-    found = contended_mutexes(vm, futex_waits(vm, natives))
-    found = [each for each in found if each.name not in _OF_SAFEPOINTS.get(phase, ())]
+    found = _unusual(vm, contended_mutexes(vm, futex_waits(vm, natives)))
     for _ in range(_LOOKS if vm.target.is_running else 0):
         if found:
             time.sleep(seconds / _LOOKS)
-            found = _still_held(vm, natives, found)
+            found = _unusual(vm, _still_held(vm, natives, found))
     if not found:
         return
     from sa.stacks.vm_threads import vm_threads
@@ -63,7 +60,7 @@ def held_mutexes(vm: HotSpot, dump: RawDump, phase: Phase, seconds: float) -> It
     by_address, by_tid = {it.address: it for it in threads}, {it.tid: it for it in threads}
     for mutex in found:
         waiters = [by_tid[tid] for tid in mutex.waiters if tid in by_tid]
-        if (owner := by_address.get(mutex.owner)) and waiters:
+        if (owner := by_address.get(mutex.owner)) and waiters and not _is_passing(vm, dump, owner):
             name = mutex.name or f"mutex at {mutex.address:#x}"
             message = f"{quoted([owner])} holds the VM's {name}, for which {verb(waiters, 'wait')}."
             evidence = [
@@ -82,23 +79,42 @@ def _may_want_mutex(dump: RawDump) -> list[NativeThread]:
     return [each for each in dump.natives if each.tid not in resting]
 
 
-def futex_waits(vm: HotSpot, natives: list[NativeThread]) -> list[FutexWait]:
-    """In a core, each thread is taken for one, and only what its word lies in can tell."""
-    if vm.target.is_live:
-        from sa.target.tracer.calls import call_of
+def _is_passing(vm: HotSpot, dump: RawDump, owner: ThreadStack) -> bool:
+    """Whether one moment shows the owner at work, as it is in any ordinary contention."""
+    if vm.target.is_running:
+        return False
+    named = next(
+        (it.registers.named for it in dump.natives if it.tid == owner.tid and it.registers), {}
+    )
+    return named.get("orig_rax") == _NO_SYSTEM_CALL
 
-        calls = ((each.tid, call_of(each.host_tid or each.tid)) for each in natives)
-        return [
-            FutexWait(tid, call.arguments[0], call.sp)
-            for tid, call in calls
-            if call and call.name in ("futex", "restart_syscall")
-        ]
-    return [
-        FutexWait(each.tid, registers.named[name], registers.sp)
-        for each in natives
-        for name in _FIRST_ARGUMENT
-        if (registers := each.registers) and name in registers.named
-    ]
+
+def _unusual(vm: HotSpot, mutexes: list[ContendedMutex]) -> list[ContendedMutex]:
+    """Without those by which each safepoint or collection holds threads back."""
+    if not mutexes:
+        return []
+    phase = now.phase if (now := safepoint_reader(vm).look()) else "none"
+    usual = [] if phase == "none" else ["Threads_lock", "Safepoint_lock"]
+    # Threads queue for this one around every collection, and one moment cannot tell more.
+    if phase == "reached" or (phase == "none" and not vm.target.is_running):
+        usual.append("Heap_lock")
+    return [each for each in mutexes if each.name not in usual]
+
+
+def futex_waits(vm: HotSpot, natives: list[NativeThread]) -> list[FutexWait]:
+    """Where only registers are known, each thread is taken for one. Its word must then tell."""
+    return [wait for native in natives if (wait := _futex_wait(vm, native))]
+
+
+def _futex_wait(vm: HotSpot, native: NativeThread) -> FutexWait | None:
+    if vm.target.is_live and (call := call_of(native.host_tid or native.tid)):
+        is_futex = call.name in ("futex", "restart_syscall")
+        return FutexWait(native.tid, call.arguments[0], call.sp) if is_futex else None
+    # One that the pause has stopped may not have got back into its call yet.
+    if registers := native.registers:
+        word = next(registers.named[it] for it in _FIRST_ARGUMENT if it in registers.named)
+        return FutexWait(native.tid, word, registers.sp) if word else None
+    return None
 
 
 def _still_held(
