@@ -44,6 +44,10 @@ class Recorder(Target):
         self._private: list[Spans] = []
         self._public: list[Spans] = []
 
+    @property
+    def is_paused(self) -> bool:
+        return self.source.is_paused
+
     def hold(self, *parts: Spans) -> None:
         """Copy memory now, so that later reads see it as it is."""
         self._held.append(Pieces.read(self.source, self.not_held(merged(*parts))))

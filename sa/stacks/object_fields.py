@@ -1,5 +1,7 @@
 """The fields of many Java objects by their addresses, for a fifth of what a JavaObject costs."""
 
+from collections.abc import Iterator
+
 from sa.errors import Damaged
 from sa.hotspot.vm import HotSpot
 from sa.oops.klass import ArrayKlass, InstanceKlass, klass_at
@@ -33,17 +35,20 @@ class ObjectFields:
     def number(self, address: int, name: str) -> int:
         return JavaObject(self.vm, address).number(name)
 
-    def elements(self, array: int) -> list[int]:
-        """Those that are not null."""
-        found = JavaObject(self.vm, array).references() if array else []
-        return [each.address for each in found if each]
+    def elements(self, array: int, first: int = 0) -> Iterator[int]:
+        """From `first` on and round the end, up to the first that is null."""
+        found = JavaObject(self.vm, array)
+        for index in range(first, first + (length := found.length)):
+            if not isinstance(element := found.element(index % length), JavaObject):
+                return
+            yield element.address
 
-    def chain(self, node: int, link: str, limit: int) -> list[int]:
+    def chain(self, node: int, link: str, limit: int) -> Iterator[int]:
         """A linked list. A node that has left it may link to itself."""
-        nodes: dict[int, None] = {}
+        nodes: set[int] = set()
         while node and node not in nodes:
             if len(nodes) == limit:
                 raise Damaged(f"a queue is longer than the limit of {limit:,}")
-            nodes[node] = None
+            nodes.add(node)
+            yield node
             node = self.ref(node, link)
-        return list(nodes)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+from sa.errors import Damaged
 from sa.oops.java_maps import map_entries
 from sa.oops.objects import JavaObject
 from sa.stacks.object_fields import ObjectFields
@@ -10,7 +11,8 @@ from sa.stacks.results import ObjectRef, QueuedTask, ThreadStack
 _FUTURE = "java.util.concurrent.CompletableFuture$"
 _SIGNALLER = f"{_FUTURE}Signaller"  # on which a thread parks until a future is complete
 _ANY_OF = ("Or", "AnyOf")  # stages that another future may complete as well
-_MAX_TASKS = 200_000
+_MAX_TASKS, _MAX_TASKS_IN_PAUSE = 200_000, 5_000
+_BETWEEN_LOOKS = 500  # tasks
 _MAX_STAGES = 10_000
 
 
@@ -41,7 +43,15 @@ def mark_starved_workers(
 def _mark(fields: ObjectFields, pool: int, workers: list[ThreadStack]) -> None:
     awaited = {each: each.awaits.object.address for each in workers if each.awaits}
     wanted, found = set(awaited.values()), {}
+    limit = _MAX_TASKS_IN_PAUSE if fields.vm.target.is_paused else _MAX_TASKS
     for position, task in enumerate(_queued(fields, fields.ref(pool, "workQueue")), 1):
+        if position % _BETWEEN_LOOKS == 0:
+            if position > limit:
+                raise Damaged(f"the queue of a pool is longer than the limit of {limit:,} tasks")
+            if any(
+                fields.ref(it.object_address or 0, "parkBlocker") != awaited[it] for it in workers
+            ):
+                return  # it has got its result
         for blocker in wanted.intersection(_released_by(fields, task)):
             found[blocker] = QueuedTask(_ref(fields, pool), _ref(fields, task), position)
         if len(found) == len(wanted):
@@ -57,11 +67,10 @@ def _ref(fields: ObjectFields, address: int) -> ObjectRef:
 def _queued(fields: ObjectFields, queue: int) -> Iterable[int]:
     """The JDK's queues are linked lists or arrays. An array is taken from its head on."""
     if first := fields.ref(queue, "head") or fields.ref(queue, "first"):
-        nodes = fields.chain(first, "next", _MAX_TASKS)
+        nodes = fields.chain(first, "next", 2 * _MAX_TASKS)
         return filter(None, (fields.ref(node, "item") for node in nodes))
     if ring := fields.ref(queue, "items"):
-        slots, head = JavaObject(fields.vm, ring).references(), fields.number(queue, "takeIndex")
-        return [each.address for each in slots[head:] + slots[:head] if each]
+        return fields.elements(ring, fields.number(queue, "takeIndex"))
     heap = fields.ref(queue, "queue")
     return fields.elements(heap) if heap and fields.klass(heap).name.startswith("[L") else []
 

@@ -44,7 +44,7 @@ class ReadLocks:
     def _queue(self, lock: int) -> Iterator[ThreadStack]:
         """Oldest first. Only the links from the tail are always in place."""
         fields = self._fields
-        for node in reversed(fields.chain(fields.ref(lock, "tail"), "prev", _MAX_WAITERS)):
+        for node in reversed([*fields.chain(fields.ref(lock, "tail"), "prev", _MAX_WAITERS)]):
             if thread := self._threads.get(
                 fields.ref(node, "waiter") or fields.ref(node, "thread")
             ):

@@ -26,7 +26,7 @@ def pinned_carriers(vm: HotSpot, threads: list[ThreadStack], seconds: float) -> 
     )
     evidence = [f"The scheduler has {len(carriers)} carriers. Ready to run: {quoted(starving)}."]
     evidence += [
-        f"{quoted([each.carries])} waits{place_of(each.carries)} on {quoted([each])}"
+        f"{quoted([each.carries])} pins {quoted([each])}. It waits{place_of(each.carries)}"
         f"{_reason(each.carries)}."
         for each in carriers
         if each.carries

@@ -53,9 +53,11 @@ def verb(threads: Sequence[ThreadStack], plural: str) -> str:
 
 
 def place_of(thread: ThreadStack) -> str:
-    """Its newest frame outside the JDK, as a clause."""
-    own = (frame for frame in thread.frames if not frame.class_name.startswith(_JDK))
-    frame = next(own, thread.frames[0] if thread.frames else None)
+    """As a clause, its newest frame outside the JDK, and with a line if there is such a one."""
+    own = [frame for frame in thread.frames if not frame.class_name.startswith(_JDK)]
+    is_running = thread.vm_state == "in_Java"  # then the newest frame may have no line
+    frames = [frame for frame in own if frame.line or is_running] or own or thread.frames
+    frame = frames[0] if frames else None
     return f" at {frame}" if frame else ""
 
 
