@@ -123,8 +123,10 @@ def read_stack(target: Target, low: int, high: int) -> Stack:
 
 
 def _checked(target: Target, stack: Stack) -> Stack:
-    """The newest part of a real stack is never all zeros."""
+    """The newest part of a real stack is never all zeros, unless a large frame overflowed it."""
     if not target.is_live and stack.data and not any(stack.data[:_NEWEST_PART]):
+        if (mapping := stack_mapping(target, stack.low)) and stack.low <= mapping.start:
+            return stack
         raise Damaged(
             "the core has zeros in its place. An old gdb leaves them after the guard pages of "
             "glibc 2.42: take the core with `sa snapshot` or from the kernel"

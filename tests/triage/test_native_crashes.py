@@ -87,12 +87,18 @@ def test_a_stack_overflow_that_leaves_no_hs_err(jdk, die):
     assert text.count("descend") < 5 and "Doomed.main" in text
 
 
-def test_a_stack_overflow_in_a_thread_that_the_vm_does_not_know(some_jdk, die, tmp_path):
+def test_a_stack_overflow_in_a_thread_that_the_vm_does_not_know(some_jdk, die):
     crashed = die(some_jdk, "thread")
     ours = answer("info", crashed.core)["crash"]
     theirs = gdb(some_jdk, crashed.core, "info registers", "frame function run")
     assert values_of(ours).items() <= registers_in(theirs).items() and ours["stack_overflow"]
     assert ours["frames"][int(re.search(r"#(\d+) .* in run ", theirs)[1])]["symbol"] == "run"
+
+
+def test_a_frame_that_is_larger_than_the_stack(die):
+    ours = answer("info", die(vms.jdk(21), "large").core)["crash"]
+    names = [each.get("symbol") or each.get("name") for each in ours["frames"]]
+    assert ours["stack_overflow"] and names[:3] == ["Java_Doomed_largeFrame", "largeFrame", "main"]
 
 
 @pytest.mark.parametrize("how", ["overflow", "thread"])
