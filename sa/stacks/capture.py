@@ -115,10 +115,13 @@ def read_stack(target: Target, low: int, high: int) -> Stack:
     low &= ~7
     try:
         data = target.read(low, bounded(high - low, MAX_STACK, "the depth of a stack"))
-    except Unreadable:  # it may have overflowed into its guard
-        if not ((mapping := stack_mapping(target, low)) and low < mapping.start < high):
+    except Unreadable:  # it may have overflowed into its guard, which the VM may have opened since
+        starts = (start for start, _ in target.held(low, min(high, low + LARGE_FRAME)))
+        mappings = (target.mapping_at(start) for start in starts)
+        usable = (it.start for it in mappings if it and "w" in it.permissions)
+        if (start := next(usable, low)) <= low:
             raise
-        low, data = mapping.start, target.read(mapping.start, high - mapping.start)
+        low, data = start, target.read(start, high - start)
     return _checked(target, Stack(low, data))
 
 

@@ -100,9 +100,5 @@ class FaultState(NamedTuple):
         return any(it.start - address < LARGE_FRAME for it in above)
 
     def _describe_overflow(self) -> str:
-        with suppress(Damaged):
-            if self.thread:
-                return (
-                    f"the guard at the end of this thread's stack of {size(self.thread.stack_size)}"
-                )
-        return "the guard at the end of this thread's stack"
+        text = "in or past the guard at the end of this thread's stack"
+        return f"{text} of {size(self.thread.stack_size)}" if self.thread else text

@@ -95,7 +95,7 @@ def test_a_stack_overflow_in_a_thread_that_the_vm_does_not_know(some_jdk, die):
     assert ours["frames"][int(re.search(r"#(\d+) .* in run ", theirs)[1])]["symbol"] == "run"
 
 
-def test_a_frame_that_is_larger_than_the_stack(die):
+def test_a_frame_that_takes_the_rest_of_the_stack(die):
     ours = answer("info", die(vms.jdk(21), "large").core)["crash"]
     names = [each.get("symbol") or each.get("name") for each in ours["frames"]]
     assert ours["stack_overflow"] and names[:3] == ["Java_Doomed_largeFrame", "largeFrame", "main"]
