@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from sa.render.cells import Row
 from sa.render.record.names import THREAD_KINDS
-from sa.render.text import Styled, size
+from sa.render.text import Styled, number, size
 
 if TYPE_CHECKING:
     from sa.sampling.stops import CollectionTime, SafepointTime
@@ -27,7 +27,7 @@ def time_rows(sample: Sample) -> Iterator[Row]:
 
 
 def _collections(collections: CollectionTime, seconds: float) -> Iterator[str]:
-    yield f"{collections.times:,}" + (f" ({collections.full:,} full)" if collections.full else "")
+    yield number(collections.times) + (f" ({collections.full:,} full)" if collections.full else "")
     yield from _part("stopped", collections.seconds / seconds)
     if collections.allocated is not None:
         yield from (
@@ -42,7 +42,7 @@ def _collections(collections: CollectionTime, seconds: float) -> Iterator[str]:
 
 
 def _safepoints(safepoints: SafepointTime, seconds: float) -> Iterator[str]:
-    yield "?" if safepoints.times is None else f"{safepoints.times:,}"
+    yield number(safepoints.times)
     yield from _part("stopped", safepoints.seconds / seconds)
     yield from _part("pending", pending := safepoints.pending_seconds / seconds)
     if safepoints.stragglers and pending >= _NOTABLE:

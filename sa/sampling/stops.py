@@ -37,7 +37,7 @@ _SECONDS = Key(via=lambda seconds: round(seconds, 6))
 class CollectionTime(NamedTuple):
     """The garbage collections of one interval."""
 
-    times: int  # that began
+    times: int | None  # that began; None for an older Shenandoah, which does not count them
     full: int | None  # of those
     seconds: float  # for which they stopped the Java threads
     allocated: int | None  # bytes, by the threads that were still there at the end
@@ -155,7 +155,7 @@ class StopMeter:
         old = self._counters.get(_OLD_USED), self._counters.get(_OLD_MOST)
         return Stops(
             seconds,
-            CollectionTime(total or 0, full, collecting, self._take_allocated(), *old),
+            CollectionTime(total, full, collecting, self._take_allocated(), *old),
             SafepointTime(safepoints, stopped, pending, bool(self.awaited), stragglers),
         )
 
@@ -165,13 +165,17 @@ class StopMeter:
             return None
         return sum(self._counters[name] for name in names) / frequency
 
-    def _read_begun(self) -> tuple[int, int | None, int | None]:
+    def _read_begun(self) -> tuple[int | None, ...]:
         """Collections, full ones and safepoints."""
         collector = collector_of(self._vm)
-        full = (
-            None if collector.moves_concurrently else full_collections(self._vm, collector.address)
-        )
-        return collector.collections().total, full, self._counters.get(_COUNT)
+        total, safepoints = collector.collections().total, self._counters.get(_COUNT)
+        if collector.moves_concurrently:
+            return (
+                total if total or not self._vm.flags.get("UseShenandoahGC") else None,
+                None,
+                safepoints,
+            )
+        return total, full_collections(self._vm, collector.address), safepoints
 
     def _read_allocated(self) -> dict[tuple[int, int], int] | None:
         for _ in range(3):

@@ -48,10 +48,11 @@ def gc_pressure(context: Context, watch: Watch) -> Iterator[Finding]:
         return
     full = f", {collections.full:,} of them full" if collections.full else ""
     evidence = [
-        f"{plural(collections.times, 'collection')} began in {seconds:.1f} s{full}; the threads "
-        f"stood still for {collections.seconds:.2f} s, and the collector has "
-        f"{of_samples:.0%} of the samples"
+        f"the threads stood still for {collections.seconds:.2f} s of {seconds:.2f} s, and the "
+        f"collector has {of_samples:.0%} of the samples"
     ]
+    if collections.times:
+        evidence.append(f"{plural(collections.times, 'collection')} began{full}")
     if collections.allocated is not None:
         evidence.append(
             f"the program allocates {collections.allocated / _MB / seconds:,.0f} MB a second"
@@ -68,7 +69,7 @@ def gc_pressure(context: Context, watch: Watch) -> Iterator[Finding]:
             f"{(collections.old_limit or 0) / _MB:,.0f} MB"
         )
         cause = ", because the heap is nearly full"
-    if cause or 2 * (collections.full or 0) > collections.times:
+    if cause or 2 * (collections.full or 0) > (collections.times or 0):
         advice = "See what fills it: sa histo TARGET --live. If all is needed, raise -Xmx."
     sites = [
         it

@@ -1,12 +1,12 @@
 """Watching a live VM for a moment: its samples, its locks and its stops."""
 
 import time
-from collections import Counter
 from typing import NamedTuple
 
 from sa.hotspot.vm import HotSpot
+from sa.progress import report_progress
 from sa.sampling.rates import fitting_sampler
-from sa.sampling.results import LockWait, Recording, SampledStack
+from sa.sampling.results import HotInstruction, LockWait, Recording, SampledStack
 from sa.sampling.sampler import warn_of_losses
 from sa.sampling.stops import StopMeter, Stops
 
@@ -23,7 +23,7 @@ class Watch(NamedTuple):
     locks: list[LockWait]
     stops: Stops
     late_stacks: list[SampledStack]  # of threads while a safepoint waited for them
-    late_code: Counter[int]  # samples at those times, by compile id
+    instructions: list[HotInstruction]
 
     @property
     def running(self) -> list[SampledStack]:
@@ -38,6 +38,7 @@ def watch(vm: HotSpot, seconds: float) -> Watch:
         earlier = late = frozenset[str]()
         nap = _BETWEEN_LOOKS
         while (left := deadline - time.monotonic()) > 0:
+            report_progress("Watching", int(100 * (1 - left / seconds)), 100)
             sampler.run(min(nap, left))
             clock = time.thread_time()
             meter.look()
@@ -46,6 +47,7 @@ def watch(vm: HotSpot, seconds: float) -> Watch:
                 parts.append((sampler.drain(), late))
                 late = lasting
             earlier = meter.awaited
+        report_progress("Watching", 100, 100)
         stops = meter.take()
     parts.append((last := sampler.drain(), late))
     recordings = [recording for recording, _ in parts]
@@ -56,15 +58,11 @@ def watch(vm: HotSpot, seconds: float) -> Watch:
             lost=sum(each.lost for each in recordings),
         )
     )
-    late_code: Counter[int] = Counter()
-    for recording, names in parts:
-        for each in recording.instructions if names else ():
-            late_code[each.compile_id] += each.hits
     return Watch(
         last.rate,
         [stack for recording in recordings for stack in recording.stacks],
         [lock for recording in recordings for lock in recording.locks],
         stops,
         [stack for part, names in parts for stack in part.stacks if stack.thread in names],
-        late_code,
+        [each for recording in recordings for each in recording.instructions],
     )

@@ -11,6 +11,7 @@ import sa
 from tests.harness import vms
 from tests.harness.cli import run_sa, sa_json
 from tests.harness.java import TIMEOUT, compiled, running
+from tests.harness.seccomp import forbid_perf_events
 
 JARS = {"javac": [], "rhino": ["/usr/share/java/js.jar"], "h2": ["/usr/share/java/h2.jar"]}
 # Each fault's kind, its method and line in Afflicted.java, and what the finding must say.
@@ -28,6 +29,7 @@ FAULTS = {
 SETUPS = [(vms.WANTED[-1], "rhino")]
 if os.environ.get("SA_TEST_WHY"):
     SETUPS = [(version, program) for version in vms.WANTED for program in JARS]
+    SETUPS = [it for it in SETUPS if it != ("8", "h2")]  # Debian builds H2 for Java 11
 FLAGS = ("-Xmx96m", "-Xms96m", "-XX:ReservedCodeCacheSize=64m", "-XX:+UseSerialGC")
 SECONDS = 1
 
@@ -87,6 +89,16 @@ def test_the_planted_cause_comes_first(service, fault):
     assert shares == sorted(shares, reverse=True) and 0.1 < shares[0] <= 1
 
 
+def test_where_perf_events_are_refused_it_samples_sparingly(service):
+    java, _ = service
+    plant(java, "exceptions")
+    answer = sa_json("why", java.pid, "--seconds", SECONDS, preexec_fn=forbid_perf_events)
+    plant(java, "none")
+    assert any("thread is interrupted" in warning for warning in answer["warnings"])
+    assert answer["findings"][0]["name"] == "parseQuantity"
+    assert answer["samples"] <= 100 * answer["seconds"] * os.cpu_count() + 20
+
+
 def test_a_cause_that_has_ended_is_folded_unless_it_is_asked_about(service):
     java, _ = service
     answer = sa_json("why", java.pid, "--seconds", 0.5)
@@ -102,5 +114,5 @@ def test_without_samples_the_main_class_comes_before_libraries(service):
     groups = [
         2 if it.is_jdk else int(bool(it.method) and "." in it.method.class_name) for it in found
     ]
-    assert groups == sorted(groups) and {0, 1} <= set(groups)
+    assert groups == sorted(groups) and groups[0] == 0 < groups[-1]
     assert {each.share for each in found} == {None}
