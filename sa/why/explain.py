@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from sa.errors import SaError, TargetGone, incomplete
 from sa.hotspot.vm import HotSpot
 from sa.oops.method_names import MethodName
+from sa.sampling.results import Recording
 from sa.schema import Key, json_form
 from sa.why.context import Context
 from sa.why.finding import Finding
@@ -22,7 +23,7 @@ _SHARED = ("stuck", "code_cache_full")  # kinds that are found from all methods 
 _OF_THREADS = ("safepoint", "gc_pressure", "lock_contention")  # whose share is not of CPU samples
 
 
-@json_form(seconds=Key(via=lambda seconds: round(seconds, 3)))
+@json_form(seconds=Key(via=lambda seconds: round(seconds, 3)), recording=None)
 class Explanation(NamedTuple):
     """What makes a VM slow."""
 
@@ -31,6 +32,7 @@ class Explanation(NamedTuple):
     seconds: float = 0.0  # for which it was watched
     samples: int | None = None  # of running threads
     is_ranked_by_samples: bool = False  # and not by counts, as in a core or an idle VM
+    recording: Recording | None = None  # of the running threads during the watch
 
 
 def explain(vm: HotSpot, pattern: str | None, seconds: float) -> Explanation:
@@ -60,7 +62,9 @@ def explain(vm: HotSpot, pattern: str | None, seconds: float) -> Explanation:
     later = Survey(vm, pattern)
     costs = Costs(later.context, seen.running)
     of_threads = _of_threads(later.context, seen, survey.matches)
-    by_count = by_count._replace(seconds=seen.stops.seconds, samples=costs.total)
+    by_count = by_count._replace(
+        seconds=seen.stops.seconds, samples=costs.total, recording=seen.cpu
+    )
     if costs.own.total() < _LEAST_JAVA_SAMPLES and not of_threads:
         return by_count
     of_code = _of_code(later, seen, costs, counted, survey.matches)

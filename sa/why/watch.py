@@ -24,10 +24,11 @@ class Watch(NamedTuple):
     stops: Stops
     late_stacks: list[SampledStack]  # of threads while a safepoint waited for them
     instructions: list[HotInstruction]
+    cpu: Recording  # of the running threads alone
 
     @property
     def running(self) -> list[SampledStack]:
-        return [stack for stack in self.stacks if stack.state == "running"]
+        return self.cpu.stacks
 
 
 def watch(vm: HotSpot, seconds: float) -> Watch:
@@ -65,4 +66,22 @@ def watch(vm: HotSpot, seconds: float) -> Watch:
         stops,
         [stack for part, names in parts for stack in part.stacks if stack.thread in names],
         [each for recording in recordings for each in recording.instructions],
+        _of_running_threads(recordings),
+    )
+
+
+def _of_running_threads(parts: list[Recording]) -> Recording:
+    stacks = [stack for part in parts for stack in part.stacks if stack.state == "running"]
+    return parts[-1]._replace(
+        seconds=sum(part.seconds for part in parts),
+        is_wall=False,
+        samples=sum(each.hits for each in stacks),
+        broken=sum(each.hits for each in stacks if each.ending == "broken"),
+        cut=sum(each.hits for each in stacks if each.ending == "cut"),
+        lost=sum(part.lost for part in parts),
+        cpu_seconds=sum(part.cpu_seconds for part in parts),
+        is_thinned=any(part.is_thinned for part in parts),
+        stacks=sorted(stacks, key=lambda each: -each.hits),
+        instructions=[],
+        locks=[],
     )
