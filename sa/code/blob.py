@@ -1,10 +1,12 @@
 """Code blobs and nmethods. Their sections have moved several times; here each has one name."""
 
+from collections.abc import Callable
+
 from sa.errors import bounded
 from sa.hotspot.layouts.encodings import nmethod_states
 from sa.hotspot.vm import HotSpot, VmRecord
 from sa.oops.method import Method
-from sa.types import Field, address_of, c_string, integer, nullable
+from sa.types import Field, Image, address_of, c_string, integer, nullable, per_vm
 from sa.types.cached import cached_property
 
 NMETHOD_NAMES = ("nmethod", "native nmethod")
@@ -109,12 +111,12 @@ class NMethod(CodeBlob, ctype="nmethod"):
     @cached_property
     def state(self) -> str:
         """One of "not_installed", "in_use", "not_entrant" (running calls finish) or "dead"."""
-        if self._state < 0:
+        if (state := self.raw(NMethod._state)) < 0:
             return "not_installed"
         if self._is_purged:
             return "dead"
-        states = nmethod_states(self.vm)
-        return states[bounded(self._state, len(states) - 1, "an nmethod's state")]
+        states = _states(self.vm)
+        return states[bounded(state, len(states) - 1, "an nmethod's state")]
 
     @property
     def is_osr(self) -> bool:
@@ -162,16 +164,11 @@ class NMethod(CodeBlob, ctype="nmethod"):
             handlers.append(self._place(absolute, relative, self.address))
         return handlers
 
-    @cached_property
-    def _is_split(self) -> bool:
-        """Whether the debug information lies outside the code cache."""
-        return self.has(self.vm, NMethod._immutable_data)
-
     @property
     def _is_purged(self) -> bool:
         """The collector frees the debug information first, and leaves its pointer at the end."""
         return (
-            self._is_split
+            _is_split(self.vm)
             and self._scopes_data_offset > 0
             and self._immutable_data == self.address + self.size
         )
@@ -185,12 +182,11 @@ class NMethod(CodeBlob, ctype="nmethod"):
 
     @cached_property
     def _largest_part(self) -> int:
-        outside = (NMethod._immutable_data_size, NMethod._mutable_data_size)
-        return max([self.size, *(self.raw(size) for size in outside if self.has(self.vm, size))])
+        return max([self.raw(NMethod.size), *map(self.raw, _outside_sizes(self.vm))])
 
     @property
     def oops_section(self) -> range:
-        if not self._is_split:
+        if not _is_split(self.vm):
             return range(self.address + self._oops_offset, self.address + self._metadata_offset)
         inline_metadata = self.has(self.vm, NMethod._metadata_offset)
         end = self.metadata_section.start if inline_metadata else self.address + self.size
@@ -198,17 +194,12 @@ class NMethod(CodeBlob, ctype="nmethod"):
 
     @property
     def metadata_section(self) -> range:
-        if self.has(self.vm, NMethod._mutable_data):
-            base = self._mutable_data
-            return range(base + self._relocation_size, base + self._mutable_data_size)
-        if self._is_split:
-            start = self.address + self._data_offset + self._metadata_offset
-            return range(start, self.address + self.size)
-        return range(self.address + self._metadata_offset, self.scopes_section.start)
+        fields, place = _metadata_place(self.vm)
+        return place(self.address, *map(self.raw, fields))
 
     @cached_property
     def scopes_section(self) -> range:
-        if self._is_split:
+        if _is_split(self.vm):
             base = self._immutable_data
             return range(base + self._scopes_data_offset, base + self._immutable_data_size)
         start = self._place(NMethod._scopes_data_begin, NMethod._scopes_data_offset, self.address)
@@ -216,7 +207,7 @@ class NMethod(CodeBlob, ctype="nmethod"):
 
     @cached_property
     def pcs_section(self) -> range:
-        if self._is_split:
+        if _is_split(self.vm):
             base = self._immutable_data
             return range(base + self._scopes_pcs_offset, base + self._scopes_data_offset)
         base = self.address
@@ -224,7 +215,7 @@ class NMethod(CodeBlob, ctype="nmethod"):
 
     @property
     def dependencies_section(self) -> range:
-        if self._is_split:
+        if _is_split(self.vm):
             return range(self._immutable_data, self._immutable_data + self._nul_chk_table_offset)
         base = self.address
         return range(base + self._dependencies_offset, base + self._handler_table_offset)
@@ -232,7 +223,7 @@ class NMethod(CodeBlob, ctype="nmethod"):
     @property
     def handler_section(self) -> range:
         """The table of exception handlers, by the return address of each call."""
-        if self._is_split:
+        if _is_split(self.vm):
             base = self._immutable_data
             return range(base + self._handler_table_offset, base + self._scopes_pcs_offset)
         base = self.address
@@ -251,3 +242,35 @@ class NMethod(CodeBlob, ctype="nmethod"):
     def _words(self, section: range) -> tuple[int, ...]:
         data = self.read_section(section)
         return tuple(memoryview(data[: len(data) & ~7]).cast("Q"))
+
+
+@per_vm
+def _metadata_place(vm: Image) -> tuple[tuple[Field[int], ...], Callable[..., range]]:
+    """Some fields, and what makes the section of an nmethod's address and their values."""
+    if NMethod.has(vm, NMethod._mutable_data):
+        fields = NMethod._mutable_data, NMethod._relocation_size, NMethod._mutable_data_size
+        return fields, lambda _, base, start, end: range(base + start, base + end)
+    if NMethod.has(vm, NMethod._immutable_data):
+        fields = NMethod._data_offset, NMethod._metadata_offset, NMethod.size
+        return fields, lambda at, data, start, end: range(at + data + start, at + end)
+    if NMethod.has(vm, NMethod._scopes_data_begin):
+        pair = NMethod._metadata_offset, NMethod._scopes_data_begin
+        return pair, lambda at, start, end: range(at + start, end)
+    pair = NMethod._metadata_offset, NMethod._scopes_data_offset
+    return pair, lambda at, start, end: range(at + start, at + end)
+
+
+@per_vm
+def _outside_sizes(vm: Image) -> list[Field[int]]:
+    """The sizes of the parts that lie outside the code cache."""
+    sizes = NMethod._immutable_data_size, NMethod._mutable_data_size
+    return [size for size in sizes if NMethod.has(vm, size)]
+
+
+@per_vm
+def _is_split(vm: Image) -> bool:
+    """Whether the debug information lies outside the code cache."""
+    return NMethod.has(vm, NMethod._immutable_data)
+
+
+_states = per_vm(nmethod_states)

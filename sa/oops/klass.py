@@ -160,10 +160,11 @@ class InstanceKlass(Klass, ctype="InstanceKlass"):
     @property
     def is_anonymous(self) -> bool:
         """Made by `defineAnonymousClass`, as lambdas were before there were hidden classes."""
+        if not _has_anonymous_classes(self.vm):
+            return False
         if ClassLoaderData.has(self.vm, ClassLoaderData.is_anonymous):
             return bool(self.loader_data.is_anonymous)
-        bit = anonymous_class_bit(self.vm)
-        return bool(bit and self._misc_flags & bit)
+        return bool(self._misc_flags & anonymous_class_bit(self.vm))
 
     @property
     def is_interface(self) -> bool:
@@ -247,6 +248,11 @@ def internal_names(vm: HotSpot, classes: Iterable[Klass]) -> dict[int, str]:
 def _has_same_name(klass: Klass) -> bool:
     now = klass.vm.target.word(klass.address + Klass.offset_of(klass.vm, Klass.symbol))
     return now == klass.raw(Klass.symbol)
+
+
+@per_vm
+def _has_anonymous_classes(vm: HotSpot) -> bool:
+    return ClassLoaderData.has(vm, ClassLoaderData.is_anonymous) or bool(anonymous_class_bit(vm))
 
 
 @per_vm

@@ -171,12 +171,14 @@ class _Walk(Generic[T]):
     def _read_batch(self, holders: list[_Holder]) -> None:
         if self._sieve:
             keep = iter(self._sieve([address for each in holders for address in each.methods]))
-            holders = [h._replace(methods=tuple(compress(h.methods, keep))) for h in holders]
+            holders = [_Holder(*h[:-1], tuple(compress(h.methods, keep))) for h in holders]
         names = iter(name_rows(self._vm, [at for each in holders for at in each.methods]))
         methods: list[MethodName] = []
         owners: list[InstanceKlass] = []
         for klass, class_name, accepts, addresses in holders:
             self.results[klass.address] = []
+            if not addresses:
+                continue
             its_pool, loader = klass.raw(InstanceKlass.constants), klass.raw(Klass.loader_data)
             found = [
                 tuple.__new__(MethodName, (class_name, name, signature, address, loader))

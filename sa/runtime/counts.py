@@ -231,7 +231,7 @@ class CountReader:
         )
         # Tier 3 code profiles whatever it inlines, so a profile is the trace that it leaves.
         was_compiled = bool(profile) or address in compiled.unprofiled
-        return MethodCounts(
+        counts = (
             method,
             early.calls + late.calls,
             early.loops + late.loops - surplus,
@@ -241,6 +241,7 @@ class CountReader:
             is_lower_bound,
             is_lower_bound or was_compiled or throwouts >= _THROWOUT_LIMIT,
         )
+        return tuple.__new__(MethodCounts, counts)
 
     def _in_counters(
         self, invocation_counter: int, backedge_counter: int, calls_apart: int

@@ -11,6 +11,9 @@ from sa.target.memory import Memory
 Integers = NDArray[np.int64]
 MAX_BYTES = 1 << 30
 
+# Once it has freed a block this large, glibc reuses smaller ones. Fresh pages are slow to fill.
+bytes(16 << 20)
+
 
 class Batch(NamedTuple):
     data: bytes
@@ -25,9 +28,16 @@ class Batch(NamedTuple):
 
 
 def read_batch(memory: Memory, starts: Integers, sizes: Integers | int) -> Batch:
-    """`starts` is in ascending order. Close neighbours are copied as one piece."""
+    data, offsets = copy_pieces(memory, starts, sizes)
+    return Batch(bytes(data), offsets)
+
+
+def copy_pieces(
+    memory: Memory, starts: Integers, sizes: Integers | int
+) -> tuple[bytearray, Integers]:
+    """What a `Batch` holds. `starts` is in ascending order. Close neighbours are copied as one."""
     if not len(starts):
-        return Batch(b"", np.zeros(0, np.int64))
+        return bytearray(), np.zeros(0, np.int64)
     ends = starts + sizes
     reach = np.maximum.accumulate(ends)
     firsts = np.flatnonzero(np.append(True, starts[1:] - reach[:-1] >= memory.piece_cost))
@@ -38,10 +48,12 @@ def read_batch(memory: Memory, starts: Integers, sizes: Integers | int) -> Batch
     if len(lost := np.flatnonzero(np.repeat(places < 0, counts))):  # some may still be there
         more, offsets[lost] = _gather(memory, starts[lost], ends[lost], len(data))
         data += more
-    return Batch(data, offsets)
+    return data, offsets
 
 
-def _gather(memory: Memory, starts: Integers, ends: Integers, first: int) -> Batch:
+def _gather(
+    memory: Memory, starts: Integers, ends: Integers, first: int
+) -> tuple[bytearray, Integers]:
     """Offsets count from `first`."""
     lengths = ends - starts
     total = bounded(first + int(lengths.sum()), MAX_BYTES, "the size of the VM's metadata")
@@ -49,4 +61,4 @@ def _gather(memory: Memory, starts: Integers, ends: Integers, first: int) -> Bat
     offsets = first + np.cumsum(lengths) - lengths
     pieces = np.column_stack([starts, lengths]).ravel()
     offsets[memory.gather(pieces.data, memoryview(buffer))] = -1
-    return Batch(bytes(buffer), offsets)
+    return buffer, offsets

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sa.errors import bounded
-from sa.target.batch import MAX_BYTES, read_batch
+from sa.target.batch import MAX_BYTES, copy_pieces
 from sa.target.memory import Memory, Row
 
 Column = NDArray[np.int64]
@@ -21,7 +21,7 @@ _USER_SPACE = 1 << 56
 class _Part(NamedTuple):
     """Some of the pieces, which lie in one buffer."""
 
-    content: bytes | memoryview
+    content: bytearray | memoryview
     indexes: Column  # among the pieces
     offsets: Column  # in the content
 
@@ -43,7 +43,7 @@ class Pieces:
             rest = rest[~is_held]
         if len(rest):
             rest = rest[np.argsort(starts[rest])]
-            data, places = read_batch(memory, starts[rest], self._sizes[rest])
+            data, places = copy_pieces(memory, starts[rest], self._sizes[rest])
             self._parts.append(_Part(data, rest[places >= 0], places[places >= 0]))
         self.is_read: Mask = np.zeros(len(starts), np.bool_)
         for part in self._parts:

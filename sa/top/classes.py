@@ -11,7 +11,8 @@ from sa.hotspot.layouts.loaders import class_list_offset
 from sa.hotspot.vm import HotSpot
 from sa.oops.klass import MAX_CLASSES, ClassLoaderData, InstanceKlass, Klass
 from sa.oops.loaders import loader_data_addresses
-from sa.top.columns import Column, columns, columns_at
+from sa.target.columns import Column
+from sa.types.columns import columns, columns_at
 
 
 class MethodSet:

@@ -12,9 +12,10 @@ from sa.errors import Damaged
 from sa.hotspot.layouts.code import heap_details
 from sa.hotspot.tiers import PROFILING_TIER, UNCOUNTED_TIERS
 from sa.hotspot.vm import HotSpot
+from sa.target.columns import Column, positions
 from sa.target.memory import WORD
-from sa.top.columns import Column, cells, columns_at, positions
 from sa.top.samples import CodeUse
+from sa.types.columns import cells, columns_at
 
 
 class SeenCode(NamedTuple):

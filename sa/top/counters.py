@@ -10,7 +10,8 @@ from sa.oops.method import Method, MethodCounters
 from sa.oops.method_data import MethodData
 from sa.oops.training import training_run
 from sa.runtime.invocation_counter import counter_bits, keeps_calls_apart
-from sa.top.columns import Column, columns, positions
+from sa.target.columns import Column, positions
+from sa.types.columns import columns
 
 _IN_PROFILE = MethodData.invocation_counter, MethodData.backedge_counter, MethodData.decompiles
 

@@ -14,15 +14,16 @@ from sa.hotspot.vm import HotSpot
 from sa.oops.method_names import method_names
 from sa.oops.search import MethodName
 from sa.sampling.stops import StopMeter
+from sa.target.columns import Column
 from sa.target.process import Process
 from sa.top.classes import MethodSet
 from sa.top.code import CodeWatch
-from sa.top.columns import Column, columns
 from sa.top.counters import Counters, Growth
 from sa.top.deopts import DeoptWatch, DiscardWatch
 from sa.top.samples import MethodRate, NewCode, Sample
 from sa.top.threads import ThreadWatch
 from sa.top.times import sampled_time, start_stacks
+from sa.types.columns import columns
 
 _BETWEEN_LOOKS = 0.02  # seconds
 

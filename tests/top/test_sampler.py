@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import sa
-from sa.top.columns import columns_at
+from sa.types.columns import columns_at
 from tests.harness import vms
 from tests.harness.java import PROGRAMS, TIMEOUT, running
 
