@@ -26,7 +26,7 @@ from sa.oops.method import Method
 from sa.oops.method_names import InlinedMethod
 from sa.oops.search import MethodName
 from sa.runtime.counts import counter_bits
-from sa.runtime.java_thread import JavaThread, crashed_thread, java_threads
+from sa.runtime.java_thread import JavaThread, crashed_thread, java_thread_addresses, java_threads
 from sa.schema import json_form
 from sa.types.tie import Tie
 
@@ -81,6 +81,8 @@ class Compilation(NamedTuple):
 def compilations(vm: HotSpot) -> list[Compilation]:
     add_ci_fields(vm)
     _ = replay_dialect(vm), vm.flags  # learnt now, so that the pause need not
+    if vm.target.is_running and _is_idle(vm):
+        return []
 
     def copy_all() -> list[tuple[records.CompileTask, str | None, bool, ReplayData]]:
         copies = []
@@ -107,6 +109,15 @@ def compilations(vm: HotSpot) -> list[Compilation]:
         )
         for task, name, is_crashed, data in sorted(copies, key=lambda each: each[0].compile_id)
     ]
+
+
+def _is_idle(vm: HotSpot) -> bool:
+    """Whether a look without a pause shows that no thread is compiling."""
+    with suppress(Damaged):
+        threads = java_thread_addresses(vm)
+        is_busy = any(env_of(JavaThread(vm, address)) for address in threads)
+        return not is_busy and threads == java_thread_addresses(vm)
+    return False
 
 
 def env_of(thread: JavaThread) -> records.CiEnv | None:

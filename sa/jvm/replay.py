@@ -14,13 +14,12 @@ if TYPE_CHECKING:
 
 class ReplayQueries(Basics):
     def compilations(self) -> list[Compilation]:
-        """What C1 and C2 are compiling. A live VM is paused while their records are copied.
+        """What C1 and C2 are compiling. If there is any, a live VM is paused to copy it.
 
         for compilation in vm.compilations():
             print(compilation.thread, compilation.method, len(compilation.inline_tree))
             print(compilation.replay())
         """
-        self.target.expect_pause()
         from sa.ci.compilation import compilations
 
         return compilations(self)

@@ -3,6 +3,7 @@
 import struct
 from array import array
 from collections.abc import Sequence
+from mmap import mmap
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ _USER_SPACE = 1 << 56
 class _Part(NamedTuple):
     """Some of the pieces, which lie in one buffer."""
 
-    content: bytearray | memoryview
+    content: bytearray | mmap
     indexes: Column  # among the pieces
     offsets: Column  # in the content
 
@@ -39,7 +40,7 @@ class Pieces:
             run = np.searchsorted(lows, wanted, "right") - 1
             is_held = (run >= 0) & (wanted + self._sizes[rest] <= highs[run])
             places = wanted + (offsets - lows)[run]
-            self._parts.append(_Part(memoryview(runs.content), rest[is_held], places[is_held]))
+            self._parts.append(_Part(runs.content, rest[is_held], places[is_held]))
             rest = rest[~is_held]
         if len(rest):
             rest = rest[np.argsort(starts[rest])]
@@ -58,17 +59,15 @@ class Pieces:
         kind = np.dtype(f"V{size}")
         return self._values(0, kind, kind).view(np.uint8).data
 
-    def joined(self, separator: bytes = b"") -> bytes:
+    def joined(self) -> bytes:
         """All their bytes, in order. An unreadable one has none."""
         bounded(int(self._sizes[self.is_read].sum()), MAX_BYTES, "the size of the VM's metadata")
-        slices: list[bytes | memoryview] = [b""] * len(self.is_read)
+        slices: list[bytes | bytearray] = [b""] * len(self.is_read)
         for content, indexes, offsets in self._parts:
-            view, ends = memoryview(content), offsets + self._sizes[indexes]
-            for at, start, end in zip(
-                *(it.tolist() for it in (indexes, offsets, ends)), strict=True
-            ):
-                slices[at] = view[start:end]
-        return separator.join(slices)
+            places = indexes.tolist(), offsets.tolist(), (offsets + self._sizes[indexes]).tolist()
+            for at, start, end in zip(*places, strict=True):
+                slices[at] = content[start:end]
+        return b"".join(slices)
 
     def _values(self, offset: int, stored: np.dtype, kind: np.dtype) -> Column:
         values = np.zeros(len(self.is_read), kind)

@@ -153,6 +153,8 @@ def test_with_none_in_flight_it_says_so(tmp_path):
     with running(vms.jdk(21), "Counts", folder=tmp_path, flags=["-Xint"]) as java:
         assert sa_json("ci", java.pid)["compilations"] == []
         assert "no compilation is in flight" in refusal("replay", java.pid)
+        with sa.attach(java.pid) as vm:
+            assert (vm.compilations(), vm.target.held_seconds) == ([], 0)
 
 
 def test_with_several_in_flight_it_lists_them(tmp_path):
