@@ -32,6 +32,8 @@ def jobs(bench):
                 )
             for call in ("vm.profiles()", "vm.deopts()", "vm.findings(seconds=0)"):
                 yield Job(f"{call}, {where}", bench.api(target, call), printmdo, 5)
+    with bench.running("Busy", "javac", PROGRAMS / "Heap.java", flags=["-Xmx256m"]) as java:
+        yield Job("why with its watch, busy javac", bench.sa("why", java.pid))
     if bench.large:
         # -Xcomp profiles all that runs, which gives several times the profiles.
         flags = ["-Xmx256m", "-Xcomp", "-XX:TieredStopAtLevel=3"]

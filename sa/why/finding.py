@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
+from sa.hotspot.vm import HotSpot
+from sa.oops.lambdas import is_lambda_class, plain_name
 from sa.oops.method import Method
 from sa.oops.search import MethodName
 from sa.profiles.decode import MethodProfile
@@ -93,7 +95,7 @@ class Subject:
         return Finding(
             kind,
             message,
-            tuple(evidence),
+            (*evidence, *lambda_note(self.method.vm, self.name)),
             advice,
             self.name,
             self.method.holder.source_file,
@@ -104,6 +106,13 @@ class Subject:
             is_minor,
             discards=discards,
         )
+
+
+def lambda_note(vm: HotSpot, method: MethodName) -> list[str]:
+    """As evidence, what the class is that the VM has spun for a lambda."""
+    if is_lambda_class(method.class_name) and (name := plain_name(vm, method)) != method.short_name:
+        return [f"the VM made this class for {name}"]
+    return []
 
 
 def plural(count: int, noun: str) -> str:

@@ -11,7 +11,7 @@ from sa.oops.method import Method
 from sa.oops.method_names import MethodName
 from sa.sampling.results import SampledFrame
 from sa.why.context import Context
-from sa.why.finding import Finding, FindingKind
+from sa.why.finding import Finding, FindingKind, lambda_note
 
 JDK_LIBRARY = ("java.", "jdk.", "sun.")
 
@@ -58,7 +58,10 @@ def finding_at(
     finding = Finding(kind, message, tuple(evidence), advice, share=share)
     if place is None:
         return finding
-    finding = finding._replace(method=place.method, line=place.line, bci=place.bci)
+    evidence = (*finding.evidence, *lambda_note(context.vm, place.method))
+    finding = finding._replace(
+        evidence=evidence, method=place.method, line=place.line, bci=place.bci
+    )
     with suppress(Damaged):  # its class has been unloaded since
         source_file = Method(context.vm, place.method.address).holder.source_file
         return finding._replace(source_file=source_file, is_jdk=context.is_jdk(place.method))
