@@ -1,7 +1,7 @@
 """What the findings about code cost now: the samples of the code that each is about.
 
 Callees do not count, as a fault high in the stack would then seem to cost everything. The exception
-is a small callee of a megamorphic call, which would otherwise have been inlined.
+is a small callee of a call that should have been inlined.
 """
 
 import re
@@ -26,6 +26,7 @@ from sa.why.places import Place, finding_at
 
 LEAST_SHARE, LEAST_HITS = 0.01, 3  # below which code counts as not running
 _SMALL = 35  # bytes of bytecode, which C2 inlines wherever it knows the target
+_MOST_BY_OVERHEAD = 5  # as measured for a loop that only makes such calls, with some room
 _STORM = 2  # discards during the watch
 _TARGETS_SHOWN = 5
 _STORM_ADVICE = (
@@ -50,6 +51,7 @@ class Costs:
         self._in_handles: Counter[MethodName] = Counter()
         self._at_site: Counter[_Site] = Counter()
         self._in_small_callees: Counter[_Site] = Counter()
+        self._entering: Counter[_Site] = Counter()  # in the prologue of a callee
         self._dispatching: Counter[Place] = Counter()
         self._targets: dict[_Site, Counter[MethodName]] = defaultdict(Counter)
         self._size = cache(self._read_size)
@@ -75,7 +77,7 @@ class Costs:
             hits = 0
         elif finding.kind == "not_inlined":
             is_call = finding.bci is not None
-            hits = self._at_site[address, finding.bci] if is_call else self.own[finding.method]
+            hits = self._of_call((address, finding.bci)) if is_call else self.own[finding.method]
         else:
             hits = sum(self._unoptimized[each] for each in (address, *finding.others))
         return finding._replace(share=self.share(hits))
@@ -124,8 +126,18 @@ class Costs:
         if callee and caller and caller[0].method:
             site = caller[0].method.address, caller[0].bci
             self._targets[site][callee] += hits
+            if root == 0 and newest.kind == "compiled" and newest.bci in (-1, 0):
+                self._entering[site] += hits
             if all(0 < self._size(each) <= _SMALL for each in (callee, method)):
                 self._in_small_callees[site] += hits
+
+    def _of_call(self, site: _Site, dispatching: int = 0) -> int:
+        """A call is also given the samples of all the code before it that has no description.
+
+        So it counts only as far as its dispatch and the entries of its callees bear that out.
+        """
+        overhead = dispatching + self._entering[site]
+        return min(self._at_site[site] + self._in_small_callees[site], _MOST_BY_OVERHEAD * overhead)
 
     def _weigh_discards(self, finding: Finding, method: MethodName, before: int | None) -> Finding:
         growth = 0 if before is None else finding.discards - before
@@ -160,7 +172,7 @@ class Costs:
             )
         return finding._replace(
             evidence=(*evidence, *finding.evidence),
-            share=self.share(self._at_site[site] + self._in_small_callees[site]),
+            share=self.share(self._of_call(site, dispatching)),
             is_minor=finding.is_minor and not self.is_running(self.share(dispatching)),
         )
 
