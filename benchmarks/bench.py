@@ -67,9 +67,9 @@ class Bench:
         return Command(f"jcmd {command[0]}", [self.jdk.tool("jcmd"), pid, *command])
 
     @contextmanager
-    def running(self, program, *arguments, flags=()):
+    def running(self, program, *arguments, flags=(), classes=None):
         """A program from fixtures/programs on Debian's JDK, once it has printed READY."""
-        command = [*flags, "-cp", compiled(program), program, *arguments]
+        command = [*flags, "-cp", classes or compiled(program), program, *arguments]
         java = Java(self.jdk, command, self.new_folder())
         try:
             java.wait_for("READY")

@@ -12,11 +12,14 @@ the tree, can rise at all. Rule 2 is applied to all edges in rounds. A bound wou
 linked list by one node in each round, so between rounds a search carries it to the end at once.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import count
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from sa.graph.forest import Ladder, add_up, gather, hand_down, preorder
+from sa.graph.forest import Ladder, add_up, gather, hand_down, inverse, preorder
 from sa.graph.search import Ids, blocks, breadth_first
 
 Edges = list[tuple[Ids, Ids]]  # sources and targets, in pieces
@@ -46,10 +49,7 @@ def immediate_dominators(
         # Whatever lies above the bound is on the way to the parent too, which has its own edge.
         matters = (sources > join_of.take(bounds.take(targets))) & (sources != targets)
         others[index] = sources.compress(matters), targets.compress(matters)
-    for block in blocks(len(joins), first=1):
-        own = np.arange(block.start, block.stop, dtype=np.int32)
-        others.append((join_of.take(parents.take(joins[block])), own))
-    _raise_bounds(bounds, join_of, others, advance)
+    _Bounds(bounds, join_of, others, gather(join_of, gather(parents, joins))).raise_all(advance)
     parents[joins] = bounds
     return parents
 
@@ -69,38 +69,86 @@ def _common_ancestors(parents: Ids, others: Edges) -> tuple[Ids, Ids]:
     lasts[0] = 1
     joins = np.flatnonzero(lasts).astype(np.int32)
     firsts, lasts = gather(firsts, joins), gather(lasts, joins)
-    nodes, above = np.empty_like(numbers), np.empty_like(numbers)
+    above = counts
     for block in blocks(len(parents)):
-        rows = numbers[block].astype(np.intp)
-        nodes[rows] = np.arange(block.start, block.stop, dtype=np.int32)
-        above[rows] = numbers.take(parents[block])
+        above[numbers[block]] = numbers.take(parents[block])
     ladder = Ladder(above)
     for block in blocks(len(joins), first=1):
         last = np.maximum(lasts[block], numbers.take(joins[block]))
-        firsts[block] = nodes.take(above.take(ladder.last_after(last, firsts[block])))
-    return joins, firsts
+        firsts[block] = above.take(ladder.last_after(last, firsts[block]))
+    del ladder, lasts
+    return joins, gather(inverse(numbers), firsts)
 
 
-def _raise_bounds(bounds: Ids, join_of: Ids, edges: Edges, advance: Callable[[], None]) -> None:
-    """Apply rule 2 until it changes nothing."""
-    rounds = 0
-    while True:
-        before, above = bounds.copy(), gather(join_of, bounds)
-        ladder = Ladder(above)
-        for index, (sources, targets) in enumerate(edges):
-            own = bounds.take(targets)
-            if len(rows := np.flatnonzero(bounds.take(sources) != own)):
+class _Bounds(NamedTuple):
+    """The work on rule 2. Edges start and end at the numbers of joins."""
+
+    bounds: Ids  # by join, a node
+    join_of: Ids  # by node
+    others: Edges
+    tree_sources: Ids  # by join, where its edge in the spanning tree starts
+
+    def raise_all(self, advance: Callable[[], None]) -> None:
+        is_changed = np.ones(len(self.bounds), np.bool_)
+        for rounds in count(1):
+            if not (is_changed := self._round(is_changed)).any():
+                return
+            advance()
+            if rounds % _ROUNDS_BETWEEN_LEAPS == 0:
+                is_changed[self._leap(np.flatnonzero(is_changed).astype(np.int32))] = True
+
+    def _edges(self) -> Iterator[tuple[Ids, Ids]]:
+        yield from self.others
+        for block in blocks(len(self.bounds), first=1):
+            yield self.tree_sources[block], np.arange(block.start, block.stop, dtype=np.int32)
+
+    def _round(self, is_changed: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Takes and gives the joins whose bounds have risen in a round."""
+        bounds, above = self.bounds, gather(self.join_of, self.bounds)
+        ladder, has_risen, has_moved = Ladder(above), np.zeros_like(is_changed), is_changed.copy()
+        if not has_moved.all():
+            hand_down(above, has_moved, np.logical_or)
+        for sources, targets in self._edges():
+            if len(rows := np.flatnonzero(has_moved.take(sources) | is_changed.take(targets))):
                 _, tops, ends = _climb(ladder, above, sources.take(rows), targets.take(rows))
-                np.minimum.at(bounds, ends.astype(np.intp), bounds.take(tops))
-            if not own.all():  # a bound at the top is final
-                edges[index] = sources.compress(own), targets.compress(own)
-        if not len(risen := np.flatnonzero(bounds != before).astype(np.int32)):
-            return
-        advance()
-        rounds += 1
-        if rounds % _ROUNDS_BETWEEN_LEAPS == 0:
-            del before, above, ladder
-            _leap(bounds, join_of, edges, risen)
+                rows = np.flatnonzero((higher := bounds.take(tops)) < bounds.take(ends))
+                has_risen[risen := ends.take(rows).astype(np.intp)] = True
+                np.minimum.at(bounds, risen, higher.take(rows))
+        return has_risen
+
+    def _leap(self, risen: Ids) -> Ids:
+        """Carry the bounds of these joins along the chains of edges on which rule 2 would."""
+        bounds = self.bounds
+        # Any part of the edges would be right. Most lead to where the bounds are as high already.
+        reached, parents = breadth_first(*self._dependents(int(np.median(bounds[risen]))), risen)
+        numbers = np.zeros(len(bounds) + 1, np.int32)  # in the search's tree; -1 leads to its top
+        numbers[reached] = np.arange(1, len(reached) + 1, dtype=np.int32)
+        tree = np.zeros(len(reached) + 1, np.int32)
+        for block in blocks(len(reached)):
+            tree[1:][block] = numbers.take(parents.take(reached[block]).clip(-1))
+        del numbers, parents
+        carried = np.append(np.int32(len(self.join_of)), gather(bounds, reached))
+        hand_down(tree, carried, np.minimum)
+        risen = reached[carried[1:] < gather(bounds, reached)]
+        bounds[reached] = carried[1:]
+        return risen
+
+    def _dependents(self, bound: int) -> tuple[Ids, Ids]:
+        """In compressed rows, the joins whose bounds are below this one and follow each join's."""
+        above, is_low = gather(self.join_of, self.bounds), self.bounds > bound
+        ladder, found = Ladder(above), bytearray()
+        for sources, targets in self._edges():
+            rows = np.flatnonzero(is_low.take(targets))
+            sources, tops, ends = _climb(ladder, above, sources.take(rows), targets.take(rows))
+            loops = np.flatnonzero(tops == ends)  # what matters then is the join below the target
+            tops[loops] = ladder.last_after(sources.take(loops), ends.take(loops))
+            found += (tops.astype(np.int64) << 32 | ends).data
+        del above, ladder
+        (pairs := np.frombuffer(found, np.int64)).sort()
+        first_edges = np.zeros(len(self.bounds) + 1, np.int32)
+        for block in blocks(len(pairs)):
+            np.add.at(first_edges, (pairs[block] >> 32) + 1, np.int32(1))
+        return first_edges.cumsum(out=first_edges), pairs.astype(np.int32)
 
 
 def _climb(ladder: Ladder, above: Ids, sources: Ids, targets: Ids) -> tuple[Ids, Ids, Ids]:
@@ -109,30 +157,3 @@ def _climb(ladder: Ladder, above: Ids, sources: Ids, targets: Ids) -> tuple[Ids,
     rows = np.flatnonzero(sources > limits)
     sources = sources.take(rows)
     return sources, ladder.last_after(sources, limits.take(rows)), targets.take(rows)
-
-
-def _leap(bounds: Ids, join_of: Ids, edges: Edges, risen: Ids) -> None:
-    """Carry the bounds of these joins along every chain of edges to which rule 2 would."""
-    above = gather(join_of, bounds)
-    ladder, end = Ladder(above), 0
-    pairs = np.empty(sum(len(sources) for sources, _ in edges), np.int64)
-    for sources, targets in edges:
-        sources, tops, ends = _climb(ladder, above, sources, targets)
-        loops = np.flatnonzero(tops == ends)  # what matters then is the join below the target
-        tops[loops] = ladder.last_after(sources.take(loops), ends.take(loops))
-        pairs[end : (end := end + len(tops))] = tops.astype(np.int64) << 32 | ends
-    del above, ladder
-    pairs[:end].sort()
-    first_edges = np.zeros(len(bounds) + 1, np.int32)
-    for block in blocks(end):
-        np.add.at(first_edges, (pairs[block] >> 32) + 1, np.int32(1))
-    targets = pairs[:end].astype(np.int32)
-    del pairs
-    reached, parents = breadth_first(first_edges.cumsum(out=first_edges), targets, risen)
-    del targets
-    numbers = first_edges  # of the search's own tree; the last one is for a start's parent
-    numbers[reached], numbers[-1] = np.arange(1, len(reached) + 1, dtype=np.int32), 0
-    tree = np.append(np.int32(0), gather(numbers, gather(parents, reached).clip(-1)))
-    carried = np.append(np.int32(len(join_of)), gather(bounds, reached))
-    hand_down(tree, carried, np.minimum)
-    bounds[reached] = carried[1:]

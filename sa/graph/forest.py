@@ -5,6 +5,7 @@ takes a step for each level: the nodes are taken in blocks, and within a block b
 """
 
 from collections.abc import Iterator
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from sa.graph.search import Ids, blocks
 
 _DOUBLINGS = 3  # from one stride of a climb to the next
+_STEP_COST = 8  # of a step in Python, in nodes of a table of strides
 
 
 def add_up(parents: Ids, *columns: NDArray[Any]) -> None:
@@ -65,10 +67,14 @@ class Ladder:
 
     def __init__(self, parents: Ids) -> None:
         self._strides = [parents]
+        self._steps_left = repeat(None, len(parents) // _STEP_COST)
 
     def last_after(self, nodes: Ids, bounds: Ids, level: int = 0) -> Ids:
         """For each node its highest ancestor with a number over its bound, or else itself."""
         if level == len(self._strides):
+            if (ends := self._walk(nodes, bounds)) is not None:
+                return ends
+            self._steps_left = repeat(None, len(self._strides[0]) // _STEP_COST)
             stride = self._strides[-1]
             for _ in range(_DOUBLINGS):
                 stride = gather(stride, stride)
@@ -79,6 +85,19 @@ class Ladder:
             self._climb(near, bounds, level)
             nodes[far] = near
         return nodes
+
+    def _walk(self, nodes: Ids, bounds: Ids) -> Ids | None:
+        """By the longest stride that there is. None once that has cost as much as a longer one."""
+        strides, ends = self._strides[-1].data, []
+        for node, bound in zip(nodes.tolist(), bounds.tolist(), strict=True):
+            for _ in self._steps_left:
+                if (following := strides[node]) <= bound:
+                    break
+                node = following
+            else:
+                return None
+            ends.append(node)
+        return np.array(ends, np.int32)
 
     def _climb(self, nodes: Ids, bounds: Ids, level: int) -> NDArray[np.intp]:
         """Take as many strides as make one of the next level. Gives the rows that took all."""
@@ -100,6 +119,14 @@ def gather(values: NDArray[Any], indexes: Ids) -> NDArray[Any]:
     for block in blocks(len(indexes)):
         values.take(indexes[block], out=found[block], mode="wrap")
     return found
+
+
+def inverse(numbers: Ids) -> Ids:
+    """For each new number, the node that has it."""
+    nodes = np.empty_like(numbers)
+    for block in blocks(len(numbers)):
+        nodes[numbers[block]] = np.arange(block.start, block.stop, dtype=np.int32)
+    return nodes
 
 
 def _doublings(parents: Ids, block: slice) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp]]]:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sa.graph.dominators import immediate_dominators
-from sa.graph.forest import add_up, gather, nearest_marked, preorder
+from sa.graph.forest import add_up, gather, inverse, nearest_marked, preorder
 from sa.graph.objects import ObjectGraph
 from sa.graph.roots import RootKind
 from sa.graph.search import Ids, blocks
@@ -45,7 +45,7 @@ class ClassTotals(NamedTuple):
 class Retention(NamedTuple):
     """The dominator tree of a graph. An object retains itself and all that is below it."""
 
-    graph: ObjectGraph
+    graph: ObjectGraph  # without its edges
     paths: SpanningTree
     dominators: SizedTree
     namesakes: Ids  # for each class, the first that has its name
@@ -67,6 +67,8 @@ class Retention(NamedTuple):
         parents, ends = paths.parents.copy(), paths.nodes.copy()
         parents[ends[held]] = ends[held] = 0
         edges = counted_edges(graph, paths, ends)
+        # The edges are freed once they have been read, unless the caller keeps the graph.
+        graph = graph._replace(first_edges=np.zeros(0, np.int32), targets=np.zeros(0, np.int32))
         del ends
         parents = immediate_dominators(parents, edges, advance)
         dominators = SizedTree.of(parents, own_words(graph, paths))
@@ -111,8 +113,7 @@ class Retention(NamedTuple):
     def by_class(self) -> ClassTotals:
         graph, objects, tree = self.graph, self.paths.objects, self.dominators
         totals = ClassTotals(*np.zeros((3, len(graph.class_names)), np.int64))
-        nodes = np.empty_like(objects)
-        nodes[preorder(tree.parents, tree.counts)] = np.arange(len(nodes), dtype=np.int32)
+        nodes = inverse(preorder(tree.parents, tree.counts))
         ends = np.zeros(len(graph.class_names), np.int64)  # of each class's last subtree so far
         for block in blocks(len(nodes), first=1):
             keys = self.classes_of(nodes[block]).astype(np.int64) << 32

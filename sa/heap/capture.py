@@ -14,7 +14,7 @@ from sa.graph.objects import ObjectGraph
 from sa.graph.roots import RootKind, Roots
 from sa.heap.chunks import Chunks
 from sa.heap.class_ties import ClassTies
-from sa.heap.edges import EdgeReader
+from sa.heap.edges import EdgeReader, Wanted
 from sa.heap.frozen import FrozenVm
 from sa.heap.graphing import graph_of
 from sa.heap.memory import HeapImage
@@ -94,9 +94,12 @@ class CapturedHeap:
         view = HeapView.of(self.scope, self.shapes, self._copy.regions, stretches, self.image)
         return view._replace(vm=self.vm)
 
-    def graph(self) -> ObjectGraph:
-        """Of the live objects in that scope, or else of all that are reachable."""
-        return self._graph_of(*self._marking)
+    def graph(self, to_lasting_classes: bool = True) -> ObjectGraph:
+        """Of the live objects in that scope, or else of all that are reachable.
+
+        The edges from objects to classes that are roots anyway may be left out.
+        """
+        return self._graph_of(*self._marking, to_lasting_classes)
 
     def graph_towards(self, address: int, with_weak: bool) -> ObjectGraph | None:
         """Enough of the graph to hold the shortest paths to an object; None if there is no path."""
@@ -162,8 +165,9 @@ class CapturedHeap:
         roots = Roots.joined(tables)
         return roots.select(roots.objects != 0)
 
-    def _graph_of(self, trace: Trace, roots: Roots) -> ObjectGraph:
-        return graph_of(self.reader, self.classes, trace.bits, roots, self.room)
+    def _graph_of(self, trace: Trace, roots: Roots, to_lasting_classes: bool = True) -> ObjectGraph:
+        wanted = Wanted(weak_referents=True, lasting_classes=to_lasting_classes)
+        return graph_of(self.reader, self.classes, trace.bits, roots, self.room, wanted)
 
     @cached_property
     def _marking(self) -> tuple[Trace, Roots]:

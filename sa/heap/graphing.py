@@ -18,7 +18,6 @@ from sa.progress import report_progress
 _BATCH = 1 << 15  # objects
 _MAX_EDGES = (1 << 31) - (1 << 24)  # with room for a search's own
 _BYTES_PER_OBJECT = 64  # with a few edges each, and a search
-_EVERY_EDGE = Wanted(weak_referents=True, lasting_classes=True)
 _JOB = "Building the object graph"
 
 
@@ -50,7 +49,12 @@ class _Numbering:
 
 
 def graph_of(
-    reader: EdgeReader, classes: ClassTies, bits: NDArray[np.uint8], roots: Roots, room: Room
+    reader: EdgeReader,
+    classes: ClassTies,
+    bits: NDArray[np.uint8],
+    roots: Roots,
+    room: Room,
+    wanted: Wanted,
 ) -> ObjectGraph:
     """`bits` marks the objects. References to any others are left out."""
     image, shapes, numbering = reader.image, reader.shapes, _Numbering(bits)
@@ -65,7 +69,7 @@ def graph_of(
         addresses[rows] = image.addresses(places)
         kinds[rows] = own_kinds = shapes.kinds(image.words, places)
         words[rows] = shapes.sizes(image.words, places, own_kinds)
-        edges = reader.edges_in_order(places, _EVERY_EDGE)
+        edges = reader.edges_in_order(places, wanted)
         ids = numbering.ids(image.places(edges.addresses))
         if not (is_kept := ids >= 0).all():
             edges, ids = edges.select(np.flatnonzero(is_kept)), ids[is_kept]

@@ -9,6 +9,7 @@ import numpy as np
 
 from sa.errors import NoMatch
 from sa.graph.holders import HolderSearch
+from sa.graph.objects import ObjectGraph
 from sa.graph.retention import Retention, SizedTree
 from sa.graph.search import Ids
 from sa.heap.capture import CapturedHeap, capture_heap
@@ -31,6 +32,15 @@ _BYTES_PER_OBJECT = 48  # beside the graph
 def leaks(vm: HotSpot, depth: int) -> Leaks:
     found, seconds = _with_retention(vm, lambda heap, retention: leaks_in(heap, retention, depth))
     return found._replace(pause_seconds=seconds)
+
+
+def retention_of(heap: CapturedHeap) -> Retention:
+    def graph() -> ObjectGraph:
+        count = (found := heap.graph(to_lasting_classes=False)).object_count
+        heap.room.require(count * _BYTES_PER_OBJECT, f"the dominator tree of {count:,} objects")
+        return found
+
+    return Retention.of(graph())
 
 
 def leaks_in(heap: CapturedHeap, retention: Retention, depth: int = 0) -> Leaks:
@@ -177,9 +187,6 @@ def _with_retention(
     in_pause: Callable[[], None] = lambda: None,
 ) -> tuple[T, float]:
     def with_tree(heap: CapturedHeap) -> T:
-        graph = heap.graph()
-        count = graph.object_count
-        heap.room.require(count * _BYTES_PER_OBJECT, f"the dominator tree of {count:,} objects")
-        return use(heap, Retention.of(graph))
+        return use(heap, retention_of(heap))
 
     return capture_heap(vm, with_tree, HeapScope.LIVE, lambda shapes: in_pause())

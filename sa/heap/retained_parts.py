@@ -58,8 +58,8 @@ def _part(
     largest = members[sizes.argmax()]
     holder, held = retention.paths.objects[[tree.parents[largest], largest]].tolist()
     address, member = int(graph.addresses[held]), None
-    if is_named and held in graph.references(holder):
-        member = step_from(heap, int(graph.addresses[holder]), address).member
+    if is_named and (step := step_from(heap, int(graph.addresses[holder]), address)).member:
+        member = None if step.member.startswith("<") else step.member
     objects = int(gather(tree.counts, members).sum())
     name = graph.class_name_of(held) or "?"
     return RetainedPart(name, len(members), int(sizes.sum()), objects, address, member, None)

@@ -3,29 +3,21 @@ import os
 import resource
 import signal
 import subprocess
-from pathlib import Path
 
 import pytest
 
 import sa
 from sa.progress import watch_progress
-from tests.harness import vms
 from tests.harness.cli import refusal, run_sa, sa_json
-from tests.harness.java import compiled
+from tests.harness.visualvm import visualvm_command
 from tests.heap.planted import cases, only_planted, planted, tell
 
-LIBRARY = Path("/usr/share/visualvm/visualvm/modules/org-graalvm-visualvm-lib-jfluid-heap.jar")
 VARIANTS = [(None, "G1"), (17, "ZGC"), (25, "Serial", "-XX:+UseCompactObjectHeaders")]
 
 
 def read_with_visualvm(*files):
     """For each file, {topic: {name: value}} as HprofFacts prints it."""
-    if not LIBRARY.exists():
-        vms.missing("visualvm")
-    jdk = vms.debian_jdk()
-    classes = compiled("HprofFacts", jdk=jdk, options=("-cp", str(LIBRARY)))
-    java = [jdk.tool("java"), "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
-    command = [*java, "-cp", f"{classes}:{LIBRARY}", "HprofFacts", *files]
+    command = visualvm_command("HprofFacts", *files)
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     facts = []
