@@ -23,7 +23,7 @@ from sa.graph.forest import Ladder, add_up, gather, hand_down, inverse, preorder
 from sa.graph.search import Ids, blocks, breadth_first
 
 Edges = list[tuple[Ids, Ids]]  # sources and targets, in pieces
-_ROUNDS_BETWEEN_LEAPS = 3
+_ROUNDS_BETWEEN_LEAPS = 2
 
 
 def immediate_dominators(

@@ -20,22 +20,26 @@ _STEP_COST = 8  # of a step in Python, in nodes of a table of strides
 def add_up(parents: Ids, *columns: NDArray[Any]) -> None:
     """Add to each node's values those of all its descendants, in place."""
     for block in reversed(blocks(len(parents), first=1)):
-        for nodes, ancestors in _doublings(parents, block):
-            for values in columns:
-                np.add.at(values[block], ancestors, values[block].take(nodes))
         above = parents[block].astype(np.intp)
-        leaves_block = above < block.start
-        for values in columns:
-            np.add.at(values, above, values[block] * leaves_block)
+        parts = [np.append(values[block], values[:1]) for values in columns]
+        for ancestors in _doublings(above, block):
+            for part in parts:
+                np.add.at(part, ancestors, part.copy())
+                part[-1] = 0
+        for values, part in zip(columns, parts, strict=True):
+            np.add.at(values, above, part[:-1] * (above < block.start))
+            values[block] = part[:-1]
 
 
 def hand_down(parents: Ids, values: NDArray[Any], combine: np.ufunc = np.add) -> None:
-    """Combine each node's value with those of all its ancestors, in place."""
+    """Combine each node's value with those of its ancestors, in place. The top's changes none."""
     for block in blocks(len(parents), first=1):
-        part, above = values[block], parents[block]
-        combine(part, values.take(above), out=part, where=above < block.start)
-        for nodes, ancestors in _doublings(parents, block):
-            part[nodes] = combine(part.take(nodes), part.take(ancestors))
+        above = parents[block].astype(np.intp)
+        outer = values.take(above * (above < block.start))
+        part = np.append(combine(values[block], outer), values[:1])
+        for ancestors in _doublings(above, block):
+            combine(part, part.take(ancestors), out=part)
+        values[block] = part[:-1]
 
 
 def nearest_marked(parents: Ids, is_marked: NDArray[np.bool_]) -> Ids:
@@ -129,11 +133,11 @@ def inverse(numbers: Ids) -> Ids:
     return nodes
 
 
-def _doublings(parents: Ids, block: slice) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp]]]:
-    """The nodes whose ancestor 1, 2, 4… levels up is in the block too, and those ancestors."""
-    jumps = parents[block].astype(np.intp) - block.start
-    nodes = np.flatnonzero(jumps >= 0)
-    while len(nodes):
-        yield nodes, (ancestors := jumps.take(nodes))
-        jumps[nodes] = further = jumps.take(ancestors)
-        nodes = nodes.compress(further >= 0)
+def _doublings(parents: NDArray[np.intp], block: slice) -> Iterator[NDArray[np.intp]]:
+    """Where in a block the ancestors 1, 2, 4… levels up are. A last row stands for outside."""
+    if parents.max() >= block.start:
+        outside = len(parents)
+        jumps = np.append(np.where(parents < block.start, outside, parents - block.start), outside)
+        while jumps.min() < outside:
+            yield jumps
+            jumps = jumps.take(jumps)

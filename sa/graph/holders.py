@@ -68,7 +68,7 @@ class HolderSearch:
         """For the small objects that nothing retains, each counted on its path from a root."""
         retention, tree = self._retention, self.tree
         is_shared = (tree.parents == 0) & (tree.sizes < self.least)
-        is_shared[retention.rooted()] = False
+        is_shared[retention.rooted()] = is_shared[0] = False
         if tree.sizes.sum(where=is_shared) <= (least := int(tree.sizes[0]) // _SHARED_SHARE):
             return None
         hand_down(tree.parents, is_shared, np.logical_or)

@@ -200,8 +200,9 @@ class HolderLines:
     @cached_property
     def _heads(self) -> Ids:
         depths = np.ones(len(self._parents), np.int32)
+        depths[0] = 0
         hand_down(self._parents, depths)
-        return nearest_marked(self._parents, depths <= _HEAD + 1)
+        return nearest_marked(self._parents, depths <= _HEAD)
 
     def _shapes(self, nodes: Ids) -> list[int]:
         """For each a number from the classes on its path, in which those of nodes do not count."""

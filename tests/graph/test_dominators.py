@@ -81,7 +81,7 @@ def retained_sets(graph):
     return {each: alive - reachable(edges, roots, without=each) for each in alive}
 
 
-@pytest.mark.parametrize("block, rounds", [(1 << 15, 3), (7, 1)])
+@pytest.mark.parametrize("block, rounds", [(1 << 15, 2), (7, 1)])
 def test_random_graphs(block, rounds, monkeypatch):
     monkeypatch.setattr("sa.graph.search._BLOCK", block)
     monkeypatch.setattr("sa.graph.dominators._ROUNDS_BETWEEN_LEAPS", rounds)
