@@ -195,6 +195,7 @@ def capture_heap(
     scope: HeapScope,
     in_pause: Callable[[Shapes], None] = lambda shapes: None,
     output: Output | None = None,
+    prefers_disk: bool = False,
 ) -> tuple[T, float]:
     """What `use` makes of a copy of the heap, and for how many seconds the VM was paused.
 
@@ -202,7 +203,10 @@ def capture_heap(
     to be of a bad one. `output` is what `use` will write, for which there must be room too.
     """
     vm.target.expect_pause()
-    pauses, room = Pauses(vm), Room(vm.target.pid if vm.target.is_live else None, output)
+    pauses, room = (
+        Pauses(vm),
+        Room(vm.target.pid if vm.target.is_live else None, output, prefers_disk),
+    )
 
     def attempt(is_last: bool) -> tuple[T, list[str]]:
         spool = room.prepare(vm)

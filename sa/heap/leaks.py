@@ -189,4 +189,4 @@ def _with_retention(
     def with_tree(heap: CapturedHeap) -> T:
         return use(heap, retention_of(heap))
 
-    return capture_heap(vm, with_tree, HeapScope.LIVE, lambda shapes: in_pause())
+    return capture_heap(vm, with_tree, HeapScope.LIVE, lambda shapes: in_pause(), prefers_disk=True)

@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,6 +35,7 @@ class Room(NamedTuple):
 
     pid: int | None  # None for a core, which nothing can harm
     output: Output | None = None
+    prefers_disk: bool = False  # for the copy, since the job takes much memory of its own
 
     def prepare(self, vm: HotSpot) -> Spool | None:
         """Room for a copy of a live VM's heap as it is now. Call it before the pause."""
@@ -64,7 +66,8 @@ class Room(NamedTuple):
             needed += int(size * output.growth)
             what = f"the file, since {output.folder} is kept in memory,"
             self.require(needed, what, "Write it to a folder on a disk.")
-        if size <= MAX_IN_MEMORY and not self._shortage(needed + size):
+        is_better_on_disk = self.prefers_disk and size > _LEAST_WORK and _has_disk_for(size)
+        if size <= MAX_IN_MEMORY and not (is_better_on_disk or self._shortage(needed + size)):
             return Spool(size, is_file=False)
         folder, remedy = tempfile.gettempdir(), "Set TMPDIR to a folder on a disk that has room."
         if is_in_memory(folder):
@@ -88,3 +91,10 @@ class Room(NamedTuple):
             f"but {limit.owner}, which sa shares with process {self.pid}, can spare only "
             f"{free >> 20:,} of its {limit.size >> 20:,} MB; the kernel might kill the process"
         )
+
+
+def _has_disk_for(size: int) -> bool:
+    with suppress(OSError):  # no folder can be written to
+        folder = tempfile.gettempdir()
+        return not is_in_memory(folder) and shutil.disk_usage(folder).free > 2 * size
+    return False
