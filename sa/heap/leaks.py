@@ -150,9 +150,11 @@ def _holder(
     kind = max(kinds, key=lambda each: (lines.roles.is_collection(each), kinds[each]))
     sizes = [lines.entries(node) for node in alike.nodes] if len(nodes) <= _MAX_SIZED else [None]
     entries = None if None in sizes else sum(filter(None, sizes))
-    counted = "" if entries is None else f", {entries:,} {'entry' if entries == 1 else 'entries'}"
+    name = retention.graph.class_names[kind] or "?"
+    one, several = ("element", "elements") if name[0] == "[" else ("entry", "entries")
+    counted = "" if entries is None else f", {entries:,} {one if entries == 1 else several}"
     return Holder(
-        retention.graph.class_names[kind] or "?",
+        name,
         len(nodes),
         retained,
         objects,

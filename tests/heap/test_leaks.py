@@ -10,7 +10,7 @@ import pytest
 import sa
 from tests.harness import vms
 from tests.harness.cli import refusal, run_sa, sa_json
-from tests.harness.java import kernel_core_in, running
+from tests.harness.java import compiled, kernel_core_in, running
 from tests.harness.visualvm import visualvm_command
 from tests.heap.planted import COLLECTORS, COMMON, cases
 
@@ -174,3 +174,24 @@ def test_the_verb(java):
     assert "retains 937.5 KB" in run_sa("inspect", core, "Leaky.chain", "--retained").stdout
     assert "is 4000, and no object" in refusal("leaks", core, "Leaky.PAGES")
     run_sa("leaks", core, "--classes", "--loaders", status=2)
+
+
+def test_holders_that_are_hard_to_name(tmp_path):
+    jdk = vms.jdk(21)
+    classes = compiled("OddHolders", jdk=jdk)
+    with (
+        running(jdk, "OddHolders", folder=tmp_path, classes=classes) as java,
+        sa.attach(java.pid) as vm,
+    ):
+        lines = [re.sub(r"\(\w+.java:\d+\)", "", each.held_by) for each in vm.leaks().holders]
+    assert {line for line in lines if "the VM" not in line} == {
+        "OddHolders.BLOCKS → ArrayList, 12 entries",
+        "OddHolders.SESSIONS → ConcurrentHashMap → OddHolders$Session.uploads → ArrayList, "
+        "2,000 entries",
+        "OddHolders.RECENT → LinkedHashMap, 2,000 entries",
+        "OddHolders.far → OddHolders$Link",
+        '100 × thread "worker-*" → ThreadLocal OddHolders.BUFFER → byte[], 2,000,000 elements',
+        'thread "upload" → local of OddHolders.park → ArrayList, 1,500 entries',
+        'thread "main" → local of OddHolders.main → ArrayList, 1,200 entries',
+        'thread "main" → stale ThreadLocal → ArrayList, 700 entries',
+    }
