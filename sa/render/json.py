@@ -1,7 +1,6 @@
 """JSON text. It is ASCII, so that nothing from the target reaches a terminal as a control code."""
 
 import codecs
-import json
 
 from sa.schema import as_json, encoders, keys_of, shared_types
 
@@ -26,11 +25,15 @@ def json_line(value: object) -> bytes:
     try:
         text = orjson.dumps(value, convert, options | orjson.OPT_APPEND_NEWLINE)
     except orjson.JSONEncodeError:  # it is ten times as fast, but refuses lone surrogates
+        import json
+
         return json.dumps(as_json(value), separators=(",", ":")).encode() + b"\n"
     return text if text.isascii() else text.decode().encode("ascii", "json")
 
 
 def _escape(error: UnicodeError) -> tuple[str, int]:
+    import json
+
     assert isinstance(error, UnicodeEncodeError)
     return json.dumps(error.object[error.start : error.end])[1:-1], error.end
 

@@ -11,7 +11,6 @@ from typing import Literal, NamedTuple
 from sa.errors import Damaged, Unsupported, withhold_notices
 from sa.hotspot.layouts.safepoints import arrivals, note_offset
 from sa.hotspot.vm import HotSpot
-from sa.runtime.events import recent_events
 from sa.runtime.java_thread import JavaThread, java_thread_addresses
 from sa.types import per_vm
 
@@ -96,6 +95,8 @@ def awaited_threads(vm: HotSpot, seconds: float = 0.1) -> list[AwaitedThread]:
 
 def recent_operations(vm: HotSpot) -> list[tuple[str, bool]]:
     """The last VM operations in the event log, oldest first, and whether each entry is its end."""
+    from sa.runtime.events import recent_events  # each thread dump loads this module
+
     with suppress(Damaged, Unsupported), withhold_notices():
         found = (_OPERATION.match(event.text) for event in recent_events(vm))
         return [(each[1], bool(each[2])) for each in found if each]
