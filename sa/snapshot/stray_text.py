@@ -1,7 +1,9 @@
 """Taking out the text that is left over between the numbers and pointers of private memory."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 from sa.snapshot.pieces import Pieces
 from sa.snapshot.spans import Spans, index_in, numbers
@@ -29,7 +31,7 @@ def is_text(word: int) -> bool:
 def blank_text(pieces: Pieces, mapped: Spans, values: Iterable[str]) -> None:
     """Zero each word of text, and these values. The pieces are of whole words."""
     data, view = pieces.data.tobytes(), pieces.view
-    for start, end in _runs(data):
+    for start, end in _runs(data, pieces.offsets.tolist()):
         first, last = start + 7 & -8, end & -8
         if end - start >= _LONG:
             first = (
@@ -48,11 +50,15 @@ def blank_text(pieces: Pieces, mapped: Spans, values: Iterable[str]) -> None:
                     view[found.start() : found.end()] = bytes(len(encoded))
 
 
-def _runs(data: bytes) -> Iterator[tuple[int, int]]:
+def _runs(data: bytes, seams: list[int]) -> Iterator[tuple[int, int]]:
+    """None goes on over a seam, where pieces meet that lie apart in the target."""
     classes = data.translate(_CLASSES)
     for rough, exact in ((_MAY_BE_UTF8, _UTF8), (_MAY_BE_UTF16, _UTF16)):
         for candidate in rough.finditer(classes):
-            yield from (found.span() for found in exact.finditer(data, *candidate.span()))
+            start, end = candidate.span()
+            inner = seams[bisect_right(seams, start) : bisect_left(seams, end)]
+            for part in pairwise((start, *inner, end)):
+                yield from (found.span() for found in exact.finditer(data, *part))
 
 
 def _points(data: bytes, at: int, mapped: Spans) -> bool:
