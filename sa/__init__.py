@@ -1,4 +1,4 @@
-"""Read what the JIT knows from a running VM or its core file.
+"""Read a running JVM or its core file from outside: its threads, heap, memory and compiled code.
 
 import sa
 

@@ -6,7 +6,7 @@ from sa.render.text import Answer
 
 @verb
 def ci(vm: Jvm) -> Answer:
-    """Show the compilations in flight: their inline trees, and the counts that the compiler saw.
+    """Show what the JIT is compiling: the methods that it has inlined, and the counts it saw.
 
     Example: sa ci core.4242
     """

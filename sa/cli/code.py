@@ -31,7 +31,7 @@ def code(
     vm: Jvm,
     pattern: options.Pattern = None,
     sort: Annotated[
-        CodeOrder | None, Option(help="The default is id, and size for the table of the whole VM.")
+        CodeOrder | None, Option(help="The order: by default id with a PATTERN, else size.")
     ] = None,
     details: Annotated[
         bool, Option("--details", "-d", help="Show sizes, prologue and inline tree of each.")

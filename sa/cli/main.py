@@ -46,10 +46,13 @@ def _sa(
         typer.Option("--version", help="Show the version.", callback=_print_version, is_eager=True),
     ] = False,
 ) -> None:
-    """Read what the JIT knows from a running VM or its core file, from outside.
+    """Find out why a JVM is slow, out of memory, hung or dead, from outside it or from its core.
 
-    TARGET is a process id or the path of a core file. Exit status: 0 complete, 1 no answer,
-    2 wrong usage, 3 partial answer.
+    If it is slow, start with `why`. If its heap is full, use `leaks`, and if the process is too
+    large, `footprint`. If it hangs, use `threads`, and if it crashed, `info`.
+
+    Each verb takes a process id, which `ps` gives, or the path of a core file. Exit status:
+    0 complete, 1 no answer, 2 wrong usage, 3 partial answer.
     """
 
 

@@ -36,7 +36,9 @@ _KEYS = {
 def methods(
     vm: Jvm,
     pattern: options.Pattern = None,
-    sort: Annotated[Order, Option(help="hot is invocations plus backedges.")] = Order.HOT,
+    sort: Annotated[
+        Order, Option(help="The order; hot is calls plus rounds of loops.")
+    ] = Order.HOT,
     limit: options.Limit = None,
 ) -> Answer:
     """Show how often methods were called, looped and threw, hottest first.

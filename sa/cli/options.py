@@ -11,7 +11,7 @@ PATTERN_HELP = (
 )
 
 Target = Annotated[
-    str, Argument(metavar="TARGET", help="A process id, or the path of a core file.")
+    str, Argument(metavar="TARGET", help="A process id, a core file, or - for a piped core.")
 ]
 Pattern = Annotated[str | None, Argument(metavar="PATTERN", help=PATTERN_HELP)]
 Limit = Annotated[
@@ -34,7 +34,11 @@ Jdk = Annotated[
 ]
 Sysroot = Annotated[
     Path | None,
-    Option(metavar="DIR", help="A copy of the target's file system.", rich_help_panel=_COMMON),
+    Option(
+        metavar="DIR",
+        help="A copy of the target's file system, for a core from another machine.",
+        rich_help_panel=_COMMON,
+    ),
 ]
 Secrets = Annotated[
     bool,

@@ -20,7 +20,7 @@ _RATE_HELP = "Samples for each second that a thread runs."
 def record(
     vm: Jvm,
     seconds: Annotated[
-        float, Option(min=0, metavar="N", help="For this long; 0 is until Ctrl-C.")
+        float, Option(min=0, metavar="N", help="Record for this long; 0 records until Ctrl-C.")
     ] = 10,
     rate: Annotated[int, Option(min=1, max=10_000, metavar="HZ", help=_RATE_HELP)] = 100,
     wall: Annotated[bool, Option("--wall", help="Count waiting too, and sum it by lock.")] = False,
