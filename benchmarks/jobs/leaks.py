@@ -8,7 +8,7 @@ from tests.harness.visualvm import visualvm_command
 
 H2 = Path("/usr/share/java/h2.jar")
 FLAGS = ["-XX:+UseG1GC", "-Xmx1g"]
-VISUALVM_SECONDS = 120
+VISUALVM_SECONDS = 60
 
 
 def jobs(bench):
