@@ -29,6 +29,7 @@ class Target(NamedTuple):
 HISTO = Job("histo", "GC.class_histogram -all", 0.5)
 LIVE = Job("histo --live", "GC.heap_dump out", 1)
 DUMP = Job("heapdump -o out", "GC.heap_dump out", 1)
+LEAKS = Job("leaks", "GC.heap_dump out", 1)
 THREADS = Job("threads", "Thread.print")
 SMALL_JOBS = [Job("methods"), Job("why"), Job("ci"), THREADS, Job("snapshot -o out")]
 VIRTUAL_JOBS = [DUMP._replace(goal=4), LIVE._replace(goal=4), Job("threads")]
@@ -37,7 +38,7 @@ VIRTUAL_JOBS = [DUMP._replace(goal=4), LIVE._replace(goal=4), Job("threads")]
 def old_heap(gigabytes, collector):
     flags = f"-XX:+Use{collector}GC -Xms{gigabytes + 1}g -Xmx{gigabytes + 1}g"
     flags += "" if collector == "G1" else " -Xmn512m"
-    jobs = [HISTO, LIVE, DUMP] if collector == "G1" else [HISTO]
+    jobs = [HISTO, LIVE, DUMP, LEAKS] if collector == "G1" else [HISTO]
     return Target(f"{gigabytes} GB, {collector}", f"megabytes {1024 * gigabytes}", flags, jobs)
 
 

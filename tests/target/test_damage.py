@@ -45,6 +45,7 @@ QUICK = [
     ["dumpclass", "Crash", "-o", "classes.jar", "--force"],
     ["types", "Method"],
     ["histo"],
+    ["leaks"],
 ]
 SLOW = [["heapdump", "-o", "heap", "--force"], ["snapshot", "-o", "snapshot", "--force"]]
 SLOW += [["report", "-o", "report", "--force"], ["finalizers"]]
