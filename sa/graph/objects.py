@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sa.graph.roots import RootKind, Roots
-from sa.graph.search import Ids, breadth_first
+from sa.graph.search import Ids, parents_towards
 
 NO_OBJECT = -1
 
@@ -86,7 +86,7 @@ class ObjectGraph(NamedTuple):
     def path_to(self, goal: int) -> list[int]:
         """A shortest path from a root's object to this one. It is empty if there is none."""
         starts = self.roots.objects[np.argsort(self.roots.kinds, kind="stable")]
-        parents = breadth_first(self.first_edges, self.targets, starts).parents.data
+        parents = parents_towards(self.first_edges, self.targets, starts, goal)
         path = [goal]
         while (parent := parents[path[-1]]) >= 0:
             path.append(parent)

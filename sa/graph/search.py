@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 Ids = NDArray[np.int32]
+Parents = dict[int, int] | memoryview  # by id
 _BLOCK = 1 << 15  # rows whose work stays in the processor's cache
+_FEW_STEPS = 1 << 18  # plain Python takes them in less time than SciPy needs to load
 
 
 class Search(NamedTuple):
@@ -44,6 +46,27 @@ class Searcher:
 def breadth_first(first_edges: Ids, targets: Ids, starts: NDArray[Any]) -> Search:
     """One search, over edges as `Searcher` takes them."""
     return Searcher(first_edges, targets, len(starts)).search(starts)
+
+
+def parents_towards(first_edges: Ids, targets: Ids, starts: NDArray[Any], goal: int) -> Parents:
+    """The parents that `breadth_first` gives, at least for the nodes on the way to `goal`."""
+    firsts, leads_to = first_edges.data, targets.data
+    if len(starts) > (steps := _FEW_STEPS):
+        return breadth_first(first_edges, targets, starts).parents.data
+    parents: dict[int, int] = dict.fromkeys(starts.tolist(), -1)
+    reached = list(parents)
+    for node in reached:
+        if goal in parents:
+            break
+        edges = leads_to[firsts[node] : firsts[node + 1]]
+        if (steps := steps - len(edges) - 1) < 0:
+            return breadth_first(first_edges, targets, starts).parents.data
+        for target in edges:
+            if target not in parents:
+                parents[target] = node
+                reached.append(target)
+    parents.setdefault(goal, -1)
+    return parents
 
 
 def blocks(end: int, first: int = 0) -> list[slice]:

@@ -44,7 +44,6 @@ def take_census(vm: HotSpot, live: bool) -> Census:
     def held() -> Census:
         return walk_heap(vm, count, live)[0]
 
-    vm.target.expect_pause()
     if live or not vm.target.is_running or collector_of(vm).old_epoch() is None:
         return held()
     return until_steady(

@@ -5,6 +5,7 @@ import struct
 import time
 from collections.abc import Iterator
 from contextlib import nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from sa.errors import Damaged, salvage
 from sa.graph.roots import RootKind, Roots
+from sa.heap.ahead import ahead
 from sa.heap.capture import CapturedHeap, capture_heap
 from sa.heap.hprof_records import (
     NO_TRACE,
@@ -45,6 +47,7 @@ _NO_LINE, _NATIVE_LINE = -1, -3
 _GROWTH, _GROWTH_IF_COMPACT = 2.0, 3.2
 _ROOTS_AT_ONCE = 1 << 16
 _BATCH_WORDS = 1 << 19
+_WRITE, _WRITES_BEHIND = 2 << 20, 2  # bytes, and how many such may wait for the writing thread
 _JOB = "Writing the heap dump"
 
 
@@ -75,12 +78,14 @@ def dump_heap(vm: HotSpot, path: Path, live: bool, compress: bool, force: bool) 
         classes.update(_describe(shapes))
 
     def write(heap: CapturedHeap) -> tuple[int, int, HeapScope]:
-        file.seek(0)
-        file.truncate()
+        if file.tell():  # ext4 writes out at `close` any file that was cut, even an empty one
+            file.seek(0)
+            file.truncate()
         with gzip.GzipFile("", "wb", 1, file) if compress else nullcontext(file) as out:
             dump = _Dump(heap, classes)
-            for piece in dump.pieces():
-                out.write(piece)
+            writes = (partial(out.writelines, each) for each in _gathered(dump.pieces()))
+            for _ in ahead(writes, _WRITES_BEHIND):
+                pass
         return dump.objects, dump.class_count, heap.scope
 
     file: BinaryIO
@@ -92,6 +97,17 @@ def dump_heap(vm: HotSpot, path: Path, live: bool, compress: bool, force: bool) 
         counts, pause = capture_heap(vm, write, HeapScope.of(vm, live), describe, output)
         objects, class_count, scope = counts
         return HeapDump(path, file.tell(), objects, class_count, scope.value, pause)
+
+
+def _gathered(pieces: Iterator[bytes | memoryview]) -> Iterator[list[bytes | memoryview]]:
+    some: list[bytes | memoryview] = []
+    size = 0
+    for piece in pieces:
+        some.append(piece)
+        if (size := size + len(piece)) >= _WRITE:
+            yield some
+            some, size = [], 0
+    yield some
 
 
 def _learn_fields(vm: HotSpot) -> None:

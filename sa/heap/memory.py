@@ -21,9 +21,17 @@ _BLOCK_BITS = 18  # to read one word of a file may make this many resident, a hu
 _BLOCKS_AT_ONCE, _PLACES_AT_ONCE = 48, 1 << 16
 
 
+# Once it has freed a block this large, glibc keeps the memory of smaller ones. Until then it gives
+# it back, and each step of a walk has to fault in its arrays anew. These pages are never touched.
+np.empty(16 << 20, np.uint8)
+
+
 class Words(Protocol):
     def window(self, address: int, size: int) -> Ints:
         """Part of one region. It is good until the next call."""
+
+    def block(self, address: int, size: int) -> Ints:
+        """Part of regions that follow one another without a gap. Any thread may keep it."""
 
 
 class HeapStream:
@@ -36,7 +44,12 @@ class HeapStream:
     def window(self, address: int, size: int) -> Ints:
         if size > self._buffer.nbytes:
             self._buffer = np.empty(size // 8, np.int64)
-        words = self._buffer[: size // 8]
+        return self._read(address, self._buffer[: size // 8])
+
+    def block(self, address: int, size: int) -> Ints:
+        return self._read(address, np.empty(size // 8, np.int64))
+
+    def _read(self, address: int, words: Ints) -> Ints:
         self._target.read_into(address, words.data.cast("B"))
         return words
 
@@ -71,6 +84,11 @@ class HeapImage:
             raise Unreadable(address, size, "the core does not hold that memory")
         self.trim()
         return self.words[place : place + size // 8]
+
+    def block(self, address: int, size: int) -> Ints:
+        if self.place(address + size - 8) != self.place(address) + size // 8 - 1:
+            raise Unreadable(address, size, "the core does not hold that memory in one piece")
+        return self.window(address, size)
 
     def place(self, address: int) -> int:
         """-1 for an address at which no object can be."""

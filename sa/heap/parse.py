@@ -14,11 +14,11 @@ from sa.errors import Damaged
 from sa.gc import cms
 from sa.heap.memory import Words
 from sa.heap.resume import Sequels
-from sa.heap.shapes import Ints, Objects, Shapes
+from sa.heap.scout import Block, Scout
+from sa.heap.shapes import MARGIN, Ints, Objects, Shapes
 from sa.heap.stretches import Bitmap, Stretch
 
 _WINDOW = 512 << 10  # bytes; with what is derived from it, it stays in the processor's cache
-_MARGIN = 512  # what gives an object's size lies within this many bytes of its start
 
 
 class Parser:
@@ -30,7 +30,10 @@ class Parser:
         self.gaps: list[range] = []
         self.strangers: list[tuple[int, int]] = []  # the kind and size of those stepped over
 
-    def objects(self, stretch: Stretch) -> Iterator[Objects]:
+    def scout(self, stretches: list[Stretch]) -> Scout:
+        return Scout(self._shapes, self._memory, stretches)
+
+    def objects(self, stretch: Stretch, scout: Scout | None = None) -> Iterator[Objects]:
         address = stretch.start
         while address < stretch.end:
             end = min(address + _WINDOW, stretch.end)
@@ -38,7 +41,9 @@ class Parser:
                 if stretch.marks:
                     found = self._marked(stretch, stretch.marks, address, end)
                 else:
-                    found, end = self._chained(stretch, address, end)
+                    if block := scout.block_at(address) if scout else None:
+                        end = min(end, block.end)
+                    found, end = self._chained(stretch, address, end, block)
                 if found and len(found.starts):
                     yield found
             except Damaged:
@@ -46,7 +51,7 @@ class Parser:
             address = end
 
     def _window(self, stretch: Stretch, address: int, end: int) -> Ints:
-        return self._memory.window(address, min(end + _MARGIN, stretch.top) - address)
+        return self._memory.window(address, min(end + MARGIN, stretch.top) - address)
 
     def _marked(self, stretch: Stretch, marks: Bitmap, address: int, end: int) -> Objects | None:
         starts = marks.starts(address, end)
@@ -70,9 +75,11 @@ class Parser:
             self._lose(stretch, start, start + 8 * size)
         return found.select(is_sound)
 
-    def _chained(self, stretch: Stretch, address: int, end: int) -> tuple[Objects, int]:
+    def _chained(
+        self, stretch: Stretch, address: int, end: int, block: Block | None
+    ) -> tuple[Objects, int]:
         """The objects that start in the window, and the address after the last."""
-        words, found, ends = self._candidates(stretch, address, end)
+        words, found, ends = self._candidates(stretch, address, end, block)
         count, limit = (end - address) // 8, (stretch.end - address) // 8
         chain, position = Chain(found.starts, ends), 0
         make_sequels = partial(Sequels, words, found.starts, ends, count, limit)
@@ -104,10 +111,16 @@ class Parser:
                 self._lose(stretch, start, following := inside)
         return chain.keep(found), following
 
-    def _candidates(self, stretch: Stretch, address: int, end: int) -> tuple[Ints, Objects, Ints]:
+    def _candidates(
+        self, stretch: Stretch, address: int, end: int, block: Block | None = None
+    ) -> tuple[Ints, Objects, Ints]:
         """The words of a window, what looks like objects there, and where each of those ends."""
-        words, count = self._window(stretch, address, end), (end - address) // 8
-        starts, kinds = self._shapes.candidates(words, count)
+        count = (end - address) // 8
+        if block:
+            words, starts, kinds = block.part(address, end, stretch.top)
+        else:
+            words = self._window(stretch, address, end)
+            starts, kinds = self._shapes.candidates(words, count)
         found = Objects(address, starts, kinds, self._shapes.sizes(words, starts, kinds))
         if stretch.has_free_chunks:
             return words, *self._with_free_chunks(words, count, found)

@@ -25,6 +25,7 @@ from sa.oops.loaders import all_classes
 from sa.oops.references import object_model
 
 Ints = NDArray[np.int64]
+MARGIN = 512  # what gives an object's size lies within this many bytes of its start
 _LOW_HALF = 0xFFFFFFFF
 _MAX_STRANGERS = 10_000
 _STACK_CHUNK = "jdk/internal/vm/StackChunk"

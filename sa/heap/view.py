@@ -1,6 +1,7 @@
 """What the two ways of reading a heap share: a walk over its objects, and trying again."""
 
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from enum import StrEnum
 from functools import partial
 from typing import NamedTuple, TypeVar
@@ -19,6 +20,7 @@ from sa.target.steady import until_steady
 T = TypeVar("T")
 _ATTEMPTS = 4
 _MAX_WARNINGS = 10
+_WORTH_A_THREAD = 4 << 20  # bytes of heap
 _LONG_JOB = 256 << 20  # bytes of heap
 
 
@@ -63,12 +65,15 @@ class HeapView(NamedTuple):
         """In order of address. Fillers and other kinds without a name are among them."""
         total, done = sum(each.end - each.start for each in self.stretches), 0
         reports = always_report or total > _LONG_JOB
-        for stretch in self.stretches:
-            for found in self.parser.objects(stretch):
-                yield found
-                if reports:
-                    report_progress(job, done + found.origin - stretch.start, total)
-            done += stretch.end - stretch.start
+        # The tracer watches the thread that holds a pause, so that one does the reading.
+        is_alone = total < _WORTH_A_THREAD or self.vm.target.is_paused
+        with closing(self.parser.scout(self.stretches)) as scout:
+            for stretch in self.stretches:
+                for found in self.parser.objects(stretch, None if is_alone else scout):
+                    yield found
+                    if reports:
+                        report_progress(job, done + found.origin - stretch.start, total)
+                done += stretch.end - stretch.start
         if reports:
             report_progress(job, total, total)
 

@@ -27,6 +27,7 @@ class HeapQueries(Basics):
         for usage in vm.histogram().classes[:10]:
             print(usage.name, usage.instances, usage.bytes)
         """
+        self.target.expect_pause()  # the tracer starts while numpy loads
         from sa.heap.histogram import histogram
 
         return histogram(self, live)
@@ -43,6 +44,7 @@ class HeapQueries(Basics):
 
         print(vm.dump_heap("heap.hprof.gz", live=True).objects)
         """
+        self.target.expect_pause()
         from sa.heap.hprof import dump_heap
 
         path = Path(output).expanduser()
@@ -126,6 +128,7 @@ class HeapQueries(Basics):
         for step in vm.path_to("java.lang.System.props").steps:
             print(step.type, step.member)
         """
+        self.target.expect_pause()
         from sa.heap.naming import object_finder
         from sa.heap.paths import path_to
 
@@ -136,6 +139,7 @@ class HeapQueries(Basics):
 
         print(vm.referrers("java.lang.System.out").total)
         """
+        self.target.expect_pause()
         from sa.heap.naming import object_finder
         from sa.heap.paths import referrers
 
