@@ -61,3 +61,13 @@ def test_references_referrers_and_paths(seed):
     assert strong.roots.kinds.tolist() == [RootKind.CLASS, RootKind.FRAME]
     check(strong, [[edge for edge in own if edge[1] not in CLEARED] for own in edges])
     assert (graph.id_at(16), graph.id_at(8)) == (0, NO_OBJECT)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_short_search_finds_the_path_of_a_long_one(seed, monkeypatch):
+    graph, _ = random_graph(seed)
+    paths = []
+    for steps in (0, 10, 1000):
+        monkeypatch.setattr("sa.graph.search._FEW_STEPS", steps)
+        paths.append([graph.path_to(each) for each in range(graph.object_count)])
+    assert paths[0] == paths[1] == paths[2]

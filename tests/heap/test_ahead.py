@@ -1,0 +1,67 @@
+"""Work on a second core gives what the same work gives on one."""
+
+import threading
+from functools import partial
+
+import numpy as np
+import pytest
+
+import sa
+from sa.errors import Damaged
+from sa.heap.ahead import ahead
+from sa.heap.scout import Block
+from sa.heap.walk import walk_heap
+from tests.harness import vms
+from tests.harness.java import running
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 3, 50])
+def test_results_come_in_order_from_a_bounded_lead(count):
+    made = []
+
+    def call(number):
+        made.append(number)
+        return number
+
+    results = []
+    for result in ahead((partial(call, each) for each in range(count)), 2):
+        assert len(made) <= result + 3
+        results.append(result)
+    assert results == list(range(count))
+
+
+def test_an_error_ends_the_calls_and_reaches_the_caller():
+    made, before = [], set(threading.enumerate())
+
+    def call(number):
+        made.append(number)
+        if number == 3:
+            raise Damaged("the fourth")
+
+    with pytest.raises(Damaged, match="the fourth"):
+        list(ahead((partial(call, each) for each in range(50)), 2))
+    assert made == [0, 1, 2, 3] and set(threading.enumerate()) <= before
+
+
+@pytest.mark.parametrize("gc", ["G1", "Serial"])
+def test_a_scout_changes_no_object(gc, tmp_path, monkeypatch):
+    def objects(view):
+        parts = [(each.addresses, each.kinds, each.sizes) for each in view.objects()]
+        return np.concatenate(parts, axis=1)
+
+    def counted_part(*arguments):
+        used.append(True)
+        return part(*arguments)
+
+    part, used = Block.part, []
+    monkeypatch.setattr(Block, "part", counted_part)
+    with running(vms.jdk(21), "Heap", 40_000, folder=tmp_path, flags=[f"-XX:+Use{gc}GC"]) as java:
+        core = java.kernel_core()
+    with sa.open_core(core) as vm:
+        monkeypatch.setattr("sa.heap.view._WORTH_A_THREAD", 1 << 60)
+        alone, _ = walk_heap(vm, objects)
+        assert alone.shape[1] > 240_000 and not used
+        monkeypatch.setattr("sa.heap.view._WORTH_A_THREAD", 0)
+        for size in (4104, 100_000, 2 << 20):
+            monkeypatch.setattr("sa.heap.scout._BLOCK", size)
+            assert np.array_equal(walk_heap(vm, objects)[0], alone) and used
