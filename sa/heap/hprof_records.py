@@ -16,7 +16,7 @@ from sa.oops.klass import ArrayKlass
 NO_TRACE = 1  # the serial number of an empty stack trace
 _SEGMENT = 0x1C
 _INSTANCE, _OBJECT_ARRAY, _PRIMITIVE_ARRAY = 0x21, 0x22, 0x23
-_START = [("tag", "u1"), ("id", ">i8"), ("trace", ">u4")]
+_INSTANCE_HEAD = struct.Struct(">IqI")  # the trace, the class, and the size of the values
 _LONG_ARRAY = 0xFFFF  # elements; from here on an array is written on its own, piece by piece
 _PIECE = 1 << 18  # elements
 _MAX_RECORD = 0xFFFFFFFF
@@ -62,6 +62,24 @@ def segment_header(length: int) -> bytes:
     return record_header(_SEGMENT, length)
 
 
+class _Template(NamedTuple):
+    """What the records of one shape share. To repeat it is much faster than to set its parts."""
+
+    layout: np.dtype[Any]
+    blank: bytearray
+
+    @classmethod
+    def of(cls, tag: int, head: bytes, values: list[tuple[str, str]]) -> "_Template":
+        """`head` lies between the id and the values."""
+        layout = np.dtype([("tag", "u1"), ("id", ">i8"), ("head", f"V{len(head)}"), *values])
+        return cls(layout, bytearray([tag, *bytes(8), *head]).ljust(layout.itemsize, b"\0"))
+
+    def filled(self, ids: Ints) -> Records:
+        records = np.frombuffer(self.blank * len(ids), self.layout)
+        records["id"] = ids
+        return records
+
+
 class ObjectWriter:
     """`fields` has, for each kind of instance, its fields in the order of the file."""
 
@@ -70,7 +88,7 @@ class ObjectWriter:
         self._words = heap.image.words
         self._by_size = {size: self._words.view(f"u{size}") for size in (1, 2, 4, 8)}
         self._unit = heap.shapes.model.reference_size
-        self._layouts: dict[int, np.dtype[Any]] = {}
+        self._templates: dict[int, _Template] = {}
 
     def segments(self, batches: Iterable[RecordBatch]) -> Iterator[bytes | memoryview]:
         """These objects as heap dump segments.
@@ -123,13 +141,12 @@ class ObjectWriter:
 
     def _instances(self, kind: int, places: Ints, ids: Ints) -> Records:
         fields = self._fields[kind]
-        head = [*_START, ("class", ">i8"), ("size", ">u4")]
-        if kind not in self._layouts:
-            values = [(str(n), f">u{value_type(f.signature).size}") for n, f in enumerate(fields)]
-            self._layouts[kind] = np.dtype(head + values)
-        records = _start(self._layouts[kind], _INSTANCE, ids)
-        records["class"] = self._heap.classes.mirrors[kind]
-        records["size"] = records.itemsize - 25
+        if kind not in self._templates:
+            sizes = [value_type(each.signature).size for each in fields]
+            head = _INSTANCE_HEAD.pack(NO_TRACE, self._heap.classes.mirrors[kind], sum(sizes))
+            values = [(str(number), f">u{size}") for number, size in enumerate(sizes)]
+            self._templates[kind] = _Template.of(_INSTANCE, head, values)
+        records = self._templates[kind].filled(ids)
         indexes = {8: places}
         for number, field in enumerate(fields):
             size = self._unit if field.is_reference else value_type(field.signature).size
@@ -150,7 +167,8 @@ class ObjectWriter:
             contents = np.ndarray(count, f"V{width}", self._words, klass.header_size, (8,))[places]
             elements = contents.view(f"u{klass.element_size}")
             elements = self._ids(elements) if klass.holds_references else elements
-            records["elements"] = elements.reshape(-1, length)
+            ordered = elements.astype(f">u{elements.itemsize}", copy=False)
+            records["elements"] = ordered.view(records.dtype["elements"])
         return records
 
     def _long_array(
@@ -174,27 +192,14 @@ class ObjectWriter:
     ) -> Records:
         element = value_type(klass.element_signature)
         if klass.holds_references:
-            tag, code, what = _OBJECT_ARRAY, ">i8", self._heap.classes.mirrors[kind]
+            tag, what = _OBJECT_ARRAY, int(self._heap.classes.mirrors[kind]).to_bytes(8)
         else:
-            tag, code, what = _PRIMITIVE_ARRAY, "u1", element.tag
-        layout = [
-            *_START,
-            ("length", ">u4"),
-            ("type", code),
-            ("elements", f">u{element.size}", (room,)),
-        ]
-        records = _start(np.dtype(layout), tag, ids)
-        records["length"], records["type"] = length, what
-        return records
+            tag, what = _PRIMITIVE_ARRAY, element.tag.to_bytes(1)
+        head = struct.pack(">II", NO_TRACE, length) + what
+        return _Template.of(tag, head, [("elements", f"V{room * element.size}")]).filled(ids)
 
     def _ids(self, stored: Records) -> Records:
         return self._heap.pointers.addresses(stored)
-
-
-def _start(layout: np.dtype[Any], tag: int, ids: Ints) -> Records:
-    records = np.empty(len(ids), layout)
-    records["tag"], records["id"], records["trace"] = tag, ids, NO_TRACE
-    return records
 
 
 def _groups(keys: Ints, least: int) -> tuple[list[tuple[int, Ints]], Ints]:

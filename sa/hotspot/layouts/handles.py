@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sa.errors import Damaged, bounded
 from sa.hotspot.layouts import feature_release
-from sa.hotspot.layouts.probing import words_at
+from sa.hotspot.layouts.probing import rows_at, words_at
 from sa.hotspot.vm import HotSpot
 from sa.target.base import Target
 from sa.target.memory import WORD, Row
@@ -21,6 +21,7 @@ _MAX_FRAMES = 10_000
 # A storage starts with its name and its array: room, length, a count of users, then the blocks.
 _BLOCK_SLOTS = 64
 _BLOCK = struct.Struct(f"{8 * _BLOCK_SLOTS}s")
+_STORAGE, _BLOCK_ARRAY = struct.Struct("2Q"), struct.Struct("4Q")  # how they start
 _BLOCK_OWNER = 8 * _BLOCK_SLOTS + 8
 
 
@@ -91,10 +92,12 @@ def find_storages(vm: HotSpot, heap: range) -> list[Storage]:
         return []
     own = range(vm.libjvm.base, vm.libjvm.end)
     pointers = (word for word in _static_words(vm) if word not in own and not word >> 52)
+    heads = rows_at(vm.target, _STORAGE, sorted(each for each in pointers if each not in heap))
+    arrays = dict(rows_at(vm.target, _BLOCK_ARRAY, sorted({blocks for _, (_, blocks) in heads})))
     return [
-        Storage(vm.target.c_string(vm.target.word(address), 256), address)
-        for address in sorted(pointers)
-        if address not in heap and _is_storage(vm.target, address)
+        Storage(vm.target.c_string(name, 256), address)
+        for address, (name, blocks) in heads
+        if name and blocks in arrays and _belongs_to(vm.target, arrays[blocks], address)
     ]
 
 
@@ -151,8 +154,6 @@ def _chunks(vm: HotSpot, chunk: int) -> Iterator[list[int]]:
         yield handles[: bounded(used, _CHUNK_SLOTS, "a count of handles")]
 
 
-def _is_storage(target: Target, address: int) -> bool:
-    name, blocks = words_at(target, address, 2) or (0, 0)
-    room, length, _, first = words_at(target, blocks, 4) or (0, 0, 0, 0)
-    is_array = name and 0 < length <= room < 1 << 32
-    return bool(is_array) and words_at(target, first + _BLOCK_OWNER, 1) == (address,)
+def _belongs_to(target: Target, block_array: Row, storage: int) -> bool:
+    room, length, _, first = block_array
+    return 0 < length <= room < 1 << 32 and words_at(target, first + _BLOCK_OWNER, 1) == (storage,)
