@@ -110,10 +110,9 @@ class ConstantPoolCache(VmRecord, ctype="ConstantPoolCache"):
         cls, first, count = self.table(kind)
         stride = max(cls.sizeof(self.vm) // 2, 1)
         field = CacheEntry.indices if issubclass(cls, CacheEntry) else cls.pool_index
-        halves = self.vm.target.array(
-            first, "H", bounded(count, 1 << 20, "a cache's size") * stride
-        )
-        return halves[cls.offset_of(self.vm, field) // 2 :: stride]
+        size = 2 * stride * bounded(count, 1 << 20, "a cache's size")
+        halves = memoryview(self.vm.target.read(first, size) if size else b"").cast("H")
+        return tuple(halves[cls.offset_of(self.vm, field) // 2 :: stride].tolist())
 
     def table(self, kind: str) -> tuple[type[CacheEntry | FieldEntry | CallEntry], int, int]:
         """The type of the entries, the address of the first, and their number."""

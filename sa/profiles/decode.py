@@ -151,13 +151,13 @@ class ProfileReader:
         cells, pairs = data.cells, paired_records(data, method.bytecodes, lost)
         pool = self._pool_of(method)
         sites: dict[int, Site] = {}
+        decode, line_at = self._decoder.site, method.line_at
         for record, instruction in pairs:
             if (bci := record.bci) in sites:  # a speculative trap has a record of its own
                 continue
             member = None if record.kind in _WITHOUT_MEMBER else _member(pool, instruction, lost)
             try:
-                line = method.line_at(bci)
-                sites[bci] = self._decoder.site(cells, record, instruction, line, member, lost)
+                sites[bci] = decode(cells, record, instruction, line_at(bci), member, lost)
             except Damaged as error:
                 lost.append(f"the record at bci {bci} is missing: {error.cause}")
         parameters: tuple[SeenType, ...] = ()

@@ -1,5 +1,7 @@
 """The classes, fields and methods that bytecodes name, read quickly for many methods."""
 
+from collections.abc import Sequence
+
 from sa.errors import Damaged, bounded
 from sa.hotspot.vm import HotSpot
 from sa.oops.bytecodes import OPCODES, Instruction
@@ -63,9 +65,10 @@ class Operands(ConstantPool):
         return self.cache.pool_indexes("method") if self.cache else ()
 
     @cached_property
-    def _slots(self) -> tuple[int, ...]:
-        length = bounded(self.length, 1 << 17, "the length of a constant pool")
-        return self.slots(length)
+    def _slots(self) -> Sequence[int]:
+        """A view, since few of them are needed."""
+        size = 8 * bounded(self.length, 1 << 17, "the length of a constant pool")
+        return memoryview(self.bytes_at(self.address + self.sizeof(self.vm), size)).cast("Q")
 
 
 def member_label(member: MemberRef) -> str:
