@@ -46,22 +46,21 @@ class Surplus:
         if not (may_have_osr or self._counts_untaken):
             return 0
         code = self._code
-        is_hidden = events.has_c2 and bool(code.may_have_hidden([method]))
-        at_tier_2 = is_hidden or method in code.at_tier_2 or self._has_lost_tier_2()
+        may_have_lost_code = bool(code.may_have_hidden([method]))
+        at_tier_2 = may_have_lost_code or method in code.at_tier_2
         osr_tiers = code.osr_tiers.get(method, set())
+        if may_have_lost_code:
+            osr_tiers = osr_tiers | {events.top_tier}
         in_early = in_late = 0
-        if may_have_osr and at_tier_2 and (is_hidden or osr_tiers - {2}):
+        if may_have_osr and at_tier_2 and osr_tiers - {2}:
             in_early = early // events.tier_2
-        if may_have_osr and (is_hidden or osr_tiers - {2, PROFILING_TIER}):
+        if may_have_osr and osr_tiers - {2, PROFILING_TIER}:
             before = max(trained, events.first_osr - 1)
             in_late = max((trained + late) // events.tier_3 - before // events.tier_3, 0)
         if self._counts_untaken and (exits := _exits(self._vm, method, profile)):
             in_early = early if at_tier_2 else 0  # tier 2 keeps no count of the exits
             in_late += sum(exits)
         return in_early + min(in_late, late)
-
-    def _has_lost_tier_2(self) -> bool:
-        return self._code.may_have_lost_code and self._vm.flags.get("TieredStopAtLevel") == 2
 
 
 def _exits(vm: HotSpot, method: int, profile: int) -> list[int]:

@@ -25,7 +25,7 @@ class LoopEvents(NamedTuple):
     tier_2: int  # the backedges from one event to the next
     tier_3: int
     first_osr: int  # the backedges from which a method may have OSR code
-    has_c2: bool
+    top_tier: int
 
 
 class CompilationPolicy(NamedTuple):
@@ -91,7 +91,7 @@ def compilation_policy(vm: HotSpot) -> CompilationPolicy:
         first_osr = min(number("Tier3BackEdgeThreshold"), number("Tier4BackEdgeThreshold"))
         # A backedge and its repeat go to one counter at tier 3, so at most every other is one.
         loop_events = LoopEvents(
-            tier_2, max(tier_3, 2), 0 if is_eager or is_trained else first_osr, top == C2_TIER
+            tier_2, max(tier_3, 2), 0 if is_eager or is_trained else first_osr, top
         )
     # A VM also clears UseCompiler when its code cache is full for good, but then it counts on.
     is_interpreted = not number("UseCompiler") and flags.describe("UseCompiler").origin != "default"

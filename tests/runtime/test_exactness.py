@@ -12,6 +12,7 @@ from tests.harness.java import running
 
 RUNS = int(os.environ.get("SA_TEST_COUNTS", "8"))
 RUNS_OF_A_PROGRAM = 25
+LOSES_TIER_2_CODE = 64  # a seed whose AOT cache has a loop start at tier 2, in a VM without C2
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +35,7 @@ def mix(seed, jar):
     return jdk, ["-XX:+IgnoreUnrecognizedVMOptions", *flags]
 
 
-@pytest.mark.parametrize("seed", range(RUNS))
+@pytest.mark.parametrize("seed", sorted({*range(RUNS), LOSES_TIER_2_CODE}))
 def test_no_exact_count_differs_and_no_lower_bound_exceeds(seed, program_of, tmp_path):
     program = program_of(seed // RUNS_OF_A_PROGRAM)
     jdk, flags = mix(seed, program.jar)
