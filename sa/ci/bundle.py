@@ -139,7 +139,7 @@ def _inputs(file: ReplayFile, linker: Linker) -> _Inputs:
 
 
 def _compiled_bodies(data: ReplayData, linker: Linker) -> tuple[list[Body], bool]:
-    """Those that can be read, and whether that is all of them."""
+    """The bodies of the compiled methods that can be read, and whether that is all of them."""
     methods = {data.method, *(each.method for each in data.inlinees)}
     if not data.inlinees:  # C1 keeps no tree, but it looks at the profiles of what it inlines
         methods.update(each.method for each in data.entries if isinstance(each, ProfileEntry))

@@ -39,7 +39,7 @@ class References:
         return self._at(places.index(index)) if index in places else None
 
     def site(self, call: Instruction) -> DynamicSite | None:
-        """None while the call site has not run."""
+        """What a dynamic call is linked to; None while it has not run."""
         entry = call.cache_entry(self._pool)
         if isinstance(entry, CacheEntry):
             adapter, place = entry.f1, entry.f2
@@ -57,7 +57,7 @@ class References:
         )
 
     def bootstrap_method(self, call: Instruction) -> JavaObject | None:
-        """Of an invokedynamic."""
+        """The handle of an invokedynamic's bootstrap method."""
         return self.constant(self.bootstrap_index(call))
 
     def bootstrap_index(self, call: Instruction) -> int:

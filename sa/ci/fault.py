@@ -33,7 +33,7 @@ class Fault(NamedTuple):
 
 
 def fault_in_log(log: str) -> Fault | None:
-    """From the text of an hs_err file."""
+    """The crash that the text of an hs_err file reports."""
     if signal := _SIGNAL.search(log):
         frame = _VM_FRAME.search(log)
         return Fault(signal[1], None, None, frame and frame[2], frame and int(frame[1], 16))
@@ -42,7 +42,7 @@ def fault_in_log(log: str) -> Fault | None:
 
 
 def is_same(original: Fault, replayed: Fault, is_same_build: bool) -> bool | None:
-    """None if the two are of one kind, and their places cannot be compared.
+    """Whether two crashes are the same; None if of one kind, but at incomparable places.
 
     Offsets and line numbers hold within one build. Across builds, functions and files do.
     """

@@ -74,7 +74,10 @@ class _Recovery:
             yield node, scope.bci
 
     def _complete(self, node: InlineNode, callers: tuple[Method, ...], guesses: int = 0) -> None:
-        """`guesses` counts the calls with several candidates since the last certain inlinee."""
+        """Add the inferred inlinees below a node.
+
+        `guesses` counts the calls with several candidates since the last certain inlinee.
+        """
         method = self._linker.method_at(node.method_address)
         callers = (*callers, method)
         explained = {callee.caller_bci for callee in node.children.values()}

@@ -16,7 +16,10 @@ from sa.oops.method_names import declared_methods
 
 
 class Linker:
-    """Its records are shared, so whatever one has read is read once."""
+    """Resolves classes and calls by name, among the classes that are loaded.
+
+    Its records are shared, so whatever one has read is read once.
+    """
 
     def __init__(self, vm: HotSpot) -> None:
         self.vm = vm

@@ -93,7 +93,7 @@ def hidden_class_locations(
 
 
 def site_locations(method: Method) -> Iterator[list[ReplayLocation]]:
-    """For each dynamic call site of a method, where its own handles lead."""
+    """The locations that the handles of each dynamic call site of a method lead to."""
     references = References(method.constants)
     for call in dynamic_calls(method):
         yield list(_site_locations(method, call, references, HandleWalk(into_forms=False)))

@@ -103,6 +103,6 @@ def _tail(pool: ConstantPool) -> bytes:
 
 
 def _is_archived(vm: HotSpot, address: int) -> bool:
-    """In the JDK's archive of classes, which is the same in every run."""
+    """Whether an address is in the JDK's archive of classes, which is the same in every run."""
     mapping = vm.target.mapping_at(address)
     return bool(mapping and mapping.path.endswith(".jsa"))

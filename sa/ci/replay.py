@@ -151,7 +151,7 @@ def _only_one(found: list[Compilation]) -> Compilation:
 
 
 def _best(compiled: list[NMethod]) -> NMethod:
-    """Of one method's versions: in use, at the highest tier, not OSR, and the newest."""
+    """The version of one method to replay: in use, at the highest tier, not OSR, and newest."""
     ranked = sorted(
         compiled,
         key=lambda code: (code.state == "in_use", code.tier, not code.is_osr, code.compile_id),

@@ -154,7 +154,7 @@ def _verdict(original: Fault, replayed: Fault | None, is_same_build: bool) -> Ve
 
 
 def _compiled(scratch: Path) -> _Compiled | None:
-    """None if the compilation did not begin or did not end."""
+    """What the replay compiled; None if the compilation did not begin or did not end."""
     path = scratch / "compilation.xml"
     log = path.read_text("utf-8", "replace") if path.exists() else ""
     queued = re.search(r"<task_queued compile_id='(\d+)'[^>]* comment='replay'", log)

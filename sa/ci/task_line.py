@@ -7,7 +7,10 @@ from sa.runtime.java_thread import JavaThread
 
 
 def task_line(thread: JavaThread) -> str | None:
-    """None if it has no task. The VM is not paused, so the task may end meanwhile."""
+    """A compiler thread's task, as a thread dump prints it; None if it has none.
+
+    The VM is not paused, so the task may end meanwhile.
+    """
     vm = thread.vm
     add_ci_fields(vm)
     if not ((env := env_of(thread)) and (task := env.task)):

@@ -139,7 +139,10 @@ class NMethod(CodeBlob, ctype="nmethod"):
 
     @property
     def instructions_size(self) -> int:
-        """Without the stubs. Older VMs give the wrapper of a native method no place for them."""
+        """The size of its code without the stubs.
+
+        Older VMs give the wrapper of a native method no place for them.
+        """
         size, whole = self.stub_begin - self.code_begin, self.code_size
         return size if 0 < size <= whole else whole
 
@@ -175,7 +178,7 @@ class NMethod(CodeBlob, ctype="nmethod"):
 
     @classmethod
     def unchanged(cls, vm: HotSpot, nmethods: list["NMethod"]) -> list[bool]:
-        """For each, whether it is still the same compilation and has its debug information."""
+        """Whether each is still the same compilation and has its debug information."""
         fields = [each for each in (cls.compile_id, cls._immutable_data) if cls.has(vm, each)]
         rows = cls.rows(vm, [each.address for each in nmethods], *fields)
         return [row == tuple(map(n.raw, fields)) for n, row in zip(nmethods, rows, strict=True)]
@@ -246,7 +249,10 @@ class NMethod(CodeBlob, ctype="nmethod"):
 
 @per_vm
 def _metadata_place(vm: Image) -> tuple[tuple[Field[int], ...], Callable[..., range]]:
-    """Some fields, and what makes the section of an nmethod's address and their values."""
+    """The fields that locate an nmethod's metadata, and a function from them to its range.
+
+    The function takes the nmethod's address and the fields' values.
+    """
     if NMethod.has(vm, NMethod._mutable_data):
         fields = NMethod._mutable_data, NMethod._relocation_size, NMethod._mutable_data_size
         return fields, lambda _, base, start, end: range(base + start, base + end)

@@ -38,7 +38,10 @@ class CodeHeap(VmRecord, ctype="CodeHeap"):
         return bounded(self._log2_segment_size, 16, "the log of the code cache's segment size")
 
     def block_addresses(self) -> list[int]:
-        """From the map, which unlike the chain of blocks cannot derail as the heap changes."""
+        """The start of each block, from the segment map.
+
+        Unlike the chain of blocks, the map cannot derail as the heap changes.
+        """
         low, shift = self.memory.low, self.segment_shift
         count = bounded(self.memory.high - low >> shift, _MAX_SEGMENTS, "a code heap's size")
         segment_map = self.vm.target.read(self.segment_map.low, count) if count else b""

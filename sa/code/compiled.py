@@ -63,7 +63,7 @@ class CompiledMethod(NamedTuple):
 def compiled_methods(
     vm: HotSpot, pattern: str | None = None, *, inlined: bool = True
 ) -> list[CompiledMethod]:
-    """In order of compile id."""
+    """The nmethods of the matching methods, in order of compile id."""
     found = nmethods(vm)
     if pattern is not None:
         found = _of_methods(found, {method.address for method in find_methods(vm, pattern)})
@@ -89,7 +89,7 @@ def no_code(vm: HotSpot, pattern: str | None) -> NoMatch:
 
 
 def _of_methods(found: list[NMethod], methods: set[int]) -> list[NMethod]:
-    """Those compiled from these methods, and those too damaged to tell."""
+    """The nmethods compiled from these methods, and those too damaged to tell."""
     if not found:
         return []
     rows = NMethod.rows(found[0].vm, [each.address for each in found], NMethod.method)
@@ -115,7 +115,7 @@ def describe(vm: HotSpot, found: list[NMethod], *, inlined: bool = True) -> list
 
 
 def _nmethod_at(vm: HotSpot, address: int) -> NMethod | None:
-    """Unless it has died or been freed."""
+    """The nmethod at an address, unless it has died or been freed."""
     with suppress(Damaged):
         blob = blob_at(vm, address)
         if isinstance(blob, NMethod) and blob.address == address and blob.state != "dead":

@@ -82,7 +82,10 @@ class ConstantNames:
         return f"{name}, compilation {callee.compile_id} at tier {callee.tier}"
 
     def _entry(self, address: int) -> str | None:
-        """Not the middle of some code, which a half-built constant may happen to point into."""
+        """The name of the code that starts at an address.
+
+        A half-built constant may happen to point into the middle of some code, which gets no name.
+        """
         place = code_place(self._vm, address) if address in code_cache_span(self._vm) else None
         return str(place) if place and not place.offset else None
 
@@ -152,7 +155,7 @@ class ConstantNames:
 
 @per_vm
 def _lasting_names(vm: HotSpot) -> dict[int, str]:
-    """Of stubs and native symbols, which unlike nmethods stay where they are."""
+    """The cached names of stubs and native symbols, which unlike nmethods never go away."""
     return {}
 
 

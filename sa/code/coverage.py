@@ -19,7 +19,7 @@ class UncountedBranch(NamedTuple):
 
 
 def uncounted_branches(nmethod: NMethod, sites: list[CounterSite]) -> list[UncountedBranch]:
-    """`sites` are those found in the nmethod's code."""
+    """The branches that have a count, but none of the counter `sites` in the nmethod's code."""
     method = nmethod.method
     if nmethod.tier != PROFILING_TIER or not method or not (data := method.data):
         return []

@@ -46,7 +46,7 @@ class OopMaps:
         return pc in self._places
 
     def at(self, pc: int) -> list[OopMapEntry]:
-        """Empty where there is no map."""
+        """The entries of the oop map at a pc; empty where there is no map."""
         if pc not in self._entries:
             self._entries[pc] = self._decode(self._places[pc]) if pc in self else []
         return self._entries[pc]

@@ -37,7 +37,7 @@ class _Frame(NamedTuple):
 
 
 def read_prologue(nmethod: NMethod) -> Prologue | None:
-    """None where the nmethod has a frame, but builds it in no known way."""
+    """An nmethod's prologue; None if it has a frame, but builds it in no known way."""
     begin = nmethod.osr_entry if nmethod.is_osr else nmethod.verified_entry
     if not nmethod.tier and not nmethod.oop_maps:  # a method handle intrinsic only jumps
         return Prologue(begin, begin, 0, (), False)

@@ -75,7 +75,7 @@ class DebugInfo:
 
     @cached_property
     def pc_descs(self) -> list[PcDesc]:
-        """In order of pc, without the sentinels at both ends."""
+        """The nmethod's PcDescs in order of pc, without the sentinels at both ends."""
         return [tuple.__new__(PcDesc, row) for row in self._pc_rows() if row[1] > 0]
 
     def pc_desc_at(self, pc: int, *, or_next: bool = False) -> PcDesc | None:

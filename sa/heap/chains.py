@@ -25,7 +25,10 @@ class Chains(NamedTuple):
 
 
 def follow_chains(reader: EdgeReader, wanted: Wanted, starts: Ints, near: int) -> Chains:
-    """From those of the places `starts` that lie in the window of the place `near`."""
+    """Follow linked objects through one window of the image, all at once.
+
+    It begins at those of the places `starts` that lie in the window of the place `near`.
+    """
     image, first = reader.image, near - near % _WINDOW
     offsets, kinds = reader.shapes.candidates(image.words[first:], _WINDOW)
     places = first + offsets.compress(reader.are_simple(first + offsets, kinds))

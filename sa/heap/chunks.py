@@ -48,7 +48,10 @@ class Chunks:
         self._code = code
 
     def sort_out(self, chunks: Ints, damaged: set[int]) -> Iterator[Alike]:
-        """`chunks` are places. Those whose frames cannot be walked are added to `damaged`."""
+        """Group the stack chunks at these places by the layout of their frames.
+
+        Those whose frames cannot be walked are added to `damaged`.
+        """
         pending = [np.arange(len(chunks))] if len(chunks) else []
         while pending:
             members = pending.pop()

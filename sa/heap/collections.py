@@ -32,7 +32,7 @@ class Contents(NamedTuple):
 
 
 def contents_of(held: JavaObject) -> Contents | None:
-    """None for what is no collection of the JDK and extends none."""
+    """A collection's contents; None for what is no collection of the JDK and extends none."""
     parts: list[_Wrapper] = []
     while base := collection_base(held.klass):
         held = JavaObject(held.vm, held.address)
@@ -233,7 +233,7 @@ def _open_set(held: JavaObject) -> Contents:
 
 
 def _unmasked(held: Element, owner: str, marker: str) -> Element:
-    """None for the plain Object that a class keeps in a static field to stand for nothing."""
+    """The element, or None if it is the plain Object that its class uses as a placeholder."""
     if held and held.klass.internal_name == "java/lang/Object":
         with suppress(Damaged, NoMatch):
             if owner not in (known := _owners(held.vm)):

@@ -60,7 +60,10 @@ class _Reference(Klass, ctype="InstanceKlass"):
 
 
 class EdgeReader:
-    """It gives the same edges every time. `damaged` has the objects that it could not read."""
+    """Reads the references of objects, and gives the same edges every time.
+
+    `damaged` has the objects that it could not read.
+    """
 
     def __init__(
         self,
@@ -148,7 +151,7 @@ class EdgeReader:
             return []
 
     def are_simple(self, places: Ints, kinds: Ints) -> NDArray[np.bool_]:
-        """Of what may not be objects at all, those that `edges` reads quickly and without harm."""
+        """Which places `edges` reads quickly and without harm, even if they are no objects."""
         forms = self._forms.take(kinds)
         is_simple: NDArray[np.bool_] = (forms == _PLAIN) & (kinds != self.shapes.stack_chunk)
         arrays = np.flatnonzero(forms == _ARRAY)

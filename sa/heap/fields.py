@@ -24,7 +24,9 @@ ViewName = Literal["raw", "contents", "both"]
 
 
 class JavaValues:
-    """`limit` is how many elements are read of each array and collection; None for the most.
+    """Makes the nodes that `inspect` shows for Java values.
+
+    `limit` is how many elements are read of each array and collection; None for the most.
 
     `view` says whether a collection has its private fields, its contents, or both.
     """
@@ -138,7 +140,7 @@ def named_fields(klass: InstanceKlass) -> Iterator[tuple[str, JavaField]]:
 
 
 def type_name(klass: Klass) -> str:
-    """As in source code, such as `java.lang.String[]`."""
+    """A class's name as in source code, such as `java.lang.String[]`."""
     return source_type(klass.internal_name) if isinstance(klass, ArrayKlass) else klass.name
 
 

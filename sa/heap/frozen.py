@@ -50,7 +50,9 @@ class _Overlay(Target):
 
 
 class FrozenVm(HotSpot):
-    """For `JavaObject`s. It must be made in the pause in which the image was.
+    """A VM whose `JavaObject`s are read from a heap image.
+
+    It must be made in the pause in which the image was.
 
     Start from an address of that pause. What the VM keeps outside the heap, such as
     `Klass.mirror_address`, is of the present.

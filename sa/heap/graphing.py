@@ -39,7 +39,7 @@ class _Numbering:
         return ids
 
     def places(self) -> Iterator[Ints]:
-        """Of all the marked objects, in order."""
+        """The places of all the marked objects, in order."""
         cuts = self._before.searchsorted(np.arange(0, self.count, _BATCH), "right") - 1
         for first, last in zip(cuts, [*cuts[1:], len(self._marks)], strict=False):
             words = first + np.flatnonzero(self._marks[first:last])
@@ -56,7 +56,7 @@ def graph_of(
     room: Room,
     wanted: Wanted,
 ) -> ObjectGraph:
-    """`bits` marks the objects. References to any others are left out."""
+    """The graph of the objects that `bits` marks. References to any others are left out."""
     image, shapes, numbering = reader.image, reader.shapes, _Numbering(bits)
     _check_size(count := numbering.count)
     room.require(count * _BYTES_PER_OBJECT, f"the graph of {count:,} objects")

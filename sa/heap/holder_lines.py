@@ -36,7 +36,7 @@ class HeldAlike(NamedTuple):
     lines: list[str]  # of some of them; they differ in numbers at most
 
     def merged_line(self) -> str:
-        """With a * for each number that differs."""
+        """One line for all the paths, with a * for each number that differs."""
         pieces = zip(*(re.split(r"(\d+)", line) for line in self.lines), strict=True)
         line = "".join(same[0] if len(set(same)) == 1 else "*" for same in pieces)
         return line if len(self.nodes) == 1 else f"{len(self.nodes):,} × {line}"
@@ -94,7 +94,7 @@ class HolderLines:
         return list(found.values())
 
     def entries(self, node: int) -> int | None:
-        """Of an array or a collection, or of the one that an array is the inside of."""
+        """The size of an array or a collection, or of the one that an array is the inside of."""
         parent = int(self._parents[node])
         kind, outer = self._retention.classes_of(np.array([node, parent], np.int32)).tolist()
         if parent and self.roles.is_collection(outer) and self.roles.is_inner(kind):
@@ -185,7 +185,7 @@ class HolderLines:
         return root, path[first:]
 
     def _path(self, node: int) -> tuple[list[int], list[int]]:
-        """From a root to the node. A long one comes in two parts, without its middle."""
+        """The nodes from a root to this one. A long path has two parts, without its middle."""
         tail = self._climb(node, _HEAD + _TAIL)
         if not self._parents[tail[0]]:
             return tail, []
@@ -205,7 +205,7 @@ class HolderLines:
         return nearest_marked(self._parents, depths <= _HEAD)
 
     def _shapes(self, nodes: Ids) -> list[int]:
-        """For each a number from the classes on its path, in which those of nodes do not count."""
+        """A hash of the classes on each node's path, less those of collections' inner nodes."""
         shapes, graph = np.zeros(len(nodes), np.int64), self._retention.graph
         for _ in range(_HEAD if len(nodes) > _READ_EACH else 0):
             kinds = self._retention.classes_of(nodes)
@@ -226,7 +226,7 @@ class HolderLines:
 
 
 def _label(step: Step) -> str:
-    """Without its package."""
+    """The class of a step, without its package."""
     prefix = "class " if step.type.startswith("class ") else ""
     return prefix + step.type.removeprefix(prefix).partition("/")[0].rpartition(".")[2]
 

@@ -55,7 +55,10 @@ def leaks_in(heap: CapturedHeap, retention: Retention, depth: int = 0) -> Leaks:
 
 
 def holder_at(vm: HotSpot, find: Callable[[], int], depth: int) -> Holder:
-    """`find` gives an object's address. It is called in the pause, since objects move."""
+    """What one object retains.
+
+    `find` gives the object's address. It is called in the pause, since objects move.
+    """
 
     def describe(heap: CapturedHeap, retention: Retention, address: int) -> Holder:
         if not (nodes := retention.nodes_at(np.array([address]))).all():

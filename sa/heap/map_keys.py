@@ -46,7 +46,7 @@ def entries_by_order(node: JavaObject | None, max_depth: int, key: MapKey) -> li
 
 
 def _units(key: MapKey) -> tuple[int, ...]:
-    """Of a string, its chars in Java."""
+    """A key as numbers to compare: for a string, its chars in Java."""
     if isinstance(key, int):
         return (key,)
     data = key.encode("utf-16-le", "surrogatepass")

@@ -20,7 +20,7 @@ class Step(NamedTuple):
 
 
 def step_from(heap: CapturedHeap, address: int, target: int) -> Step:
-    """From the object at one address to that at another, or to none if `target` is 0."""
+    """The step from the object at one address to that at another, or to none if `target` is 0."""
     vm, shapes, words = heap.vm, heap.shapes, heap.image.words
     place = heap.image.place(address)
     kind = shapes.kind(int(words[place + shapes.header_word]))

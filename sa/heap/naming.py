@@ -70,7 +70,10 @@ def classes_named(vm: HotSpot, typed: str) -> list[Klass]:
 
 
 def finder(vm: HotSpot, typed: int | str) -> Callable[[], Found]:
-    """For an address or a class, and a path from it. Call what it gives inside a pause."""
+    """A function that finds an address or a class, and follows a path from it.
+
+    Call it inside a pause.
+    """
     if isinstance(typed, int) or is_address(typed):
         return _start_at(vm, parse_address(vm, typed))
     text = typed[:_MAX_LENGTH].strip(" \t\r\n'\"`;")
@@ -97,7 +100,7 @@ def finder(vm: HotSpot, typed: int | str) -> Callable[[], Found]:
 
 
 def object_finder(vm: HotSpot, typed: int | str) -> Callable[[], int]:
-    """Like `finder`, where only an object will do."""
+    """A function like `finder`'s, which gives an address and takes nothing but an object."""
     find = finder(vm, typed)
     return lambda: as_object(vm, find(), str(typed)).address
 

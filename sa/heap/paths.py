@@ -65,7 +65,10 @@ class Referrers(NamedTuple):
 
 
 def path_to(vm: HotSpot, find: Callable[[], int]) -> RootPath:
-    """`find` gives the object's address. It is called in the pause, since objects move."""
+    """A shortest path from a root to an object.
+
+    `find` gives the object's address. It is called in the pause, since objects move.
+    """
     return _about(vm, find, _path_to)
 
 

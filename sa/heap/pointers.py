@@ -23,7 +23,10 @@ Stored = NDArray[np.uint32] | Ints
 
 
 class Pointers:
-    """`slots` is the image once more, in units of one reference."""
+    """Turns references as they are stored into addresses.
+
+    `slots` is the image once more, in units of one reference.
+    """
 
     has_stale_frames = False  # what stacks hold needs `moved_among`
 
@@ -48,11 +51,14 @@ class Pointers:
         return stored and self._base + (stored << self._shift)
 
     def in_frames(self, stored: Ints, colours: Ints) -> Ints:
-        """For the full-width references in stack chunks, each with the word after its stack."""
+        """The addresses of full-width references in stack chunks.
+
+        Each comes with the word after its stack.
+        """
         return np.where(stored == self._base, 0, stored)  # compiled code's form of null
 
     def outside(self, stored: Ints) -> Ints:
-        """For the full-width references that lie outside the heap."""
+        """The addresses of the full-width references that lie outside the heap."""
         return self.in_frames(stored, stored)
 
     def locate(self, reference: int) -> int:
@@ -64,7 +70,7 @@ class Pointers:
         return {}
 
     def are_objects(self, shapes: Shapes, addresses: Ints) -> NDArray[np.bool_]:
-        """Of addresses that may be anything, those at which the header of an object lies."""
+        """Which of some addresses, which may be anything, have the header of an object."""
         places, words = self._image.places(addresses), self._image.words
         order = np.flatnonzero(places >= 0)
         order = order[np.argsort(places[order])]
@@ -133,7 +139,10 @@ class _Moves:
 
 
 def _page_of(forwarding: Forwarding) -> tuple[int, int]:
-    """Its start, and its end at the latest. Only small pages have the usual alignment."""
+    """The start of a forwarded page, and its end at the latest.
+
+    Only small pages have the usual alignment.
+    """
     is_small = forwarding.alignment_shift < _MEDIUM_ALIGNMENT_SHIFT
     return forwarding.start, forwarding.start + (_SMALL_PAGE if is_small else _MEDIUM_PAGE)
 
@@ -174,7 +183,10 @@ class _Coloured(Pointers):
         return addresses
 
     def in_frames(self, stored: Ints, colours: Ints) -> Ints:
-        """Until a collection has seen a chunk, its references have the colour that it notes."""
+        """The addresses of ZGC's references in stack chunks.
+
+        Until a collection has seen a chunk, its references have the colour that it notes.
+        """
         heap = self._zgc
         if heap.has_plain_frames:
             stored = stored.copy()

@@ -9,7 +9,7 @@ _PROOF = 4  # so many objects in a row are not there by chance
 
 
 class Sequels:
-    """For each candidate of a window, how it is followed. Positions are in words."""
+    """How well each possible object of a window is followed by others. Positions are in words."""
 
     def __init__(self, words: Ints, starts: Ints, ends: Ints, count: int, limit: int) -> None:
         """The window has `count` words, and its stretch ends at `limit`."""
@@ -31,7 +31,10 @@ class Sequels:
         return _first_after(self._likely, position)
 
     def next_proven(self, position: int, before: int) -> int | None:
-        """For where an object is less likely than not: inside an array, or in unused memory."""
+        """The next position that is proven to hold an object.
+
+        It is for where an object is less likely than not: inside an array, or in unused memory.
+        """
         found = _first_after(self._proven, position)
         return found if found and found < before else None
 

@@ -16,7 +16,10 @@ _NAMED = 20  # parts of one level whose field is looked for
 def parts_below(
     heap: CapturedHeap, retention: Retention, tree: SizedTree, groups: list[Ids], depth: int
 ) -> list[list[RetainedPart] | None]:
-    """For each group of nodes. Each level takes one pass over the tree, for all groups."""
+    """What each group of nodes retains, by class, `depth` levels down.
+
+    Each level takes one pass over the tree, for all groups.
+    """
     if not depth:
         return [None] * len(groups)
     tops: list[list[RetainedPart]] = [[] for _ in groups]
@@ -44,7 +47,7 @@ def parts_below(
 
 
 def _by_class(retention: Retention, tree: SizedTree, nodes: Ids) -> list[Ids]:
-    """Largest first."""
+    """The nodes in groups of one class, the largest first."""
     kinds = retention.classes_of(nodes)
     order = np.argsort(kinds, kind="stable")
     groups = np.split(nodes[order], np.flatnonzero(np.diff(kinds[order])) + 1) if len(nodes) else []

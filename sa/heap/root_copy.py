@@ -117,7 +117,10 @@ class Stacks(NamedTuple):
 
 
 class RootCopy:
-    """It must be made while the VM stands still."""
+    """A copy of the stacks and handles that hold roots.
+
+    It must be made while the VM stands still.
+    """
 
     def __init__(self, shapes: Shapes, pointers: Pointers, survey: Survey, stacks: Stacks) -> None:
         self._vm = vm = shapes.vm
@@ -172,7 +175,7 @@ class RootCopy:
 
 
 def as_words(values: Iterable[int]) -> Ints:
-    """From unsigned values of 64 bits."""
+    """An array of signed words, from unsigned values of 64 bits."""
     return np.fromiter(values, np.uint64).view(np.int64)
 
 
@@ -185,7 +188,7 @@ def read_constants(vm: HotSpot, code: Code) -> dict[int, int]:
 
 
 def _constants(sites: Sites, copies: list[ThreadCopy]) -> dict[int, dict[int, int]]:
-    """By the start of its code, those of each nmethod that any word of a stack points into."""
+    """The constants of each nmethod that a word of a stack points into, by its code's start."""
     span = code_cache_span(sites.vm)
     running = as_words(copy.registers.pc for copy in copies if copy.registers)
     words = [running, *map(_stack_words, copies)]
@@ -205,7 +208,7 @@ def _stack_words(copy: ThreadCopy) -> Ints:
 
 
 def _mirrors(shapes: Shapes) -> dict[int, int]:
-    """By kind, as they are stored."""
+    """The reference to each class's Class object as it is stored, by kind."""
     vm, classes = shapes.vm, shapes.classes
     rows = _Mirrored.rows(vm, [klass.address for klass in classes.values()], _Mirrored.mirror)
     if (field := _Mirrored.find(vm, _Mirrored.mirror)) and field.type_name == "OopHandle":

@@ -56,7 +56,10 @@ class Buffer(NamedTuple):
 def stretches_of(
     vm: HotSpot, regions: list[Region], noted: list[Buffer] | None = None
 ) -> list[Stretch]:
-    """`noted` has the allocation buffers of the regions' moment, if the VM has run on since."""
+    """The parts of the regions in which objects lie without a gap.
+
+    `noted` has the allocation buffers of the regions' moment, if the VM has run on since.
+    """
     buffers: dict[int, list[Buffer]] = {}
     starts = [region.start for region in regions]
     for buffer in allocation_buffers(vm) if noted is None else noted:

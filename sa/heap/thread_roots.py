@@ -35,7 +35,7 @@ class RootThread(NamedTuple):
     tid: int | None = None
 
     def label(self, frozen: HotSpot) -> str:
-        """As a thread dump names it."""
+        """The thread's name, as a thread dump gives it."""
         with suppress(Damaged):
             fields = thread_fields(frozen)
             if address := self.object_address:
@@ -60,15 +60,18 @@ class CodeTies:
         self._lasting = set((classes.mirrors - classes.mortal_mirrors).tolist())
 
     def kind_of(self, frame: JavaFrame) -> int:
-        """Of the class that holds its method."""
+        """The kind of the class that holds a frame's method."""
         return self._shapes.kind_of.get(self.sites.method(frame.method.address).holder.address, 0)
 
     def mirrors(self, site: FrameSite) -> list[int]:
-        """For each of its methods, the Class of the holder; 0 for one that is never unloaded."""
+        """The Class of the holder of each method at a site; 0 for one that is never unloaded."""
         return [int(self._classes.mortal_mirrors[self.kind_of(frame)]) for frame in site.frames]
 
     def constants(self, code: Code) -> dict[int, int]:
-        """By slot. The pause cannot know the code that only parked virtual threads are in."""
+        """The constants of some code, by slot.
+
+        The pause cannot know the code that only parked virtual threads are in.
+        """
         if (start := code.range.start) not in self._constants:
             read = read_constants(self.sites.vm, code)
             self._constants[start] = read if self._are_in_place() else {}
@@ -88,7 +91,7 @@ class _Row(NamedTuple):
 
 
 class ThreadRoots:
-    """`problems` names the stacks that are not whole."""
+    """The roots that the threads hold. `problems` names the stacks that are not whole."""
 
     def __init__(
         self,

@@ -56,7 +56,7 @@ class Node:
         return [*(self.fields or ()), *(self.elements or ())]
 
     def walk(self) -> "Iterator[Node]":
-        """It and all below it, keys too."""
+        """This node and all below it, keys too."""
         for node in (pending := [self]):
             pending += [*node.members, node.key] if node.key else node.members
             yield node

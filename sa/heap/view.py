@@ -62,7 +62,10 @@ class HeapView(NamedTuple):
     def objects(
         self, job: str = "Reading the heap", always_report: bool = False
     ) -> Iterator[Objects]:
-        """In order of address. Fillers and other kinds without a name are among them."""
+        """The objects, in order of address.
+
+        Fillers and other kinds without a name are among them.
+        """
         total, done = sum(each.end - each.start for each in self.stretches), 0
         reports = always_report or total > _LONG_JOB
         # The tracer watches the thread that holds a pause, so that one does the reading.

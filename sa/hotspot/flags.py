@@ -40,7 +40,7 @@ class Flag(NamedTuple):
 
     @property
     def option(self) -> str:
-        """As it would be given to `java`."""
+        """The flag as an option for `java`."""
         if self.type == "bool":
             return f"-XX:{'+' if self.value else '-'}{self.name}"
         return f"-XX:{self.name}={self.value}"

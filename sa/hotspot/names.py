@@ -8,7 +8,10 @@ from sa.patterns import nearest
 
 
 def names_holding(pattern: str | None, names: Collection[str], what: str) -> list[str]:
-    """In order. The pattern may have wildcards and any case, or be a pasted `-Dname=value`."""
+    """The names that contain the pattern, sorted.
+
+    The pattern may have wildcards and any case, or be a pasted `-Dname=value`.
+    """
     if pattern is None:
         return sorted(names)
     typed = pattern.strip().removeprefix("-D").partition("=")[0]

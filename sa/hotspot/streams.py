@@ -10,7 +10,10 @@ _MAX_BYTES = 5
 
 
 class CompressedStream:
-    """`excluded` is 1 where the VM never writes a zero byte, and so stores each byte plus one."""
+    """A reader of variable-length integers.
+
+    `excluded` is 1 where the VM never writes a zero byte, and so stores each byte plus one.
+    """
 
     __slots__ = ("_data", "_excluded", "position")
 

@@ -160,7 +160,7 @@ class ConstantPool(VmRecord, ctype="ConstantPool"):
         return self.vm.target.array(self.address + self.sizeof(self.vm), "Q", count)
 
     def symbol_addresses(self) -> list[int]:
-        """Of its Utf8 entries."""
+        """The addresses of the Symbols of its Utf8 entries."""
         slots, utf8 = self.slots(len(self.tags)), Tag.UTF8
         return [slot for slot, tag in zip(slots, self.tags, strict=True) if tag == utf8]
 
@@ -197,7 +197,7 @@ class ConstantPool(VmRecord, ctype="ConstantPool"):
         return Symbol(self.vm, self.vm.target.word(slot + self.vm.types["Klass"]["_name"].offset))
 
     def class_name(self, index: int) -> str:
-        """With slashes."""
+        """The name of the class at an index, with slashes."""
         return self.class_symbol(index).text
 
     def resolved_class(self, index: int) -> int:
@@ -237,7 +237,7 @@ class ConstantPool(VmRecord, ctype="ConstantPool"):
 
     @cached_property
     def reference_map(self) -> tuple[int, ...]:
-        """For each element of the resolved references, its index in this pool."""
+        """The index in this pool of each element of the resolved references."""
         if self.has(self.vm, ConstantPool._reference_map):
             return metadata_array(self.vm, self._reference_map, "H")
         return metadata_array(self.vm, self.cache.reference_map, "H") if self.cache else ()
@@ -251,5 +251,5 @@ class ConstantPool(VmRecord, ctype="ConstantPool"):
 
     @property
     def resolved_references_address(self) -> int:
-        """Of the array that this handle leads to, or 0."""
+        """The address of the array of resolved references, or 0."""
         return oop_or_handle(self.vm, "OopHandle", self.resolved_references_handle)

@@ -68,12 +68,12 @@ class Klass(OopHolder, ctype="Klass"):
 
     @cached_property
     def internal_name(self) -> str:
-        """With slashes, as the VM has it."""
+        """Its name with slashes, as the VM has it."""
         return self.symbol.text
 
     @cached_property
     def name(self) -> str:
-        """As `Class.getName()` gives it."""
+        """Its name as `Class.getName()` gives it."""
         return self.external_name(self.internal_name)
 
     def external_name(self, internal_name: str) -> str:
@@ -184,7 +184,7 @@ class InstanceKlass(Klass, ctype="InstanceKlass"):
 
     @property
     def interfaces(self) -> list["InstanceKlass"]:
-        """Those that it names itself."""
+        """The interfaces that it names itself."""
         addresses = metadata_array(self.vm, self.interfaces_array, limit=0xFFFF)
         return [InstanceKlass(self.vm, address) for address in addresses]
 
@@ -200,7 +200,7 @@ class InstanceKlass(Klass, ctype="InstanceKlass"):
 
     @cached_property
     def fields(self) -> list[JavaField]:
-        """Those that it declares, static or not, in the order of the class file."""
+        """The fields that it declares, static or not, in the order of the class file."""
         if self.has(self.vm, InstanceKlass._field_stream):
             return fields_from_stream(self.vm, self.constants, self._field_stream)
         count = self._java_fields_count

@@ -73,7 +73,7 @@ def _body_label(body: Method) -> str:
 
 
 def _call_of_body(klass: InstanceKlass) -> tuple[MemberRef, int] | None:
-    """With the address of the body's class, once the call has been made."""
+    """The method that a lambda calls, and the address of its class once it has been called."""
     for method in Method.with_consts(klass.vm, klass.method_addresses):
         if method.name in _NOT_OF_THE_INTERFACE:
             continue

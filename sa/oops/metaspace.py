@@ -23,7 +23,9 @@ class MetaspaceUse(NamedTuple):
 def metaspace_by_loader(
     vm: HotSpot, loaders: Iterable[int] | None = None
 ) -> dict[int, MetaspaceUse]:
-    """By the address of a ClassLoaderData, for these or for all. It never pauses the VM.
+    """The metaspace of these loaders or of all, by the address of their ClassLoaderData.
+
+    It never pauses the VM.
 
     A hidden class has a ClassLoaderData of its own. One that cannot be read is left out, with a
     warning unless it was unloaded meanwhile. `Unsupported` if the VM's layout is not known.

@@ -87,7 +87,7 @@ class ConstMethod(VmRecord, ctype="ConstMethod"):
         return self.bytes_at(self.code_address, size)
 
     def has_table(self, name: str) -> bool:
-        """For "linenumber_table", "exception_table", "generic_signature" and so on."""
+        """Whether it has a "linenumber_table", "exception_table", "generic_signature" and so on."""
         return bool(self.bits & _table_bits(self.vm)[name])
 
     @cached_property
@@ -201,7 +201,7 @@ class Method(VmRecord, ctype="Method"):
 
     @cached_property
     def bytecodes(self) -> bytes:
-        """As the VM has rewritten them, but without a debugger's breakpoints."""
+        """Its bytecodes as the VM has rewritten them, but without a debugger's breakpoints."""
         code = self._without_breakpoints()
         return without_flat_opcodes(code) if _has_flat_opcodes(self.vm) else code
 

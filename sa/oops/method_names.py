@@ -60,7 +60,7 @@ class InlinedMethod(NamedTuple):
 
 
 def method_names(vm: HotSpot, addresses: Iterable[int]) -> dict[int, MethodName]:
-    """By address. A method whose names cannot be read is left out."""
+    """The names of methods, by address. One whose names cannot be read is left out."""
     methods = sorted(set(addresses))
     rows = name_rows(vm, methods)
     holders = _holders(vm, list({pool for pool, _, _ in rows}))

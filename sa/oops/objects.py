@@ -18,7 +18,10 @@ _SLOTS_AT_ONCE = 4096
 
 
 class JavaObject:
-    """`thread["name"]` is a field of any type; `ref` and `number` are for a known one."""
+    """An object in the Java heap, which is read as it is used.
+
+    `thread["name"]` is a field of any type; `ref` and `number` are for a known one.
+    """
 
     def __init__(self, vm: HotSpot, address: int) -> None:
         self.vm = vm
@@ -60,7 +63,7 @@ class JavaObject:
 
     @property
     def length(self) -> int:
-        """Of an array."""
+        """The length of an array."""
         length = self.vm.target.i32(self._start + object_model(self.vm).header_size)
         return bounded(length, 0x7FFFFFFF, "an array's length")
 
@@ -76,7 +79,7 @@ class JavaObject:
         return list(map(found.get, range(length)))
 
     def occupied(self) -> "Iterator[tuple[int, JavaObject]]":
-        """Those of them that are not null, with their indexes. It is quick to pass the others."""
+        """An array's elements that are not null, with their indexes. It skips nulls quickly."""
         klass, model = self._array_klass(), object_model(self.vm)
         if not klass.holds_references:
             raise Damaged(f"the {klass.name} at {self.address:#x} holds no references")
@@ -100,7 +103,7 @@ class JavaObject:
 
     @property
     def text(self) -> str:
-        """Of a String, or of an array of char."""
+        """The text of a String, or of an array of char."""
         chars = self if isinstance(self.klass, ArrayKlass) else self.ref("value")
         if chars is None:
             raise Damaged(f"the string at {self.address:#x} has no characters")
@@ -118,7 +121,7 @@ class JavaObject:
 
     @property
     def _start(self) -> int:
-        """Its address, for a read."""
+        """Its address, after a check that no collection has moved it."""
         self._guard.check(self._found_at)
         return self.address
 

@@ -37,7 +37,10 @@ def find_methods(vm: HotSpot, pattern: str | None = None) -> list[MethodName]:
 def map_methods(
     vm: HotSpot, pattern: str | None, read: Callable[[MethodName], T | None]
 ) -> list[T]:
-    """`read` for each matching method, without the Nones. Damage costs that method alone."""
+    """What `read` gives for each matching method, without the Nones.
+
+    Damage costs that method alone.
+    """
 
     def attempt(method: MethodName) -> T | Damaged | None:
         try:
@@ -64,7 +67,7 @@ def _without_cycle_collector() -> Iterator[None]:
 def read_methods(
     vm: HotSpot, pattern: str | None, read: BatchReader[T], sieve: Sieve | None = None
 ) -> list[T]:
-    """Like `map_methods`, for a reader that takes many methods at once.
+    """What `read` gives for the matching methods, which it takes many at a time.
 
     Whatever came from a class that was unloaded before the end is dropped, since its memory may
     have been reused under the reader. `sieve` only saves time, and is not used with a pattern.

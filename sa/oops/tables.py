@@ -64,7 +64,7 @@ def name_columns(vm: HotSpot, methods: Sequence[int]) -> tuple[list[int], list[s
 
 
 def _texts(vm: HotSpot, symbols: Column) -> list[str | None]:
-    """None for a symbol that cannot be read."""
+    """The text of each Symbol; None for one that cannot be read."""
     is_read, (lengths,) = checked_columns(vm.target, symbols, cells(vm, Symbol, Symbol.length))
     bodies = Pieces(vm.target, (symbols + Symbol.offset_of(vm, Symbol.body)) * is_read, lengths)
     data = bodies.joined()

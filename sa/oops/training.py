@@ -56,7 +56,10 @@ class TrainingRun:
         return [int.from_bytes(data[at : at + 4], "little") for at in offsets]
 
     def profiles_as_left(self, vm: HotSpot) -> dict[int, bytes]:
-        """Those that are installed in `vm`, which is this VM or a copy of it, by address."""
+        """The training run's bytes of each profile that is installed in `vm`, by address.
+
+        `vm` is this VM or a copy of it.
+        """
         methods: list[int] = []
         for klass in loaded_classes(vm) if self.span else ():
             with suppress(Damaged):

@@ -71,7 +71,10 @@ class ThreadCopy:
 
 
 def capture(vm: HotSpot, natives: list[NativeThread], *, with_native: bool) -> list[ThreadCopy]:
-    """`with_native` also takes the native frames, and the threads that have no others."""
+    """A copy of each thread's stack and state.
+
+    `with_native` also takes the native frames, and the threads that have no others.
+    """
     return copy_threads(vm, java_threads(vm), natives, with_native=with_native)
 
 
@@ -205,7 +208,10 @@ def _copy_state(thread: JavaThread, copy: ThreadCopy) -> None:
 
 
 def wait_of(thread: JavaThread, status: int, current: int) -> Wait | None:
-    """`current` is its java.lang.Thread, or that of the virtual thread which it carries."""
+    """The monitor or lock that a thread waits for, if any.
+
+    `current` is its java.lang.Thread, or that of the virtual thread which it carries.
+    """
     if monitor := thread.pending_monitor or thread.waiting_monitor:
         action = ENTERING if thread.pending_monitor else REENTERING if status & BLOCKED else WAITING
         record = ObjectMonitor(thread.vm, monitor)
@@ -226,11 +232,11 @@ def parked_on(vm: HotSpot, thread: int) -> Wait | None:
 
 
 def owner_of(vm: HotSpot, action: str, source: int) -> int:
-    """`Wait.owner` as it is now."""
+    """The value that `Wait.owner` has now."""
     return object_model(vm).load(source) if action == PARKING else ObjectMonitor(vm, source).owner
 
 
 @per_vm
 def _owner_offsets(vm: HotSpot) -> dict[int, int]:
-    """By class, where its objects name the thread that owns them, or 0."""
+    """A cache by class of where its objects name the thread that owns them, or 0."""
     return {}

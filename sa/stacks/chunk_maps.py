@@ -29,7 +29,10 @@ class _Watched(Chunk):
 
 
 def chunk_map(sites: Sites, bounds: dict[str, int], stack: memoryview) -> ChunkMap:
-    """`bounds` has the values of the chunk's `CHUNK_BOUNDS`."""
+    """Where the frames of a stack chunk hold references.
+
+    `bounds` has the values of the chunk's `CHUNK_BOUNDS`.
+    """
     found = ChunkMap([], [], [])
     if not (frames := extent_of(bounds)):
         return found

@@ -24,7 +24,7 @@ class Initialization(NamedTuple):
 
 
 class Initializations:
-    """Those under way in a VM whose JavaThreads are at `threads`."""
+    """The class initializations under way in a VM whose JavaThreads are at `threads`."""
 
     def __init__(self, vm: HotSpot, threads: set[int]) -> None:
         self._vm = vm
@@ -32,7 +32,10 @@ class Initializations:
         self._all: list[Initialization] | None = None
 
     def awaited_by(self, copy: ThreadCopy) -> Initialization | None:
-        """Most VMs have the thread wait on an array of the class's, and newer ones make a note."""
+        """The initialization that a thread waits for, if any.
+
+        Most VMs have the thread wait on an array of the class's, and newer ones make a note.
+        """
         own = copy.thread and copy.thread.address
         noted = [it for it in self._among(copy.last_words or ()) if it.thread != own]
         if not copy.wait:

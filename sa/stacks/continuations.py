@@ -34,7 +34,10 @@ class Continuation(NamedTuple):
     def carrier_frames(
         self, sites: Sites, walker: Walker, stack: Stack, barrier_sp: int
     ) -> Iterator[Frame]:
-        """From the caller of the entry frame, which lies just above a return barrier."""
+        """The carrier's own frames.
+
+        They begin at the caller of the entry frame, which lies just above a return barrier.
+        """
         size = sites.code_at(_entry_code(sites.vm, self.klass)).frame_size
         first = barrier_sp + 15 & ~15
         for top in range(first + size, first + size + _MAX_ARGUMENT_BYTES, 16):
@@ -50,7 +53,10 @@ class Continuation(NamedTuple):
 
 
 def copy_continuation(virtual_thread: JavaObject) -> Continuation | None:
-    """None for a virtual thread that the VM runs as a thread of its own."""
+    """A copy of a virtual thread's stack chunks.
+
+    It is None for one that the VM runs as a thread of its own.
+    """
     continuation = virtual_thread.ref("cont") if virtual_thread.has("cont") else None
     if continuation is None:
         return None
@@ -70,7 +76,7 @@ def chunk_frames(walker: Walker, chunk: Chunk) -> Iterator[Frame]:
 
 
 def extent_of(bounds: dict[str, int]) -> range:
-    """Of a chunk's frames, from the saved frame pointer and pc below the newest; in bytes."""
+    """The bytes that a chunk's frames take, from the saved fp and pc below the newest."""
     if not ({"size", "sp"} < bounds.keys()):
         raise Damaged("a continuation's frames lie in an object that is no stack chunk")
     size = bounded(bounds["size"], _MAX_WORDS, "the size of a stack chunk")

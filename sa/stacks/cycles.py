@@ -16,7 +16,10 @@ def awaited_by(thread: ThreadStack) -> list[ThreadStack]:
 
 
 def cycles_of_waits(threads: list[ThreadStack]) -> list[list[ThreadStack]]:
-    """No two share a thread. One that waits for itself is a cycle of its own."""
+    """The cycles of threads that wait for each other.
+
+    No two share a thread. One that waits for itself is a cycle of its own.
+    """
     edges = {each: awaited_by(each) for each in threads if each.blocked_by or each.waits_for}
     cycles = [[thread] for thread, others in edges.items() if thread in others]
     done = {cycle[0] for cycle in cycles}

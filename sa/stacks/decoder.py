@@ -142,7 +142,7 @@ class Decoder:
         return thread
 
     def _receiver(self, walk: Walk) -> int:
-        """Of the newest interpreted or compiled frame of Object.wait that still has it."""
+        """The object waited on, from the newest frame of Object.wait that still has it."""
         for callee, frame in zip([None, *walk.frames], walk.frames, strict=False):
             if frame.site.frames and frame.site.frames[0].class_name == "java.lang.Object":
                 for local in frame_values(FrameContext(self._sites, 0, frame, callee)).locals(0):

@@ -33,7 +33,7 @@ class Describer:
         self.problem: str | None = None
 
     def describe(self, frames: list[Frame]) -> list[tuple[JavaFrame, ...]]:
-        """For each physical frame, the methods that it stands for."""
+        """The Java frames that each physical frame stands for."""
         monitors = self._sites.layout.monitors
         wants_values = self._options.locals or self._options.references
         described, callee = [], None

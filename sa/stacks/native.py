@@ -35,7 +35,10 @@ class NativeFrames:
         described: list[tuple[JavaFrame, ...]],
         problems: list[str],
     ) -> Iterator[JavaFrame | NativeFrame]:
-        """`copy` is given if these are the thread's newest frames. Gaps go to `problems`."""
+        """The Java frames, with the native ones between them.
+
+        `copy` is given if these are the thread's newest frames. Gaps go to `problems`.
+        """
         if copy and copy.stack and copy.registers:
             cpu = Cpu.of(self._target.arch, copy.stack, copy.registers)
             yield from self._up_to_java(cpu, frames[:1], problems)
@@ -79,7 +82,10 @@ class NativeFrames:
     def _up_to_java(
         self, cpu: Cpu, walked: list[Frame], problems: list[str]
     ) -> Iterator[NativeFrame]:
-        """It ends with the stub that it runs into, unless that is the frame which was `walked`."""
+        """The native frames up to the next generated code.
+
+        They end with the stub that they run into, unless that is the frame which was `walked`.
+        """
         try:
             for step in self._unwinder.steps(cpu):
                 pc = step.cpu.pc

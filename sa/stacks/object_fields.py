@@ -10,7 +10,10 @@ from sa.oops.references import object_model
 
 
 class ObjectFields:
-    """It serves one dump, and the caller sees to it that objects stay in place meanwhile."""
+    """A reader of Java objects' fields, by address, for one dump.
+
+    The caller sees to it that objects stay in place meanwhile.
+    """
 
     def __init__(self, vm: HotSpot) -> None:
         self.vm = vm
@@ -36,7 +39,7 @@ class ObjectFields:
         return JavaObject(self.vm, address).number(name)
 
     def elements(self, array: int, first: int = 0) -> Iterator[int]:
-        """From `first` on and round the end, up to the first that is null."""
+        """An array's elements from `first` on and round the end, up to the first null."""
         found = JavaObject(self.vm, array)
         for index in range(first, first + (length := found.length)):
             if not isinstance(element := found.element(index % length), JavaObject):

@@ -102,7 +102,10 @@ class Obstacles:
         return bool(runner)
 
     def _pool_of(self, thread: ThreadStack) -> int:
-        """From the frame of the worker's loop, since a thread factory may wrap the worker."""
+        """The pool whose worker a thread is, or 0.
+
+        It comes from the frame of the worker's loop, since a thread factory may wrap the worker.
+        """
         frames, copy = self._frames[thread], self._copies.get(thread)
         address = copy.thread.address if copy and copy.thread else 0
         for callee, frame in zip([None, *frames], frames, strict=False):

@@ -80,7 +80,7 @@ class ParkedThreads:
 
 
 def virtual_status(thread: JavaObject) -> int:
-    """As a platform thread's threadStatus would have it."""
+    """A virtual thread's state, as a platform thread's threadStatus would have it."""
     return _statuses(thread.vm).get(thread.number("state"), bits.RUNNABLE)
 
 
@@ -106,7 +106,7 @@ def _is_at_rest(thread: JavaObject, copy: ParkedCopy) -> bool:
 
 
 def _virtual_thread_class(vm: HotSpot) -> InstanceKlass | None:
-    """None unless the program has used it."""
+    """The class VirtualThread; None unless the program has used it."""
     for base in Klass(vm, vm.well_known_class("Thread")).subclasses():
         if base.internal_name == "java/lang/BaseVirtualThread":
             for klass in base.subclasses():

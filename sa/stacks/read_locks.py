@@ -19,7 +19,7 @@ def wants_to_write(thread: ThreadStack) -> bool:
 
 
 class ReadLocks:
-    """It looks for readers among `threads`."""
+    """Finds whom the waiters of a read-write lock wait for, among `threads`."""
 
     def __init__(self, fields: ObjectFields, threads: list[ThreadStack]) -> None:
         self._fields = fields
@@ -42,7 +42,10 @@ class ReadLocks:
         return found
 
     def _queue(self, lock: int) -> Iterator[ThreadStack]:
-        """Oldest first. Only the links from the tail are always in place."""
+        """The threads in a lock's queue, oldest first.
+
+        Only the links from the tail are always in place.
+        """
         fields = self._fields
         for node in reversed([*fields.chain(fields.ref(lock, "tail"), "prev", _MAX_WAITERS)]):
             if thread := self._threads.get(

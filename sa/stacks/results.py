@@ -70,7 +70,7 @@ class JavaFrame(NamedTuple):
         return self.method.signature
 
     def __str__(self) -> str:
-        """As in a stack trace."""
+        """The frame as in a stack trace."""
         place = self.source_file or "Unknown Source"
         if self.is_native:
             place = "Native Method"

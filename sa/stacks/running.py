@@ -72,7 +72,7 @@ class _Search:
         return cpu.after_call and bool(code.nmethod) and cpu.pc in code.oop_maps
 
     def _is_in_method(self, pc: int, code: Code) -> bool:
-        """Not in the check of the receiver before it, nor in a stub after it."""
+        """Whether a pc is in the method proper: after the receiver's check, before the stubs."""
         if not (nmethod := code.nmethod) or code.frame_size <= 0:
             return False
         if any(0 <= pc - handler < _DEOPT_HANDLER_SIZE for handler in nmethod.deopt_handlers):

@@ -54,7 +54,10 @@ class FrameSite(NamedTuple):
 
 
 class Sites:
-    """Without `with_modules` it reads no Java objects, so no collection can get in its way."""
+    """A cache of the places in code where a frame can be, each decoded once.
+
+    Without `with_modules` it reads no Java objects, so no collection can get in its way.
+    """
 
     def __init__(self, vm: HotSpot, with_modules: bool = True) -> None:
         self.vm = vm
@@ -93,7 +96,7 @@ class Sites:
         return self._codes[blob.address]
 
     def at_return(self, pc: int) -> FrameSite:
-        """For a return address outside the interpreter. Any other address is damage."""
+        """The site of a return address outside the interpreter. Any other address is damage."""
         if (site := self._returns.get(pc)) is None:
             site = self._returns[pc] = self._decode_return(pc)
         return site
@@ -121,7 +124,7 @@ class Sites:
         return FrameSite(COMPILED, code, frames, tuple(scopes), desc, has_monitors)
 
     def in_method(self, code: Code, bci: int | None = None) -> FrameSite:
-        """For a place in an nmethod that no scope describes."""
+        """The site of a place in an nmethod that no scope describes."""
         nmethod = code.debug.nmethod
         frame = self.frame(nmethod.raw(NMethod.method), bci)
         flags = self.method(frame.method.address).access_flags

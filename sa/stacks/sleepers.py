@@ -17,7 +17,10 @@ from sa.target.base import NativeThread
 
 
 class EarlyCopies:
-    """`sleepers` is what `Target.sparing_sleepers` gives."""
+    """Copies of the sleeping threads, made before the pause.
+
+    `sleepers` is what `Target.sparing_sleepers` gives.
+    """
 
     def __init__(self, vm: HotSpot, sleepers: dict[int, NativeThread]) -> None:
         self.late: set[int] = set()  # the JavaThreads that are of a later moment than the rest
@@ -40,7 +43,7 @@ class EarlyCopies:
         ]
 
     def complete(self, *, with_native: bool) -> list[ThreadCopy]:
-        """In the pause: the copies of all threads."""
+        """The copies of all threads. Call it in the pause."""
         target = self._vm.target
         if not self._early:
             return capture(self._vm, target.threads(), with_native=with_native)

@@ -22,7 +22,7 @@ class Variable(NamedTuple):
 
 
 def declared_variables(method: Method, bci: int) -> dict[int, Variable]:
-    """By slot, those in scope. A class has them only if it was compiled with -g."""
+    """The variables in scope, by slot. A class has them only if it was compiled with -g."""
     cells, text = method.const.tables.get("localvariable_table", ()), method.constants.text
     rows = (cells[at : at + 6] for at in range(0, len(cells), 6))
     return {
@@ -43,7 +43,7 @@ def argument_slots(method: Method, bci: int) -> int:
 
 
 def slot_kinds(method: Method) -> dict[int, str]:
-    """By bci, a letter for each slot: I, J, F, D or L if every path stores that, else `UNSET`.
+    """A letter for each slot, by bci: I, J, F, D or L if every path stores that, else `UNSET`.
 
     These are the slots that the collector keeps up to date. Any other may hold a stale reference.
     """

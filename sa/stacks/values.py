@@ -50,7 +50,7 @@ def _primitive(vm: HotSpot, mirror: int) -> str | None:
 
 
 def lock_object(vm: HotSpot, address: int) -> ObjectRef:
-    """Without the text of a String, which a dump shows only when it is asked for locals."""
+    """A lock's object, without the text of a String, which a dump shows only among locals."""
     if (found := JavaObject(vm, address)).is_string:
         return ObjectRef(address, found.klass.name)
     return describe_object(vm, address)
@@ -88,7 +88,10 @@ class Holding(NamedTuple):
 
 
 class FrameValues:
-    """`depth` picks one of the frame's methods, the innermost being 0."""
+    """The locals, monitors and references of one physical frame.
+
+    `depth` picks one of the frame's methods, the innermost being 0.
+    """
 
     def __init__(self, context: FrameContext) -> None:
         self._sites, self._thread_address, self._frame, self._callee = context
@@ -273,7 +276,7 @@ class CompiledValues(FrameValues):
         return self._frame.fp if is_link else super().bits_at(address)
 
     def _scope_values(self, depth: int) -> Iterator[Value]:
-        """With its fields in place of an object that was never allocated."""
+        """The values of a scope, with its fields for an object that was never allocated."""
         scope = self._scopes[depth]
         pending = self._values.values(scope.locals_offset)
         pending += self._values.values(scope.expressions_offset)
@@ -355,7 +358,7 @@ class CompiledValues(FrameValues):
 
     @cached_property
     def _saved_registers(self) -> dict[int, int]:
-        """Only a stub preserves registers for its caller."""
+        """Where the callee saved each register. Only a stub does that for its caller."""
         stub = self._callee
         if not (stub and stub.site.kind == STUB and stub.site.code):
             return {}

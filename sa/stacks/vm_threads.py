@@ -18,7 +18,7 @@ _MAX_STACK = 1 << 32
 
 
 def vm_threads(vm: HotSpot, natives: list[NativeThread]) -> list[ThreadStack]:
-    """Of threads that are no Java threads, those that the VM started. They have no frames."""
+    """The threads that the VM started and that are no Java threads. They have no frames."""
     records: dict[int, JavaThread] = {}
     for depth in _DEPTHS:
         pointers = {it.tid: it.registers.sp for it in natives if it.registers}
@@ -37,7 +37,7 @@ def vm_threads(vm: HotSpot, natives: list[NativeThread]) -> list[ThreadStack]:
 
 
 def vm_thread_name(vm: HotSpot, address: int) -> str | None:
-    """None for a Thread that is no NamedThread, where that word is another field."""
+    """A NamedThread's name; None for any other Thread, where that word is another field."""
     with suppress(Damaged):
         text = vm.target.word(address + vm.types["NamedThread"]["_name"].offset)
         if words_at(vm.target, text & ~7, 1):
@@ -47,7 +47,7 @@ def vm_thread_name(vm: HotSpot, address: int) -> str | None:
 
 
 def _on_stacks(vm: HotSpot, pointers: dict[int, int], depth: int) -> dict[int, JavaThread]:
-    """By id, the Thread of each stack pointer. The first frames of a stack point to it."""
+    """The Thread of each stack pointer, by thread id. The first frames of a stack point to it."""
     words: set[int] = set()
     for sp in pointers.values():
         data = vm.target.peek(sp & ~7, depth)

@@ -65,7 +65,7 @@ class Walker:
         self._thread_address = thread_address
 
     def frames(self, stack: Stack, position: Position | None) -> Iterator[Frame]:
-        """Up to the thread's first frame or the end of the chunk, or else until `Damaged`."""
+        """The frames up to the thread's first or the end of the chunk, or else until `Damaged`."""
         floor = 0
         while position:
             frame = self.frame_at(stack, position)
@@ -105,7 +105,7 @@ class Walker:
         return Frame(site, stack, pc, sp, fp)
 
     def caller(self, frame: Frame) -> Position | None:
-        """None for the first frame of the thread or of the chunk."""
+        """The position of a frame's caller; None for the first frame of a thread or chunk."""
         site, stack, _, sp, fp, _ = frame
         if site.kind == ENTRY:
             wrapper = stack.word(fp + self._layout.call_wrapper)

@@ -64,7 +64,7 @@ class AArch64(Tracker):
                 self.put(register, None)
 
     def _value(self, operands: list[str]) -> Value | None:
-        """Of a register or an immediate, and the shift or extension after it."""
+        """The value of a register or an immediate, with the shift or extension after it."""
         text, *modifier = operands
         if number := _INTEGER.fullmatch(text):
             value: Value | None = constant(int(number[1], 0))

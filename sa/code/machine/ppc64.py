@@ -76,7 +76,7 @@ class Ppc64(Tracker):
             self.branch(target)
 
     def _base(self, register: str) -> Value | None:
-        """In an address or an addition, r0 stands for zero."""
+        """The value of a register in an address or an addition, where r0 stands for zero."""
         return constant(0) if register in ("0", "r0") else self.get(register)
 
     def _address(self, operands: list[str]) -> Value | None:

@@ -120,7 +120,7 @@ class Tracker(ABC):
             self._known.pop(place, None)
 
     def make(self, register: str, value: Value | None) -> None:
-        """`put`, for an instruction that may complete a constant."""
+        """Like `put`, for an instruction that may complete a constant."""
         self.put(register, value)
         self.effect.number = value.number if value else None
 

@@ -37,7 +37,7 @@ def is_poll(arch: Arch, text: str) -> bool:
 def vector_widths(
     arch: Arch, code: Iterable[MachineInstruction], in_loops: Collection[int]
 ) -> Iterator[int]:
-    """In bits, for each instruction that computes on vectors, or stores them in a loop.
+    """The width in bits of each instruction that computes on vectors, or stores them in a loop.
 
     Stores of zeros do not count, as that is how every new array is cleared.
     """

@@ -19,7 +19,7 @@ class Annotations(NamedTuple):
 
 
 class AttributeOffsets(NamedTuple):
-    """In InstanceKlass. None where the VM is older than the attribute."""
+    """Offsets of class attributes in InstanceKlass; None where the VM is older than one."""
 
     nest_members: int | None = None
     nest_host_index: int | None = None
@@ -29,7 +29,10 @@ class AttributeOffsets(NamedTuple):
 
 @per_vm
 def attribute_offsets(vm: Image) -> AttributeOffsets:
-    """They fill the gap between two exported fields, and its size tells which are there."""
+    """Where this VM keeps the attributes.
+
+    They fill the gap between two exported fields, and its size tells which are there.
+    """
     klass, release = vm.types["InstanceKlass"], feature_release(vm)
     start = klass["_inner_classes"].offset + 8
     end = klass["_source_debug_extension"].offset

@@ -49,6 +49,6 @@ def stub_ranges(vm: HotSpot) -> list[tuple[range, int]]:
 
 
 def plain_stub_name(name: str) -> str:
-    """Without what JDK 26 and 27 add to it, as in "call_stub_stub (stub gen)"."""
+    """A stub's name without what JDK 26 and 27 add, as in "call_stub_stub (stub gen)"."""
     decorated = _DECORATED_STUB.fullmatch(name)
     return (decorated[1] or decorated[2]) if decorated else name

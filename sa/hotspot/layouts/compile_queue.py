@@ -18,7 +18,7 @@ class CompilerPlaces(NamedTuple):
 
 
 def compiler_places(vm: Image, thread: int) -> CompilerPlaces | None:
-    """None if this JavaThread is no compiler thread: then it leads to no queue's name."""
+    """Where a compiler thread's task and queue are; None for any other JavaThread."""
     env = thread + vm.types["CompilerThread"]["_env"].offset
     with suppress(Damaged):
         queue = vm.target.word(env + 24)

@@ -137,7 +137,7 @@ def add_derived_fields(types: TypeDatabase) -> None:
 
 
 def _offsets(ctype: CType, position: FieldPosition) -> set[int]:
-    """Empty if this VM does not describe the landmark."""
+    """The offsets that a position may mean; none if this VM does not describe its landmark."""
     neighbour = ctype.get(position.landmark)
     base = {START: 0, END: ctype.size}.get(position.landmark, neighbour and neighbour.offset)
     return set() if base is None else {base + distance for distance in position.distances}

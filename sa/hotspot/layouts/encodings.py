@@ -9,7 +9,10 @@ def compressed_ints_avoid_zero(vm: Image) -> bool:
 
 
 def anonymous_class_bit(vm: Image) -> int:
-    """In InstanceKlass::_misc_flags. Later VMs say it in the data of its loader."""
+    """The bit of InstanceKlass::_misc_flags that marks an anonymous class.
+
+    It is 0 for later VMs, which say so in the data of the class's loader.
+    """
     return 1 << 3 if feature_release(vm) == 8 else 0
 
 

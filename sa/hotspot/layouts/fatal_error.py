@@ -24,7 +24,7 @@ class FatalError(NamedTuple):
 
 
 def fatal_error(vm: HotSpot) -> FatalError | None:
-    """None if there was none, or if this VM does not tell."""
+    """The error that the VM died of; None if there was none, or if this VM does not tell."""
     with suppress(Damaged):
         if not (places := _places(vm)):
             return None

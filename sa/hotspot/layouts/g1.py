@@ -25,7 +25,7 @@ class MarkBitmap(NamedTuple):
 
 
 def find_mark_bitmap(vm: HotSpot, heap: int, reserved: range, regions: list[range]) -> MarkBitmap:
-    """`regions` has the extent of some regions' structs."""
+    """The bitmap of G1's last marking. `regions` has the extent of some regions' structs."""
     words = vm.target.array(heap, "Q", vm.types["G1CollectedHeap"].size // 8)
     for marker in dict.fromkeys(words):
         members = () if marker in reserved else words_at(vm.target, marker, _MARKER_WORDS)
@@ -44,7 +44,10 @@ def keeps_everything(vm: HotSpot, tag: int) -> bool:
 
 
 def region_type_offset(vm: HotSpot, region: range, index: int) -> int:
-    """In JDK 8 and 9 the type is two ints after the region's index, which follows a pointer."""
+    """The offset of a region's type in JDK 8 and 9.
+
+    It is two ints after the region's index, which follows a pointer.
+    """
     ints = vm.target.array(region.start, "I", len(region) // 4)
     for at in range(len(ints) - 4, 1, -2):
         if ints[at] == index and ints[at - 2] and ints[at + 2] < 64:
@@ -53,7 +56,7 @@ def region_type_offset(vm: HotSpot, region: range, index: int) -> int:
 
 
 def _bitmaps(vm: HotSpot, members: Row, reserved: range) -> dict[int, int]:
-    """By offset, the bits of each member that covers the heap with one bit for each object."""
+    """The address of each member's bitmap of the heap, one bit for each object, by offset."""
     covered = (reserved.start, len(reserved) // 8)
     bits = len(reserved) // vm.flags.number("ObjectAlignmentInBytes")
     return {
@@ -66,7 +69,10 @@ def _bitmaps(vm: HotSpot, members: Row, reserved: range) -> dict[int, int]:
 def _previous_marking(
     marker: int, members: Row, bitmaps: dict[int, int], bounds: list[int]
 ) -> MarkBitmap:
-    """With two bitmaps, and two limits in each region, the finished marking's come first."""
+    """The finished marking's bitmap, in a VM that keeps two.
+
+    Each region has two limits as well, and those of the finished marking come first.
+    """
     pairs = [first for first, second in pairwise(bounds) if second == first + 8]
     # A bitmap may start with a vtable. It also points to itself, so only the last pair counts.
     by_start = {marker + at - skip: bits for at, bits in bitmaps.items() for skip in (0, 8)}

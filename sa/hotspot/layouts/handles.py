@@ -87,7 +87,10 @@ def storage_slots(vm: HotSpot, storage: int) -> bytes:
 
 
 def find_storages(vm: HotSpot, heap: range) -> list[Storage]:
-    """Only JNI's are exported. The others are the statics that lead to blocks that lead back."""
+    """The VM's OopStorages.
+
+    Only JNI's are exported. The others are the statics that lead to blocks that lead back.
+    """
     if "OopStorage" not in vm.types:
         return []
     own = range(vm.libjvm.base, vm.libjvm.end)
@@ -126,7 +129,10 @@ def universe_words(vm: HotSpot) -> Row:
 
 
 def reference_offsets(vm: HotSpot, klass: int) -> list[int]:
-    """From an InstanceKlass's oop maps, which follow its vtable and itable."""
+    """The offsets of an instance's references.
+
+    They come from the InstanceKlass's oop maps, which follow its vtable and itable.
+    """
     ctype = vm.types["InstanceKlass"]
     vtable, itable, count = (
         vm.target.i32(klass + ctype[name].offset)

@@ -24,7 +24,9 @@ _NEARBY = 320
 
 @per_vm
 def thread_counters_offset(vm: HotSpot) -> int:
-    """From JVMCI's own table of fields, which is found by the entry that points to this name.
+    """The offset of JavaThread::_jvmci_counters, from JVMCI's own table of fields.
+
+    That table is found by the entry that points to this name.
 
     The table is trusted once it agrees with the exported one about all the fields that they share.
     """
@@ -80,7 +82,10 @@ def probe_exited_counters(vm: HotSpot, sample: int) -> int | None:
 
 
 def _points_to_twin(vm: HotSpot, slot: int, sample: int) -> bool:
-    """Before an allocation lies its size: as NMT records it, or rounded and flagged by malloc."""
+    """Whether the slot points to an array of counters as large as the sample.
+
+    Before an allocation lies its size: as NMT records it, or rounded and flagged by malloc.
+    """
     try:
         (tracked, chunk), (sample_tracked, sample_chunk) = (
             vm.target.array(array - 16, "Q", 2) for array in (vm.target.word(slot), sample)

@@ -9,5 +9,8 @@ BIAS_BITS, BIASED, BIAS_ALIGNMENT = 7, 5, 2048
 
 
 def old_identity_hash(mark: int) -> int:
-    """In the VMs that name anonymous classes by it. 0 if there is none, or a lock displaces it."""
+    """The identity hash in a mark word, in the VMs that name anonymous classes by it.
+
+    It is 0 if there is none, or a lock displaces it.
+    """
     return mark >> 8 & 0x7FFFFFFF if mark & BIAS_BITS == UNLOCKED else 0

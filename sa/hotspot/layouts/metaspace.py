@@ -48,7 +48,7 @@ class MetaspaceLayout(NamedTuple):
     chunk_list: int = 0  # the index of a word in an arena that is no SpaceManager
 
     def arenas(self, target: Target, loader_data: int) -> list[int]:
-        """None if the loader has not allocated anything yet."""
+        """The addresses of a loader's metaspace arenas; empty if it has not allocated yet."""
         metaspace = target.word(loader_data + self.offset)
         both = target.array(metaspace + 8 * self.first_arena, "Q", 2) if metaspace else ()
         return list(filter(None, both))
@@ -88,7 +88,7 @@ class MetaspaceLayout(NamedTuple):
         return range(start, start + bounded(size, 8 * _MAX_WORDS, "the size of a metaspace node"))
 
     def first_node(self, target: Target, node: int) -> int:
-        """Of the list that a node is in. Each node starts with a pointer to the next.
+        """The head of the list that a node is in. Each node starts with a pointer to the next.
 
         A SpaceManager's list starts with the oldest, which the boot loader uses. Later ones start
         with the newest, and a node names its list's limiter and the two counters that follow it.

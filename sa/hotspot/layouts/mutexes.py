@@ -46,7 +46,10 @@ class ContendedMutex(NamedTuple):
 def contended_mutexes(
     vm: HotSpot, waits: list[FutexWait], among: Iterable[int] | None = None
 ) -> list[ContendedMutex]:
-    """`among` has the addresses of the only ones to look at. The caller checks the owners."""
+    """The VM's mutexes that threads wait for.
+
+    The caller checks the owners. `among` has the addresses of the only ones to look at.
+    """
     if feature_release(vm) >= 13:
         return list(_with_pthreads(vm, waits, among))
     if among is None:

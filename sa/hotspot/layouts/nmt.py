@@ -73,7 +73,10 @@ def skips_some_stacks(vm: HotSpot) -> bool:
 
 
 def _names(vm: HotSpot, words: Words) -> list[str] | None:
-    """From JDK 21 on, each name follows that of its constant."""
+    """The names of NMT's categories, if these words are their table.
+
+    From JDK 21 on, each name follows that of its constant.
+    """
     for address in _constants(vm, HEAP.encode() + b"\0"):
         for index in np.flatnonzero(words == address).tolist():
             for step in (1, 2):

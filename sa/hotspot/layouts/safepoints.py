@@ -22,7 +22,10 @@ _WORDS_SEARCHED = 8
 
 
 def note_offset(vm: HotSpot, threads: Sequence[int]) -> int | None:
-    """Of the pointer in a JavaThread. None if no note can be read, as in an old snapshot."""
+    """The offset in a JavaThread of the pointer to its note of safepoints.
+
+    It is None if no note can be read, as in an old snapshot.
+    """
     first = vm.types["JavaThread"]["_thread_state"].offset + 8 & ~7
     for thread in threads:
         for index, word in enumerate(words_at(vm.target, thread + first, _WORDS_SEARCHED)):
@@ -32,7 +35,7 @@ def note_offset(vm: HotSpot, threads: Sequence[int]) -> int | None:
 
 
 def arrivals(vm: HotSpot, threads: Sequence[int], offset: int) -> list[Arrival | None]:
-    """None for a thread that has ended."""
+    """Whether and how each thread has reached the safepoint; None for one that has ended."""
     pointers = vm.target.unpack_each(WORD, [thread + offset for thread in threads])
     notes = vm.target.unpack_each(_NOTE, [row[0] if row else 0 for row in pointers])
     return [

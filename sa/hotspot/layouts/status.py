@@ -46,7 +46,7 @@ def inlining_bits(vm: HotSpot) -> InliningBits:
 
 
 class ClassBits(NamedTuple):
-    """In an InstanceKlass."""
+    """Where an InstanceKlass keeps the status bits that sa reads."""
 
     was_redefined: Bit  # or retransformed
     has_handles: Bit | None  # a method handle has named one of its methods; None if not noted

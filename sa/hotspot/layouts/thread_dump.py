@@ -46,13 +46,16 @@ def _state_offset(vm: HotSpot) -> int:
 
 
 def last_words(vm: HotSpot, java_thread: int) -> Row:
-    """Of a JavaThread. Newer VMs note among them the class whose initialization it awaits."""
+    """The last words of a JavaThread.
+
+    Newer VMs note among them the class whose initialization it awaits.
+    """
     end = java_thread + vm.types["JavaThread"].size
     return _TAIL.unpack(vm.target.read(end - _TAIL.size, _TAIL.size))
 
 
 def handles_in_use(vm: HotSpot, storage: int) -> int:
-    """Of an OopStorage. Unlike a count of its references, this has the cleared weak ones."""
+    """How many handles an OopStorage has given out, the cleared weak ones included."""
     array = vm.target.word(storage + 8)
     count = bounded(vm.target.word(array + 8), _MAX_BLOCKS, "the size of an OopStorage")
     blocks = vm.target.array(array + 24, "Q", count)

@@ -57,5 +57,8 @@ def _colour_at(vm: HotSpot, thread: int, words: Row, sp: int) -> int | None:
 
 
 def _is_colour(word: int) -> bool:
-    """It has one of the four remapped bits, or on AArch64 three, and no others above them."""
+    """Whether a word can be one of ZGC's colours.
+
+    Such a word has one of the four remapped bits, or on AArch64 three, and none above them.
+    """
     return word >> 16 == 0 and (word >> 12).bit_count() in (1, 3) and not word & 0xF
