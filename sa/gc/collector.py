@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 from sa.errors import bounded, incomplete
 from sa.hotspot.layouts.collections import full_collections
@@ -12,7 +12,19 @@ from sa.schema import json_form
 from sa.types import address_of, integer
 
 MAX_REGIONS = 1 << 22
-CONTINUED = "continued"  # the kind of a humongous object's later regions, until they are joined
+RegionKind = Literal[
+    "eden",
+    "survivor",
+    "young",
+    "old",
+    "humongous",
+    "continued",
+    "regular",
+    "evacuating",
+    "heap",
+    "free",
+]
+CONTINUED: RegionKind = "continued"  # a humongous object's later regions, until they are joined
 
 
 @json_form(parts=None, marked_below=None, marks=None, has_free_chunks=None)
@@ -22,7 +34,7 @@ class Region(NamedTuple):
     start: int
     top: int
     end: int
-    kind: str  # such as "eden", "survivor", "old", "humongous" or "free"
+    kind: RegionKind
     parts: int = 1
     marked_below: int = 0  # below this address, only the objects in the bitmap at `marks` count
     marks: int = 0
@@ -72,7 +84,7 @@ class Collector(ABC):
         reserved = self.reserved
         regions: list[Region] = []
         for region in sorted(self._regions()):
-            last = regions[-1] if regions else Region(0, 0, 0, "")
+            last = regions[-1] if regions else Region(0, 0, 0, "free")
             is_sound = reserved.start <= region.start <= region.top <= region.end <= reserved.stop
             if region.kind == CONTINUED and region.end <= last.end:  # JDK 8 stretches the first
                 regions[-1] = last._replace(parts=last.parts + 1)
@@ -144,12 +156,13 @@ class Collector(ABC):
         at = address + field.offset if field.address is None else field.address
         return int(self.vm.scalar(field, at))
 
-    def _space(self, ctype: str, address: int, kind: str) -> Region:
+    def _space(self, ctype: str, address: int, kind: RegionKind) -> Region:
         start, top, end = (
             self._member(address, f"{ctype}::_{x}") for x in ("bottom", "top", "end")
         )
         return Region(start, top, end, kind)
 
     def _young_spaces(self, generation: str, address: int, ctype: str) -> Iterator[Region]:
-        for name, kind in (("eden", "eden"), ("from", "survivor"), ("to", "survivor")):
+        for name in ("eden", "from", "to"):
+            kind: RegionKind = "eden" if name == "eden" else "survivor"
             yield self._space(ctype, self._member(address, f"{generation}::_{name}_space"), kind)

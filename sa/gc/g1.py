@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property
 
 from sa.errors import Damaged, Unsupported, bounded, notice, salvage
-from sa.gc.collector import CONTINUED, MAX_REGIONS, Collector, Region
+from sa.gc.collector import CONTINUED, MAX_REGIONS, Collector, Region, RegionKind
 from sa.hotspot.layouts.collections import phase_counters
 from sa.hotspot.layouts.g1 import (
     HUMONGOUS,
@@ -132,7 +132,7 @@ def _has_only_grown(old: Region, new: Region | None) -> bool:
     return new is not None and new.top >= old.top and new._replace(top=old.top) == old
 
 
-def _kind(tag: int) -> str:
+def _kind(tag: int) -> RegionKind:
     if tag & YOUNG:
         return "survivor" if tag & 1 else "eden"
     if tag & HUMONGOUS:

@@ -4,14 +4,14 @@ from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property
 
 from sa.errors import bounded, salvage
-from sa.gc.collector import CONTINUED, MAX_REGIONS, Collector, Region
+from sa.gc.collector import CONTINUED, MAX_REGIONS, Collector, Region, RegionKind
 from sa.hotspot.layouts.collections import phase_counters
 from sa.hotspot.layouts.marks import FORWARDED
 from sa.hotspot.vm import VmRecord
 from sa.types import integer
 
-EVACUATING = "evacuating"
-_KINDS = {
+EVACUATING: RegionKind = "evacuating"
+_KINDS: dict[str, RegionKind | None] = {
     "empty_committed": "free",
     "trash": "free",
     "humongous_start": "humongous",
@@ -19,7 +19,7 @@ _KINDS = {
     "humongous_cont": CONTINUED,
     "cset": EVACUATING,
     "pinned_cset": EVACUATING,
-    "empty_uncommitted": "",
+    "empty_uncommitted": None,
 }
 _PHASES = 1  # the number of its collector in the performance counters
 

@@ -12,7 +12,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from sa.errors import bounded
-from sa.gc.collector import Collector, Region
+from sa.gc.collector import Collector, Region, RegionKind
 from sa.hotspot.layouts import refuse
 from sa.hotspot.layouts.collections import phase_counters
 from sa.hotspot.layouts.marks import LOCK_BITS, UNLOCKED
@@ -204,7 +204,7 @@ class Zgc(Collector):
             end += start
         return Region(self.base + start, self.base + top, self.base + end, self._kind(page))
 
-    def _kind(self, page: int) -> str:
+    def _kind(self, page: int) -> RegionKind:
         return "heap"
 
     def _map_at(self, address: int) -> GranuleMap:
@@ -327,7 +327,7 @@ class _Generational(Zgc):
             remapped ^= 0xF
         return max(remapped.bit_length() - 1, 0)
 
-    def _kind(self, page: int) -> str:
+    def _kind(self, page: int) -> RegionKind:
         return "old" if self.vm.target.u8(page + 1) == _OLD else "young"
 
     def _find_maps(self) -> tuple[GranuleMap, GranuleMap]:

@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from sa.heap import graph
+from sa.heap import edges
 from sa.heap.parse import Chain
 from sa.heap.shapes import Objects
 from sa.heap.stretches import Bitmap
@@ -27,10 +27,10 @@ def test_the_chain_steps_over_false_candidates(seed):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_slots_come_in_bounded_batches(seed, monkeypatch):
-    monkeypatch.setattr(graph, "_BATCH", 16)
+    monkeypatch.setattr(edges, "_BATCH", 16)
     chance = random.Random(seed)
     rows = [(n, chance.randrange(999), chance.choice([0, 0, 1, 3, 16, 50])) for n in range(30)]
-    batches = list(graph._slots_of(*np.array(rows).T))
+    batches = list(edges._slots_of(*np.array(rows).T[1:]))
     assert all(len(owners) <= 16 for owners, _ in batches)
     found = [pair for batch in batches for pair in zip(*batch, strict=True)]
     assert found == [(owner, first + i) for owner, first, count in rows for i in range(count)]
