@@ -52,8 +52,8 @@ from sa.profiles.deopts import DeoptEvent, DeoptHistory, MethodDeopts
 from sa.profiles.flow import Block, Edge, FlowGraph, Operation
 from sa.profiles.sites import Case, Receiver, SeenType, Site
 from sa.profiles.traps import Trap
-from sa.report.gather import Report
 from sa.report.notable import NotableMethod
+from sa.report.results import Report, Symptom, WrittenReport
 from sa.runtime.counts import MethodCounts
 from sa.runtime.events import Event
 from sa.runtime.jvmci_counters import BenchmarkCounter, BenchmarkCounters, ThreadCounters
@@ -201,6 +201,7 @@ __all__ = [
     "Space",
     "Standout",
     "Step",
+    "Symptom",
     "ThreadCounters",
     "ThreadLoad",
     "ThreadStack",
@@ -211,5 +212,6 @@ __all__ = [
     "VmInfo",
     "VmProcess",
     "Word",
+    "WrittenReport",
     "as_json",
 ]

@@ -7,18 +7,25 @@ from typing import TYPE_CHECKING
 from sa.jvm.basics import Basics
 
 if TYPE_CHECKING:
-    from sa.report.gather import Report
+    from sa.report.results import Report
 
 
 class ReportQueries(Basics):
     def report(
-        self, pattern: str | None = None, *, secrets: bool = False, histogram: bool = True
+        self,
+        pattern: str | None = None,
+        *,
+        secrets: bool = False,
+        histogram: bool = True,
+        holders: bool | None = None,
+        seconds: float = 1,
     ) -> Report:
         """Gather all that the HTML report shows. A part that cannot be read costs only itself.
 
         The methods that match `pattern` get a control-flow graph, beside the notable ones.
         `secrets` keeps the system properties and all arguments. The histogram pauses a live VM
-        while its heap is read.
+        while its heap is read, and `holders` does so again; None adds them only for a core whose
+        heap is small or has run out. A running VM is sampled for `seconds`.
 
         from sa.render.report import write_html
 
@@ -26,4 +33,11 @@ class ReportQueries(Basics):
         """
         from sa.report.gather import gather_report
 
-        return gather_report(self, pattern, secrets, histogram)
+        return gather_report(
+            self,
+            pattern,
+            secrets=secrets,
+            with_histogram=histogram,
+            with_holders=holders,
+            seconds=seconds,
+        )

@@ -19,16 +19,14 @@ _WHAT = {
     "mapped_files": "{:,} libraries, archives and other files",
     "other": "mapped by something else",
 }
-_URGENT = ("near_limit", "heap_can_outgrow", "near_maximum")
+URGENT = ("near_limit", "heap_can_outgrow", "near_maximum")
 _WIDTH = 98
 
 
 def as_text(found: Footprint, limit: int) -> Iterator[Line]:
-    yield from pairs(_totals(found))
+    yield from pairs(totals(found))
     yield ""
-    owners = [each for each in found.owners if each.name != "heap_views" or each.resident]
-    owners.sort(key=lambda owner: 1 if owner.resident is None else -owner.resident)
-    rows = (_owner(found, owner) for owner in owners)
+    rows = (_owner(found, *each) for each in owner_rows(found))
     yield from table(["owner", ">resident", ">share", ">maximum", "what"], rows)
     if found.findings:
         yield from ("", Styled("What stands out:", "bold"))
@@ -41,7 +39,7 @@ def as_text(found: Footprint, limit: int) -> Iterator[Line]:
             break_on_hyphens=False,
             break_long_words=False,
         )
-        yield from (Styled(line, "red") if finding.kind in _URGENT else line for line in lines)
+        yield from (Styled(line, "red") if finding.kind in URGENT else line for line in lines)
     if found.arenas:
         arenas = sorted(found.arenas, key=lambda arena: -arena.in_use - arena.free)
         yield ""
@@ -57,7 +55,7 @@ def as_text(found: Footprint, limit: int) -> Iterator[Line]:
         yield from _nmt(found.nmt)
 
 
-def _totals(found: Footprint) -> Iterator[tuple[str, str]]:
+def totals(found: Footprint) -> Iterator[tuple[str, str]]:
     if found.is_estimate:
         yield "resident", f"about {size(found.resident)}, without mapped files"
         return
@@ -71,12 +69,21 @@ def _totals(found: Footprint) -> Iterator[tuple[str, str]]:
         yield "limit", f"none: {found.reasons['container']}"
 
 
-def _owner(found: Footprint, owner: MemoryOwner) -> list[str]:
+def owner_rows(found: Footprint) -> Iterator[tuple[MemoryOwner, str]]:
+    """The largest first, each with what it is, or with why its size is not known."""
+    owners = [each for each in found.owners if each.name != "heap_views" or each.resident]
+    for each in sorted(owners, key=lambda it: 1 if it.resident is None else -it.resident):
+        if each.resident is None:
+            yield each, found.reasons[each.name]
+        else:
+            yield each, _WHAT[each.name].format(each.instances)
+
+
+def _owner(found: Footprint, owner: MemoryOwner, what: str) -> list[str]:
     if owner.resident is None:
-        return [owner.name, "?", "", "", Styled(found.reasons[owner.name], "dim")]
+        return [owner.name, "?", "", "", Styled(what, "dim")]
     share = f"{owner.resident / max(found.resident, 1):.0%}"
     maximum = size(owner.maximum) if owner.maximum else ""
-    what = _WHAT[owner.name].format(owner.instances)
     return [owner.name, size(owner.resident), share, maximum, what]
 
 

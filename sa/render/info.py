@@ -21,6 +21,7 @@ from sa.triage.info import VmInfo
 
 if TYPE_CHECKING:
     from sa.triage.crash import Crash
+    from sa.triage.out_of_memory import OutOfMemory
     from sa.triage.pointees import Register
 
 _NEWEST_FRAMES, _OLDEST_FRAMES = 45, 15
@@ -48,11 +49,14 @@ def as_text(info: VmInfo) -> Iterator[Line]:
     )
     for error in info.out_of_memory:
         if not (info.crash and info.crash.next_command == error.next_command):
-            what = error.message or _RAN_OUT_OF[error.kind]
-            yield from ("", Styled(f"It has thrown an OutOfMemoryError: {what}", "red"))
+            yield from ("", Styled(out_of_memory_text(error), "red"))
             yield Styled("Next: ", "bold"), error.next_command
     if info.crash:
         yield from _crash(info.crash)
+
+
+def out_of_memory_text(error: OutOfMemory) -> str:
+    return f"It has thrown an OutOfMemoryError: {error.message or _RAN_OUT_OF[error.kind]}"
 
 
 def _crash(crash: Crash) -> Iterator[Line]:

@@ -55,9 +55,7 @@ def classes_text(classes: list[RetainedByClass], limit: int | None) -> Iterator[
 def loaders_text(groups: list[LoaderGroup], limit: int | None) -> Iterator[Line]:
     rows: list[tuple[str, ...]] = []
     for each in groups[:limit]:
-        title = each.class_name or "the boot loader"
-        if each.copies > 1:
-            title += f", with {each.example} (loaded {each.copies:,} times)"
+        title = loader_title(each)
         rows.append(
             (
                 "?" if each.metaspace is None else size(each.metaspace),
@@ -74,13 +72,22 @@ def loaders_text(groups: list[LoaderGroup], limit: int | None) -> Iterator[Line]
     yield from shown_of(len(rows) // 2, len(groups), "groups")
 
 
-def _rows(holder: Holder, limit: int | None) -> Iterator[tuple[int, str, str, str]]:
+def loader_title(group: LoaderGroup) -> str:
+    copies = f", with {group.example} (loaded {group.copies:,} times)" if group.copies > 1 else ""
+    return (group.class_name or "the boot loader") + copies
+
+
+def holder_line(holder: Holder) -> str:
     line = holder.held_by
     if holder.is_shared:
         line += " (others hold these too)"
     if holder.nested:
         line += f" (and {size(holder.nested)} in other rows)"
-    yield holder.retained, number(holder.objects), hex(holder.addresses[0]), line
+    return line
+
+
+def _rows(holder: Holder, limit: int | None) -> Iterator[tuple[int, str, str, str]]:
+    yield holder.retained, number(holder.objects), hex(holder.addresses[0]), holder_line(holder)
     yield from _part_rows(holder.parts or [], limit, "  ")
 
 

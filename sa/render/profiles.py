@@ -113,14 +113,18 @@ def _details(site: Site) -> list[str]:
         lines.append(f"failed {site.failures:,}")
     if site.null_seen:
         lines.append("null seen")
-    for each in site.arguments:
-        lines.append(f"argument in slot {each.slot}: {_type_text(each)}")
-    if site.result:
-        lines.append(f"returned {_type_text(site.result)}")
+    if site.arguments or site.result:
+        lines += passed_types(site)
     if site.kind == "handler":
         state = {True: ", entered", False: ", not entered", None: ""}[site.is_entered]
         lines.append(f"exception handler{state}")
     return lines
+
+
+def passed_types(site: Site) -> list[str]:
+    """What a call was given, and what it returned."""
+    lines = [f"argument in slot {each.slot}: {_type_text(each)}" for each in site.arguments]
+    return [*lines, f"returned {_type_text(site.result)}"] if site.result else lines
 
 
 def _case_lines(site: Site) -> Iterator[str]:

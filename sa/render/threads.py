@@ -14,6 +14,7 @@ from sa.stacks.results import (
     PARKING,
     WATCHER,
     JavaFrame,
+    Lock,
     NativeFrame,
     ObjectRef,
     ThreadStack,
@@ -115,11 +116,16 @@ def _frame(frame: JavaFrame | NativeFrame) -> Iterator[Line]:
         yield Styled(f"\t   {frame}", "red" if frame.signal else "dim")
         return
     yield f"\tat {frame}"
-    for action, target in frame.locks:
-        what = target.detail if action == INITIALIZING else _object(target)
-        yield f"\t- {action}{' ' * (action == PARKING)} {what}"
+    for lock in frame.locks:
+        yield f"\t{lock_text(lock)}"
     for slot, name, value in frame.locals or ():
         yield Styled(f"\t\t{name or f'slot {slot}'} = {_value(value)}", "cyan")
+
+
+def lock_text(lock: Lock) -> str:
+    action, target = lock
+    what = target.detail if action == INITIALIZING else _object(target)
+    return f"- {action}{' ' * (action == PARKING)} {what}"
 
 
 def _object(target: ObjectRef) -> str:

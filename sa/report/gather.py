@@ -2,89 +2,89 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from contextlib import nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TypeVar
 
-from sa.code.compiled import CompiledMethod, compiled_methods
-from sa.code.occupancy import HeapOccupancy, heap_occupancy
+from sa.code.compiled import compiled_methods
+from sa.code.occupancy import heap_occupancy
 from sa.errors import (
+    Notice,
     SaError,
     collect_notices,
     distinct_messages,
     incomplete,
     is_complete,
 )
-from sa.heap.histogram import Histogram, histogram
+from sa.footprint.account import footprint
+from sa.heap.histogram import histogram
 from sa.hotspot.tiers import C2_TIER
 from sa.hotspot.vm import HotSpot
 from sa.oops.search import find_methods
-from sa.profiles.deopts import DeoptHistory, deopt_history
+from sa.profiles.deopts import deopt_history
 from sa.progress import report_progress
-from sa.report.masks import masked_info, masked_threads
-from sa.report.notable import NotableMethod, notable_methods
-from sa.runtime.counts import MethodCounts, method_counts, one_look_at_the_code
+from sa.report import masks
+from sa.report.events import with_owners
+from sa.report.notable import notable_methods
+from sa.report.results import Report
+from sa.runtime.counts import method_counts, one_look_at_the_code
 from sa.runtime.properties import system_properties
-from sa.secrets.policy import Policy, SecretKind
+from sa.secrets.policy import Policy
 from sa.stacks.describe import Options
-from sa.stacks.dump import thread_dump
-from sa.stacks.results import JavaFrame, ThreadStack
-from sa.triage.info import VmInfo, vm_info
+from sa.stacks.dump import raw_dump
+from sa.stacks.results import JavaFrame
+from sa.target.core import Core
+from sa.triage.hangs.diagnose import diagnose
+from sa.triage.info import vm_info
 from sa.why.explain import explain
-from sa.why.finding import Finding
 
 T = TypeVar("T")
 _JOB = "Gathering the report"
 _PARTS = {
+    "footprint": "the footprint",
     "info": "the description of the VM",
     "threads": "the thread dump",
-    "methods": "the method table",
+    "diagnoses": "the search for hangs",
+    "properties": "the list of system properties",
     "findings": "the list of findings",
+    "methods": "the method table",
     "deopts": "the deoptimization history",
     "nmethods": "the list of compiled code",
     "code_heaps": "the occupancy of the code cache",
     "notable": "every control-flow graph",
-    "properties": "the list of system properties",
     "histogram": "the heap histogram",
+    "leaks": "the list of holders",
 }
+_SMALL_HEAP = 2_000_000  # objects, whose holders take a few seconds
 
 
-@dataclass(repr=False)
-class Report:
-    """A part is None if it was not asked for, or if `missing` says why it cannot be read."""
-
-    target: str  # the process id, or the core's file name
-    is_live: bool
-    has_secrets: bool
-    time: datetime
-    info: VmInfo | None = None
-    threads: list[ThreadStack] | None = None
-    methods: list[MethodCounts] | None = None
-    findings: list[Finding] | None = None
-    deopts: DeoptHistory | None = None
-    notable: list[NotableMethod] | None = None
-    nmethods: list[CompiledMethod] | None = None
-    code_heaps: list[HeapOccupancy] | None = None
-    properties: dict[str, str] | None = None
-    histogram: Histogram | None = None
-    missing: dict[str, str] = field(default_factory=dict)  # by the name of the part
-    left_out: tuple[SecretKind, ...] = ()
-    warnings: list[str] = field(default_factory=list)
-    is_complete: bool = True
-
-    def __repr__(self) -> str:
-        return f"<Report of {self.target}{'' if self.is_complete else ', incomplete'}>"
-
-
-def gather_report(vm: HotSpot, pattern: str | None, secrets: bool, with_heap: bool) -> Report:
+def gather_report(
+    vm: HotSpot,
+    pattern: str | None,
+    *,
+    secrets: bool,
+    with_histogram: bool,
+    with_holders: bool | None,
+    seconds: float,
+) -> Report:
+    if not seconds >= 0:
+        raise SaError(f"a VM cannot be watched for {seconds} seconds", "Ask for 0 or more.")
     wanted = {each.address for each in find_methods(vm, pattern)} if pattern is not None else set()
-    target = vm.target
-    name = str(target.pid) if target.is_live else Path(target.name).name
-    report = Report(name, target.is_live, secrets, datetime.now(UTC))
-    policy = Policy(vm, secrets)
-    with collect_notices() as notices, one_look_at_the_code(vm):
-        _fill(report, vm, policy, wanted, with_heap)
+    target, policy = vm.target, Policy(vm, secrets)
+    typed = str(target.pid) if target.is_live else target.name
+    report = Report(Path(typed).name, target.is_live, secrets, datetime.now(UTC))
+    report.typed_target = "CORE" if typed.startswith("/dev/fd/") else typed  # a pipe, now gone
+    with collect_notices() as notices:
+        parts = _Parts(vm, report, policy, notices)
+        parts.read_state()
+        # A watch must see the code that was compiled meanwhile.
+        with nullcontext() if seconds and target.is_running else one_look_at_the_code(vm):
+            parts.read_findings(seconds)
+            with one_look_at_the_code(vm):
+                parts.read_code(wanted)
+        parts.read_heap(with_histogram, with_holders)
+    report_progress(_JOB, 1, 1)
     report.warnings = [policy.name(each) for each in distinct_messages(notices)]
     report.left_out = policy.left_out
     report.is_complete = is_complete(notices)
@@ -93,31 +93,74 @@ def gather_report(vm: HotSpot, pattern: str | None, secrets: bool, with_heap: bo
     return report
 
 
-def _fill(report: Report, vm: HotSpot, policy: Policy, wanted: set[int], with_heap: bool) -> None:
-    def part(name: str, read: Callable[[], T]) -> T | None:
-        report_progress(_JOB, list(_PARTS).index(name), len(_PARTS))
-        try:
-            return read()
-        except SaError as error:
-            report.missing[name] = message = f"{_PARTS[name]} is missing: {error}"
-            incomplete(message)
-            return None
+class _Parts:
+    """Fills a report. A part that cannot be read costs only itself."""
 
-    report.info = part("info", lambda: masked_info(vm_info(vm), policy))
-    report.threads = part("threads", lambda: masked_threads(thread_dump(vm, Options()), policy))
-    report.methods = part("methods", lambda: method_counts(vm))
-    report.findings = part("findings", lambda: explain(vm, None, seconds=0).findings)
-    report.deopts = part("deopts", lambda: deopt_history(vm))
-    report.nmethods = part("nmethods", lambda: compiled_methods(vm))
-    report.code_heaps = part("code_heaps", lambda: heap_occupancy(vm))
-    report.notable = part(
-        "notable", lambda: notable_methods(vm, report.methods or [], wanted, _suspects(report))
-    )
-    if policy.allows("system properties"):
-        report.properties = part("properties", lambda: system_properties(vm, None))
-    if with_heap:
-        report.histogram = part("histogram", lambda: histogram(vm, False))
-    report_progress(_JOB, 1, 1)
+    def __init__(self, vm: HotSpot, report: Report, policy: Policy, notices: list[Notice]) -> None:
+        self._vm, self._report, self._policy, self._notices = vm, report, policy, notices
+
+    def read_state(self) -> None:
+        """The footprint comes first, since reading the rest may make pages resident."""
+        vm, report, policy, read = self._vm, self._report, self._policy, self._read
+        if not (isinstance(vm.target, Core) and vm.target.manifest):  # a snapshot has none
+            report.footprint = read("footprint", lambda: masks.footprint(footprint(vm), policy))
+        report.info = read("info", lambda: masks.info(vm_info(vm), policy))
+        if dump := read("threads", lambda: raw_dump(vm, Options())):
+            report.threads = masks.threads(dump.threads, policy)
+            if found := read("diagnoses", lambda: diagnose(vm, dump)):
+                report.diagnoses = [masks.diagnosis(each, policy) for each in found.diagnoses]
+                report.unchecked = {kind: policy.name(why) for kind, why in found.unchecked.items()}
+        if policy.allows("system properties"):
+            report.properties = read("properties", lambda: system_properties(vm, None))
+
+    def read_findings(self, seconds: float) -> None:
+        report, policy = self._report, self._policy
+        if found := self._read("findings", lambda: explain(self._vm, None, seconds)):
+            report.findings = [masks.finding(it, policy) for it in found.findings + found.dormant]
+            report.dormant = len(found.dormant)
+            report.recording = found.recording and masks.recording(found.recording, policy)
+
+    def read_code(self, wanted: set[int]) -> None:
+        vm, report, read = self._vm, self._report, self._read
+        methods = report.methods = read("methods", lambda: method_counts(vm))
+        history = read("deopts", lambda: deopt_history(vm))
+        report.nmethods = read("nmethods", lambda: compiled_methods(vm))
+        report.deopts = history and with_owners(vm, history, methods or [], report.nmethods or [])
+        report.code_heaps = read("code_heaps", lambda: heap_occupancy(vm))
+        report.notable = read(
+            "notable", lambda: notable_methods(vm, methods or [], wanted, _suspects(report))
+        )
+
+    def read_heap(self, with_histogram: bool, with_holders: bool | None) -> None:
+        vm, report = self._vm, self._report
+        if with_histogram:
+            report.histogram = self._read("histogram", lambda: histogram(vm, False))
+        if _are_holders_due(report) if with_holders is None else with_holders:
+            from sa.heap.leaks import leaks  # it loads scipy
+
+            report.leaks = self._read("leaks", lambda: masks.leaks(leaks(vm, 0), self._policy))
+
+    def _read(self, part: str, read: Callable[[], T]) -> T | None:
+        report_progress(_JOB, list(_PARTS).index(part), len(_PARTS))
+        earlier = len(self._notices)
+        try:
+            found = read()
+        except SaError as error:
+            incomplete(message := f"{_PARTS[part]} is missing: {error}")
+            self._report.missing[part] = self._policy.name(message)
+            return None
+        if not is_complete(self._notices[earlier:]):
+            self._report.partial.add(part)
+        return found
+
+
+def _are_holders_due(report: Report) -> bool:
+    """Unasked, they cost no live VM a second pause, and take long only if they are the answer."""
+    if report.is_live or not report.histogram:
+        return False
+    errors = report.info.out_of_memory if report.info else []
+    has_run_out = any(each.kind in ("heap", "metaspace") for each in errors)
+    return has_run_out or report.histogram.instances <= _SMALL_HEAP
 
 
 def _suspects(report: Report) -> Iterator[list[int]]:

@@ -1,5 +1,6 @@
 """The one policy for what is made to be passed on: reports, snapshots, replay files and bundles."""
 
+import re
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Literal, get_args
@@ -20,6 +21,8 @@ SecretKind = Literal[
     "exception messages",
     "computed strings",
 ]
+
+_CUT_NAME_LENGTHS = range(15, 18)  # 15 bytes, of which the last may have become U+FFFD
 
 
 class Policy:
@@ -76,6 +79,17 @@ class Policy:
         if self.keeps_secrets:
             return text
         return self._masked(text, self.known_values.find(text), "environment values")
+
+    def kernel_name(self, text: str) -> str:
+        """A thread's name that may be the kernel's, which is cut short even inside a value."""
+        if self.keeps_secrets or len(text.encode(errors="replace")) not in _CUT_NAME_LENGTHS:
+            return self.name(text)
+        ranges = [*self.known_values.find(text), *self.known_values.find_cut(text)]
+        return self._masked(text, ranges, "environment values")
+
+    def quoting(self, sentence: str) -> str:
+        """A sentence of `sa` that has the names of sampled threads in double quotes."""
+        return re.sub(r'"(.*?)"', lambda it: f'"{self.kernel_name(it[1])}"', self.name(sentence))
 
     def static_string(self, holder: InstanceKlass, text: str) -> str:
         """The value of a static field. A literal of its class is in the class file anyway."""

@@ -55,6 +55,16 @@ class KnownValues:
                 if text.startswith(part, at):
                     yield at, at + len(part)
 
+    def find_cut(self, name: str) -> Iterator[rules.Range]:
+        """What is left of values in a name that lacks its end, or its middle where ".." stands."""
+        head, _, tail = name.rstrip("\ufffd").partition("..")
+        for at in range(len(head) - _LEAST_PASSWORD + 1):
+            if any(part.startswith(head[at:]) for part in self):
+                yield at, len(head)
+        for end in range(_LEAST_PASSWORD, len(tail) + 1):
+            if any(part.endswith(tail[:end]) for part in self):
+                yield len(head) + 2, len(head) + 2 + end
+
 
 def known_values(vm: HotSpot) -> KnownValues:
     settings: list[tuple[str, str]] = []

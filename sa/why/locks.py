@@ -47,10 +47,12 @@ def lock_contention(
         if is_idle:
             continue
         what = "the monitor of" if locks[0].kind == "monitor" else "the lock"
-        waiters = max(lock.waiters for lock in locks)
-        evidence = [
-            f"{plural(waiters, 'thread')} waited, {hits / one_thread:.1f} at a time on average"
-        ]
+        at_a_time = hits / one_thread
+        waiters = plural(max(lock.waiters for lock in locks), "thread")
+        if locks[1:]:  # one thread may have waited for several of them
+            least = max(round(at_a_time), *(lock.waiters for lock in locks))
+            waiters = f"at least {plural(least, 'thread')}"
+        evidence = [f"{waiters} waited, {at_a_time:.1f} at a time on average"]
         if holders:
             shown = [
                 f'"{name}" for {n / hits:.0%}' for name, n in holders.most_common(_HOLDERS_SHOWN)

@@ -29,7 +29,7 @@ def chromium():
 
 
 @contextmanager
-def opened(browser, file, **options):
+def opened(browser, file, fragment="", **options):
     """The page, which must neither log, throw, raise a dialog nor ask for anything but itself."""
     address, events = Path(file).as_uri(), []
     page = browser.new_page(offline=True, **options)
@@ -39,7 +39,7 @@ def opened(browser, file, **options):
     page.on("dialog", lambda dialog: (events.append(dialog.message), dialog.dismiss()))
     page.on("request", lambda request: events.append(request.url.partition("#")[0]))
     try:
-        page.goto(address)
+        page.goto(address + fragment)
         yield page
     finally:
         page.close()

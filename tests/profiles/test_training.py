@@ -5,6 +5,7 @@ import json
 import pytest
 
 import sa
+from sa.render.report.data import page_data
 from tests.harness.answers import answer, ask
 from tests.harness.java import running
 from tests.harness.self_counting import jar_of, trained
@@ -43,6 +44,24 @@ def test_only_this_run_is_shown(start, kind, tmp_path):
     assert not any(site["count"] for site in profiles["rare"]["sites"])
     assert profiles["work"]["sites"][0]["not_taken"] == 0
     assert not deopts and not findings
+
+
+def test_a_report_shows_only_this_run(start):
+    with start("-Xbatch") as java, sa.attach(java.pid) as vm:
+        java.send()
+        java.wait_for("DONE")
+        data = page_data(vm.report("Trained", histogram=False, seconds=0))
+    own = data["classes"].index(("Trained", ""))
+    ids = {row[1]: index for index, row in enumerate(data["methods"]) if row[0] == own}
+    counts = {name: data["methods"][ids[name]][3:5] for name in ("work", "rare", "divide")}
+    assert counts == {"work": [300, 600], "rare": [50, 0], "divide": [9, 0]}
+    work, rare = data["graphs"][ids["work"]], data["graphs"][ids["rare"]]
+    assert work["trained"] and not work["blocks"][1].hits  # where only the training run went
+    assert [block.hits for block in rare["blocks"]] == [50, 9, 41, 50]
+    seen = [site["receivers"] for site in rare["typeProfiles"]]
+    assert seen == [[("Trained$Triangle", 9)], [("Trained$Triangle", 41)]]
+    assert "Trained$Square" not in str(work["typeProfiles"])
+    assert not data["deopts"].keys() & ids.values() and not data["findings"] + data["summary"]
 
 
 def test_what_this_run_adds_to_a_trained_profile(start):

@@ -4,6 +4,9 @@ import stat
 
 import sa
 from sa.render.report import as_html
+from sa.report import masks
+from sa.report.events import with_owners
+from sa.secrets.policy import Policy
 from tests.harness import vms
 from tests.harness.cli import refusal, run_sa, sa_json
 from tests.harness.java import running
@@ -23,9 +26,10 @@ def markup(jdk, folder):
     return running(jdk, "Markup", SECRETS["argument"], folder=folder, flags=flags, env=env)
 
 
-def test_a_core_gives_every_part_and_no_secret(jdk, tmp_path):
-    with markup(jdk, tmp_path) as java:
-        core = java.kernel_core()
+def test_a_core_gives_every_part_and_no_secret(jdk, tmp_path, monkeypatch):
+    with markup(jdk, tmp_path / "dumps") as java:
+        core = java.kernel_core().relative_to(tmp_path)
+    monkeypatch.chdir(tmp_path)
     with sa.open_core(core) as vm:
         report = vm.report()
         logged = [event.text for event in vm.events()]
@@ -37,6 +41,10 @@ def test_a_core_gives_every_part_and_no_secret(jdk, tmp_path):
     assert {"left", "right"} <= {thread.name for thread in report.threads}
     assert [each.instances for each in report.histogram.classes if "onerror" in each.name] == [1]
     assert {"-Xbatch", "-Ddb.password=" + "*" * len(SECRETS["property"])} < {*report.info.arguments}
+
+    assert [each.kind for each in report.diagnoses] == ["deadlock"]
+    assert report.footprint.resident > report.leaks.live_bytes > 0 and report.recording is None
+    assert report.info.crash.next_command == f"sa threads {core} --native"
 
     assert any(PIN in text for text in logged)
     assert not any(PIN in event.text for event in report.info.crash.events)
@@ -57,5 +65,39 @@ def test_the_verb(tmp_path):
         assert "--force" in refusal("report", java.pid, "-o", page, "--secrets")
 
         answer = sa_json("report", java.pid, "-o", page, "--secrets", "--force")
+    assert [each["label"] for each in answer["summary"]] == ["deadlock"]
     assert answer["bytes"] == page.stat().st_size and answer["secrets"]
     assert all(text in page.read_text() for text in (*SECRETS.values(), "java.class.path"))
+
+
+def test_running_out_of_heap_leads_to_the_holders(tmp_path):
+    page = tmp_path / "report.html"
+    with running(vms.jdk(21), "Exhausted", "heap", folder=tmp_path) as java:
+        live = sa_json("report", java.pid, "-o", page, "--seconds", 0)["summary"]
+        core = java.kernel_core()
+    assert [(it["label"], it["next"]) for it in live] == [("out of memory", f"sa leaks {java.pid}")]
+    crash, error = sa_json("report", core, "-o", page, "--force")["summary"]
+    assert (crash["label"], error["section"], error["next"]) == ("crash", "holders", None)
+
+
+def test_a_compilation_whose_code_is_gone_is_told_by_its_size(tmp_path):
+    flags = ["-Xbatch", "-XX:CompileCommand=exclude,Warm::main"]
+    with (
+        running(vms.jdk(21), "Warm", folder=tmp_path, flags=flags) as java,
+        sa.attach(java.pid) as vm,
+    ):
+        history, methods = vm.deopts("Warm.price"), vm.methods("Warm.price")
+        by_id = with_owners(vm, history, methods, vm.nmethods("Warm.price"))
+        by_size = with_owners(vm, history, methods, [])
+    assert by_size == by_id
+    assert {each.method.signature for each in by_id.events} == {"(J)I", "(II)I"}
+
+
+def test_the_message_of_an_out_of_memory_error_is_left_out(tmp_path):
+    with (
+        running(vms.jdk(21), "Exhausted", "threads", folder=tmp_path) as java,
+        sa.attach(java.pid) as vm,
+    ):
+        info = vm.info()
+        masked = masks.info(info, Policy(vm, secrets=False))
+    assert info.out_of_memory[0].message and masked.out_of_memory[0].message is None

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from sa.render.report import write_html
-from sa.report.gather import Report
+from sa.report.results import Report
 from tests.harness import vms
 from tests.harness.browser import chromium, opened
 from tests.harness.cli import run_sa, sa_json
@@ -57,6 +57,11 @@ def open_method(page, search):
     page.locator(f"{ROWS} a").click()
     expect(page.locator("dialog")).to_be_visible()
     return page.locator("dialog")
+
+
+def close_method(page):
+    page.get_by_label("Close").click()
+    expect(page.locator("dialog")).to_be_hidden()
 
 
 def column(page, section, index):
@@ -146,7 +151,7 @@ def test_the_treemap_fills_its_area_and_leads_to_methods(javac):
     javac.locator(".group[title^='String:'] a.tile").first.click()
     expect(javac.locator("dialog h2")).to_contain_text("java.lang.String.")
     expect(javac.locator("dialog")).to_contain_text("compile id")
-    javac.get_by_label("Close").click()
+    close_method(javac)
 
 
 def test_threads_with_one_stack_share_a_row(javac):
@@ -165,15 +170,15 @@ def test_findings_come_first_and_lead_to_the_evidence(ailments):
     panel = ailments.locator("dialog")
     expect(panel.locator(".graph .marked", has_text="trap: unstable_if")).to_have_count(5)
     expect(panel.locator("tr", has_text="a branch went a way")).to_have_count(5)
-    ailments.get_by_label("Close").click()
+    close_method(ailments)
 
     open_method(ailments, "Ailments.bimorphic")
     expect(panel.locator(".share code")).to_have_count(2)
-    ailments.get_by_label("Close").click()
+    close_method(ailments)
 
     open_method(ailments, "Ailments.parsesDigits")
     expect(panel.locator(".callee").first).to_contain_text("Integer.parseUnsignedInt")
-    ailments.get_by_label("Close").click()
+    close_method(ailments)
 
 
 def test_a_narrow_window_does_not_scroll_sideways(ailments):
@@ -184,7 +189,7 @@ def test_names_stay_text(browser, tmp_path):
     with running(vms.jdk(21), "Markup", "</script>", folder=tmp_path, flags=EXACT) as java:
         file = report_of(java.pid, tmp_path, "--secrets")
     with opened(browser, file) as page:
-        expect(page.locator("#deadlocks summary .held")).to_have_count(2)
+        expect(page.locator("#hangs summary .held")).to_have_count(2)
         expect(page.locator("#vm")).to_contain_text("Markup </script>")
         page.locator("#threads summary", has_text=THREAD).click()
         expect(page.locator("#threads")).to_contain_text(f"{CLASS}.run(</script><b:")
@@ -231,5 +236,5 @@ def test_the_page_stands_with_every_part_missing(browser, tmp_path):
     parts = [field.name for field in fields(Report) if field.default is None]
     report = Report("core", False, True, datetime.now(UTC), missing={p: f"no {p}" for p in parts})
     with opened(browser, write_html(report, tmp_path / "report.html").path) as page:
-        expect(page.locator(".missing")).to_have_count(8)
+        expect(page.locator(".missing")).to_have_count(11)
         expect(page.locator(".figure b")).to_have_text(["–"] * 5)

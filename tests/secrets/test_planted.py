@@ -1,15 +1,28 @@
 """A secret that is planted in any place is in nothing that is made to be passed on."""
 
 import gzip
+import json
+import re
 import zipfile
 
 from tests.harness import vms
 from tests.harness.answers import answer, ask
 from tests.harness.cli import run_sa
-from tests.harness.java import kernel_core_in
+from tests.harness.doomed import SECRET, build_library, doom
+from tests.harness.java import kernel_core_in, running
 from tests.harness.secretive import FATAL, SECRETS, leaks, secretive
 
 ALL = SECRETS | {"fatal": FATAL}
+IN_NAMES = {
+    "DEADLOCKED": "stuck-5e1fa07c-deadlocked",
+    "BUSY": "busy-93c4d2b8-spinning",
+    "HOLDING": "held-17ab60ef-with-an-array",
+    "MAPPED": "file-c80b35d9-in-a-path",
+}
+IN_OBJECTS = {
+    "lock": "session-2f7d914a-that-is-locked",
+    "key": "key-e6b0c573-of-a-map",
+}
 
 
 def written(target, folder, *options):
@@ -68,3 +81,38 @@ def test_of_a_live_vm_and_with_the_option(tmp_path):
     assert f"-XX:HeapDumpPath=/dumps/{stars['environment']}" in info["arguments"]
     names = [thread["name"] for thread in answer("threads", masked)["threads"]]
     assert f"pool-{stars['part of a variable']}-{stars['argument']}" in names
+
+
+def test_of_the_troubles_in_a_report(tmp_path):
+    def parts_with_secrets(*options):
+        said = answer("report", java.pid, "-o", page, "--force", "--holders", *options)
+        data = json.loads(re.search(r'application/json">(.*?)</script>', page.read_text())[1])
+        assert all(data[part] for part in expected)
+        texts = {part: json.dumps(it).encode() for part, it in (data | {"said": said}).items()}
+        return {part: found for part, it in texts.items() if (found := leaks(it, planted))}
+
+    page, planted = tmp_path / "report.html", IN_NAMES | IN_OBJECTS
+    expected = {
+        "summary": {"DEADLOCKED", "HOLDING"},
+        "diagnoses": {"DEADLOCKED"},
+        "findings": {"DEADLOCKED"},
+        "recording": {"BUSY"},
+        "footprint": {"MAPPED"},
+        "leaks": {"HOLDING"},
+    }
+    with running(vms.jdk(21), "Telltale", env=IN_NAMES, ready=None, folder=tmp_path) as java:
+        for text in IN_OBJECTS.values():
+            java.send(text)
+        java.wait_for("READY")
+        assert parts_with_secrets() == {}
+        kept = parts_with_secrets("--secrets")
+    assert {part: names & kept.get(part, set()) for part, names in expected.items()} == expected
+
+
+def test_of_the_registers_in_a_report(tmp_path):
+    core = doom(vms.jdk(21), "wild", build_library(tmp_path), tmp_path).core
+    as_text, as_number = SECRET[:8], SECRET[:8].encode()[::-1].hex()
+    for options in ((), ("--secrets",)):
+        answer("report", core, "-o", tmp_path / "page", "--force", "--no-histogram", *options)
+        page = (tmp_path / "page").read_text()
+        assert (as_text in page) == (as_number in page) == bool(options)

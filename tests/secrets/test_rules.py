@@ -95,3 +95,16 @@ def test_parts_of_values_are_known_anywhere(marked):
         "-Dsafe=": "true",
     }
     check(KnownValues(settings.items()).find, marked)
+
+
+@pytest.mark.parametrize(
+    ("name", "masked"),
+    [
+        ("pool-s3cr3t-tok", "pool-**********"),
+        ("db-s3cr..n-91-7", "db-****..****-7"),
+        ("pool-1-thread-1", "pool-1-thread-1"),
+    ],
+)
+def test_a_value_is_found_in_a_name_that_the_kernel_has_cut_short(name, masked):
+    known = KnownValues([("TOKEN=", "s3cr3t-token-91"), ("POOL=", "pool-of-threads")])
+    assert rules.mask(name, known.find_cut(name)) == masked

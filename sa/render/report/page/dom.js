@@ -47,13 +47,33 @@ function disclosure(summary, content, open = false) {
   return node;
 }
 
-/** The first `step` items, and a button that adds more. */
-function someOf(items, step, draw, from = 0) {
-  const left = items.length - from - step;
-  const onclick = ({ target }) => target.replaceWith(...someOf(items, 4 * step, draw, from + step));
-  const more = left > 0 ? [h("button.more", { onclick }, `Show more (${number(left)} left)`)] : [];
-  return [...items.slice(from, from + step).map((item) => draw(item)), ...more];
+/** The first `step` items, and a button that adds more. `draw` gets an item and its index. */
+function someOf(items, step, draw) {
+  let shown = 0;
+  const more = h("button.more", { onclick: showMore });
+  const next = () => {
+    const drawn = items.slice(shown, shown + step).map((item, index) => draw(item, shown + index));
+    [shown, step] = [shown + drawn.length, 4 * step];
+    fill(more, `Show more (${number(items.length - shown)} left)`);
+    return drawn;
+  };
+  function showMore() {
+    const drawn = next();
+    more.before(...drawn);
+    if (shown === items.length) retire(more, drawn[0]);
+  }
+  return [...next(), shown < items.length && more];
 }
+
+/** Removes a button that has done its last, and hands its focus to what it added. */
+function retire(button, added) {
+  added.tabIndex = -1;
+  added.focus({ preventScroll: true });
+  button.remove();
+}
+
+/** Text in which `backquotes` stand around commands. */
+const prose = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
 
 const note = (...text) => h("p.note", text);
 const badge = (kind, text) => h(`span.badge.${kind}`, text);

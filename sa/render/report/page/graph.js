@@ -34,11 +34,16 @@ function flowGraph(graph, marks) {
   return [h("div.controls", note(graphLegend(graph)), zoom), frame];
 }
 
-const graphLegend = (graph) =>
-  graph.profiled
-    ? "Counts date from while the method was profiled. Warmer blocks and thicker edges ran more " +
-      "often, dotted ones never, and blue edges lead back."
-    : "The VM has no profile of this method, so there are no counts.";
+function graphLegend({ profiled, trained, lost }) {
+  const loss = lost.length > 0 && `Part of its profile cannot be read: ${lost.join("; ")}. `;
+  if (!profiled) return loss || "The VM has no profile of this method, so there are no counts.";
+  return [
+    loss,
+    "Counts date from while the method was profiled",
+    trained && ", and leave out the training run of the AOT cache",
+    ". Warmer blocks and thicker edges ran more often, dotted ones never, and blue edges lead back.",
+  ];
+}
 
 function blockNode([start, operations, count], marks) {
   const lines = operations.map(([bci, , name, operand]) => ({

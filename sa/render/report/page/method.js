@@ -6,7 +6,7 @@ const tierBadge = (tier) =>
   h(`span.badge.tier.tier${Number(tier)}`, { title: TIERS[tier] }, `tier ${tier}`);
 
 /** The package is faint, so that the eye finds the class and the name. */
-function methodName({ holder, name, parameters }) {
+function methodName({ holder, name, parameters, loader }) {
   const start = holder.lastIndexOf(".") + 1;
   return [
     h("span.faint", holder.slice(0, start)),
@@ -14,13 +14,12 @@ function methodName({ holder, name, parameters }) {
     `${holder.slice(start)}.`,
     h("b", name),
     h("wbr"),
-    h("span.faint", parameters),
+    h("span.faint", parameters, loader),
   ];
 }
 
-const methodLink = (method) => h("a.method", { href: `#method-${method.id}` }, methodName(method));
-const decompiles = (method) =>
-  report.missing.deopts ? null : (report.deopts[method.id]?.decompiles ?? 0);
+const methodLink = (method) => h("a.method", { href: addressOf(method) }, methodName(method));
+const decompiles = (method) => report.deopts[method.id]?.decompiles ?? (isWhole("deopts") ? 0 : null);
 const calls = (method) => number(method.calls, method.bounds & 1);
 const loops = (method) => number(method.loops, method.bounds & 1);
 const throwouts = (method) => number(method.throwouts, method.bounds & 2);
@@ -55,7 +54,7 @@ function methodTable() {
       counter(
         "Code",
         ({ codeSize }) => codeSize,
-        ({ codeSize }) => (codeSize ? size(codeSize) : "–"),
+        ({ codeSize }) => (codeSize ? size(codeSize) : codeSize === 0 ? "–" : "?"),
       ),
       counter(
         "Tier",
@@ -77,19 +76,13 @@ function methodPanel(method, close) {
   const [graph, history] = [report.graphs[method.id], report.deopts[method.id]];
   const part = (title, content) => content && h("section", h("h3", title), content);
   const counts = `${calls(method)} calls · ${loops(method)} loops · ${throwouts(method)} throws`;
+  const status =
+    method.tier == null ? "Its counts are not in this report." : [tierBadge(method.tier), " ", counts];
   return [
-    h(
-      "header",
-      h(
-        "div",
-        h("h2.method", methodName(method)),
-        method.tier != null && note(tierBadge(method.tier), " ", counts),
-      ),
-      h("button", { onclick: close, "aria-label": "Close" }, "✕"),
-    ),
+    panelHeader(methodName(method), status, close),
     h(
       "div.panel",
-      { tabindex: -1, autofocus: true },
+      { tabindex: -1 },
       findings.map(findingCard),
       part("Control flow", controlFlow(method, graph, marksOf(findings, history))),
       part("Type profiles", graph?.typeProfiles.length > 0 && typeProfiles(graph.typeProfiles)),
@@ -98,6 +91,18 @@ function methodPanel(method, close) {
     ),
   ];
 }
+
+const panelHeader = (title, status, close) =>
+  h(
+    "header",
+    h("div", h("h2.method", title), note(status)),
+    h("button", { onclick: close, "aria-label": "Close" }, "✕"),
+  );
+
+const unknownMethodPanel = (name, close) => [
+  panelHeader(name, "This report has no such method.", close),
+  h("div.panel", { tabindex: -1 }),
+];
 
 function marksOf(findings, history) {
   return new Map([
@@ -111,7 +116,8 @@ function controlFlow(method, graph, marks) {
   if (graph) return note(`Its ${number(graph.size)} blocks are too many to draw.`);
   const pattern = `${method.holder}.${method.name}`;
   const how = ["To add one, give sa report the pattern ", h("code", pattern), "."];
-  return missing("notable") ?? note("Only notable methods with bytecode have a graph. ", how);
+  const absent = note("Only notable methods with bytecode have a graph. ", how);
+  return missing("notable") ?? [absent, mayLack("notable", "Some graphs")];
 }
 
 const PLACE_COLUMNS = [
@@ -119,17 +125,23 @@ const PLACE_COLUMNS = [
   { title: "Bci", numeric: true, cell: ({ bci }) => bci ?? "?" },
 ];
 
+/** Where a VM counts failed checks, it keeps no total, and there are no shares. */
 function typeProfiles(sites) {
-  const seen = ({ receivers, other, count }) =>
-    [...receivers, ...(other ? [["other classes", other]] : [])].map(([name, hits]) =>
+  const seen = ({ receivers, other, failures, notes, count }) => {
+    const line = (what, hits) =>
       h(
-        "div.share",
-        count
-          ? [meter(hits, count), h("span", percent(hits / count))]
-          : [h("span"), h("span", number(hits))],
-        h("code", name ?? "?"),
-      ),
-    );
+        "div.share.seen",
+        h("span.hits", number(hits)),
+        count > 0 && [meter(hits, count), h("span", percent(hits / count))],
+        what,
+      );
+    return [
+      receivers.map(([name, hits]) => line(h("code", name), hits)),
+      other > 0 && line(h("i", "other classes"), other),
+      failures > 0 && line(h("i", "failed"), failures),
+      notes.map((text) => h("div.faint", text)),
+    ];
+  };
   const columns = [
     ...PLACE_COLUMNS,
     { title: "Bytecode", cell: ({ bytecode }) => h("code", bytecode) },
@@ -149,12 +161,23 @@ function compiledCode(method) {
     "div.card.flush.list",
     own.length
       ? own.map((code, index) => compilation(code, index === 0))
-      : note("It has no compiled code of its own."),
+      : note(withoutCode(method)),
     hosts.length > 0 &&
       disclosure(`Inlined into ${plural(hosts.length, "compilation")}`, () =>
         someOf(hosts, 20, host),
       ),
   );
+}
+
+function withoutCode({ tier }) {
+  if (!isWhole("nmethods")) {
+    return tier > 0
+      ? "Its compiled code cannot be read."
+      : "None is known, but some compiled code cannot be read.";
+  }
+  return tier > 0
+    ? "Its code was discarded while this report was made."
+    : "It has no compiled code of its own.";
 }
 
 function compilation(code, open) {
@@ -164,8 +187,16 @@ function compilation(code, open) {
     code.state !== "in_use" && badge("quiet", words(code.state)),
     h("span.faint", `${size(code.codeSize)} of code, a frame of ${size(code.frameSize)}`),
   ];
-  return disclosure(summary, () => inlineTree(code.inlined), open);
+  const tree = () => [
+    inlineTree(code.inlined),
+    code.inlined && code.mayLackCallees > 0 && note(prose(MAY_LACK_CALLEES)),
+  ];
+  return disclosure(summary, tree, open);
 }
+
+const MAY_LACK_CALLEES =
+  "It may lack small callees: this VM records only those with a call, poll or trap, unless it " +
+  "runs with `-XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints`.";
 
 const compilationName = ({ id, osrBci }) =>
   `compile id ${id}${osrBci == null ? "" : `, OSR at bci ${osrBci}`}`;
@@ -188,7 +219,11 @@ function inlineTree(inlined) {
 }
 
 function deoptHistory(history) {
-  if (!history) return note("It has never trapped, nor lost optimized code.");
+  if (!history) {
+    return isWhole("deopts")
+      ? note("It has never trapped, nor lost optimized code.")
+      : note("None is known, but some histories cannot be read.");
+  }
   const { decompiles, uncounted, counts, traps, events } = history;
   const trapColumns = [
     ...PLACE_COLUMNS,
@@ -199,11 +234,10 @@ function deoptHistory(history) {
       cell: ({ recompiled }) => ({ true: "yes", false: "no" })[recompiled] ?? "?",
     },
   ];
-  const what = ({ kind, reason, action, tier, line }) =>
-    kind === "trap"
-      ? `trap ${reason}${line ? ` at line ${line}` : ""}, action ${action}`
-      : `compiled${tier ? ` at tier ${tier}` : ""}`;
-  const eventColumns = [TIME_COLUMN, { title: "Event, among the VM's last", cell: what }];
+  const eventColumns = [
+    TIME_COLUMN,
+    { title: "Event, among the VM's last", cell: ({ text }) => text },
+  ];
   return [
     note(
       `Its optimized code was discarded ${plural(decompiles, "time")}. `,

@@ -2,26 +2,45 @@
 
 /** Why a part of the report could not be read; undefined if it could. */
 const missing = (part) => report.missing[part] && h("p.missing", sentence(report.missing[part]));
-const threadCount = () => sum(report.threads, (group) => group.names.length);
+/** Only then does something that it lacks not exist. */
+const isWhole = (part) => !report.missing[part] && !report.partial.includes(part);
+const mayLack = (part, what) =>
+  report.partial.includes(part) && note(`${what} could not be read; the notes say why.`);
+/** What `draw` makes of a part, and what is missing from that. */
+const drawPart = (part, what, draw) => {
+  const content = missing(part) ?? draw();
+  return content && [mayLack(part, what), content];
+};
+const threadCount = () => sum(report.threads, (group) => group.members.length);
 
 /** Each is [id, title, content]. One that has no content is left out. */
-const sections = () => [
-  ["crash", "Crash", report.crash && crashSummary(report.crash)],
-  ["deadlocks", "Deadlocks", report.deadlocks.length > 0 && report.deadlocks.map(deadlock)],
-  ["findings", "Findings", missing("findings") ?? findingList()],
-  ["methods", "Methods", missing("methods") ?? [note(COUNTS_NOTE), methodTable()]],
-  ["code", "Code cache", [missing("code_heaps") ?? codeHeaps(), missing("nmethods") ?? codeMap()]],
-  ["threads", "Threads", missing("threads") ?? threadList()],
-  ["heap", "Heap", missing("histogram") ?? heap(report.histogram)],
-  ["vm", "VM", [missing("info") ?? vmFacts(report.info), missing("properties") ?? properties()]],
-];
+function sections() {
+  const { crash, recording, leaks, histogram, info } = report;
+  const memory = () => report.footprint && footprint(report.footprint);
+  const code = [missing("code_heaps") ?? codeHeaps(), drawPart("nmethods", "Some code", codeMap)];
+  const methodPart = () => [note(COUNTS_NOTE), methodTable()];
+  return [
+    ["crash", "Crash", crash && crashSummary(crash)],
+    ["hangs", "Hangs", missing("diagnoses") ?? hangs()],
+    ["findings", "Findings", drawPart("findings", "Some evidence", findingList)],
+    ["cpu", "CPU", recording && processorTime(recording)],
+    ["threads", "Threads", drawPart("threads", "Some stacks", () => [unchecked(), threadList()])],
+    ["footprint", "Footprint", drawPart("footprint", "Some memory", memory)],
+    ["holders", "Holders", drawPart("leaks", "Some objects", () => leaks && holders(leaks))],
+    ["heap", "Heap", drawPart("histogram", "Some objects", () => heap(histogram))],
+    ["methods", "Methods", drawPart("methods", "Some methods", methodPart)],
+    ["code", "Code cache", code],
+    ["vm", "VM", [missing("info") ?? vmFacts(info), missing("properties") ?? properties()]],
+    ["notes", "Notes", report.warnings.length > 0 && notes()],
+  ];
+}
 
 const COUNTS_NOTE =
   "Hottest first. ≥ marks a lower bound: code at tiers 1 and 4 counts nothing, and only the " +
   "interpreter counts throws.";
 
 function masthead() {
-  const { info, histogram, codeHeaps } = report;
+  const { info, histogram, codeHeaps, footprint: memory } = report;
   const source = report.live ? `live process ${report.target}` : `core file ${report.target}`;
   const facts = [
     info && `JDK ${info.version}`,
@@ -36,6 +55,7 @@ function masthead() {
     "header.masthead",
     h("h1", programName()),
     note(facts.filter(Boolean).join(" · ")),
+    summary(),
     h(
       "div.figures",
       figure(
@@ -47,91 +67,23 @@ function masthead() {
       figure("code", "code cache used", codeHeaps && size(sum(codeHeaps, (each) => each.used))),
       figure("threads", "threads", report.threads && number(threadCount())),
       figure("heap", "heap used", histogram && size(histogram.used)),
+      memory && figure("footprint", memory.isEstimate ? "resident, about" : "resident", size(memory.resident)),
     ),
-    report.warnings.length > 0 && warnings(),
   );
 }
 
 const programName = () => report.info?.main?.split("/").at(-1) || "Java VM";
 
-function warnings() {
-  const title = report.complete ? "Notes" : "This report is incomplete";
-  const list = () => someOf(report.warnings, 5, (text) => h("p", sentence(text)));
-  return h("div.card.flush.list.warning", disclosure(h("b", title), list, true));
-}
-
-function crashSummary({ cause, facts, thread, frames, registers, compiling, events, next }) {
-  const eventColumns = [
-    TIME_COLUMN,
-    { title: "Log", cell: ({ ring }) => ring },
-    { title: "Event", cell: ({ text }) => h("code", text) },
-  ];
-  const registerPart = () => h("div.stack", registers.map((text) => h("div.frame", text)));
-  const compilingPart = () => {
-    const summary = [
-      h("b", "Compiling"),
-      methodLink(methods[compiling.method]),
-      tierBadge(compiling.tier),
-      h("span.faint", compilationName(compiling)),
-    ];
-    const { inlined } = compiling;
-    const tree = () =>
-      inlined.length ? inlineTree(inlined) : note("It has recorded no inlining.");
-    return disclosure(summary, tree);
-  };
-  return h(
-    "div.card.flush.list.danger",
-    h(
-      "div.lead",
-      h("h3", cause),
-      facts.map(([what, text]) => note(`${sentence(what)} `, h("code", text))),
-      note("Next: ", h("code.command", next)),
-    ),
-    compiling && compilingPart(),
-    thread && disclosure([h("b", "Thread"), thread], () => stack(frames), true),
-    registers.length > 0 && disclosure(h("b", "Registers"), registerPart),
-    events.length > 0 && disclosure(h("b", "Last events"), () => plainTable(eventColumns, events)),
+const notes = () =>
+  h(
+    "div.card",
+    someOf(report.warnings, 10, (text) => h("p", prose(sentence(text)))),
   );
-}
 
-function deadlock(cycle) {
-  const title = `${plural(cycle.length, "thread")} wait for each other's locks`;
-  return h("div.card.flush.list.danger", h("div.lead", h("h3", title)), cycle.map(threadGroup));
-}
-
-function findingList() {
-  const own = report.findings.filter((finding) => !finding.jdk);
-  const jdk = report.findings.filter((finding) => finding.jdk);
-  const title = `${plural(jdk.length, "finding")} in the JDK's own classes`;
-  return [
-    own.length
-      ? someOf(own, 8, findingCard)
-      : h("p.card.good", "Nothing holds the JIT back in the program's own classes."),
-    jdk.length > 0 &&
-      h(
-        "div.aside",
-        disclosure(title, () => someOf(jdk, 3, findingCard), !own.length),
-      ),
-  ];
-}
-
-function findingCard({ kind, method, file, line, message, evidence, advice }) {
-  return h(
-    "article.card.finding",
-    h(
-      "div.title",
-      badge("warning", words(kind)),
-      method == null ? h("b", "The whole VM") : methodLink(methods[method]),
-      line != null && h("span.faint", file ? `${file}:${line}` : `line ${line}`),
-    ),
-    h("p", message),
-    h(
-      "ul",
-      evidence.map((fact) => h("li", fact)),
-    ),
-    h("p", h("b", "Try: "), advice),
+const unchecked = () =>
+  [...groupBy(Object.entries(report.unchecked), ([, why]) => why)].map(([why, kinds]) =>
+    note(`Hangs that were not looked for: ${kinds.map(([kind]) => words(kind)).join(", ")}; ${why}.`),
   );
-}
 
 function codeHeaps() {
   const card = ({ name, used, reserved, largest_free, full_count }) =>
@@ -148,57 +100,8 @@ function codeHeaps() {
   return h("div.heaps", report.codeHeaps.map(card));
 }
 
-const codeMap = () => (nmethods.length ? treemap() : note("This VM has compiled nothing."));
-
-const PRIMITIVES = {
-  B: "byte",
-  C: "char",
-  D: "double",
-  F: "float",
-  I: "int",
-  J: "long",
-  S: "short",
-  Z: "boolean",
-};
-
-/** "[Ljava.lang.String;" gives "java.lang.String[]". */
-const sourceName = (name) =>
-  name.replace(
-    /^(\[+)(?:L(.*);|(.))$/s,
-    (_, depth, element, code) => (element ?? PRIMITIVES[code]) + "[]".repeat(depth.length),
-  );
-
-function heap(histogram) {
-  if (!histogram) return note("The histogram was left out on request.");
-  const rows = histogram.classes.map(([vmName, instances, bytes]) => ({
-    name: sourceName(vmName),
-    vmName,
-    instances,
-    bytes,
-  }));
-  const share = ({ bytes }) =>
-    h("div.share", meter(bytes, histogram.bytes), h("span", percent(bytes / histogram.bytes)));
-  const columns = [
-    { title: "Class", key: (row) => row.name, cell: (row) => h("code", row.name) },
-    {
-      title: "Instances",
-      numeric: true,
-      key: (row) => row.instances,
-      cell: (row) => number(row.instances),
-    },
-    { title: "Bytes", numeric: true, key: (row) => row.bytes, cell: (row) => number(row.bytes) },
-    { title: "Share", numeric: true, cell: share },
-  ];
-  const textOf = (row) => `${row.name} ${row.vmName}`;
-  return [
-    note(
-      `${size(histogram.used)} used, ${size(histogram.committed)} committed, `,
-      `${size(histogram.max)} at most. ${plural(histogram.instances, "object")}, `,
-      histogram.withGarbage ? "including those not yet collected." : "all of them reachable.",
-    ),
-    searchableTable({ what: "classes", rows, columns, textOf }),
-  ];
-}
+const codeMap = () =>
+  nmethods.length ? treemap() : isWhole("nmethods") && note("This VM has compiled nothing.");
 
 function vmFacts(info) {
   const facts = {

@@ -2,15 +2,19 @@
 
 const FIRST_ROWS = 20;
 
+/** In a narrow window each row becomes a block, whose cells show their `data-title`. */
 function plainTable(columns, rows) {
   const headings = columns.map((column) => h(cellKind("th", column), column.title));
-  return h("div.scroll", h("table", h("thead", h("tr", headings)), tableBody(columns, rows)));
+  const table = h("table.plain", h("thead", h("tr", headings)), tableBody(columns, rows));
+  return h("div.scroll", table);
 }
 
 const cellKind = (tag, column) => (column.numeric ? `${tag}.numeric` : tag);
 
 function tableBody(columns, rows) {
-  const cells = (row) => columns.map((column) => h(cellKind("td", column), column.cell(row)));
+  const cell = (column, row) =>
+    h(cellKind("td", column), { "data-title": column.title }, column.cell(row));
+  const cells = (row) => columns.map((column) => cell(column, row));
   return h(
     "tbody",
     rows.map((row) => h("tr", cells(row))),
@@ -30,9 +34,11 @@ function searchableTable({ columns, rows, what, textOf, filters = [] }) {
     ),
   );
   const table = h("table", h("thead", h("tr", headings)), h("tbody"));
-  const footer = h("div.footer");
-  const search = searchBox(`Search ${what}`, (test) => {
-    matches = (row) => test(textOf(row));
+  const status = h("span", { role: "status" });
+  const more = h("button.more", { onclick: showMore }, "Show more");
+  const footer = h("div.footer", status);
+  const search = searchBox(`Search ${what}`, (patterns) => {
+    matches = (row) => !unmatched(patterns, textOf(row)).length;
     draw(FIRST_ROWS);
   });
   const chips = choices(filters, (test) => {
@@ -60,11 +66,15 @@ function searchableTable({ columns, rows, what, textOf, filters = [] }) {
     const shown = found.slice(0, limit);
     table.tBodies[0].replaceWith(tableBody(columns, shown));
     const count = `${number(shown.length)} of ${number(found.length)} ${what}`;
-    fill(
-      footer,
-      h("span", { role: "status" }, found.length ? count : `No ${what} match.`),
-      found.length > limit && h("button.more", { onclick: () => draw(limit + 100) }, "Show more"),
-    );
+    fill(status, found.length ? count : `No ${what} match.`);
+    if (found.length <= limit) more.remove();
+    else if (!more.parentNode) footer.append(more);
+  }
+
+  function showMore() {
+    const first = limit;
+    draw(limit + 100);
+    if (!more.parentNode) retire(more, table.tBodies[0].rows[first]);
   }
 
   draw(limit);
@@ -81,38 +91,4 @@ function choices(pairs, onChoose) {
     return h("button", { onclick, "aria-pressed": String(index === 0) }, label);
   });
   return h("div.choices", buttons);
-}
-
-/** Calls `onSearch` with a test that passes the texts that hold every typed word. */
-function searchBox(label, onSearch) {
-  const oninput = ({ target }) => {
-    const patterns = searchPatterns(target.value);
-    onSearch((text) => {
-      const plain = folded(text);
-      return patterns.every((pieces) => holdsInOrder(plain, pieces));
-    });
-  };
-  const attributes = { type: "search", placeholder: label, "aria-label": label, oninput };
-  return h("input", { ...attributes, spellcheck: "false" });
-}
-
-const folded = (text) => text.toLowerCase().replace(/::|[/#]/g, ".");
-
-/** A pasted stack frame or descriptor comes down to its class and name. A star is any text. */
-function searchPatterns(typed) {
-  const name = typed
-    .replace(/^\s*at\s+(?:[^\s/(]*\/+(?!0x))*/, "")
-    .replace(/\((?:[^()]*(?:\.\w+(?::\d+)?|Native Method|Unknown Source)\).*|\S*\)\S+\s*)$/, "(");
-  return folded(name)
-    .split(/\s+/)
-    .map((word) => word.split("*"));
-}
-
-function holdsInOrder(text, pieces) {
-  let from = 0;
-  return pieces.every((piece) => {
-    const at = text.indexOf(piece, from);
-    from = at + piece.length;
-    return at >= 0;
-  });
 }

@@ -95,7 +95,7 @@ function drawTile(box, isLink) {
   const text = box.width > 44 && box.height > 16 && method.name;
   const title = visible(`${method.label}: tier ${item.tier}, ${size(item.bytes)}`);
   return isLink
-    ? h(`a.tile.${codeKind(item)}`, { style, title, href: `#method-${method.id}` }, text)
+    ? h(`a.tile.${codeKind(item)}`, { style, title, href: addressOf(method) }, text)
     : h(`span.tile.${codeKind(item)}`, { style, title }, text);
 }
 
