@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from sa.errors import Damaged, Unsupported, withhold_notices
-from sa.hotspot.layouts.safepoints import arrivals, note_offset
+from sa.hotspot.layouts.safepoints import Arrival, arrivals, note_offset
 from sa.hotspot.vm import HotSpot
 from sa.runtime.java_thread import JavaThread, java_thread_addresses
 from sa.types import per_vm
@@ -64,16 +64,18 @@ class SafepointReader:
     def _awaited(self, offset: int) -> tuple[AwaitedThread, ...]:
         vm = self._vm
         addresses = java_thread_addresses(vm)
-        notes = zip(addresses, arrivals(vm, addresses, offset), strict=True)
-        late = [JavaThread(vm, at) for at, note in notes if note in ("unseen", "expected")]
+        notes = list(zip(addresses, arrivals(vm, addresses, offset), strict=True))
+
+        def unsafe(wanted: Arrival) -> list[AwaitedThread]:
+            threads = (JavaThread(vm, at) for at, note in notes if note == wanted)
+            found = (AwaitedThread(each.address, each.tid, each.state) for each in threads)
+            return [each for each in found if each.vm_state not in _SAFE_STATES]
+
+        # An older VM lets no thread report its arrival until it has seen them all stop.
+        awaited = unsafe("unseen") or unsafe("expected")
         # The VM takes the notes one by one, and clears them likewise before any thread goes on.
-        awaited = [AwaitedThread(it.address, it.tid, it.state) for it in late if _is_unsafe(it)]
         is_still_on = not awaited or "arrived" in self._notes_of_oldest()
         return tuple(awaited) if is_still_on else ()
-
-
-def _is_unsafe(thread: JavaThread) -> bool:
-    return thread.state not in _SAFE_STATES
 
 
 safepoint_reader = per_vm(SafepointReader)

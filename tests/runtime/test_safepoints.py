@@ -10,7 +10,7 @@ FLAGS = ("-Xbatch", "-XX:+UseSerialGC", "-XX:+SafepointTimeout", "-XX:SafepointT
 
 
 def test_a_pending_safepoint_and_the_thread_that_it_waits_for(jdk, tmp_path):
-    with running(jdk, "Straggler", folder=tmp_path, flags=FLAGS) as java:
+    with running(jdk, "Straggler", "polite", folder=tmp_path, flags=FLAGS) as java:
         with sa.attach(java.pid) as vm:
             assert awaited_threads(vm, 1) == []
             deadline = time.monotonic() + TIMEOUT
