@@ -34,11 +34,6 @@ class VmInfo(NamedTuple):
     out_of_memory: list[OutOfMemory]  # the kinds of OutOfMemoryError that have left a trace
 
 
-def vm_title(vm: HotSpot) -> str:
-    """Such as "OpenJDK 64-Bit Server VM (21.0.10+7)"."""
-    return (_build(vm) or "").partition(" for ")[0]
-
-
 def vm_info(vm: HotSpot) -> VmInfo:
     command = arguments = thread_count = crash = None
     with salvage("the command line"):
