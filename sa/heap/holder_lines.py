@@ -178,7 +178,13 @@ class HolderLines:
             passed = addresses[kinds == virtual_thread_kind(heap)]
             roots, threads = with_parked(heap, roots, passed)
             is_parked = np.isin(addresses, roots.objects[roots.threads >= len(heap.threads)])
-            first = int(np.flatnonzero(is_parked)[-1]) if is_parked.any() else 0
+            # What a frame holds comes right after its stack. The stack itself is the thread's.
+            is_local = is_parked & (np.roll(kinds, 1) == heap.shapes.stack_chunk)
+            is_local[0] = False
+            starts = np.flatnonzero(
+                is_local if is_local.any() else is_parked & np.isin(addresses, passed)
+            )
+            first = int(starts[-1]) if len(starts) else 0
         own = roots.at(int(addresses[first]))
         described = describe_roots(heap, own, threads)
         root = next((each for each in described if each.kind == "thread"), described[0])

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sa.errors import salvage
 from sa.heap.capture import CapturedHeap
 from sa.heap.fields import named_fields, type_name
 from sa.oops.klass import ArrayKlass, InstanceKlass, instance_klass_at, klass_at
@@ -33,10 +34,11 @@ def step_from(heap: CapturedHeap, address: int, target: int) -> Step:
         return Step(address, type_name(klass), member)
     name, fields = klass.name, list(named_fields(instance_klass_at(vm, klass.address)))
     if kind == shapes.mirror and (own := int(words[place + shapes.mirrored_class_word])):
-        mirrored = klass_at(vm, own)
-        name = f"class {type_name(mirrored)}"
-        if isinstance(mirrored, InstanceKlass):
-            fields += [(field.name, field) for field in mirrored.fields if field.is_static]
+        with salvage(f"the name of the class at {address:#x}"):
+            mirrored = klass_at(vm, own)
+            name = f"class {type_name(mirrored)}"
+            if isinstance(mirrored, InstanceKlass):
+                fields += [(field.name, field) for field in mirrored.fields if field.is_static]
     if not target:
         return Step(address, name, None)
     unit, pointers = shapes.model.reference_size, heap.pointers

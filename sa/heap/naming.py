@@ -21,8 +21,10 @@ _ADDRESS = re.compile(r"(?<![\w/+$])0x[0-9a-f]|^\W*(?=[a-f]*\d)[0-9a-f]+\W*$|::_
 _KEY = r"""\[\s*(?:"(?:[^"\\]|\\.)*"|'[^']*'|[^\[\]"']+)\s*\]"""
 _STEP = re.compile(rf"(?:\.|#|::)([\w$]+)|({_KEY})")
 _AFTER_ADDRESS = re.compile(
-    r"\W*(?:0x[0-9a-f]+|(?=[a-f]*\d)[0-9a-f]{8,})>?(?=\.[\w$]|#|\[.+\])", re.I
+    r"""(?:\W*(?=[a-f]*\d)[0-9a-f]{8,}|\W*[^"'\[]*?(?<![\w/+$])0x[0-9a-f]+)>?(?=\.+[\w$]|#|\[)""",
+    re.I,
 )
+_CURLY_QUOTED = re.compile(r"\[[“‘](.*?)[”’]\]")  # as a document or a chat has changed them
 _MAX_STEPS, _MAX_LENGTH = 64, 4000
 _MAX_LISTED = 8
 _PATH_FORMS = 'Write it like Cache.INSTANCE.table[3], Config.MAP["db.url"] or 0xfc36ce10.name.'
@@ -76,12 +78,14 @@ def finder(vm: HotSpot, typed: int | str) -> Callable[[], Found]:
     """
     if isinstance(typed, int) or is_address(typed):
         return _start_at(vm, parse_address(vm, typed))
-    text = typed[:_MAX_LENGTH].strip(" \t\r\n'\"`;")
+    text = _CURLY_QUOTED.sub(r'["\1"]', typed[:_MAX_LENGTH]).strip(" \t\r\n'\"`;")
     if start := _AFTER_ADDRESS.match(text):
         if (path := _steps(text[start.end() :])) is None:
             raise NoMatch(f"'{text[start.end() :]}' is no path", _PATH_FORMS)
         find = _start_at(vm, address := parse_address(vm, start[0]))
         return lambda: follow(vm, find(), hex(address), path)
+    if re.search(r"\w\[(?!\])", re.sub(_KEY, "", text)):
+        raise NoMatch(f"'{text}' has a bracket or a quote that is not closed", _PATH_FORMS)
     failure = None
     cuts = [step.start() for step in _STEP.finditer(text)]
     for cut in [len(text), *reversed(cuts[-_MAX_STEPS:])]:

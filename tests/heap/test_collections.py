@@ -65,6 +65,7 @@ def test_each_key_that_is_shown_leads_to_its_value(vm):
         ('KEYS["db.url"]', 0),
         ("KEYS['db.url']", 0),
         ("KEYS[db.url]", 0),
+        ("KEYS[“db.url”]", 0),
         ('KEYS["0xff"].value', 2),
         ("KEYS[-5000000000L]", 5),
         ("KEYS[RED]", 8),
@@ -86,6 +87,7 @@ def test_paths(vm, path, value):
         ('KEYS["db.uri"]', 'It has: "db.url"'),
         ('KEYS["7"]', "has no key"),
         ('HASHED["k25000"]', 'has no key "k25000"\\.'),
+        ('KEYS["db.url', "not closed"),
         ("SORTED[1]", "has no key 1"),
         ('ALL["java.util.ArrayList 0"][40]', "list of 40 elements"),
         ("KEYS[7][0]", "no array or collection"),
@@ -98,12 +100,22 @@ def test_paths_that_lead_nowhere(vm, path, message):
 
 def test_paths_start_from_any_address(vm):
     keys, (loaded,) = vm.inspect("Containers.KEYS").address, vm.classes("Containers")
-    for start in (hex(keys), f"<{keys:#018x}>", f"{loaded.address:#x}.KEYS"):
+    for start in (
+        hex(keys),
+        f"<{keys:#018x}>",
+        f"java.util.HashMap at {keys:#x}",
+        f"{loaded.address:#x}.KEYS",
+    ):
         assert vm.inspect(f"{start}.size").value == 11
         assert vm.inspect(f'{start}["db.url"]').value == 0
     assert vm.inspect(f"{loaded.loader.id:#x}.name").value == "app"
     assert vm.path_to(loaded.address).steps[-1].type == "class Containers"
-    for typed, message in [(f"{keys:#x}.sise", "Nearest: size"), ("0x10.size", "outside the Java")]:
+    for typed, message in [
+        (f"{keys:#x}.sise", "Nearest: size"),
+        ("0x10.size", "outside the Java"),
+        (f"{keys:#x}..size", "is no path"),
+        (f"{keys:#x}[7", "is no path"),
+    ]:
         with pytest.raises(sa.SaError, match=message):
             vm.inspect(typed)
 
