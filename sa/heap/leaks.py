@@ -37,6 +37,7 @@ def leaks(vm: HotSpot, depth: int) -> Leaks:
 def retention_of(heap: CapturedHeap) -> Retention:
     def graph() -> ObjectGraph:
         count = (found := heap.graph(to_lasting_classes=False)).object_count
+        heap.image.release()
         heap.room.require(count * _BYTES_PER_OBJECT, f"the dominator tree of {count:,} objects")
         return found
 

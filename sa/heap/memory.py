@@ -120,7 +120,12 @@ class HeapImage:
 
     def trim(self) -> None:
         """Hand the pages of a file back before they add up. They stay in the system's cache."""
-        if self._file and self._is_large and _resident_files() > self._resident_limit:
+        if self._is_large and _resident_files() > self._resident_limit:
+            self.release()
+
+    def release(self) -> None:
+        """The same at once, before a step that needs little of the heap and much memory."""
+        if self._file and self._is_large:
             self._file.madvise(mmap.MADV_DONTNEED)
             self._resident_limit = _resident_files() + _MAX_RESIDENT
 
