@@ -48,11 +48,12 @@ def _sa(
 ) -> None:
     """Find out why a JVM is slow, out of memory, hung or dead, from outside it or from its core.
 
-    If it is slow, start with `why`. If its heap is full, use `leaks`, and if the process is too
-    large, `footprint`. If it hangs, use `threads`, and if it crashed, `info`.
+    If it is slow, start with `why`. If its heap is full, use `leaks`, and if
+    the process is too large, `footprint`. If it hangs, use `threads`, and if
+    it has crashed, `info`.
 
-    Each verb takes a process id, which `ps` gives, or the path of a core file. Exit status:
-    0 complete, 1 no answer, 2 wrong usage, 3 partial answer.
+    A verb's TARGET is a process id, which `ps` gives, or a core file.
+    Exit status: 0 complete, 1 no answer, 2 wrong usage, 3 partial answer.
     """
 
 

@@ -45,9 +45,9 @@ def top(
     count: Annotated[
         int | None, Option("--count", "-c", min=1, help="Stop after this many refreshes.")
     ] = None,
-    sort: Annotated[RateOrder, Option(help="hot is calls plus loops.")] = RateOrder.TIME,
+    sort: Annotated[RateOrder, Option(help="The order; hot is calls plus loops.")] = RateOrder.TIME,
     rate: Annotated[
-        int, Option(min=0, max=10_000, metavar="HZ", help="As for record; 0 takes no samples.")
+        int, Option(min=0, max=10_000, metavar="HZ", help="Samples a second; 0 takes none.")
     ] = 100,
     limit: Annotated[
         int, Option("--limit", "-n", min=0, help="With --json, this many methods; 0 is all.")
