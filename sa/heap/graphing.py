@@ -31,7 +31,7 @@ class _Numbering:
         self.count = int(self._before[-1])
 
     def ids(self, places: Ints) -> Ids:
-        """NO_OBJECT for a place that is not marked, and for -1."""
+        """The id of the object at each place; NO_OBJECT for one that is not marked, and for -1."""
         words = places >> 6
         upto = self._marks.take(words) << (63 - (places & 63)).view(np.uint64)
         ids: Ids = (self._before.take(words) + np.bitwise_count(upto) - 1).astype(np.int32)

@@ -35,7 +35,10 @@ class _Defined(NamedTuple):
 def loader_groups(
     heap: CapturedHeap, retention: Retention, lines: HolderLines, only_suspects: bool = False
 ) -> list[LoaderGroup]:
-    """The most metaspace first. A loader that has defined no class takes none, and is left out."""
+    """The loaders in groups that are held alike, the most metaspace first.
+
+    A loader that has defined no class takes none, and is left out.
+    """
     ties = heap.classes
     if only_suspects and set(ties.loaders.values()).isdisjoint(ties.links):
         return []

@@ -91,7 +91,7 @@ class HeapImage:
         return self.window(address, size)
 
     def place(self, address: int) -> int:
-        """-1 for an address at which no object can be."""
+        """The index of an address among the image's words; -1 where no object can be."""
         index = bisect_right(self._starts, address) - 1
         if index < 0 or address >= self.regions[index].top or address & 7:
             return -1

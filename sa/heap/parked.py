@@ -24,7 +24,7 @@ class ThreadsWithRoots(NamedTuple):
 
 
 def virtual_thread_kind(heap: CapturedHeap) -> int:
-    """-1 unless a virtual thread can have parked."""
+    """The kind of VirtualThread; -1 unless a virtual thread can have parked."""
     kinds = (kind for kind, name in heap.shapes.names.items() if name == _VIRTUAL_THREAD)
     kind = next(kinds, -1) if heap.shapes.stack_chunk > 0 else -1
     is_used = kind > 0 and instance_klass_at(heap.vm, heap.shapes.classes[kind].address)

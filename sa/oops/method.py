@@ -234,7 +234,10 @@ class Method(VmRecord, ctype="Method"):
 
 @per_vm
 def _has_flat_opcodes(vm: HotSpot) -> bool:
-    """Object's constructor is one of the last of the VM's own opcodes, so it shows any shift."""
+    """Whether the VM's own opcodes are shifted by those for flat fields.
+
+    Object's constructor has one of the last of them, so it shows any shift.
+    """
     if opcodes_are_known(vm):
         return False
     addresses = InstanceKlass(vm, vm.well_known_class("Object")).method_addresses

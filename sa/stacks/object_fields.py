@@ -26,7 +26,7 @@ class ObjectFields:
         return self._classes[at]
 
     def ref(self, address: int, *path: str) -> int:
-        """0 if an object on the way is null, or has no such reference."""
+        """The object that these fields lead to; 0 if one on the way is null or lacks the field."""
         for name in path:
             klass = self.klass(address) if address else None
             field = klass.instance_fields.get(name) if isinstance(klass, InstanceKlass) else None

@@ -88,7 +88,7 @@ class ThreadFields:
         return target.read(chars + self._byte_arrays[klass], length).decode("latin-1")
 
     def _slot(self, thread: int, name: str) -> int:
-        """0 if the field belongs in a holder, and the thread has none."""
+        """A field's address; 0 if it belongs in a holder, and the thread has none."""
         if field := self._own.get(name):
             return thread + field.offset
         if "holder" not in self._own or not (

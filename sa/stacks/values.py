@@ -343,7 +343,7 @@ class CompiledValues(FrameValues):
         return self._object(Location(entry.kind, entry.register, entry.stack_offset))
 
     def _object(self, value: Value) -> int:
-        """0 for null, for a value that is not known, and for any that is no reference."""
+        """A value's object; 0 for null, for an unknown value, and for what is no reference."""
         if isinstance(value, ConstantOop):
             return value.slot and self._model.load_root(value.slot)
         if isinstance(value, Location) and value.type in _REFERENCES:

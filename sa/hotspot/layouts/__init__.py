@@ -10,7 +10,7 @@ from sa.types import Image, per_vm
 
 @per_vm
 def feature_release(vm: Image) -> int:
-    """8, 11, 17 and so on. For use inside this package only."""
+    """The JDK's release: 8, 11, 17 and so on. For use inside this package only."""
     # Before JDK 9 the VM had its own numbers, with no third one, and a single code heap.
     has_third = vm.types.find("Abstract_VM_Version::_vm_security_version")
     if not has_third and vm.types.find("CodeCache::_heap"):
