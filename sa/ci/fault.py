@@ -3,7 +3,7 @@
 import re
 from typing import Literal, NamedTuple
 
-Verdict = Literal["reproduced", "not_reproduced", "other_crash"]
+Verdict = Literal["reproduced", "not_reproduced", "other_crash", "unknown"]
 
 _SIGNAL = re.compile(r"^#  (SIG\w+) \(0x", re.M)
 _ERROR = re.compile(

@@ -13,7 +13,7 @@ from sa.ci.launcher import WHICH_JDK, Launcher
 from sa.ci.replay_data import Inlinee, ReplayData
 from sa.ci.script import JAR_FILE
 from sa.ci.writer import ReplayFile
-from sa.errors import SaError, notice
+from sa.errors import SaError, incomplete, notice
 from sa.hotspot.tiers import C2_TIER
 from sa.oops.search import MethodName
 from sa.schema import SHOWN, json_form
@@ -52,8 +52,8 @@ class Outcome(NamedTuple):
 
     @property
     def reproduced(self) -> bool | None:
-        """Whether the same crash came back. None for a compilation that did not crash."""
-        return None if self.verdict is None else self.verdict == "reproduced"
+        """Whether the same crash came back. None if nothing crashed, or if that is unknown."""
+        return None if self.verdict in (None, "unknown") else self.verdict == "reproduced"
 
     @property
     def same_inline_tree(self) -> bool | None:
@@ -146,10 +146,11 @@ def _verdict(original: Fault, replayed: Fault | None, is_same_build: bool) -> Ve
         return "not_reproduced"
     same = is_same(original, replayed, is_same_build)
     if same is None:
-        notice(
+        incomplete(
             "the two crashes may be the same one, but their places cannot be compared; "
             "replay with the target's own build, or with the symbols of both"
         )
+        return "unknown"
     return "reproduced" if same else "other_crash"
 
 

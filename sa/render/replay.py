@@ -18,6 +18,7 @@ _MAX_MISSING = 10
 _VERDICTS = {
     "reproduced": Styled("the crash came back", "green"),
     "not_reproduced": Styled("the crash did not come back", "yellow"),
+    "unknown": Styled("a crash of the same kind came, perhaps at the same place", "yellow"),
     "other_crash": Styled("another crash came", "red"),
 }
 

@@ -97,6 +97,8 @@ class FakeVm(HotSpot):
         self.set_static("Abstract_VM_Version::_vm_major_version", release if release > 8 else 25)
         if release > 8:
             self.set_static("Abstract_VM_Version::_vm_security_version", 0)
+        else:
+            self.set_static("CodeCache::_heap", 0)
 
     def declare(self, name, **members):
         """A struct of these members and types, each aligned as C++ would."""
