@@ -1,8 +1,12 @@
 import shutil
+import signal
 
 import pytest
 
 from tests.harness import vms
+
+# A run that starts in the background ignores SIGINT, and so would every `sa` that it starts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="module", params=vms.WANTED, ids=lambda version: f"jdk{version}")

@@ -48,6 +48,8 @@ def region_type_offset(vm: HotSpot, region: range, index: int) -> int:
 
     It is two ints after the region's index, which follows a pointer.
     """
+    if feature_release(vm) >= 11:
+        raise refuse("the types of G1's regions", "it no longer describes HeapRegion::_type")
     ints = vm.target.array(region.start, "I", len(region) // 4)
     for at in range(len(ints) - 4, 1, -2):
         if ints[at] == index and ints[at - 2] and ints[at + 2] < 64:
