@@ -1,7 +1,11 @@
 """Work for a second core: long calls that release the GIL, made while the caller goes on."""
 
 import threading
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
+from contextvars import copy_context
+from functools import partial
+from itertools import repeat
 from queue import SimpleQueue
 from typing import TypeVar
 
@@ -29,7 +33,7 @@ def ahead(calls: Iterable[Callable[[], T]], lead: int) -> Generator[T, None, Non
             raise outcome
         return outcome[0]
 
-    worker, owed = threading.Thread(target=work, name="sa ahead", daemon=True), 0
+    worker, owed = threading.Thread(target=copy_context().run, args=[work], daemon=True), 0
     worker.start()
     try:
         for call in calls:
@@ -43,3 +47,10 @@ def ahead(calls: Iterable[Callable[[], T]], lead: int) -> Generator[T, None, Non
     finally:
         waiting.put(None)
         worker.join()
+
+
+def drawn_ahead(items: Iterator[T], lead: int) -> Iterator[T]:
+    """The same items, none of which is None, drawn by another thread."""
+    with closing(ahead(repeat(partial(next, items, None)), lead)) as drawn:
+        while (item := next(drawn)) is not None:
+            yield item

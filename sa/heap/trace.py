@@ -1,9 +1,12 @@
 """Marking what the roots lead to, a level of objects at a time."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
 from sa.gc.collector import Region
+from sa.heap.ahead import drawn_ahead
 from sa.heap.chains import follow_chains
 from sa.heap.edges import EdgeReader, Wanted
 from sa.heap.shapes import Ints, sparse_zeros
@@ -13,6 +16,7 @@ from sa.progress import report_progress
 _NARROW = 16  # for fewer objects than this, plain Python is faster than numpy
 _NARROW_STEPS = 32
 _THIN = 1024  # for fewer than this, numpy's time goes into its calls
+_WORTH_A_THREAD = 1 << 17  # objects in a level
 _MAX_LEVEL = 1 << 20  # objects that wait in a list; more wait in a bitmap
 _BITMAP_STEP = 1 << 16  # bytes of that bitmap that are taken up at once
 # What things cost, in units of one narrow step.
@@ -73,21 +77,26 @@ class Trace:
 
     def _wide(self, level: Ints, may_defer: bool) -> Ints:
         found, count = [level[:0]], 0
-        for batch in self._image.batches(level):
-            for edges in self._reader.edges(batch, self._wanted):
-                new = self._mark(edges.addresses)
-                # While many wait, all do: a sweep in order reads each page once, for many objects.
-                if may_defer and (self._waiting_count or count + len(new) > _MAX_LEVEL):
-                    np.add.at(self._waiting, new >> 3, _bit(new))
-                    self._waiting_count += len(new)
-                else:
-                    found.append(new)
-                    count += len(new)
-                self._image.trim()
-            self._visited += len(batch)
+        targets = self._targets(level)
+        for addresses in drawn_ahead(targets, 2) if len(level) >= _WORTH_A_THREAD else targets:
+            new = self._mark(addresses)
+            # While many wait, all do: a sweep in order reads each page once, for many objects.
+            if may_defer and (self._waiting_count or count + len(new) > _MAX_LEVEL):
+                np.add.at(self._waiting, new >> 3, _bit(new))
+                self._waiting_count += len(new)
+            else:
+                found.append(new)
+                count += len(new)
+        self._visited += len(level)
         following = np.concatenate(found)
         following.sort()
         return following
+
+    def _targets(self, level: Ints) -> Iterator[Ints]:
+        for batch in self._image.batches(level):
+            for edges in self._reader.edges(batch, self._wanted):
+                yield edges.addresses
+                self._image.trim()
 
     def _take_waiting(self) -> Ints:
         """The next in order of place, round and round; all of them once they fit a list."""
@@ -96,12 +105,14 @@ class Trace:
         while self._waiting_count > left:
             first = self._cursor if self._cursor < len(self._waiting) else 0
             self._cursor = first + _BITMAP_STEP
-            if (part := self._waiting[first : self._cursor]).any():
-                places = np.flatnonzero(np.unpackbits(part, bitorder="little").view(np.bool_))
+            part = self._waiting[first : self._cursor]
+            if len(used := np.flatnonzero(part != 0)):
+                bits = np.unpackbits(part.take(used), bitorder="little")
+                found = np.flatnonzero(bits.view(np.bool_))
                 part[:] = 0
-                self._waiting_count -= len(places)
-                taken.append(places + 8 * first)
-        return np.sort(np.concatenate(taken))
+                self._waiting_count -= len(found)
+                taken.append((used + first).take(found >> 3) << 3 | found & 7)
+        return np.sort(np.concatenate(taken), kind="stable")  # which is quick on two sorted runs
 
     def _narrow(self, level: list[int]) -> Ints:
         """Go on for some levels, if they stay narrow."""
@@ -145,13 +156,15 @@ class Trace:
 
     def _mark(self, addresses: Ints) -> Ints:
         """Mark the objects at these addresses, and give the places of those that were not yet."""
-        addresses = np.sort(addresses[addresses != 0])
-        places: Ints = self._image.places(addresses[np.diff(addresses, prepend=0) != 0])
+        addresses = np.sort(addresses)
+        is_first = addresses != 0
+        is_first[1:] &= addresses[1:] != addresses[:-1]
+        places: Ints = self._image.places(addresses.compress(is_first))
         self.lost += int(np.count_nonzero(places < 0))
         bits = _bit(places)
         is_new = (self.bits.take(places >> 3) & bits == 0) & (places >= 0)
         places = places.compress(is_new)
-        np.add.at(self.bits, places >> 3, bits[is_new])
+        np.add.at(self.bits, places >> 3, bits.compress(is_new))
         return places
 
 
