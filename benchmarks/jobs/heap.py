@@ -36,8 +36,8 @@ def _jobs(bench, orders, size, with_jhsdb):
             )
             if kind == "live":
                 own = bench.jcmd(target, "GC.class_histogram", "-all")
-                yield Job(f"histo beside jcmd, {name}", histo, own, 1 / 2.5)
+                yield Job(f"histo beside jcmd, {name}", histo, own, 1)
                 own = bench.jcmd(target, "GC.heap_dump", "-all", "-overwrite", f"{dump}.jcmd")
-                yield Job(f"heapdump beside jcmd, {name}", heapdump, own, 1 / 6)
+                yield Job(f"heapdump beside jcmd, {name}", heapdump, own, 1)
     for file in bench.folder.glob("heap.hprof*"):
         file.unlink()

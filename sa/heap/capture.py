@@ -196,11 +196,13 @@ def capture_heap(
     in_pause: Callable[[Shapes], None] = lambda shapes: None,
     output: Output | None = None,
     prefers_disk: bool = False,
+    beforehand: Callable[[], None] = lambda: None,
 ) -> tuple[T, float]:
     """What `use` makes of a copy of the heap, and for how many seconds the VM was paused.
 
     `in_pause` may note what else must be of the same moment. Both run again if the copy turns out
     to be of a bad one. `output` is what `use` will write, for which there must be room too.
+    `beforehand` runs ahead of the pause, while room is made for the copy.
     """
     vm.target.expect_pause()
     pauses, room = (
@@ -210,7 +212,10 @@ def capture_heap(
 
     def attempt(is_last: bool) -> tuple[T, list[str]]:
         spool = room.prepare(vm)
+        beforehand()
         survey, heap = Survey.of(vm), None
+        if spool:
+            spool.await_warmth()
         suitable: list[Stacks] = []
 
         def suits() -> bool:

@@ -90,11 +90,10 @@ def dump_heap(vm: HotSpot, path: Path, live: bool, compress: bool, force: bool) 
 
     file: BinaryIO
     with whole_file(path, force) as file:
-        if vm.target.is_live:
-            _learn_fields(vm)
         growth = _GROWTH_IF_COMPACT if object_model(vm).compact_headers else _GROWTH
         output = Output(path.parent, 1 if compress else growth)
-        counts, pause = capture_heap(vm, write, HeapScope.of(vm, live), describe, output)
+        scope, learn = HeapScope.of(vm, live), partial(_learn_fields, vm)
+        counts, pause = capture_heap(vm, write, scope, describe, output, beforehand=learn)
         objects, class_count, scope = counts
         return HeapDump(path, file.tell(), objects, class_count, scope.value, pause)
 
@@ -112,7 +111,7 @@ def _gathered(pieces: Iterator[bytes | memoryview]) -> Iterator[list[bytes | mem
 
 def _learn_fields(vm: HotSpot) -> None:
     """They are remembered, which takes the slowest part of `_describe` out of the pause."""
-    for klass in loaded_classes(vm):
+    for klass in loaded_classes(vm) if vm.target.is_live else ():
         with suppress(Damaged):
             _ = instance_klass_at(vm, klass.address).fields
 

@@ -42,7 +42,7 @@ class Parser:
                     found = self._marked(stretch, stretch.marks, address, end)
                 else:
                     if block := scout.block_at(address) if scout else None:
-                        end = min(end, block.end)
+                        end = min(stretch.end, block.end)  # fewer calls leave the GIL to the scout
                     found, end = self._chained(stretch, address, end, block)
                 if found and len(found.starts):
                     yield found

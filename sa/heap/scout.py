@@ -11,7 +11,7 @@ from sa.heap.shapes import MARGIN, Ints, Shapes
 from sa.heap.stretches import Stretch
 
 _BLOCK = 2 << 20  # bytes; in smaller ones, the threads spend their time handing over the GIL
-_LEAD = 2  # blocks
+_LEAD = 4  # blocks
 
 
 class Block(NamedTuple):

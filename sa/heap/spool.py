@@ -3,6 +3,7 @@
 import mmap
 import os
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -33,11 +34,17 @@ class Spool:
 
     def __init__(self, size: int, is_file: bool) -> None:
         self.size, self.is_file = size, is_file
+        self._warming: threading.Thread | None = None
 
     def warm(self) -> None:
-        """Get its pages ahead of the pause. That can take ten times as long as to fill them."""
+        """Get its pages ahead of the pause. That can take ten times as long as to fill them.
+
+        Those of memory are got by another thread, until `await_warmth`.
+        """
         if not self.is_file:
-            self._memory[:: mmap.PAGESIZE // 8] = 0
+            pages = self._memory[:: mmap.PAGESIZE // 8]
+            self._warming = threading.Thread(target=np.copyto, args=(pages, 0), daemon=True)
+            self._warming.start()
             return
         with self._explained(), open(os.devnull, "wb") as nowhere:
             os.posix_fallocate(self._file.fileno(), 0, self.size)
@@ -46,8 +53,13 @@ class Spool:
                 os.sendfile(nowhere.fileno(), self._file.fileno(), at, _WARMING_STEP)
                 report_progress(_JOB, min(at + _WARMING_STEP, self.size), self.size)
 
+    def await_warmth(self) -> None:
+        if self._warming:
+            self._warming.join()
+
     def fill(self, target: Target, regions: list[Region]) -> Copy:
         """It can be filled once."""
+        self.await_warmth()
         pieces = (
             (at, min(_STEP, region.top - at))
             for region in regions

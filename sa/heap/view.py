@@ -20,7 +20,7 @@ from sa.target.steady import until_steady
 T = TypeVar("T")
 _ATTEMPTS = 4
 _MAX_WARNINGS = 10
-_WORTH_A_THREAD = 4 << 20  # bytes of heap
+_WORTH_A_THREAD = 64 << 20  # bytes of heap
 _LONG_JOB = 256 << 20  # bytes of heap
 
 
