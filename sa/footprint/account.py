@@ -95,7 +95,7 @@ def _open_ledger(vm: HotSpot) -> Ledger:
             "Ask the process itself, or a whole core.",
         )
     notice(
-        "a core does not record which pages were resident, so these figures are of the pages that "
+        "a core does not record which pages were resident, so the footprint counts the pages that "
         "had been written to, without mapped files"
     )
     if target.truncation:

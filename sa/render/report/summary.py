@@ -94,5 +94,5 @@ def _findings(report: Report) -> Iterator[Symptom]:
     for each in worst[:_OF_EACH_KIND]:
         share = "" if each.share is None else f", {each.share:.0%}"
         name = each.method.short_name if each.method else ""
-        text = each.message if name in each.message else f"{name}: {each.message}"
+        text = each.message if name in each.message else f"{each.message} See {name}."
         yield Symptom("findings", each.kind.replace("_", " ") + share, text, False)

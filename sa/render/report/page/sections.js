@@ -49,6 +49,7 @@ function masthead() {
     source,
     `written ${report.time}`,
   ];
+  const findings = report.findings?.length - report.dormant;
   const figure = (id, label, value) =>
     h("a.card.figure", { href: `#${id}` }, h("b", value ?? "–"), h("span", label));
   return h(
@@ -58,11 +59,7 @@ function masthead() {
     summary(),
     h(
       "div.figures",
-      figure(
-        "findings",
-        report.findings?.length === 1 ? "finding" : "findings",
-        report.findings && number(report.findings.length),
-      ),
+      figure("findings", findings === 1 ? "finding" : "findings", report.findings && number(findings)),
       figure("methods", "methods", report.missing.methods ? null : number(countedMethods.length)),
       figure("code", "code cache used", codeHeaps && size(sum(codeHeaps, (each) => each.used))),
       figure("threads", "threads", report.threads && number(threadCount())),
