@@ -49,8 +49,14 @@ def immediate_dominators(
         # Whatever lies above the bound is on the way to the parent too, which has its own edge.
         matters = (sources > join_of.take(bounds.take(targets))) & (sources != targets)
         others[index] = sources.compress(matters), targets.compress(matters)
-    _Bounds(bounds, join_of, others, gather(join_of, gather(parents, joins))).raise_all(advance)
-    parents[joins] = bounds
+    tree_sources, is_join = (
+        gather(join_of, gather(parents, joins)),
+        np.zeros(len(parents), np.bool_),
+    )
+    is_join[joins] = True
+    del joins
+    _Bounds(bounds, join_of, others, tree_sources).raise_all(advance)
+    parents[is_join] = bounds
     return parents
 
 
@@ -77,7 +83,7 @@ def _common_ancestors(parents: Ids, others: Edges) -> tuple[Ids, Ids]:
         last = np.maximum(lasts[block], numbers.take(joins[block]))
         firsts[block] = above.take(ladder.last_after(last, firsts[block]))
     del ladder, lasts
-    return joins, gather(inverse(numbers), firsts)
+    return joins, gather(inverse(numbers, len(numbers)), firsts)
 
 
 class _Bounds(NamedTuple):

@@ -125,10 +125,10 @@ def gather(values: NDArray[Any], indexes: Ids) -> NDArray[Any]:
     return found
 
 
-def inverse(numbers: Ids) -> Ids:
-    """For each new number, the node that has it."""
-    nodes = np.empty_like(numbers)
-    for block in blocks(len(numbers)):
+def inverse(numbers: Ids, count: int) -> Ids:
+    """For each of `count` numbers the node that has it, or else 0. The top has none."""
+    nodes = np.zeros(count, np.int32)
+    for block in blocks(len(numbers), first=1):
         nodes[numbers[block]] = np.arange(block.start, block.stop, dtype=np.int32)
     return nodes
 

@@ -17,6 +17,7 @@ from sa.progress import report_progress
 _JOB = "Finding what retains what"
 _LONG_JOB = 1 << 18  # objects
 _USUAL_STEPS = 6
+_NOTHING = np.zeros(0, np.int32)
 
 
 class SizedTree(NamedTuple):
@@ -68,9 +69,11 @@ class Retention(NamedTuple):
         parents[ends[held]] = ends[held] = 0
         edges = counted_edges(graph, paths, ends)
         # The edges are freed once they have been read, unless the caller keeps the graph.
-        graph = graph._replace(first_edges=np.zeros(0, np.int32), targets=np.zeros(0, np.int32))
+        graph = graph._replace(first_edges=_NOTHING, targets=_NOTHING)
+        paths = paths._replace(nodes=_NOTHING)
         del ends
         parents = immediate_dominators(parents, edges, advance)
+        paths = paths._replace(nodes=inverse(paths.objects, graph.object_count))
         dominators = SizedTree.of(parents, own_words(graph, paths))
         advance(is_last=True)
         firsts: dict[str, int] = {}
@@ -113,7 +116,7 @@ class Retention(NamedTuple):
     def by_class(self) -> ClassTotals:
         graph, objects, tree = self.graph, self.paths.objects, self.dominators
         totals = ClassTotals(*np.zeros((3, len(graph.class_names)), np.int64))
-        nodes = inverse(preorder(tree.parents, tree.counts))
+        nodes = inverse(preorder(tree.parents, tree.counts), len(objects))
         ends = np.zeros(len(graph.class_names), np.int64)  # of each class's last subtree so far
         for block in blocks(len(nodes), first=1):
             keys = self.classes_of(nodes[block]).astype(np.int64) << 32
