@@ -15,12 +15,14 @@ from sa.heap.shapes import Objects, Shapes
 from sa.heap.stretches import Stretch
 from sa.hotspot.vm import HotSpot
 from sa.progress import report_progress
+from sa.target.limits import tightest_shared_limit
 from sa.target.steady import until_steady
 
 T = TypeVar("T")
 _ATTEMPTS = 4
 _MAX_WARNINGS = 10
 _WORTH_A_THREAD = 64 << 20  # bytes of heap
+_ROOM_FOR_A_SCOUT = 256 << 20  # bytes, of which its blocks take about a tenth
 _LONG_JOB = 256 << 20  # bytes of heap
 
 
@@ -68,8 +70,7 @@ class HeapView(NamedTuple):
         """
         total, done = sum(each.end - each.start for each in self.stretches), 0
         reports = always_report or total > _LONG_JOB
-        # The tracer watches the thread that holds a pause, so that one does the reading.
-        is_alone = total < _WORTH_A_THREAD or self.vm.target.is_paused
+        is_alone = total < _WORTH_A_THREAD or not self._may_scout()
         with closing(self.parser.scout(self.stretches)) as scout:
             for stretch in self.stretches:
                 for found in self.parser.objects(stretch, None if is_alone else scout):
@@ -79,6 +80,12 @@ class HeapView(NamedTuple):
                 done += stretch.end - stretch.start
         if reports:
             report_progress(job, total, total)
+
+    def _may_scout(self) -> bool:
+        """Not in a pause, whose own thread the tracer watches, nor where memory is short."""
+        target = self.shapes.vm.target
+        limit = tightest_shared_limit(target.pid) if target.is_live and target.pid else None
+        return not target.is_paused and not (limit and limit.free < _ROOM_FOR_A_SCOUT)
 
     def problems(self) -> list[str]:
         """What could not be read so far."""

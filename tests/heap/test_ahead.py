@@ -2,6 +2,7 @@
 
 import threading
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -65,3 +66,20 @@ def test_a_scout_changes_no_object(gc, tmp_path, monkeypatch):
         for size in (4104, 100_000, 2 << 20):
             monkeypatch.setattr("sa.heap.scout._BLOCK", size)
             assert np.array_equal(walk_heap(vm, objects)[0], alone) and used
+
+
+def test_no_scout_runs_in_a_pause_or_where_memory_is_short(tmp_path, monkeypatch):
+    def is_scouted(free):
+        limit = SimpleNamespace(free=free)
+        monkeypatch.setattr("sa.heap.view.tightest_shared_limit", lambda pid: limit)
+        used.clear()
+        assert vm.histogram().instances > 6000
+        return bool(used)
+
+    part, used = Block.part, []
+    monkeypatch.setattr(Block, "part", lambda *arguments: used.append(True) or part(*arguments))
+    monkeypatch.setattr("sa.heap.view._WORTH_A_THREAD", 0)
+    with running(vms.jdk(21), "Heap", 1000, folder=tmp_path) as java, sa.attach(java.pid) as vm:
+        assert is_scouted(1 << 30) and not is_scouted(100 << 20)
+        with vm.paused():
+            assert not is_scouted(1 << 30)
