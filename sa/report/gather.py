@@ -19,6 +19,7 @@ from sa.errors import (
 )
 from sa.footprint.account import footprint
 from sa.heap.histogram import histogram
+from sa.heap.search import instances_of
 from sa.hotspot.tiers import C2_TIER
 from sa.hotspot.vm import HotSpot
 from sa.oops.search import find_methods
@@ -77,7 +78,7 @@ def gather_report(
     report.typed_target = "CORE" if typed.startswith("/dev/fd/") else typed  # a pipe, now gone
     with collect_notices() as notices:
         parts = _Parts(vm, report, policy, notices)
-        parts.read_state()
+        parts.read_state(may_search_heap=with_histogram)
         # A watch must see the code that was compiled meanwhile.
         with nullcontext() if seconds and target.is_running else one_look_at_the_code(vm):
             parts.read_findings(seconds)
@@ -99,13 +100,14 @@ class _Parts:
     def __init__(self, vm: HotSpot, report: Report, policy: Policy, notices: list[Notice]) -> None:
         self._vm, self._report, self._policy, self._notices = vm, report, policy, notices
 
-    def read_state(self) -> None:
+    def read_state(self, may_search_heap: bool) -> None:
         """The footprint comes first, since reading the rest may make pages resident."""
         vm, report, policy, read = self._vm, self._report, self._policy, self._read
         if not (isinstance(vm.target, Core) and vm.target.manifest):  # a snapshot has none
             report.footprint = read("footprint", lambda: masks.footprint(footprint(vm), policy))
         report.info = read("info", lambda: masks.info(vm_info(vm), policy))
-        if dump := read("threads", lambda: raw_dump(vm, Options())):
+        options = Options(find_instances=instances_of if may_search_heap else None)
+        if dump := read("threads", lambda: raw_dump(vm, options)):
             report.threads = masks.threads(dump.threads, policy)
             if found := read("diagnoses", lambda: diagnose(vm, dump)):
                 report.diagnoses = [masks.diagnosis(each, policy) for each in found.diagnoses]
