@@ -23,7 +23,26 @@ from sa.dart.groups import IsolateGroup
 from sa.dart.listing import DartListing, EdgeCounter, ListedInstruction
 from sa.dart.profiles import DartCallSite, DartDeoptHistory, DartProfile, DartReceiver, DartTrap
 from sa.dart.vm import DartCrash, DartInfo
-from sa.disassembly.results import CodeLine, Disassembly, SourcePlace
+from sa.diff.results import (
+    ClassGrowth,
+    DeoptChange,
+    Diff,
+    FindingChange,
+    FlagChange,
+    MethodChange,
+    Omission,
+    ReceiverChange,
+    UnmovedThread,
+)
+from sa.disassembly.results import (
+    Allocation,
+    CodeLine,
+    CodeSummary,
+    Disassembly,
+    JavaCall,
+    PollFreeLoop,
+    SourcePlace,
+)
 from sa.explore.bytecodes import Bytecode, BytecodeListing, Catch
 from sa.explore.memory import Area, Blob, Word
 from sa.explore.places import Place, SourceScope
@@ -39,12 +58,14 @@ from sa.footprint.results import (
 from sa.gc.collector import Region
 from sa.heap.histogram import Histogram, Space
 from sa.heap.hprof import HeapDump
+from sa.heap.leak_results import Holder, Leaks, LoaderGroup, RetainedByClass, RetainedPart
 from sa.heap.members import Step
 from sa.heap.paths import GcRoot, Referrers, RootPath
 from sa.heap.search import Instances
 from sa.heap.tally import ClassUsage
 from sa.heap.tree import Node
 from sa.hotspot.flags import Flag
+from sa.hotspot.layouts.thread_dump import DumpStyle
 from sa.oops.constant_pool import MemberRef
 from sa.oops.method_names import InlinedMethod, MethodName
 from sa.profiles.decode import MethodProfile
@@ -53,7 +74,7 @@ from sa.profiles.flow import Block, Edge, FlowGraph, Operation
 from sa.profiles.sites import Case, Receiver, SeenType, Site
 from sa.profiles.traps import Trap
 from sa.report.notable import NotableMethod
-from sa.report.results import Report, Symptom, WrittenReport
+from sa.report.results import Report
 from sa.runtime.counts import MethodCounts
 from sa.runtime.events import Event
 from sa.runtime.jvmci_counters import BenchmarkCounter, BenchmarkCounters, ThreadCounters
@@ -68,7 +89,16 @@ from sa.sampling.results import (
 )
 from sa.schema import as_json
 from sa.snapshot.take import Snapshot
-from sa.stacks.results import JavaFrame, Local, Lock, NativeFrame, ObjectRef, ThreadStack
+from sa.stacks.results import (
+    JavaFrame,
+    Local,
+    Lock,
+    NativeFrame,
+    ObjectRef,
+    Obstacle,
+    QueuedTask,
+    ThreadStack,
+)
 from sa.target.disassembler import MachineInstruction
 from sa.target.memory import Mapping
 from sa.target.signals import Signal
@@ -76,24 +106,31 @@ from sa.top.samples import (
     CodeUse,
     Deoptimization,
     MethodRate,
+    MethodShare,
     NewCode,
     QueueState,
     Sample,
+    SampledTime,
     ThreadLoad,
 )
 from sa.triage.access import Access
 from sa.triage.crash import Crash
+from sa.triage.hangs.diagnosis import Diagnosis
 from sa.triage.info import VmInfo
+from sa.triage.jstack import JstackDetails, Scheduling
 from sa.triage.out_of_memory import OutOfMemory
 from sa.triage.pointees import Register
 from sa.triage.recursion import Recursion
+from sa.triage.thread_dump import ThreadDump
 from sa.types.browse import Member, TypeEntry, TypeListing
 from sa.types.database import CField
 from sa.vms import VmProcess
+from sa.why.explain import Explanation
 from sa.why.finding import Finding
 
 __all__ = [
     "Access",
+    "Allocation",
     "Area",
     "BenchmarkCounter",
     "BenchmarkCounters",
@@ -105,9 +142,11 @@ __all__ = [
     "CField",
     "Case",
     "Catch",
+    "ClassGrowth",
     "ClassUsage",
     "CodeLine",
     "CodePlace",
+    "CodeSummary",
     "CodeUse",
     "Compilation",
     "CompiledMethod",
@@ -124,31 +163,43 @@ __all__ = [
     "DartProfile",
     "DartReceiver",
     "DartTrap",
+    "DeoptChange",
     "DeoptEvent",
     "DeoptHistory",
     "Deoptimization",
+    "Diagnosis",
+    "Diff",
     "Disassembly",
+    "DumpStyle",
     "DumpedClass",
     "Edge",
     "EdgeCounter",
     "Event",
+    "Explanation",
     "Fault",
     "Finding",
+    "FindingChange",
     "Flag",
+    "FlagChange",
     "FlowGraph",
     "Footprint",
     "GcRoot",
     "HeapDump",
     "HeapOccupancy",
     "Histogram",
+    "Holder",
     "HotInstruction",
     "InlinedMethod",
     "Instances",
     "IsolateGroup",
+    "JavaCall",
     "JavaFrame",
+    "JstackDetails",
+    "Leaks",
     "ListedInstruction",
     "LoadedClass",
     "Loader",
+    "LoaderGroup",
     "Local",
     "Lock",
     "LockHolder",
@@ -159,25 +210,32 @@ __all__ = [
     "Member",
     "MemberRef",
     "MemoryOwner",
+    "MethodChange",
     "MethodCounts",
     "MethodDeopts",
     "MethodName",
     "MethodProfile",
     "MethodRate",
+    "MethodShare",
     "NativeFrame",
     "NewCode",
     "NmtRow",
     "Node",
     "NotableMethod",
     "ObjectRef",
+    "Obstacle",
+    "Omission",
     "Operation",
     "OutOfMemory",
     "Outcome",
     "PerfCounter",
     "Place",
+    "PollFreeLoop",
     "Prologue",
     "QueueState",
+    "QueuedTask",
     "Receiver",
+    "ReceiverChange",
     "Recording",
     "Recursion",
     "Referrers",
@@ -186,10 +244,14 @@ __all__ = [
     "Replay",
     "Report",
     "ResidentFile",
+    "RetainedByClass",
+    "RetainedPart",
     "RootPath",
     "Sample",
     "SampledFrame",
     "SampledStack",
+    "SampledTime",
+    "Scheduling",
     "SeenMethod",
     "SeenType",
     "Signal",
@@ -201,17 +263,17 @@ __all__ = [
     "Space",
     "Standout",
     "Step",
-    "Symptom",
     "ThreadCounters",
+    "ThreadDump",
     "ThreadLoad",
     "ThreadStack",
     "Trap",
     "TypeEntry",
     "TypeListing",
     "UncountedBranch",
+    "UnmovedThread",
     "VmInfo",
     "VmProcess",
     "Word",
-    "WrittenReport",
     "as_json",
 ]

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TypeVar
 
-from sa.diff.moment import Moment
+from sa.diff.moment import VmState
 from sa.diff.results import (
     ClassGrowth,
     DeoptChange,
@@ -34,12 +34,12 @@ R = TypeVar("R")
 _OF_ONE_RUN = re.compile(r"(?:(?<=\$\$Lambda)\$\d+)?/(?:0x)?[0-9a-f]+")
 
 
-def compare(before: Moment, after: Moment) -> Diff:
+def compare(before: VmState, after: VmState) -> Diff:
     return _Comparison(before, after).diff()
 
 
 class _Comparison:
-    def __init__(self, before: Moment, after: Moment) -> None:
+    def __init__(self, before: VmState, after: VmState) -> None:
         self._before, self._after = before, after
         self._is_same_vm = before.identity == after.identity
         missing = [*before.missing.items(), *after.missing.items()]

@@ -36,7 +36,7 @@ T = TypeVar("T")
 
 
 @dataclass
-class Moment:
+class VmState:
     """A part is None if `missing` says why."""
 
     name: str
@@ -59,7 +59,7 @@ def why_no_heap(vm: HotSpot) -> str | None:
     return f"{vm.target.name} is a snapshot, which does not keep the heap" if is_snapshot else None
 
 
-def read_moment(vm: HotSpot, no_heap: str | None, is_first: bool) -> Moment:
+def read_moment(vm: HotSpot, no_heap: str | None, is_first: bool) -> VmState:
     """`no_heap` is the reason to leave the heap unread, if there is one.
 
     The heap's pause wakes sleeping threads, so it must not come between the two thread dumps.
@@ -70,7 +70,7 @@ def read_moment(vm: HotSpot, no_heap: str | None, is_first: bool) -> Moment:
         isinstance(target, Core) and target.manifest and (not header or header.left_out)
     )
     name = str(target.pid) if target.is_live else target.name
-    moment = Moment(name, (target.pid, vm.libjvm.base), is_masked, header and header.time)
+    moment = VmState(name, (target.pid, vm.libjvm.base), is_masked, header and header.time)
     reader = _Reader(vm, moment)
     if no_heap:
         moment.missing["classes"] = no_heap
@@ -85,7 +85,7 @@ def read_moment(vm: HotSpot, no_heap: str | None, is_first: bool) -> Moment:
 
 
 class _Reader:
-    def __init__(self, vm: HotSpot, moment: Moment) -> None:
+    def __init__(self, vm: HotSpot, moment: VmState) -> None:
         self._vm = vm
         self._moment = moment
 

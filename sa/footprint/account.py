@@ -12,7 +12,7 @@ from sa.footprint.ledger import Ledger
 from sa.footprint.nmt import is_tracking, nmt_summary
 from sa.footprint.results import ContainerMemory, Footprint, NmtRow, ResidentFile
 from sa.footprint.spans import Spans
-from sa.footprint.stacks import Stacks, thread_stacks
+from sa.footprint.stacks import StackRanges, thread_stacks
 from sa.footprint.written import written_pages
 from sa.gc.registry import collector_of
 from sa.hotspot.vm import HotSpot
@@ -46,7 +46,7 @@ def footprint(vm: HotSpot) -> Footprint:
 
 
 def _account(vm: HotSpot) -> Footprint:
-    target, ledger, stacks = vm.target, _open_ledger(vm), Stacks([], [])
+    target, ledger, stacks = vm.target, _open_ledger(vm), StackRanges([], [])
     with ledger.or_unknown("heap", "heap_views", "unmapped_heap"):
         _heap(vm, ledger)
     with ledger.or_unknown("metaspace"):
@@ -169,7 +169,9 @@ def _container(process: Process, ledger: Ledger) -> ContainerMemory | None:
     return None
 
 
-def _nmt(vm: HotSpot, ledger: Ledger, stacks: Stacks, unmapped_heap: int) -> list[NmtRow] | None:
+def _nmt(
+    vm: HotSpot, ledger: Ledger, stacks: StackRanges, unmapped_heap: int
+) -> list[NmtRow] | None:
     if not is_tracking(vm):
         ledger.explain("the VM was started without -XX:NativeMemoryTracking=summary", "nmt")
         return None

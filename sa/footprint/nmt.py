@@ -2,7 +2,7 @@
 
 from sa.footprint.results import NmtRow
 from sa.footprint.spans import Spans
-from sa.footprint.stacks import MAX_GUARD, Stacks
+from sa.footprint.stacks import MAX_GUARD, StackRanges
 from sa.hotspot.layouts.nmt import HEAP, STACKS, THREAD, nmt_layout, skips_some_stacks
 from sa.hotspot.vm import HotSpot
 from sa.target.memory import PAGE
@@ -15,7 +15,7 @@ def is_tracking(vm: HotSpot) -> bool:
     return vm.flags.get("NativeMemoryTracking") in ("summary", "detail")
 
 
-def nmt_summary(vm: HotSpot, resident: Spans, stacks: Stacks, heap_size: int) -> list[NmtRow]:
+def nmt_summary(vm: HotSpot, resident: Spans, stacks: StackRanges, heap_size: int) -> list[NmtRow]:
     """The categories that have any memory."""
     layout = nmt_layout(vm)
     names, step, half = layout.names, layout.mapped_words, layout.counter_words
@@ -39,7 +39,7 @@ def nmt_summary(vm: HotSpot, resident: Spans, stacks: Stacks, heap_size: int) ->
     return [row for row in rows if row.reserved]
 
 
-def _in_stacks(vm: HotSpot, noted: int, resident: Spans, stacks: Stacks) -> int:
+def _in_stacks(vm: HotSpot, noted: int, resident: Spans, stacks: StackRanges) -> int:
     """From JDK 11 on, the VM notes what is resident only when jcmd asks, so its note may be old."""
     pages = sum(vm.flags.number(name) for name in _GUARDS if vm.flags.get(name))
     guards = PAGE * pages * len(stacks.java)

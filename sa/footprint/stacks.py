@@ -23,20 +23,20 @@ MAX_GUARD = 128 << 10  # what the C library adds to a stack
 _ATTEMPTS = 30  # threads come and go under the walk
 
 
-class Stacks(NamedTuple):
+class StackRanges(NamedTuple):
     java: list[range]
     every: list[range]  # one for each thread
 
 
-def thread_stacks(vm: HotSpot) -> Stacks:
-    def read() -> Stacks:
+def thread_stacks(vm: HotSpot) -> StackRanges:
+    def read() -> StackRanges:
         threads, java = java_threads(vm), {}
         for thread in threads:
             with suppress(Damaged):  # it has just ended
                 if 0 < thread.stack_size < min(thread.stack_base, _MAX_STACK):
                     java[thread] = range(thread.stack_base - thread.stack_size, thread.stack_base)
         found = _from_library(vm, dict(list(java.items())[1:3])) or list(java.values())
-        return Stacks(list(java.values()), [*found, *_first_stack(vm.target)])
+        return StackRanges(list(java.values()), [*found, *_first_stack(vm.target)])
 
     return until_steady(vm.target, read, attempts=_ATTEMPTS)
 

@@ -21,7 +21,7 @@ from sa.heap.memory import HeapImage
 from sa.heap.pause import Pauses
 from sa.heap.pointers import pointers_in
 from sa.heap.room import Output, Room
-from sa.heap.root_copy import RootCopy, Stacks, Survey
+from sa.heap.root_copy import RootCopy, RootSurvey, Stacks
 from sa.heap.shapes import Ints, Shapes
 from sa.heap.spool import Spool
 from sa.heap.stretches import Stretch, stretches_of
@@ -47,7 +47,7 @@ class HeapCopy:
         scope: HeapScope,
         room: Room,
         spool: Spool | None,
-        survey: Survey,
+        survey: RootSurvey,
         stacks: Stacks,
     ) -> None:
         collector = collector_of(vm)
@@ -64,7 +64,7 @@ class HeapCopy:
 class CapturedHeap:
     """The heap and its roots at one moment. `JavaObject(heap.vm, address)` is as it was then."""
 
-    def __init__(self, scope: HeapScope, room: Room, survey: Survey, copy: HeapCopy) -> None:
+    def __init__(self, scope: HeapScope, room: Room, survey: RootSurvey, copy: HeapCopy) -> None:
         self.scope, self.room, self._copy = scope, room, copy
         self.vm, self.shapes = copy.frozen, copy.shapes
         self.image, self.pointers = copy.image, copy.pointers
@@ -213,7 +213,7 @@ def capture_heap(
     def attempt(is_last: bool) -> tuple[T, list[str]]:
         spool = room.prepare(vm)
         beforehand()
-        survey, heap = Survey.of(vm), None
+        survey, heap = RootSurvey.of(vm), None
         if spool:
             spool.await_warmth()
         suitable: list[Stacks] = []

@@ -14,7 +14,7 @@ from sa.errors import Damaged
 from sa.gc import cms
 from sa.heap.memory import Words
 from sa.heap.resume import Sequels
-from sa.heap.scout import Block, Scout
+from sa.heap.scout import Scout, ScoutedBlock
 from sa.heap.shapes import MARGIN, Ints, Objects, Shapes
 from sa.heap.stretches import Bitmap, Stretch
 
@@ -76,7 +76,7 @@ class Parser:
         return found.select(is_sound)
 
     def _chained(
-        self, stretch: Stretch, address: int, end: int, block: Block | None
+        self, stretch: Stretch, address: int, end: int, block: ScoutedBlock | None
     ) -> tuple[Objects, int]:
         """The objects that start in the window, and the address after the last."""
         words, found, ends = self._candidates(stretch, address, end, block)
@@ -112,7 +112,7 @@ class Parser:
         return chain.keep(found), following
 
     def _candidates(
-        self, stretch: Stretch, address: int, end: int, block: Block | None = None
+        self, stretch: Stretch, address: int, end: int, block: ScoutedBlock | None = None
     ) -> tuple[Ints, Objects, Ints]:
         """The words of a window, what looks like objects there, and where each of those ends."""
         count = (end - address) // 8

@@ -65,7 +65,7 @@ class ThreadHandles(NamedTuple):
     moved: dict[int, int]  # where the objects are that its stack still names by an old address
 
 
-class Survey(NamedTuple):
+class RootSurvey(NamedTuple):
     """What can be known of the roots before the pause."""
 
     storages: list[Storage]
@@ -73,7 +73,7 @@ class Survey(NamedTuple):
     sites: Sites | None  # None where stacks cannot be walked
 
     @classmethod
-    def of(cls, vm: HotSpot) -> "Survey":
+    def of(cls, vm: HotSpot) -> "RootSurvey":
         try:
             sites = Sites(vm, with_modules=False)
         except Unsupported as error:
@@ -122,7 +122,9 @@ class RootCopy:
     It must be made while the VM stands still.
     """
 
-    def __init__(self, shapes: Shapes, pointers: Pointers, survey: Survey, stacks: Stacks) -> None:
+    def __init__(
+        self, shapes: Shapes, pointers: Pointers, survey: RootSurvey, stacks: Stacks
+    ) -> None:
         self._vm = vm = shapes.vm
         self.stacks = stacks
         self.mirrors = _mirrors(shapes)
@@ -148,7 +150,7 @@ class RootCopy:
         reserved = collector_of(self._vm).reserved
         return as_words([word for word in words if word in reserved])
 
-    def _handles(self, copy: ThreadCopy, pointers: Pointers, survey: Survey) -> ThreadHandles:
+    def _handles(self, copy: ThreadCopy, pointers: Pointers, survey: RootSurvey) -> ThreadHandles:
         vm, found = self._vm, ThreadHandles([], {})
         if not copy.thread:
             return found

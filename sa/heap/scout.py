@@ -14,7 +14,7 @@ _BLOCK = 2 << 20  # bytes; in smaller ones, the threads spend their time handing
 _LEAD = 4  # blocks
 
 
-class Block(NamedTuple):
+class ScoutedBlock(NamedTuple):
     """A range of addresses, and the start and kind of each candidate in it."""
 
     start: int
@@ -38,9 +38,9 @@ class Scout:
         self._shapes, self._memory = shapes, memory
         self._asked = 0
         self._blocks = ahead(self._readings(stretches), _LEAD)
-        self._block: Block | None = None
+        self._block: ScoutedBlock | None = None
 
-    def block_at(self, address: int) -> Block | None:
+    def block_at(self, address: int) -> ScoutedBlock | None:
         """Ask for ever higher addresses. None where the parser must read for itself."""
         self._asked = address
         if not self._block or self._block.end <= address:
@@ -50,19 +50,19 @@ class Scout:
     def close(self) -> None:
         self._blocks.close()
 
-    def _readings(self, stretches: list[Stretch]) -> Iterator[Callable[[], Block | None]]:
+    def _readings(self, stretches: list[Stretch]) -> Iterator[Callable[[], ScoutedBlock | None]]:
         for span in _joined(stretches):
             start = span.start
             while (start := max(start, self._asked)) < span.end:  # past the inside of a long array
                 yield partial(self._read, start, end := min(start + _BLOCK, span.end), span.top)
                 start = end
 
-    def _read(self, start: int, end: int, top: int) -> Block | None:
+    def _read(self, start: int, end: int, top: int) -> ScoutedBlock | None:
         try:
             words = self._memory.block(start, min(end + MARGIN, top) - start)
         except Damaged:
             return None
-        return Block(start, end, words, *self._shapes.candidates(words, (end - start) // 8))
+        return ScoutedBlock(start, end, words, *self._shapes.candidates(words, (end - start) // 8))
 
 
 def _joined(stretches: list[Stretch]) -> list[Stretch]:

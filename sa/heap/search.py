@@ -21,6 +21,8 @@ from sa.oops.objects import JavaObject
 
 
 class Instances(NamedTuple):
+    """How many objects some classes have, and the first of them."""
+
     total: int
     shown: list[Node]
 

@@ -12,7 +12,7 @@ from sa.oops.constant_pool import ConstantPool
 from sa.oops.method import ConstMethod, Method
 from sa.oops.symbol import Symbol
 from sa.oops.utf8 import decode_modified_utf8
-from sa.target.columns import Arrays, Column, Pieces, column_of, ranks
+from sa.target.columns import Arrays, Column, ScatteredPieces, column_of, ranks
 from sa.types.columns import cells, checked_columns, columns, columns_at
 
 _WORD, _LENGTH = [(0, "Q")], [(0, "i")]
@@ -66,7 +66,9 @@ def name_columns(vm: HotSpot, methods: Sequence[int]) -> tuple[list[int], list[s
 def _texts(vm: HotSpot, symbols: Column) -> list[str | None]:
     """The text of each Symbol; None for one that cannot be read."""
     is_read, (lengths,) = checked_columns(vm.target, symbols, cells(vm, Symbol, Symbol.length))
-    bodies = Pieces(vm.target, (symbols + Symbol.offset_of(vm, Symbol.body)) * is_read, lengths)
+    bodies = ScatteredPieces(
+        vm.target, (symbols + Symbol.offset_of(vm, Symbol.body)) * is_read, lengths
+    )
     data = bodies.joined()
     ends = np.cumsum(lengths * bodies.is_read).tolist()
     whole = data.decode("latin-1")

@@ -14,7 +14,7 @@ from sa.oops.constant_pool import CacheEntry, ConstantPool, ConstantPoolCache, M
 from sa.oops.klass import InstanceKlass, Klass
 from sa.oops.method import ConstMethod
 from sa.oops.tables import MethodTable
-from sa.target.columns import Arrays, Column, Mask, Pieces, column_of, positions, ranks
+from sa.target.columns import Arrays, Column, Mask, ScatteredPieces, column_of, positions, ranks
 from sa.types.columns import cells, checked_columns, columns
 
 _FIRST_INVOKE, _INVOKE_FINAL = 0xB6, 0xE3  # the four invokes, and the VM's own for final methods
@@ -56,7 +56,7 @@ class Pools:
         """
         rows = rows[methods.size[rows] > 3]
         starts, sizes = methods.const[rows] + ConstMethod.sizeof(self._vm), methods.size[rows]
-        pieces = Pieces(self._vm.target, starts, sizes)
+        pieces = ScatteredPieces(self._vm.target, starts, sizes)
         code, ends = np.frombuffer(pieces.joined(), np.uint8), np.cumsum(sizes * pieces.is_read)
         # An operand byte that looks like an invoke only adds a call.
         at = np.flatnonzero((code - np.uint8(_FIRST_INVOKE) < 4) | (code == _INVOKE_FINAL))
@@ -104,7 +104,7 @@ class Pools:
             firsts += CacheEntry.offset_of(vm, CacheEntry.indices)
         stride = (MethodEntry if is_apart else CacheEntry).sizeof(vm)
         exists = operands < counts[pools]
-        entries = Pieces(vm.target, (firsts[pools] + stride * operands) * exists, 2)
+        entries = ScatteredPieces(vm.target, (firsts[pools] + stride * operands) * exists, 2)
         return is_read[pools] & (entries.is_read | ~exists), entries.column(0, "H")
 
     def _named(self, callers: Column, pools: Column, indexes: Column) -> Calls:

@@ -26,7 +26,7 @@ LARGE_FRAME = 1 << 20  # bytes
 _REFRESH_AFTER = 0.2  # seconds
 
 
-class Instruction(NamedTuple):
+class LeafInstruction(NamedTuple):
     """A pc in compiled code."""
 
     method: MethodName
@@ -39,7 +39,7 @@ class _Step(NamedTuple):
 
     label: int
     stride: Stride | None
-    instruction: Instruction | None = None
+    instruction: LeafInstruction | None = None
 
 
 class BeyondCopy(Damaged):
@@ -63,7 +63,7 @@ class NewestFrames:
         for table in (self._leaves, self._calls, self._met_once):
             stale.remove_from(table)
 
-    def instruction_at(self, pc: int) -> Instruction | None:
+    def instruction_at(self, pc: int) -> LeafInstruction | None:
         step = self._leaves.get(pc) or self._met_once.get(pc)
         return step.instruction if step else None
 
@@ -116,7 +116,7 @@ class NewestFrames:
             step = self._met_once[pc] = _Step(
                 self._labels.of_site(site, pc),
                 self._strides.of_method(pc, code, nmethod, after_call=False),
-                Instruction(site.frames[-1].method, nmethod.raw(NMethod.compile_id), pc),
+                LeafInstruction(site.frames[-1].method, nmethod.raw(NMethod.compile_id), pc),
             )
             return step
         self._leaves[pc] = step

@@ -17,7 +17,7 @@ from sa.sampling.perf_events import PerfEvents
 from sa.sampling.results import HotInstruction, Recording
 from sa.sampling.source import RawSample, Source, booked_seconds
 from sa.sampling.stacks import StackReader
-from sa.sampling.tally import Tally, pack
+from sa.sampling.tally import StackTally, pack
 from sa.sampling.threads import ThreadBook
 from sa.sampling.waits import Waits
 from sa.target.process import Process
@@ -67,7 +67,7 @@ class StackSampler:
         source.start()
         self._threads = ThreadBook(code_map, process, source)
         self._waits = Waits(vm, rate, self._threads, self._reader, self._labels) if wall else None
-        self._tally = Tally()
+        self._tally = StackTally()
         self._since, self._until = time.monotonic(), float("inf")
         self._cpu_seconds = 0.0
         self._look_at_process()
@@ -114,7 +114,7 @@ class StackSampler:
             self._look_at_process()
             self._look_at_waits(now)
         self._decode(len(source))
-        tally, self._tally = self._tally, Tally()
+        tally, self._tally = self._tally, StackTally()
         stacks = tally.stacks(self._labels.frames)
         counts = self._reader.instructions
         lost = source.lost + self._undecoded

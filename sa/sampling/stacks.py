@@ -10,7 +10,7 @@ from collections import Counter
 from sa.errors import Damaged
 from sa.sampling.code_map import CodeMap
 from sa.sampling.labels import BROKEN, CUT, IN_HEAP, NOTHING, Labels
-from sa.sampling.newest import LARGE_FRAME, BeyondCopy, Instruction, NewestFrames
+from sa.sampling.newest import LARGE_FRAME, BeyondCopy, LeafInstruction, NewestFrames
 from sa.sampling.virtual import VirtualFrames
 from sa.stacks.sites import COMPILED, ENTRY, INTERPRETED, STUB, UPCALL
 from sa.stacks.walk import Frame, Position, ReturnBarrier, Walker
@@ -21,7 +21,7 @@ _FULL_COPY = 65000  # bytes; a shorter one has reached the end of the stack's ma
 
 class StackReader:
     def __init__(self, code_map: CodeMap, labels: Labels) -> None:
-        self.instructions: Counter[Instruction] = Counter()
+        self.instructions: Counter[LeafInstruction] = Counter()
         self._map = code_map
         self._labels = labels
         self._virtual = VirtualFrames(code_map, labels)

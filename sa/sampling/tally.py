@@ -26,7 +26,7 @@ class _Key(NamedTuple):
     labels: bytes
 
 
-class Tally:
+class StackTally:
     def __init__(self, limit: int = MAX_STACKS) -> None:
         self.is_thinned = False
         self._limit = limit

@@ -18,7 +18,7 @@ from sa.sampling.labels import Labels
 from sa.sampling.locks import Claim, LockSums, claim_of, holder_of
 from sa.sampling.results import LockWait
 from sa.sampling.stacks import StackReader
-from sa.sampling.tally import Tally, pack
+from sa.sampling.tally import StackTally, pack
 from sa.sampling.threads import SampledThread, ThreadBook, between_collections
 from sa.stacks.capture import read_stack, wait_of
 from sa.stacks.thread_objects import thread_fields
@@ -56,7 +56,7 @@ class Waits:
     def close(self) -> None:
         self._sleepers.close()
 
-    def look(self, tally: Tally, now: float) -> None:
+    def look(self, tally: StackTally, now: float) -> None:
         """Book the time since the last look on what each thread does now."""
         clock = time.thread_time()
         whole, self._fraction = divmod(self._fraction + (now - self._looked_at) * self._rate, 1)
@@ -78,7 +78,7 @@ class Waits:
         self._awake[tid] = owed - missed
         return missed
 
-    def _book(self, tally: Tally, hits: int) -> None:
+    def _book(self, tally: StackTally, hits: int) -> None:
         sleepers, waiters = self._sleepers, self._waiters
         for call in sleepers.look():
             with suppress(Damaged):

@@ -27,7 +27,7 @@ class _Part(NamedTuple):
     offsets: Column  # in the content
 
 
-class Pieces:
+class ScatteredPieces:
     """Pieces of memory in any order. Those of a core stay where they are, and others are copied."""
 
     def __init__(self, memory: Memory, starts: Column, sizes: Column | int) -> None:
@@ -89,7 +89,9 @@ class Arrays(NamedTuple):
     def of_words(cls, memory: Memory, starts: Column, lengths: Column) -> "Arrays":
         """A length must fit in 16 bits, as that of any table of a class file does."""
         is_sound = (lengths >= 0) & (lengths <= 0xFFFF)
-        pieces = Pieces(memory, starts * (is_sound & (lengths > 0)), 8 * lengths * is_sound)
+        pieces = ScatteredPieces(
+            memory, starts * (is_sound & (lengths > 0)), 8 * lengths * is_sound
+        )
         is_read = pieces.is_read | (lengths == 0)
         return cls(np.frombuffer(pieces.joined(), np.int64), lengths * is_read, is_read)
 
@@ -101,7 +103,7 @@ class Arrays(NamedTuple):
 
 def unpack_many(memory: Memory, layout: struct.Struct, addresses: list[int]) -> list[Row | None]:
     """`Memory.unpack_each`."""
-    pieces = Pieces(memory, column_of(addresses), layout.size)
+    pieces = ScatteredPieces(memory, column_of(addresses), layout.size)
     rows: list[Row | None] = list(layout.iter_unpack(pieces.side_by_side(layout.size)))
     for index in np.flatnonzero(~pieces.is_read).tolist():
         rows[index] = None

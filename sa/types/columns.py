@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sa.target.columns import Column, Mask, Pieces
+from sa.target.columns import Column, Mask, ScatteredPieces
 from sa.target.memory import Memory
 from sa.types.record import Field, Image, Record
 
@@ -34,5 +34,5 @@ def checked_columns(
     """Which rows could be read, and the columns."""
     start = min(wanted)[0]
     size = max(at + np.dtype(code).itemsize for at, code in wanted) - start
-    pieces = Pieces(memory, (addresses + start) * (addresses > 0), size)
+    pieces = ScatteredPieces(memory, (addresses + start) * (addresses > 0), size)
     return pieces.is_read, [pieces.column(at - start, code) for at, code in wanted]

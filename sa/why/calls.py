@@ -10,7 +10,7 @@ from sa.profiles.sites import Site
 from sa.why.compilation import is_huge
 from sa.why.context import Context
 from sa.why.finding import Finding, Subject
-from sa.why.inlining import Obstacle, fixed_obstacle, obstacle_at
+from sa.why.inlining import InliningObstacle, fixed_obstacle, obstacle_at
 from sa.why.real_calls import RealCall
 
 _RARE = 0.01  # the share of other classes that counts for nothing until compiled code shows more
@@ -107,7 +107,7 @@ def _not_inlined(
         if not call or site.kind == "virtual_call":
             return None
         advice = "Run with -XX:+UnlockDiagnosticVMOptions -XX:+PrintInlining to see the reason."
-        obstacle = Obstacle("the VM keeps no record of why", advice, True)
+        obstacle = InliningObstacle("the VM keeps no record of why", advice, True)
     counts = context.counts(callee)
     is_busy = counts.backedge_count > _BUSY_CALLEE * counts.invocation_count
     # The JDK's methods are not the user's to change, and a huge one has a finding of its own.

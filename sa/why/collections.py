@@ -16,7 +16,7 @@ from sa.sampling.results import SampledStack
 from sa.sampling.stops import CollectionTime
 from sa.why.context import Context
 from sa.why.finding import Finding, plural
-from sa.why.places import Place, commonest, finding_at, own_place, place_text, places_of
+from sa.why.places import BytecodePlace, commonest, finding_at, own_place, place_text, places_of
 from sa.why.watch import Watch
 
 _LEAST_SHARE = 0.1
@@ -27,7 +27,7 @@ _MB = 1 << 20
 
 
 class _Allocator(NamedTuple):
-    place: Place  # outside the JDK's library
+    place: BytecodePlace  # outside the JDK's library
     what: str
 
 
@@ -100,7 +100,7 @@ def _allocators(context: Context, watch: Watch) -> tuple[Counter[_Allocator], fl
     """
 
     @cache
-    def allocated(place: Place) -> str | None:
+    def allocated(place: BytecodePlace) -> str | None:
         with suppress(Damaged):
             return allocated_at(Method(context.vm, place.method.address), place.bci or 0)
         return None
@@ -137,9 +137,9 @@ def _is_in_allocating_stub(stack: SampledStack) -> bool:
     return any(ALLOCATING_STUB.search(frame.symbol or "") for frame in above_java)
 
 
-def _explicit_collector(watch: Watch) -> Place | None:
+def _explicit_collector(watch: Watch) -> BytecodePlace | None:
     """The call of System.gc(), if threads were in it for half the time of the collections."""
-    calls: Counter[Place] = Counter()
+    calls: Counter[BytecodePlace] = Counter()
     for stack in watch.stacks:
         places = places_of(stack.frames)
         if places and places[0].method[:2] == ("java.lang.Runtime", "gc"):

@@ -22,7 +22,7 @@ from sa.sampling.results import SampledStack
 from sa.why.calls import MEGAMORPHIC_ADVICE
 from sa.why.context import Context
 from sa.why.finding import Finding, plural
-from sa.why.places import Place, finding_at
+from sa.why.places import BytecodePlace, finding_at
 
 LEAST_SHARE, LEAST_HITS = 0.01, 3  # below which code counts as not running
 _SMALL = 35  # bytes of bytecode, which C2 inlines wherever it knows the target
@@ -52,7 +52,7 @@ class Costs:
         self._at_site: Counter[_Site] = Counter()
         self._in_small_callees: Counter[_Site] = Counter()
         self._entering: Counter[_Site] = Counter()  # in the prologue of a callee
-        self._dispatching: Counter[Place] = Counter()
+        self._dispatching: Counter[BytecodePlace] = Counter()
         self._targets: dict[_Site, Counter[MethodName]] = defaultdict(Counter)
         self._size = cache(self._read_size)
         for stack in running:
@@ -72,7 +72,9 @@ class Costs:
         if finding.kind == "deoptimized":
             return self._weigh_discards(finding, finding.method, discards_before)
         if finding.kind == "megamorphic":
-            return self._weigh_dispatch(finding, Place(finding.method, finding.bci, finding.line))
+            return self._weigh_dispatch(
+                finding, BytecodePlace(finding.method, finding.bci, finding.line)
+            )
         if finding.kind == "exception_heavy":  # those that cost anything are found in the samples
             hits = 0
         elif finding.kind == "not_inlined":
@@ -106,7 +108,7 @@ class Costs:
         self.own[method] += hits
         self._at_site[method.address, newest.bci] += hits
         if index and frames[index - 1].symbol == DISPATCH_BLOB:
-            self._dispatching[Place(method, newest.bci, newest.line)] += hits
+            self._dispatching[BytecodePlace(method, newest.bci, newest.line)] += hits
         root = next((at for at in range(index, len(frames)) if frames[at].kind != "inlined"), index)
         is_in_trap = any(_DEOPTIMIZING.search(frame.name) for frame in frames[:index])
         if is_in_trap or (newest.tier != C2_TIER and self._size(method)):
@@ -153,7 +155,7 @@ class Costs:
             is_minor=False,
         )
 
-    def _weigh_dispatch(self, finding: Finding, place: Place) -> Finding:
+    def _weigh_dispatch(self, finding: Finding, place: BytecodePlace) -> Finding:
         site, dispatching = (place.method.address, place.bci), self._dispatching[place]
         evidence = []
         if dispatching:
@@ -176,7 +178,7 @@ class Costs:
             is_minor=finding.is_minor and not self.is_running(self.share(dispatching)),
         )
 
-    def _call_at(self, place: Place) -> tuple[str, str]:
+    def _call_at(self, place: BytecodePlace) -> tuple[str, str]:
         """The bytecode's name, and that of the method which it calls."""
         method = Method(self._context.vm, place.method.address)
         bytecode = instruction_at(method.bytecodes, place.bci or 0)

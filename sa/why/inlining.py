@@ -19,7 +19,7 @@ _SPLIT = "Move its rare paths into methods of their own, so that the common path
 _REMOVE = "Remove or narrow that option."
 
 
-class Obstacle(NamedTuple):
+class InliningObstacle(NamedTuple):
     """What keeps a callee from being inlined, and what to try."""
 
     text: str
@@ -27,29 +27,31 @@ class Obstacle(NamedTuple):
     is_minor: bool = False
 
 
-def fixed_obstacle(context: Context, callee: MethodName) -> Obstacle | None:
+def fixed_obstacle(context: Context, callee: MethodName) -> InliningObstacle | None:
     """What keeps a method from being inlined anywhere."""
     vm, method = context.vm, Method(context.vm, callee.address)
     if _has(method, inlining_bits(vm).is_forbidden):
-        return Obstacle("it is annotated with @DontInline", "Call it less often.", True)
+        return InliningObstacle("it is annotated with @DontInline", "Call it less often.", True)
     if context.command_for("inline", callee):
         return None
     if option := context.command_for("dontinline", callee):
-        return Obstacle(f"{option} forbids it", _REMOVE)
+        return InliningObstacle(f"{option} forbids it", _REMOVE)
     size, limit = method.const.code_size, vm.flags.get("FreqInlineSize")
     if isinstance(limit, int) and size > limit and not _is_exempt_from_size(context, callee):
-        return Obstacle(f"it has {size:,} bytes of bytecode, and FreqInlineSize is {limit}", _SPLIT)
+        return InliningObstacle(
+            f"it has {size:,} bytes of bytecode, and FreqInlineSize is {limit}", _SPLIT
+        )
     return None
 
 
 def obstacle_at(
     context: Context, caller: Subject, site: Site, call: RealCall, callee: MethodName
-) -> Obstacle | None:
+) -> InliningObstacle | None:
     """What made this call a real one in tier 4 code."""
     if obstacle := fixed_obstacle(context, callee):
         return obstacle
     if option := context.command_for("exclude", callee):
-        return Obstacle(f"{option} forbids it", _REMOVE, True)
+        return InliningObstacle(f"{option} forbids it", _REMOVE, True)
     method = Method(context.vm, callee.address)
     if _has(method, inlining_bits(context.vm).is_forced):
         return None
@@ -61,13 +63,13 @@ def obstacle_at(
             text = (
                 f"it was already compiled to {code_size:,} bytes, and InlineSmallCode is {limit:,}"
             )
-            return Obstacle(text, _SPLIT, True)
+            return InliningObstacle(text, _SPLIT, True)
     return _too_deep(context, call)
 
 
 def _infrequent(
     context: Context, caller: Subject, site: Site, callee: MethodName, code_size: int
-) -> Obstacle | None:
+) -> InliningObstacle | None:
     """Newer VMs have smaller limits for a call that few runs of its caller make, however many."""
     flags, calls = context.vm.flags, caller.profile.profiled_calls
     ratio = flags.get("InlineFrequencyRatio")
@@ -85,10 +87,10 @@ def _infrequent(
         what = f"it has {size:,} bytes of bytecode, and MaxInlineSize is {limit}"
     else:
         return None
-    return Obstacle(f"only {share:.0%} of its caller's runs call it, {what}", _SPLIT, True)
+    return InliningObstacle(f"only {share:.0%} of its caller's runs call it, {what}", _SPLIT, True)
 
 
-def _too_deep(context: Context, call: RealCall) -> Obstacle | None:
+def _too_deep(context: Context, call: RealCall) -> InliningObstacle | None:
     vm, limit = context.vm, context.vm.flags.number("MaxInlineLevel")
     if call.depth <= limit:
         return None
@@ -97,7 +99,7 @@ def _too_deep(context: Context, call: RealCall) -> Obstacle | None:
     depth = call.depth - sum(map(any, pairwise(are_forms)))
     if depth <= limit:
         return None
-    return Obstacle(
+    return InliningObstacle(
         f"the call is already {depth} levels deep, and MaxInlineLevel is {limit}",
         "Shorten the chain of calls, or raise -XX:MaxInlineLevel.",
         True,

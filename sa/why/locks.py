@@ -8,7 +8,7 @@ from sa.oops.method_names import MethodName
 from sa.sampling.results import LockWait
 from sa.why.context import Context
 from sa.why.finding import Finding, plural
-from sa.why.places import Place, commonest, finding_at, own_place, place_text, places_of
+from sa.why.places import BytecodePlace, commonest, finding_at, own_place, place_text, places_of
 from sa.why.watch import Watch
 
 _LEAST_SHARE = 0.05
@@ -23,10 +23,10 @@ def lock_contention(
     context: Context, watch: Watch, is_wanted: Callable[[MethodName], bool]
 ) -> Iterator[Finding]:
     """The share is of the time in which Java threads ran, could have run, or waited for a lock."""
-    by_place: dict[tuple[str | None, Place], list[LockWait]] = defaultdict(list)
+    by_place: dict[tuple[str | None, BytecodePlace], list[LockWait]] = defaultdict(list)
     for lock in watch.locks:
         if lock.method:
-            by_place[lock.class_name, Place(lock.method, None, lock.line)].append(lock)
+            by_place[lock.class_name, BytecodePlace(lock.method, None, lock.line)].append(lock)
     awake = sum(
         it.hits for it in watch.stacks if it.thread_kind == "java" and it.state != "waiting"
     )
@@ -73,7 +73,9 @@ def lock_contention(
         )
 
 
-def _holders_work(watch: Watch, holders: set[str], lock: Place) -> tuple[Place | None, bool]:
+def _holders_work(
+    watch: Watch, holders: set[str], lock: BytecodePlace
+) -> tuple[BytecodePlace | None, bool]:
     """Where they mostly were, at best within the method that locks, and whether they were idle."""
     stacks = []
     for stack in watch.stacks:
@@ -81,7 +83,7 @@ def _holders_work(watch: Watch, holders: set[str], lock: Place) -> tuple[Place |
         if places and (stack.state != "waiting" or not _is_queued(places, lock)):
             stacks.append((stack, places))
     within = [it for it in stacks if any(place.method == lock.method for place in it[1])]
-    found: Counter[Place] = Counter()
+    found: Counter[BytecodePlace] = Counter()
     idle = 0
     for stack, places in within or stacks:
         found[own_place(places)._replace(bci=None)] += stack.hits
@@ -92,7 +94,7 @@ def _holders_work(watch: Watch, holders: set[str], lock: Place) -> tuple[Place |
     return commonest(found), bool(within) and 2 * idle > found.total()
 
 
-def _is_queued(places: list[Place], lock: Place) -> bool:
+def _is_queued(places: list[BytecodePlace], lock: BytecodePlace) -> bool:
     """Whether a waiting thread with these frames is after the lock itself."""
     own = own_place(places)
     if own == places[0]:  # Java code sleeps only for a monitor

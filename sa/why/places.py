@@ -16,7 +16,7 @@ from sa.why.finding import Finding, FindingKind, lambda_note
 JDK_LIBRARY = ("java.", "jdk.", "sun.")
 
 
-class Place(NamedTuple):
+class BytecodePlace(NamedTuple):
     """A bytecode, whichever tier ran it."""
 
     method: MethodName
@@ -24,30 +24,30 @@ class Place(NamedTuple):
     line: int | None
 
 
-def places_of(frames: Iterable[SampledFrame]) -> list[Place]:
+def places_of(frames: Iterable[SampledFrame]) -> list[BytecodePlace]:
     """Those of the Java frames, innermost first."""
-    return [Place(frame.method, frame.bci, frame.line) for frame in frames if frame.method]
+    return [BytecodePlace(frame.method, frame.bci, frame.line) for frame in frames if frame.method]
 
 
-def own_place(places: list[Place]) -> Place:
+def own_place(places: list[BytecodePlace]) -> BytecodePlace:
     """The newest that is outside the JDK's library, or else the newest of all."""
     return next(
         (each for each in places if not each.method.class_name.startswith(JDK_LIBRARY)), places[0]
     )
 
 
-def place_text(context: Context, place: Place) -> str:
+def place_text(context: Context, place: BytecodePlace) -> str:
     name = plain_name(context.vm, place.method)
     return name if place.line is None else f"{name}, line {place.line}"
 
 
-def commonest(hits: Counter[Place]) -> Place | None:
+def commonest(hits: Counter[BytecodePlace]) -> BytecodePlace | None:
     return hits.most_common(1)[0][0] if hits else None
 
 
 def finding_at(
     context: Context,
-    place: Place | None,
+    place: BytecodePlace | None,
     kind: FindingKind,
     share: float | None,
     message: str,

@@ -13,7 +13,7 @@ from sa.runtime.safepoints import awaited_threads, current_operation, recent_ope
 from sa.sampling.results import SampledStack
 from sa.why.context import Context
 from sa.why.finding import Finding, plural
-from sa.why.places import Place, finding_at, place_text, places_of
+from sa.why.places import BytecodePlace, finding_at, place_text, places_of
 
 if TYPE_CHECKING:
     from sa.why.watch import Watch
@@ -112,9 +112,9 @@ def _hits(stacks: Iterable[SampledStack]) -> int:
     return sum(stack.hits for stack in stacks)
 
 
-def _commonest_code(stacks: list[SampledStack]) -> tuple[Place | None, MethodName | None]:
+def _commonest_code(stacks: list[SampledStack]) -> tuple[BytecodePlace | None, MethodName | None]:
     """The newest Java frame of most samples, and the method that it is inlined into, or its own."""
-    found: Counter[tuple[Place | None, MethodName | None]] = Counter()
+    found: Counter[tuple[BytecodePlace | None, MethodName | None]] = Counter()
     for stack in stacks:
         if places := places_of(stack.frames):
             whole = (it.method for it in stack.frames if it.method and it.kind != "inlined")

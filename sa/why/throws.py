@@ -20,7 +20,7 @@ from sa.why.context import Context
 from sa.why.costs import Costs
 from sa.why.exceptions import ADVICE
 from sa.why.finding import Finding
-from sa.why.places import Place, finding_at, own_place, place_text, places_of
+from sa.why.places import BytecodePlace, finding_at, own_place, place_text, places_of
 
 _MAKERS = ("<init>", "fillInStackTrace")
 _THROWABLE = "java/lang/Throwable"
@@ -33,7 +33,7 @@ class _Throw(NamedTuple):
     """The way of an exception, from where it is thrown to where it is caught, if it is."""
 
     class_name: str | None  # None for one that was seen only on its way
-    path: tuple[Place, ...]
+    path: tuple[BytecodePlace, ...]
     is_caught: bool
 
 
@@ -42,7 +42,7 @@ class Throws:
         self._context, self._costs = context, costs
         self._lineage, self._catches = cache(self._read_lineage), cache(self._read_catches)
         self._hits: Counter[_Throw] = Counter()
-        unwinding: Counter[tuple[Place, ...]] = Counter()
+        unwinding: Counter[tuple[BytecodePlace, ...]] = Counter()
         for stack in running:
             with suppress(Damaged):  # a class has been unloaded since
                 if throw := self._being_made(stack):
@@ -57,7 +57,7 @@ class Throws:
         self, counted: list[Finding], is_wanted: Callable[[MethodName], bool]
     ) -> Iterator[tuple[Finding, list[Finding]]]:
         """Each with those of the `counted` findings that are about the same exceptions."""
-        by_place: dict[Place, Counter[_Throw]] = defaultdict(Counter)
+        by_place: dict[BytecodePlace, Counter[_Throw]] = defaultdict(Counter)
         for throw, hits in self._hits.items():
             if wanted := [place for place in throw.path if is_wanted(place.method)]:
                 by_place[own_place(wanted)][throw] += hits
@@ -70,7 +70,9 @@ class Throws:
                 ]
                 yield self._finding(place, throw, share, same), same
 
-    def _finding(self, place: Place, throw: _Throw, share: float, same: list[Finding]) -> Finding:
+    def _finding(
+        self, place: BytecodePlace, throw: _Throw, share: float, same: list[Finding]
+    ) -> Finding:
         context, thrower = self._context, throw.path[0]
         what = (throw.class_name or "an exception").rpartition(".")[2]
         evidence = [f"making and throwing them has {share:.1%} of the samples"]
@@ -121,7 +123,7 @@ class Throws:
         holder = Method(self._context.vm, method.address).holder
         return {klass.internal_name for klass in holder.lineage()}
 
-    def _read_catches(self, place: Place) -> set[str]:
+    def _read_catches(self, place: BytecodePlace) -> set[str]:
         method = Method(self._context.vm, place.method.address)
         return {
             method.constants.class_name(handler.class_index)

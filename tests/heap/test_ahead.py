@@ -10,7 +10,7 @@ import pytest
 import sa
 from sa.errors import Damaged
 from sa.heap.ahead import ahead
-from sa.heap.scout import Block
+from sa.heap.scout import ScoutedBlock
 from sa.heap.walk import walk_heap
 from tests.harness import vms
 from tests.harness.java import running
@@ -54,8 +54,8 @@ def test_a_scout_changes_no_object(gc, tmp_path, monkeypatch):
         used.append(True)
         return part(*arguments)
 
-    part, used = Block.part, []
-    monkeypatch.setattr(Block, "part", counted_part)
+    part, used = ScoutedBlock.part, []
+    monkeypatch.setattr(ScoutedBlock, "part", counted_part)
     with running(vms.jdk(21), "Heap", 40_000, folder=tmp_path, flags=[f"-XX:+Use{gc}GC"]) as java:
         core = java.kernel_core()
     with sa.open_core(core) as vm:
@@ -76,8 +76,10 @@ def test_no_scout_runs_in_a_pause_or_where_memory_is_short(tmp_path, monkeypatch
         assert vm.histogram().instances > 6000
         return bool(used)
 
-    part, used = Block.part, []
-    monkeypatch.setattr(Block, "part", lambda *arguments: used.append(True) or part(*arguments))
+    part, used = ScoutedBlock.part, []
+    monkeypatch.setattr(
+        ScoutedBlock, "part", lambda *arguments: used.append(True) or part(*arguments)
+    )
     monkeypatch.setattr("sa.heap.view._WORTH_A_THREAD", 0)
     with running(vms.jdk(21), "Heap", 1000, folder=tmp_path) as java, sa.attach(java.pid) as vm:
         assert is_scouted(1 << 30) and not is_scouted(100 << 20)

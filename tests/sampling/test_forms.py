@@ -12,7 +12,7 @@ from sa.render.record.files import write_recording
 from sa.render.record.names import remarks
 from sa.sampling.results import Recording, SampledFrame, SampledStack
 from sa.sampling.summary import method_times
-from sa.sampling.tally import Tally, pack
+from sa.sampling.tally import StackTally, pack
 from sa.sampling.threads import SampledThread
 from tests.harness.browser import chromium, opened
 
@@ -61,7 +61,7 @@ def test_remarks_are_made_only_where_they_apply():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_thinning_bounds_the_stacks_and_keeps_the_shares(seed):
-    chance, tally, thread = random.Random(seed), Tally(limit=1000), SampledThread(1)
+    chance, tally, thread = random.Random(seed), StackTally(limit=1000), SampledThread(1)
     frames = [(SampledFrame("stub", symbol=str(label)),) for label in range(1000)]
     for _ in range(20_000):
         leaf, caller = chance.choices([10, 11], [7, 3])[0], chance.choices([20, 21], [1, 9])[0]

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from sa.errors import Unreadable
-from sa.target.columns import Arrays, Pieces, are_among, ranks, unpack_many
+from sa.target.columns import Arrays, ScatteredPieces, are_among, ranks, unpack_many
 from sa.target.memory import Memory, Runs
 
 IN_PLACE = [(0x1000, 0x2000), (0x2000, 0x2800), (0x6000, 0x7000)]
@@ -48,7 +48,7 @@ def test_pieces_equal_plain_reads(seed):
     chance.shuffle(starts)
     sizes = [chance.randint(4, 40) for _ in starts]
     plain = list(map(memory.or_none, starts, sizes))
-    pieces = Pieces(memory, np.array(starts), np.array(sizes))
+    pieces = ScatteredPieces(memory, np.array(starts), np.array(sizes))
     assert pieces.is_read.tolist() == [each is not None for each in plain]
     assert pieces.joined() == b"".join(filter(None, plain))
     halves = [struct.unpack_from("<h", each, 1)[0] if each else 0 for each in plain]
