@@ -87,6 +87,7 @@ from sa.sampling.results import (
     SampledFrame,
     SampledStack,
 )
+from sa.sampling.stops import CollectionTime, SafepointTime, Straggler
 from sa.schema import as_json
 from sa.snapshot.take import Snapshot
 from sa.stacks.results import (
@@ -148,6 +149,7 @@ __all__ = [
     "CodePlace",
     "CodeSummary",
     "CodeUse",
+    "CollectionTime",
     "Compilation",
     "CompiledMethod",
     "ContainerMemory",
@@ -247,6 +249,7 @@ __all__ = [
     "RetainedByClass",
     "RetainedPart",
     "RootPath",
+    "SafepointTime",
     "Sample",
     "SampledFrame",
     "SampledStack",
@@ -263,6 +266,7 @@ __all__ = [
     "Space",
     "Standout",
     "Step",
+    "Straggler",
     "ThreadCounters",
     "ThreadDump",
     "ThreadLoad",

@@ -59,9 +59,7 @@ def inspect(
         return Answer(lambda: who, lambda: render.referrers_text(who))
     if instances:
         listed = vm.inspect_instances(what, depth or 0, rows, live, view=view, retained=retained)
-        return Answer(
-            lambda: render.instances_json(listed), lambda: render.instances_text(listed, raw)
-        )
+        return Answer(lambda: listed, lambda: render.instances_text(listed, raw))
     most = MAX_NODES if limit == 0 else rows
     node = vm.inspect(
         what, 1 if depth is None else depth, most, ctype, view=view, retained=retained

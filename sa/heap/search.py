@@ -18,8 +18,10 @@ from sa.heap.view import HeapView
 from sa.heap.walk import walk_heap
 from sa.hotspot.vm import HotSpot
 from sa.oops.objects import JavaObject
+from sa.schema import json_form
 
 
+@json_form(total="count", shown="instances")
 class Instances(NamedTuple):
     """How many objects some classes have, and the first of them."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sa.heap.tree import BOX_NAMES
 from sa.render.text import Line, Styled, shown_of, size, table
@@ -44,10 +44,6 @@ def as_text(node: Node, indent: str = "", is_raw: bool = False) -> Iterator[Line
     if shown is not None and ((total is None and node.collection) or len(shown) < (total or 0)):
         more = "There are" if total is None else f"{total - len(shown):,}"
         yield indent + "  ", Styled(f"{more} more; --limit 0 shows all.", "dim")
-
-
-def instances_json(instances: Instances) -> dict[str, Any]:
-    return {"count": instances.total, "instances": instances.shown}
 
 
 def instances_text(instances: Instances, is_raw: bool) -> Iterator[Line]:

@@ -9,9 +9,10 @@ from sa.profiles.operands import member_label
 from sa.profiles.sites import Site
 from sa.why.compilation import is_huge
 from sa.why.context import Context
-from sa.why.finding import Finding, Subject
+from sa.why.finding import Finding
 from sa.why.inlining import InliningObstacle, fixed_obstacle, obstacle_at
 from sa.why.real_calls import RealCall
+from sa.why.subject import Subject
 
 _RARE = 0.01  # the share of other classes that counts for nothing until compiled code shows more
 _MOST_INLINED = 2  # receiver classes, however many -XX:TypeProfileWidth lets a profile hold
@@ -33,7 +34,9 @@ def call_sites(context: Context, subject: Subject) -> Iterator[Finding]:
         ):
             yield finding
         elif call or not context.calls.covers(subject.name.address):
-            callees = [each for each in context.targets(subject, site) if each not in reported]
+            callees = [
+                each for each in context.targets(subject.method, site) if each not in reported
+            ]
             reported.update(callees)
             findings = (_not_inlined(context, subject, site, call, each) for each in callees)
             yield from filter(None, findings)
@@ -64,7 +67,7 @@ def _megamorphic(
     if has_major and not (call and has_changed):
         return None
     # Classes that share one method need no dispatch, unless compiled code shows that they got it.
-    targets = context.targets(subject, site)
+    targets = context.targets(subject.method, site)
     if len(targets) == 1 and (not call or obstacle_at(context, subject, site, call, targets[0])):
         return None
     shares = [f"{each.hits:,} on {each}" for each in site.receivers]

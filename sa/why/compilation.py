@@ -9,7 +9,8 @@ from sa.hotspot.vm import HotSpot
 from sa.profiles.deopts import MethodDeopts
 from sa.profiles.traps import COUNT_LIMIT, MEANINGS, Trap
 from sa.why.context import Context
-from sa.why.finding import HOT, Finding, Subject, plural
+from sa.why.finding import HOT, Finding, plural
+from sa.why.subject import Subject
 
 # A sound method is recompiled once or twice as its rare paths are first taken.
 _DECOMPILES, _JDK_DECOMPILES = 3, 12

@@ -18,7 +18,6 @@ from sa.profiles.discards import Discards, seen_discards
 from sa.profiles.sites import Site
 from sa.runtime.counts import CountReader, MethodCounts
 from sa.runtime.events import Event, recent_events
-from sa.why.finding import Subject
 from sa.why.real_calls import OptimizedCalls
 
 # For the parts of the JDK that the boot loader does not load.
@@ -93,14 +92,14 @@ class Context:
     def commands(self, verb: str) -> list[tuple[str, MethodPattern]]:
         return self._commands.get(verb, [])
 
-    def targets(self, subject: Subject, site: Site) -> list[MethodName]:
+    def targets(self, caller: Method, site: Site) -> list[MethodName]:
         """The methods that a call is known to reach, most frequent first."""
         if site.member is None or not site.member.class_name:
             return []
         classes = [receiver.address for receiver in site.receivers if receiver.class_name]
         if not classes:
-            pool = subject.method.constants
-            index = instruction_at(subject.method.bytecodes, site.bci).pool_index(pool)
+            pool = caller.constants
+            index = instruction_at(caller.bytecodes, site.bci).pool_index(pool)
             classes = [pool.resolved_class(pool.index_pair(index)[0])] if index else []
         found = (self._select(address, site.member[1:]) for address in classes if address)
         return list(dict.fromkeys(filter(None, found)))

@@ -13,7 +13,8 @@ from sa.profiles.flow import counted_blocks
 from sa.profiles.traps import COUNT_LIMIT
 from sa.runtime.counts import MethodCounts
 from sa.why.context import Context
-from sa.why.finding import Finding, Subject
+from sa.why.finding import Finding
+from sa.why.subject import Subject
 
 _LEAST_THROWS, _LEAST_SHARE = 100, 0.02  # by edge counters
 _ALWAYS = 100_000  # throws that matter at any share
@@ -115,7 +116,7 @@ def _caught_from_callee(
             continue
         if _was_never_entered(subject.profile, handler):
             continue
-        for callee in context.targets(subject, site):
+        for callee in context.targets(subject.method, site):
             counts = context.counts(callee)
             # The callee's throws may come from its other callers, unless this one makes most calls.
             if 2 * (site.hits or 0) >= counts.invocation_count and _throws_often(context, counts):

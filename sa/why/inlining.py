@@ -10,8 +10,8 @@ from sa.oops.method import Method
 from sa.oops.method_names import MethodName
 from sa.profiles.sites import Site
 from sa.why.context import Context
-from sa.why.finding import Subject
 from sa.why.real_calls import RealCall
+from sa.why.subject import Subject
 
 # C2 inlines a method that has thrown this often and is smaller than this. No flag sets these.
 _MANY_THROWS, _THROWER_SIZE = 50, 200

@@ -16,7 +16,8 @@ from sa.profiles.decode import MethodProfile, ProfileReader, warn_of_losses
 from sa.runtime.counts import MethodCounts, heat
 from sa.why import calls, compilation, exceptions
 from sa.why.context import Context
-from sa.why.finding import HOT, Finding, Subject
+from sa.why.finding import HOT, Finding
+from sa.why.subject import Subject
 from sa.why.tiers import Waiting, vm_findings
 
 # Every program shares the JDK's profiles, so some of its sites are megamorphic in all of them.

@@ -7,7 +7,8 @@ from sa.code.occupancy import HeapOccupancy, heap_occupancy
 from sa.hotspot.vm import HotSpot
 from sa.runtime.counts import heat
 from sa.runtime.policy import is_client_emulation
-from sa.why.finding import Finding, Subject, plural
+from sa.why.finding import Finding, plural
+from sa.why.subject import Subject
 
 _NEARLY_FULL = 0.95
 # Ten times the VM's own thresholds for tier 4.

@@ -42,12 +42,12 @@ class Holey(Memory):
         self.content = bytearray(9 * PAGE)
         for at in chance.sample(range(len(self.content)), 60):
             self.content[at] = chance.randrange(1, 256)
-        self.runs = spans_of(
+        self.readable = spans_of(
             [(PAGE, 3 * PAGE), (4 * PAGE, 6 * PAGE + 40), (6 * PAGE + 48, 9 * PAGE)]
         )
 
     def held(self, start, end):
-        return list(map(tuple, within(spans_of([(start, end)]), self.runs).tolist()))
+        return list(map(tuple, within(spans_of([(start, end)]), self.readable).tolist()))
 
     def read(self, address, size):
         if self.held(address, address + size) != [(address, address + size)]:
@@ -59,11 +59,13 @@ def test_sparse_pieces_give_what_was_there_and_no_more():
     chance = random.Random(11)
     memory = Holey(chance)
     sparse = SparsePieces(memory, spans_of([(PAGE, 9 * PAGE)]))
-    copy = Pieces(memory.runs)
+    copy = Pieces(memory.readable)
     for part in (sparse, *sparse.rest):
-        copy.take_from(part, memory.runs)
-    assert merged(sparse.spans, *(it.spans for it in sparse.rest)).tolist() == memory.runs.tolist()
-    assert copy.data.tobytes() == b"".join(memory.content[a:b] for a, b in memory.runs.tolist())
+        copy.take_from(part, memory.readable)
+    assert (
+        merged(sparse.spans, *(it.spans for it in sparse.rest)).tolist() == memory.readable.tolist()
+    )
+    assert copy.data.tobytes() == b"".join(memory.content[a:b] for a, b in memory.readable.tolist())
     for size in (1, 8, 300):
         starts = numbers(chance.sample(range(PAGE, 9 * PAGE), 200))
         rows = np.zeros((len(starts), size), np.uint8)
