@@ -83,6 +83,8 @@ def compilation_policy(vm: HotSpot) -> CompilationPolicy:
     small = number("C1MaxInlineSize") or number("MaxInlineSize")
     largest = max(small, number("FreqInlineSize"), number("MaxInlineSize"))
     unrun = small if is_jvmci else number("MaxTrivialSize")
+    if is_trained:  # C2 takes a method that the training run compiled for one that has run
+        unrun = largest
     is_tiered = bool(number("TieredCompilation"))
     loop_events = None
     if is_tiered and top > 1:
