@@ -9,18 +9,19 @@ def jobs(bench):
         for kind in ("live", "kernel"):
             target = java.target(kind)
             where = "live" if kind == "live" else "core"
+            goal = 15 if kind == "live" else 5
             printmdo = bench.clhsdb(target, "printmdo -a")
             jinfo = bench.jhsdb("jinfo", target, "--flags")
             yield Job(f"flags, {where}", bench.sa("flags", target), jinfo, 1.5)
             yield Job(
-                f"methods --json, {where}", bench.sa("methods", target, "--json"), printmdo, 10
+                f"methods --json, {where}", bench.sa("methods", target, "--json"), printmdo, goal
             )
-            yield Job(f"methods, {where}", bench.sa("methods", target), printmdo, 10)
+            yield Job(f"methods, {where}", bench.sa("methods", target), printmdo, goal)
             one = bench.sa("replay", target, "--method", "HashMap.putVal")
             every = bench.sa("methods", target, "--json")._replace(label="sa methods --json")
             yield Job(f"replay --method, {where}", one, every, 1 / 1.5)
             yield Job(f"snapshot, {where}", bench.sa("snapshot", target, "-o", "out.gz", "--force"))
-            yield Job(f"vm.methods(), {where}", bench.api(target, "vm.methods()"), printmdo, 10)
+            yield Job(f"vm.methods(), {where}", bench.api(target, "vm.methods()"), printmdo, goal)
     core = _compiler_crash(bench)
     dump = bench.clhsdb(core, "dumpreplaydata -a")
     yield Job("replay, crash core", bench.sa("replay", core), dump, 2)

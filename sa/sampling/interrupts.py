@@ -109,6 +109,9 @@ class Interrupts(Source):
         return tids
 
     def _catch(self, tids: list[int]) -> None:
+        for tid in tids:
+            if name := read_small(f"/proc/{tid}/task/{tid}/comm"):
+                self._note_name(tid, name.removesuffix(b"\n"))
         word, caught = self._tracer.ask(channel.INTERRUPT, (tids, threading.get_native_id()))
         if word != channel.CAUGHT:  # another tracer has them for now
             return

@@ -32,7 +32,6 @@ _LISTINGS = 4
 _PHASES = 32
 _SPARE_DESCRIPTORS = 256
 _MAX_WITH_OPENERS = 1 << 17  # events; each takes the kernel over a kilobyte
-_MAX_NAMES = 4096
 _SAMPLE_PARTS = abi.SAMPLE_TID | abi.SAMPLE_ID | abi.SAMPLE_REGS_USER | abi.SAMPLE_STACK_USER
 _LOST = struct.Struct("<8xQ")
 _COMM = struct.Struct("<II16s")
@@ -166,9 +165,7 @@ class PerfEvents(Source):
                     self.lost += _LOST.unpack(ring.read(at, _LOST.size))[0]
                 elif kind == abi.RECORD_COMM:
                     _, tid, name = _COMM.unpack(ring.read(at, _COMM.size))
-                    self.names[tid] = name.partition(b"\0")[0].decode(errors="replace")
-                    if len(self.names) > _MAX_NAMES:
-                        del self.names[next(iter(self.names))]
+                    self._note_name(tid, name.partition(b"\0")[0])
                 elif kind == abi.RECORD_EXIT:
                     (tid,) = _EXIT.unpack(ring.read(at, _EXIT.size))
                     self.stack_ends.pop(tid, None)

@@ -13,6 +13,7 @@ from typing import ClassVar, NamedTuple
 from sa.sampling.results import SamplerKind
 from sa.target.tracer.calls import read_small
 
+_MAX_NAMES = 4096
 _MAX_BACKLOG = 96 << 20  # bytes
 _TICK = 1 / os.sysconf("SC_CLK_TCK")
 _OVERHEAD = 512  # bytes of a sample, beside its stack
@@ -76,6 +77,12 @@ class Source(ABC):
     def _useful_size(self, tid: int, sp: int, size: int) -> int:
         left = self.stack_ends.get(tid, 0) - sp
         return left if 0 < left < size else size
+
+    def _note_name(self, tid: int, name: bytes) -> None:
+        """The thread may have ended by the time that its samples are decoded."""
+        self.names[tid] = name.decode(errors="replace")
+        if len(self.names) > _MAX_NAMES:
+            del self.names[next(iter(self.names))]
 
     def _keep(self, sample: RawSample) -> None:
         if self._bytes_in - self._bytes_out > _MAX_BACKLOG:

@@ -53,10 +53,10 @@ def test_counts_equal_the_vms_own(version, gc, flags, tmp_path):
         tell(java, "litter")
         everything, live = vm.histogram(), vm.histogram(live=True)
         # References resolve to where the objects are now, whatever the collector did to them.
-        kept = static_value(vm.classes("Planted")[0].klass, "kept").references()
-        assert [each["text"].text for each in kept[::499]] == [
-            f"kept-{i}" for i in range(0, 5000, 499)
-        ]
+        with vm.paused():  # ZGC begins cycles of its own
+            kept = static_value(vm.classes("Planted")[0].klass, "kept").references()
+            texts = [each["text"].text for each in kept[::499]]
+        assert texts == [f"kept-{i}" for i in range(0, 5000, 499)]
         true_all, *true_live = vm_histograms(java, "-all", *[""] * (gc != "Epsilon"))
     ours, ours_live = by_name(everything), by_name(live)
     assert instances(ours) == instances(ours_live) == KEPT
