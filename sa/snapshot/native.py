@@ -70,7 +70,7 @@ def other_threads(vm: HotSpot, recorder: Recorder, candidates: Numbers, java: Nu
     for address in candidates[may_be].tolist():
         with suppress(Damaged):
             thread = JavaThread(vm, address)
-            if thread.stack_holds(natives.get(thread.tid or 0, 0)):
+            if (sp := natives.get(thread.tid or 0)) and thread.stack_holds(sp):
                 found.append(address)
     addresses = numbers(found)
     if name := vm.types.find("NamedThread::_name"):
