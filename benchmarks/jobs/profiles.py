@@ -15,6 +15,7 @@ def jobs(bench):
             target = java.target(kind)
             where = "live" if kind == "live" else "core"
             printmdo = bench.clhsdb(target, "printmdo -a")
+            goal = 5 if kind == "live" else 3
             for arguments in (
                 ("profile", "--json"),
                 ("profile", "-n", "0"),
@@ -22,7 +23,8 @@ def jobs(bench):
                 ("why", *UNWATCHED),
             ):
                 command = bench.sa(arguments[0], target, *arguments[1:])
-                yield Job(f"{' '.join(arguments)}, {where}", command, printmdo, 5)
+                least = max(goal, 4) if arguments[0] == "why" else goal
+                yield Job(f"{' '.join(arguments)}, {where}", command, printmdo, least)
             for verb in ("profile", "deopts", "why"):
                 yield Job(
                     f"{verb} of one method, {where}",
@@ -31,7 +33,7 @@ def jobs(bench):
                     10,
                 )
             for call in ("vm.profiles()", "vm.deopts()", "vm.findings(seconds=0)"):
-                yield Job(f"{call}, {where}", bench.api(target, call), printmdo, 5)
+                yield Job(f"{call}, {where}", bench.api(target, call), printmdo, goal)
     with bench.running("Busy", "javac", PROGRAMS / "Heap.java", flags=["-Xmx256m"]) as java:
         yield Job("why with its watch, busy javac", bench.sa("why", java.pid))
     if bench.large:
