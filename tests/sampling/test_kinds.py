@@ -61,7 +61,7 @@ def test_the_collectors_threads_are_told_from_the_others(release, collector, tmp
     assert all(stack.ending == "whole" for stack in collecting(stacks))
     assert not any(frame.method for stack in collecting(stacks) for frame in stack.frames)
     assert {stack.thread_kind for stack in of_thread(stacks, "allocator")} == {"java"}
-    assert "native" not in {stack.thread_kind for stack in stacks}
+    assert [(it.thread, names(it)) for it in stacks if it.thread_kind == "native"] == []
 
 
 @pytest.mark.parametrize("release", [21, 25])
