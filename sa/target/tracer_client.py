@@ -37,21 +37,16 @@ class TracerClient:
         self._line: Channel | None = None
         self._child: subprocess.Popen[bytes] | None = None
         self._owner = os.getpid()
-        self._is_in_process = not sys.executable
+        self._is_in_process = False
+        self._failure = ""  # why the process could not be started
         self._has_answered = False
 
     def start(self) -> Channel:
         if self._owner != os.getpid():  # a forked copy needs a tracer of its own
             self._owner, self._line, self._child = os.getpid(), None, None
         if self._line is None:
-            (theirs_in, ours_out), (ours_in, theirs_out) = os.pipe(), os.pipe()
-            self._line = Channel(ours_in, ours_out)
-            if self._is_in_process or not self._start_child(theirs_in, theirs_out):
-                from sa.target.tracer.serve import Server
-
-                self._is_in_process = True
-                server = Server(self._pid, Channel(theirs_in, theirs_out), None)
-                threading.Thread(target=server.run, name="sa tracer", daemon=True).start()
+            line = self._start_child()
+            self._line = self._start_thread(line) if self._is_in_process else line
         return self._line
 
     def close(self) -> None:
@@ -112,8 +107,7 @@ class TracerClient:
                         raise explain_refusal(value, "pause")
                     except OSError as error:
                         raise TargetGone(self._pid) from error
-                # Yama may let a program trace its own children, but not let its tracer do so.
-                self.close()
+                self.close()  # Yama may allow this process what it forbids its child; see guard.py
                 self._is_in_process = True
             time.sleep(_TURN_POLL)
 
@@ -134,23 +128,42 @@ class TracerClient:
             report_progress(_WAITING, 1, 1)
         return was_held
 
-    def _start_child(self, incoming: int, outgoing: int) -> bool:
+    def _start_child(self) -> Channel:
         package = Path(procfs.__file__).absolute().parents[1]
-        command = [sys.executable, "-S", "-P", "-c", _START, str(package), str(self._pid)]
+        command = [sys.executable or "", "-S", "-P", "-c", _START, str(package), str(self._pid)]
         errors = None if os.environ.get("SA_DEBUG") else subprocess.DEVNULL
+        (theirs_in, ours_out), (ours_in, theirs_out) = os.pipe(), os.pipe()
         try:
             self._child = subprocess.Popen(
-                command, stdin=incoming, stdout=outgoing, stderr=errors, start_new_session=True
+                command, stdin=theirs_in, stdout=theirs_out, stderr=errors, start_new_session=True
             )
-        except OSError:
-            return False
-        os.close(incoming)
-        os.close(outgoing)
-        return True
+            self._failure = ""
+        except OSError as error:  # to be told when a pause is asked for, if ever
+            self._failure = error.strerror or str(error)
+        os.close(theirs_in)
+        os.close(theirs_out)
+        return Channel(ours_in, ours_out)
+
+    def _start_thread(self, to_guard: Channel) -> Channel:
+        from sa.target.tracer.serve import serve_in_process
+
+        with suppress(EOFError):  # which the thread finds out before it stops anything
+            to_guard.send(channel.GUARD, os.getpid())
+        (theirs_in, ours_out), (ours_in, theirs_out) = os.pipe(), os.pipe()
+        arguments = self._pid, Channel(theirs_in, theirs_out), to_guard
+        threading.Thread(None, serve_in_process, "sa tracer", arguments, daemon=True).start()
+        return Channel(ours_in, ours_out)
 
     def _lost(self) -> tuple[str, Any]:
-        child = self._child
+        child, failure = self._child, self._failure
         self.close()
-        if child and child.returncode > 0 and not self._has_answered:  # it cannot run here
-            self._is_in_process = True
+        if child and child.returncode > 0 and not self._has_answered:
+            failure = f"it ended with status {child.returncode}"
+        if failure:
+            raise BadTarget(
+                f"sa does not pause process {self._pid} without the small process that frees it if "
+                f"sa is stopped, and cannot start that with {sys.executable!r}: {failure}",
+                "Let sa start a process (see `ulimit -u`); in an embedded Python, set "
+                "sys.executable to a Python program of the same version. Or read a core file.",
+            )
         return channel.BROKEN, (channel.STALLED, 0.0)

@@ -1,10 +1,10 @@
-"""What Docker's default profile does to perf events, for one process and its children."""
+"""A system call refused to one process and its children, as Docker or Yama would refuse it."""
 
 import ctypes
 import errno
 import struct
 
-_PERF_EVENT_OPEN = 298
+_PTRACE, _PERF_EVENT_OPEN = 101, 298
 _SET_SECCOMP, _NO_NEW_PRIVILEGES, _FILTER = 22, 38, 2
 _LOAD, _JUMP_IF_EQUAL, _RETURN = 0x20, 0x15, 0x06
 _FAIL, _ALLOW = 0x00050000, 0x7FFF0000
@@ -12,9 +12,17 @@ _FAIL, _ALLOW = 0x00050000, 0x7FFF0000
 
 def forbid_perf_events():
     """A `preexec_fn`."""
+    _forbid(_PERF_EVENT_OPEN)
+
+
+def forbid_ptrace():
+    _forbid(_PTRACE)
+
+
+def _forbid(call):
     rows = [
         (_LOAD, 0, 0, 0),
-        (_JUMP_IF_EQUAL, 0, 1, _PERF_EVENT_OPEN),
+        (_JUMP_IF_EQUAL, 0, 1, call),
         (_RETURN, 0, 0, _FAIL | errno.EPERM),
         (_RETURN, 0, 0, _ALLOW),
     ]

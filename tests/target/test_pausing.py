@@ -12,11 +12,11 @@ import psutil
 import pytest
 
 import sa
-from sa.errors import PauseBroken, incomplete
+from sa.errors import BadTarget, PauseBroken, incomplete
 from sa.progress import report_progress
 from sa.target import procfs
 from sa.target.steady import while_paused
-from tests.harness import vms
+from tests.harness import seccomp, vms
 from tests.harness.answers import ask
 from tests.harness.cli import ENV
 from tests.harness.java import PROGRAMS, TIMEOUT, running
@@ -52,6 +52,11 @@ with sa.collect_notices() as notices:
         while_paused(vm.target, hold)
 print("ENDED", len(attempts), *(type(each).__name__ for each in notices), flush=True)
 """
+WITHOUT_PTRACE = f"""
+import os, runpy, sys
+runpy.run_path({seccomp.__file__!r})["forbid_ptrace"]()
+os.execv(sys.executable, [sys.executable, *sys.argv[1:]])
+"""
 OUTCOMES = {"user": "ENDED 1 Incomplete", "verb": "ENDED 2"}
 
 
@@ -85,8 +90,8 @@ def is_held(states):
     return states == {"t"}
 
 
-def holder(service, kind, folder):
-    command = [sys.executable, "-c", HOLDER, service.pid, kind]
+def holder(service, kind, folder, script=HOLDER):
+    command = [sys.executable, "-c", script, service.pid, kind]
     return started(command, folder, env=ENV, process_group=0)
 
 
@@ -181,12 +186,38 @@ def test_nothing_is_shown_inside_a_pause(service):
     assert [str(each) for each in notices] == ["something is missing"]
 
 
-@pytest.mark.parametrize("python", ["/nowhere/python", "/bin/false"])
-def test_without_a_tracer_process_a_thread_does_the_job(service, python, monkeypatch):
+@pytest.mark.parametrize("python", ["/nowhere/python", "/bin/false", "", None])
+def test_without_a_tracer_process_nothing_is_paused(service, python, monkeypatch):
     monkeypatch.setattr(sys, "executable", python)
     with sa.attach(service.pid) as vm:
-        while_paused(vm.target, lambda: await_states(service.pid, is_held))
+        with pytest.raises(BadTarget, match=r"does not pause.*sys\.executable"):
+            vm.threads()
+        assert vm.methods("java.lang.String.hashCode") and not vm.target.held_seconds
+
+
+@pytest.fixture
+def python_without_ptrace(tmp_path):
+    """Yama is the whole machine's, so its refusal of the tracer process is made by seccomp."""
+    path = tmp_path / "python"
+    path.write_text(f"#!{sys.executable}\n{WITHOUT_PTRACE}")
+    path.chmod(0o700)
+    return path
+
+
+@pytest.mark.parametrize("kind", OUTCOMES)
+@pytest.mark.parametrize("cause", ["SIGSTOP", "SIGTSTP", "SIGKILL"])
+def test_where_only_sa_itself_may_trace_it_lets_go_too(service, kind, cause, python_without_ptrace):
+    script = f"import sys; sys.executable = {str(python_without_ptrace)!r}{HOLDER}"
+    with holder(service, kind, python_without_ptrace.parent, script) as child:
+        await_states(service.pid, is_held)
+        assert procfs.status(procfs.status(service.pid)["TracerPid"])["Tgid"] == str(child.pid)
+        os.killpg(child.pid, getattr(signal, cause))
         await_states(service.pid, runs)
+        if cause != "SIGKILL":
+            await_states(child.pid, lambda states: states == {"T"})
+            child.send()
+            os.killpg(child.pid, signal.SIGCONT)
+            assert child.wait_for("ENDED") == OUTCOMES[kind]
 
 
 def test_closing_ends_the_tracer(service):

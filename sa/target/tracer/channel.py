@@ -11,6 +11,8 @@ HOLD_WOKEN = "hold woken"  # answered by HELD
 BEAT = "beat"  # a sign of progress
 RELEASE = "release"  # answered by RELEASED
 INTERRUPT = "interrupt"  # (tids, the tid to watch for progress); answered by CAUGHT
+GUARD = "guard"  # the pid of `sa`; from then on the process only guards, and takes only FUSE
+FUSE = "fuse"  # seconds; answered by FUSE, with whether `sa` has had to be continued
 QUIT = "quit"
 # Answers
 ASLEEP = "asleep"  # {tid: (sp, pc)}

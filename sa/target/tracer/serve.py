@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 
 from sa.target.tracer import channel
 from sa.target.tracer.channel import Channel
+from sa.target.tracer.guard import Guard, keep_guard
 from sa.target.tracer.hold import Hold, Registers, SleeperChoice, Woke
 from sa.target.tracer.interrupt import interrupt
 from sa.target.tracer.ptrace import Refused
@@ -22,8 +23,16 @@ def main(pid: int) -> None:
     Server(pid, Channel(0, 1), Fuse()).run()
 
 
+def serve_in_process(pid: int, line: Channel, to_guard: Channel) -> None:
+    """As a thread of `sa`, with the tracer process as its guard."""
+    try:
+        Server(pid, line, Guard(to_guard)).run()
+    finally:
+        to_guard.close()
+
+
 class Server:
-    def __init__(self, pid: int, line: Channel, fuse: Fuse | None) -> None:
+    def __init__(self, pid: int, line: Channel, fuse: Fuse | Guard) -> None:
         self._line = line
         self._fuse = fuse
         self._sleepers = Sleepers(pid)
@@ -42,6 +51,8 @@ class Server:
                 elif word == channel.INTERRUPT:
                     tids, client = value
                     self._answer_from_thread(self._interrupt, tids, Watchdog(client, self._fuse))
+                elif word == channel.GUARD:
+                    keep_guard(self._line, value)
         except EOFError:
             pass
         finally:
@@ -60,8 +71,7 @@ class Server:
         tracer.join()
         while os.path.exists(f"/proc/self/task/{tracer.native_id}"):  # it outlasts `join`
             time.sleep(0.00002)
-        if self._fuse:
-            self._fuse.set(0)
+        self._fuse.set(0)
         if not self._outcome:
             raise EOFError
         self._line.send(*self._outcome)

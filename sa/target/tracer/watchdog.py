@@ -12,6 +12,10 @@ _PATIENCE = 0.7  # seconds
 _FUSE = 0.9  # seconds
 _SIGKILL, _SIGEV_SIGNAL = 9, 0
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from sa.target.tracer.guard import Guard
+
 
 class Stalled(Exception):
     """The thread of `sa` that asked for the pause has not run for too long."""
@@ -36,7 +40,7 @@ class Fuse:
 class Watchdog:
     """Watches one thread of `sa` during one pause."""
 
-    def __init__(self, tid: int, fuse: Fuse | None) -> None:
+    def __init__(self, tid: int, fuse: "Fuse | Guard") -> None:
         self._tid = tid
         self._fuse = fuse
         self._seen = b""
@@ -51,8 +55,7 @@ class Watchdog:
         if now < self._looked + INTERVAL:
             return
         self._looked = now
-        if self._fuse:
-            self._fuse.set(_FUSE)
+        self._fuse.set(_FUSE)
         if (seen := activity(self._tid)) != self._seen:
             self._seen, self._progressed = seen, now
         elif now > self._progressed + _PATIENCE:
