@@ -30,7 +30,8 @@ class Key(NamedTuple):
 
     name: str | None = None  # by default, as the module says
     of: str | None = None  # where the value comes from, if not from its namesake: "counts.tier"
-    via: Encoder | None = None  # converts a value that is not None
+    # Converts a value that is not None: a function or, which is faster, an expression of `value`.
+    via: Encoder | str | None = None
     # A function of the result or, which is faster, an expression of `it`. If false, no such key.
     when: Callable[[Any], object] | str | None = None
     is_spread: bool = False  # the value's own keys stand in place of this one
@@ -110,9 +111,10 @@ def _compile(result_type: type) -> Encoder:
         raise TypeError(f"a {result_type.__name__} is no result, so it has no JSON")
     scope: dict[str, Any] = {"keys_of": keys_of, "no_method": _NO_METHOD}
     by_condition: dict[object, list[str]] = {None: []}
-    for condition, item in _items(result_type, "it", scope):
+    source = ["def encode(it):"]
+    for condition, item in _items(result_type, "it", scope, source):
         by_condition.setdefault(condition, []).append(item)
-    source = ["def encode(it):", f"  keys = {{{', '.join(by_condition.pop(None))}}}"]
+    source.append(f"  keys = {{{', '.join(by_condition.pop(None))}}}")
     for index, (condition, items) in enumerate(by_condition.items()):
         scope[f"when_{index}"] = condition
         test = condition if isinstance(condition, str) else f"when_{index}(it)"
@@ -126,25 +128,35 @@ def _fields(result_type: type) -> Iterable[str]:
     return getattr(result_type, "_fields", None) or getattr(result_type, "__dataclass_fields__", ())
 
 
-def _items(result_type: type, it: str, scope: dict[str, Any]) -> Iterator[tuple[object, str]]:
-    """The condition and the source of each item of a result's dict. `it` is the result's source."""
+def _items(
+    result_type: type, it: str, scope: dict[str, Any], source: list[str]
+) -> Iterator[tuple[object, str]]:
+    """The condition and the source of each item of a result's dict. `it` is the result's variable.
+
+    It adds to `scope` the functions, and to `source` the variables, that those items use.
+    """
+    variables = {field: f"{it}_{field}" for field in getattr(result_type, "_fields", ())}
+    if variables:
+        source.append(f"  {', '.join(variables.values())}, = {it}")
     form = {field: SPREAD if field == "method" else SHOWN for field in _fields(result_type)}
     for field, given in (form | _forms.get(result_type, {})).items():
         if given is None:
             continue
         key = Key(given) if isinstance(given, str) else given
-        value = it if key.of == ITSELF else f"{it}.{key.of or field}"
+        path = key.of or field
+        value = it if path == ITSELF else variables.get(path, f"{it}.{path}")
         if key.via:
             scope[via := f"via_{len(scope)}"] = key.via
-            value = f"(None if {value} is None else {via}({value}))"
+            converted = key.via if isinstance(key.via, str) else f"{via}(value)"
+            value = f"(None if (value := {value}) is None else {converted})"
         if not key.is_spread:
             name = key.name or _USUAL_KEYS.get(field) or field.removeprefix("is_")
             yield key.when, f"{name!r}: {value}"
         elif field == "method" and key is SPREAD and _fields(named := _type_of(result_type, field)):
-            yield from _items(named, value, scope)  # never None, so it needs no dict of its own
+            yield from _items(named, value, scope, source)  # never None, so no dict of its own
         else:
             absent = "no_method" if field == "method" else "{}"
-            yield key.when, f"**({absent} if {value} is None else keys_of({value}))"
+            yield key.when, f"**({absent} if (value := {value}) is None else keys_of(value))"
 
 
 def _type_of(result_type: type, field: str) -> type:

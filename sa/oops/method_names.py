@@ -20,7 +20,7 @@ _REPAYS_NUMPY = 15_000  # from this many methods on, it saves more than its impo
 
 @json_form(
     address=None,
-    signature=Key(via=lambda text: text or None),
+    signature=Key(via="value or None"),
     loader=Key(via=lru_cache(lambda address: f"{address:#x}" if address else None)),
 )
 class MethodName(NamedTuple):

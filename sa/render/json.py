@@ -1,6 +1,7 @@
 """JSON text. It is ASCII, so that nothing from the target reaches a terminal as a control code."""
 
 import codecs
+from contextlib import suppress
 
 from sa.schema import as_json, encoders, keys_of, shared_types
 
@@ -9,7 +10,7 @@ def json_line(value: object) -> bytes:
     """`value` is made of dicts, lists and results."""
     import orjson
 
-    options = orjson.OPT_NON_STR_KEYS | orjson.OPT_PASSTHROUGH_DATACLASS
+    options = orjson.OPT_PASSTHROUGH_DATACLASS
     texts: dict[int, orjson.Fragment] = {}
     kept = []  # so that no other object gets the same id
 
@@ -22,13 +23,14 @@ def json_line(value: object) -> bytes:
         texts[id(result)] = text = orjson.Fragment(orjson.dumps(keys_of(result), convert, options))
         return text
 
-    try:
-        text = orjson.dumps(value, convert, options | orjson.OPT_APPEND_NEWLINE)
-    except orjson.JSONEncodeError:  # it is ten times as fast, but refuses lone surrogates
-        import json
+    for other_keys in (0, orjson.OPT_NON_STR_KEYS):  # to allow those slows every dict
+        with suppress(orjson.JSONEncodeError):
+            options |= other_keys
+            text = orjson.dumps(value, convert, options | orjson.OPT_APPEND_NEWLINE)
+            return text if text.isascii() else text.decode().encode("ascii", "json")
+    import json  # orjson is ten times as fast, but refuses lone surrogates
 
-        return json.dumps(as_json(value), separators=(",", ":")).encode() + b"\n"
-    return text if text.isascii() else text.decode().encode("ascii", "json")
+    return json.dumps(as_json(value), separators=(",", ":")).encode() + b"\n"
 
 
 def _escape(error: UnicodeError) -> tuple[str, int]:
