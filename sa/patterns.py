@@ -13,22 +13,21 @@ _PRIMITIVES = {
     "J": "long", "S": "short", "Z": "boolean", "V": "void",
 }  # fmt: skip
 _TYPE = r"\[*(?:[BCDFIJSZ]|L[^;]+;)"
-_DESCRIPTOR = re.compile(rf"\((?:{_TYPE})*\)(?:{_TYPE}|V)")
 _PARAMETERS = re.compile(rf"\(((?:{_TYPE})*)\)")
-_FRAME_PLACE = re.compile(
+# The others are compiled when they are used, which in most runs is never.
+_DESCRIPTOR = rf"\((?:{_TYPE})*\)(?:{_TYPE}|V)"
+_FRAME_PLACE = (
     r"\((?:.*:\d+|[^()]*(?:\.[a-z]\w*|Native Method|Unknown Source[^()]*)|(?:[^()]*/)?<\w+>)\)"
 )
 # What a stack trace puts before the class: "app//", "java.base/", "loader/module@1.0/".
-_FRAME_ORIGIN = re.compile(r"^(?:[^/]*/)?[^/]*/(?=[^/]*\.[^/]*(?:/(?:0x)?[0-9a-f]+\.[^/]*)?$)")
+_FRAME_ORIGIN = r"^(?:[^/]*/)?[^/]*/(?=[^/]*\.[^/]*(?:/(?:0x)?[0-9a-f]+\.[^/]*)?$)"
 _HIDDEN_SUFFIX = r"(?:[/+](?:0x)?[0-9a-f]+)?"
 _MAX_LENGTH = 4096
 _QUOTES = " \t\r\n'\"`‘’“”"
 # What may stand right before a whole class name, and after a method's name if no bracket does.
-_BEFORE_CLASS = re.compile(rf"(?:\A[{_QUOTES}]*|\s|//|[.@][^/\s]*/)\Z")
-_AFTER_NAME = re.compile(
-    rf"[{_QUOTES}]*\Z|\s+(?:@ ?\d|at (?:bci|line) \d|\((?:OSR|line \d+|\d+ bytes)\))"
-)
-_ESCAPE = re.compile(r"\\(?:x([0-9a-f]{2})|u([0-9a-f]{4})|U(000[0-9a-f]{5}|0010[0-9a-f]{4}))")
+_BEFORE_CLASS = rf"(?:\A[{_QUOTES}]*|\s|//|[.@][^/\s]*/)\Z"
+_AFTER_NAME = rf"[{_QUOTES}]*\Z|\s+(?:@ ?\d|at (?:bci|line) \d|\((?:OSR|line \d+|\d+ bytes)\))"
+_ESCAPE = r"\\(?:x([0-9a-f]{2})|u([0-9a-f]{4})|U(000[0-9a-f]{5}|0010[0-9a-f]{4}))"
 
 Matcher = Callable[[str], object]
 
@@ -65,7 +64,7 @@ class MethodPattern:
         spaced = re.search(r"\S*[.:#]\S* .*", name)
         last = (name.split() or [""])[-1]
         name = spaced[0] if spaced and not re.search(r"[.:#]", last) else last
-        if bracket and not _FRAME_PLACE.match(bracket + rest):
+        if bracket and not re.match(_FRAME_PLACE, bracket + rest):
             self._signature = _signature_matcher(bracket + rest)
         self._name = _without_origin(name)
         self._readings = [(_class_matcher(c), glob(m)) for c, m in _readings(self._name)]
@@ -206,7 +205,7 @@ def tidy(text: str) -> str:
 
 def _spellings(text: str) -> set[str]:
     """The text as it is, trimmed, and without the escapes that stand for unprintable letters."""
-    unescaped = _ESCAPE.sub(lambda found: chr(int(found[1] or found[2] or found[3], 16)), text)
+    unescaped = re.sub(_ESCAPE, lambda found: chr(int(found[1] or found[2] or found[3], 16)), text)
     unescaped = unescaped.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
     return {form for each in (text, unescaped) for form in (each, each.strip(), unquoted(each))}
 
@@ -215,16 +214,16 @@ def _after(class_name: str, text: str) -> Iterator[str]:
     for separator in (".", "::", "#"):
         at = -1
         while (at := text.find(class_name + separator, at + 1)) >= 0:
-            if _BEFORE_CLASS.search(text[max(at - 200, 0) : at]):
+            if re.search(_BEFORE_CLASS, text[max(at - 200, 0) : at]):
                 yield text[at + len(class_name) + len(separator) :]
 
 
 def _is_spelled(rests: list[str], name: str, signature: str) -> bool:
     """Whether one of the texts is this name, followed by nothing or by what fits the method."""
     return any(
-        _AFTER_NAME.match(tail)
-        or tail.startswith(signature if _DESCRIPTOR.match(tail) else parameter_list(signature))
-        or _FRAME_PLACE.match(tail)
+        re.match(_AFTER_NAME, tail)
+        or tail.startswith(signature if re.match(_DESCRIPTOR, tail) else parameter_list(signature))
+        or re.match(_FRAME_PLACE, tail)
         for rest in rests
         if rest.startswith(name)
         for tail in [rest[len(name) :]]
@@ -233,7 +232,7 @@ def _is_spelled(rests: list[str], name: str, signature: str) -> bool:
 
 def _without_origin(name: str) -> str:
     """Drop a module or loader before a dotted name, but not the package of `java/lang/Foo.bar`."""
-    origin = _FRAME_ORIGIN.match(name)
+    origin = re.match(_FRAME_ORIGIN, name)
     if not origin or re.match(r"(0x)?[0-9a-f]+\b", name[origin.end() :]):
         return name
     return name[origin.end() :] if re.search(r"[.@]|//", origin[0]) else name
@@ -271,7 +270,7 @@ def _class_matcher(text: str) -> Matcher:
 
 
 def _signature_matcher(text: str) -> Matcher:
-    if exact := _DESCRIPTOR.match(text.replace(".", "/")):
+    if exact := re.match(_DESCRIPTOR, text.replace(".", "/")):
         return exact[0].__eq__
     inside = text[1:].partition(")")[0]
     if inside.strip() in ("..", "...", "*"):

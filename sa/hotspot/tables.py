@@ -2,7 +2,7 @@
 
 import mmap
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 from sa.errors import BadTarget, Damaged, bounded
@@ -114,34 +114,35 @@ def _rows(target: Target, libjvm: Module, kind: str, address: int) -> list[Row]:
     stride = shape("ArrayStride")
     if not address or not stride:
         raise still_starting(target)
-    offsets = {name: shape(f"{name}Offset") for name in _COLUMNS[kind]}
-    if max(offsets.values()) + 4 > stride:
+    formats = _COLUMNS[kind]
+    offsets = {name: shape(f"{name}Offset") for name in formats}
+    if any(offsets[name] + (4 if code == "i" else 8) > stride for name, code in formats.items()):
         raise Damaged(f"the entries of the VM's {kind} table overlap")
-    entries = list(_entries(target, address, stride, next(iter(offsets.values()))))
-    if not entries:
+    data = b"".join(_entries(target, address, stride, next(iter(offsets.values()))))
+    if not data:
         raise still_starting(target)
-    data = b"".join(entries) + bytes(8)
-    columns = []
-    for name, code in _COLUMNS[kind].items():
-        unpack = struct.Struct(f"<{code.replace('s', 'Q')}").unpack_from
-        values = [unpack(data, at)[0] for at in range(offsets[name], len(data) - 8, stride)]
-        if code == "s":
-            strings = target.c_strings(values)
-            values = [strings[value] for value in values]
-        columns.append(values)
+    columns: list[Iterable[object]] = []
+    for name, code in formats.items():
+        values = _column(data, stride, offsets[name], code.replace("s", "Q"))
+        columns.append(map(target.c_strings(values).get, values) if code == "s" else values)
     return list(zip(*columns, strict=True))
 
 
+def _column(entries: bytes, stride: int, offset: int, code: str) -> list[int]:
+    rest = stride - offset - struct.calcsize(code)
+    return [value for (value,) in struct.iter_unpack(f"<{offset}x{code}{rest}x", entries)]
+
+
 def _entries(target: Target, address: int, stride: int, key: int) -> Iterator[bytes]:
-    """Each entry up to the one whose first column is null."""
+    """The entries, a few at a time, up to the one whose first column is null."""
     end = address + _MAX_ENTRIES * stride
     while address < end:
         # Stay within the page where possible: the next one may lie past the table.
         count = max(1, target.reach(address) // stride)
         data = target.read(address, count * stride)
-        for at in range(0, len(data), stride):
-            if data[at + key : at + key + 8] == bytes(8):
-                return
-            yield data[at : at + stride]
+        if 0 in (keys := _column(data, stride, key, "Q")):
+            yield data[: stride * keys.index(0)]
+            return
+        yield data
         address += len(data)
     raise Damaged(f"a table of the VM has more than {_MAX_ENTRIES} entries")

@@ -11,7 +11,7 @@ from sa.units import size as size
 
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34, "cyan": 36}
 # Controls but the tab, line and paragraph separators, direction overrides, and lone surrogates.
-_UNSAFE = re.compile("[\0-\x08\n-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNSAFE = "[\0-\x08\n-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
 class Styled(str):
@@ -54,7 +54,7 @@ def inline_tree_lines(tree: Iterable[tuple[int, int, Named]]) -> Iterator[Line]:
 
 
 def safe(text: str) -> str:
-    return text if text.isprintable() else _UNSAFE.sub(lambda m: f"\\u{ord(m[0]):04x}", text)
+    return text if text.isprintable() else re.sub(_UNSAFE, lambda m: f"\\u{ord(m[0]):04x}", text)
 
 
 def to_text(lines: Iterable[Line], colour: bool = False) -> str:
