@@ -7,8 +7,8 @@ from typing import NamedTuple
 from sa.code.machine import Effect
 from sa.disassembly.results import Disassembly
 from sa.hotspot.vm import HotSpot
-from sa.sampling.rates import fitting_sampler
-from sa.sampling.sampler import warn_of_losses
+from sa.sampling.rates import fitting_sampler, without_losses
+from sa.sampling.results import Recording
 
 _SAMPLES_A_SECOND = 2000  # of the whole VM
 
@@ -29,14 +29,17 @@ class CodeSamples(NamedTuple):
 
 
 def sample_code(vm: HotSpot, seconds: float) -> CodeSamples:
+    return without_losses(vm, lambda: _sample_once(vm, seconds))
+
+
+def _sample_once(vm: HotSpot, seconds: float) -> tuple[CodeSamples, Recording]:
     with fitting_sampler(vm, _SAMPLES_A_SECOND) as sampler:
         sampler.run(seconds)
     recording = sampler.drain()
-    warn_of_losses(recording)
     by_code: dict[int, Counter[int]] = {}
     for each in recording.instructions:
         by_code.setdefault(each.compile_id, Counter())[each.address] += each.hits
-    return CodeSamples(recording.samples, by_code)
+    return CodeSamples(recording.samples, by_code), recording
 
 
 def _hits_by_instruction(effects: Sequence[Effect], found_at: Counter[int]) -> Counter[int]:

@@ -25,8 +25,9 @@ from sa.sampling.source import RawSample, Source
 from sa.target.process import Process
 from sa.target.tracer.sleepers import thread_ids
 
-_SLACK = 0.25  # seconds for which a ring should last
-_SMALLEST_RING, _ALL_RINGS = 1 << 18, 64 << 20
+_SLACK = 0.25  # seconds for which a ring should last at least
+_SMALLEST_RING = 1 << 18
+_USUAL_RINGS, _ALL_RINGS = 16 << 20, 64 << 20  # bytes for all processors, at least and at most
 _LONGEST_NAP = 0.02  # seconds
 _LISTINGS = 4
 _PHASES = 32
@@ -109,7 +110,9 @@ class PerfEvents(Source):
     def _map_rings(self, cpus: set[int]) -> None:
         """They belong to idle events of this process, as any thread of the target may end."""
         idle = abi.attributes(config=abi.DUMMY, flags={"disabled": True, "exclude_kernel": True})
-        wanted = min(int(self._rate * _SLACK) << 16, _ALL_RINGS // max(len(cpus), 1))
+        count = max(len(cpus), 1)
+        total = min(max(count * int(self._rate * _SLACK) << 16, _USUAL_RINGS), _ALL_RINGS)
+        wanted = total // count
         size = max(1 << wanted.bit_length() >> 1, 2 * _SMALLEST_RING)
         while True:
             with ExitStack() as mapped:

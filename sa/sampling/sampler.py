@@ -1,6 +1,7 @@
 """A sampler that is started, drained at intervals, and stopped."""
 
 import errno
+import gc
 import signal
 import threading
 import time
@@ -64,6 +65,10 @@ class StackSampler:
         self._has_small_inlinees = bool(flags.get("DebugNonSafepoints"))
         self._source = source = _open_source(process, rate, min(rate, interrupt_rate))
         self._rate = rate = min(rate, interrupt_rate) if source.kind == "interrupts" else rate
+        # A pass of Python's collector over the caller's objects can outlast the kernel's buffers.
+        self._has_frozen = not gc.get_freeze_count()
+        if self._has_frozen:
+            gc.freeze()
         source.start()
         self._threads = ThreadBook(code_map, process, source)
         self._waits = Waits(vm, rate, self._threads, self._reader, self._labels) if wall else None
@@ -88,6 +93,9 @@ class StackSampler:
             self._look_at_process()
             self._look_at_waits(now)
         self._source.stop()
+        if self._has_frozen:
+            self._has_frozen = False
+            gc.unfreeze()
         if self._waits:
             self._waits.close()
 
@@ -172,9 +180,10 @@ class StackSampler:
             arch = self._process.arch
             registers = dict(zip(self._source.register_names, values, strict=False))
             stack = Stack(registers[arch.sp], data)
-            thread = self._threads.identify(tid, stack)
+            thread = self._threads.identify(tid, stack.low)
             cpu = Cpu(arch, stack, registers[arch.pc], registers, {})
-            labels += self._reader.of_running(cpu, thread.address, weight)
+            stack_end = self._source.stack_ends.get(tid)
+            labels += self._reader.of_running(cpu, thread.address, stack_end, weight)
         else:
             thread = self._threads.identify(tid)
         self._tally.add(thread, "running", packed := pack(labels), weight)
@@ -212,12 +221,23 @@ def _ctrl_c_noted() -> Iterator[list[int]]:
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def has_lost_many(recording: Recording) -> bool:
+    return _are_many(recording.lost, recording)
+
+
+def _are_many(samples: int, recording: Recording) -> bool:
+    return samples > max(_TOLERATED * (recording.samples + recording.lost), 10)
+
+
 def warn_of_losses(recording: Recording) -> None:
     """A few are in the nature of sampling, and are only counted. More make the answer partial."""
     due = recording.samples + recording.lost
-    if recording.lost > max(_TOLERATED * due, 10):
-        incomplete(f"{recording.lost:,} of {due:,} samples were lost; a lower --rate loses fewer")
-    if recording.broken > max(_TOLERATED * due, 10):
+    if has_lost_many(recording):
+        incomplete(
+            f"{recording.lost:,} of {due:,} samples were lost, as sa was stopped or got too little "
+            f"processor time for {recording.rate:,} Hz"
+        )
+    if _are_many(recording.broken, recording):
         incomplete(f"the stacks of {recording.broken:,} of {due:,} samples could not be followed")
 
 

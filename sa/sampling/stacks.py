@@ -46,16 +46,18 @@ class StackReader:
             self._returns.clear()
         return bool(stale)
 
-    def of_running(self, cpu: Cpu, thread: int, weight: int) -> list[int]:
+    def of_running(self, cpu: Cpu, thread: int, stack_end: int | None, weight: int) -> list[int]:
         """Innermost first. `thread` is the address of the JavaThread, or 0."""
-        labels = self._longest_walk(cpu, thread)
+        # The kernel's copy also ends at a page that the thread has yet to touch.
+        is_short = cpu.stack.high < stack_end if stack_end else len(cpu.stack.data) > _FULL_COPY
+        labels = self._longest_walk(cpu, thread, is_short)
         if labels[-1:] == [BROKEN] and self._forget_stale(is_suspected=True):
-            labels = self._longest_walk(cpu, thread)
+            labels = self._longest_walk(cpu, thread, is_short)
         if instruction := self._newest.instruction_at(cpu.pc):
             self.instructions[instruction] += weight
         return labels
 
-    def _longest_walk(self, cpu: Cpu, thread: int) -> list[int]:
+    def _longest_walk(self, cpu: Cpu, thread: int, is_short: bool) -> list[int]:
         walker = Walker(self._map, thread)
         longest: list[int] = []
         for start in (self._start_quickly, self._newest.by_search):
@@ -64,7 +66,7 @@ class StackReader:
                 self._last_sp = cpu.sp
                 self._walk(walker, thread, cpu.stack, start(walker, cpu, labels), labels)
             except Damaged as error:
-                if self._is_cut(cpu.stack, error):
+                if is_short and self._has_reached_end(cpu.stack, error):
                     return [*labels, CUT]
                 longest = max(longest, [*labels, BROKEN], key=len)
             else:
@@ -79,9 +81,8 @@ class StackReader:
             labels.append(BROKEN)
         return labels
 
-    def _is_cut(self, stack: Stack, error: Damaged) -> bool:
-        is_at_end = isinstance(error, BeyondCopy) or self._last_sp > stack.high - 1024
-        return is_at_end and len(stack.data) > _FULL_COPY
+    def _has_reached_end(self, stack: Stack, error: Damaged) -> bool:
+        return isinstance(error, BeyondCopy) or self._last_sp > stack.high - 1024
 
     def _start_quickly(self, walker: Walker, cpu: Cpu, labels: list[int]) -> Position | None:
         if cpu.pc in self._map.interpreter:

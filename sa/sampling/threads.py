@@ -26,6 +26,7 @@ from sa.target.tracer.calls import read_small
 T = TypeVar("T")
 _TRUSTED_FOR, _RETRY_AFTER = 2.0, 0.02  # seconds
 _MAX_KNOWN = 1 << 14
+_STACK_READ = 1 << 16  # bytes; the VM's own threads are not that deep
 _COLLECTOR = re.compile(
     r"GC |G1 |Gang worker|ParGC|CMS |Concurrent Mark|Shenandoah|[XZ][A-Z][a-z]|RuntimeWorker"
 )
@@ -67,17 +68,18 @@ class ThreadBook:
         self._java: dict[int, int] = {}  # each JavaThread, by the target's own thread id
         self._listed_at = 0.0
 
-    def identify(self, tid: int, stack: Stack | None = None) -> SampledThread:
+    def identify(self, tid: int, sp: int = 0) -> SampledThread:
+        """`sp` is a recent stack pointer of the thread, if one is known."""
         thread = self._known.get(tid)
         if thread is None:
             if len(self._known) >= _MAX_KNOWN:
                 del self._known[oldest := next(iter(self._known))]
                 self._source.stack_ends.pop(oldest, None)
             thread = self._known[tid] = SampledThread(tid)
-        is_first_stack = bool(stack) and not thread.has_shown_stack
+        is_first_stack = bool(sp) and not thread.has_shown_stack
         if (now := time.monotonic()) > thread.trusted_until or is_first_stack:
             thread.has_shown_stack |= is_first_stack
-            is_settled = self._look_up(thread, stack)
+            is_settled = self._look_up(thread, sp)
             thread.trusted_until = now + (_TRUSTED_FOR if is_settled else _RETRY_AFTER)
         return thread
 
@@ -89,7 +91,7 @@ class ThreadBook:
         fields = thread_fields(self._vm)
         return between_collections(self._vm, lambda: fields.name(thread.object_address))
 
-    def _look_up(self, thread: SampledThread, stack: Stack | None) -> bool:
+    def _look_up(self, thread: SampledThread, sp: int) -> bool:
         vm, tid = self._vm, thread.tid
         comm = read_small(f"/proc/{self._process.pid}/task/{tid}/comm")
         if not thread.is_named:
@@ -103,20 +105,25 @@ class ThreadBook:
         thread.address = self._java_thread(inner)
         if thread.address:
             thread.kind = "compiler" if compiler_places(vm, thread.address) else "java"
-            record = JavaThread(vm, thread.address)
-            with suppress(Damaged):
-                self._source.stack_ends[tid] = record.stack_base
-            if name := self._java_name(record):
+            self._note_stack_end(tid, thread.address)
+            if name := self._java_name(JavaThread(vm, thread.address)):
                 thread.name, thread.is_named = name, True
             return bool(name)
-        if stack and not thread.is_named:
+        if sp and not thread.is_named:
+            # The first frames keep still, and the sample's own copy may end before them.
+            stack = Stack(sp & ~7, self._process.peek(sp & ~7, _STACK_READ))
             copy = ThreadCopy(None, NativeThread(inner, None, host_tid=tid), inner, stack=stack)
             name, address = self._native_frames.thread_name(copy)
             if address and name and not self._java_thread(inner, is_urgent=True):
                 thread.name, thread.is_named = name, True
                 thread.kind = "collector" if _COLLECTOR.match(name) else "vm"
+                self._note_stack_end(tid, address)
             return thread.is_named or not address
         return thread.is_named
+
+    def _note_stack_end(self, tid: int, address: int) -> None:
+        with suppress(Damaged):
+            self._source.stack_ends[tid] = JavaThread(self._vm, address).stack_base
 
     def _java_thread(self, inner_tid: int, *, is_urgent: bool = False) -> int:
         vm = self._vm

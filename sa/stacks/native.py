@@ -69,8 +69,7 @@ class NativeFrames:
         if not (stack := copy.stack):
             return None
         fields = (JavaThread.stack_base, JavaThread.stack_size)
-        words = list(dict.fromkeys(stack.words(stack.low, stack.high)))
-        words = [word for word in words if word not in stack and not word & 7]
+        words = [it for it in dict.fromkeys(stack.words(stack.low, stack.high)) if not it & 7]
         for word, row in zip(words, JavaThread.rows(self._sites.vm, words, *fields), strict=True):
             base, size = row or (0, 0)
             if 0 < base - stack.low <= size < 1 << 32 and base <= stack.high:

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 from sa.hotspot.vm import HotSpot
 from sa.progress import report_progress
-from sa.sampling.rates import fitting_sampler
+from sa.sampling.rates import fitting_sampler, without_losses
 from sa.sampling.results import HotInstruction, LockWait, Recording, SampledStack
-from sa.sampling.sampler import warn_of_losses
 from sa.sampling.stops import StopMeter, Stops
 
 _SAMPLES_A_SECOND = 500  # of the whole VM
@@ -32,7 +31,14 @@ class Watch(NamedTuple):
 
 
 def watch(vm: HotSpot, seconds: float) -> Watch:
-    """Samples have no time of their own, so the recording is cut where a safepoint is pending."""
+    return without_losses(vm, lambda: _watch_once(vm, seconds))
+
+
+def _watch_once(vm: HotSpot, seconds: float) -> tuple[Watch, Recording]:
+    """What was seen, and a recording that has the totals of its samples.
+
+    Samples have no time of their own, so the recording is cut where a safepoint is pending.
+    """
     parts: list[tuple[Recording, frozenset[str]]] = []
     with fitting_sampler(vm, _SAMPLES_A_SECOND, wall=True) as sampler:
         meter, deadline = StopMeter(vm), time.monotonic() + seconds
@@ -52,14 +58,12 @@ def watch(vm: HotSpot, seconds: float) -> Watch:
         stops = meter.take()
     parts.append((last := sampler.drain(), late))
     recordings = [recording for recording, _ in parts]
-    warn_of_losses(
-        last._replace(
-            samples=sum(each.samples for each in recordings),
-            broken=sum(each.broken for each in recordings),
-            lost=sum(each.lost for each in recordings),
-        )
+    totals = last._replace(
+        samples=sum(each.samples for each in recordings),
+        broken=sum(each.broken for each in recordings),
+        lost=sum(each.lost for each in recordings),
     )
-    return Watch(
+    seen = Watch(
         last.rate,
         [stack for recording in recordings for stack in recording.stacks],
         [lock for recording in recordings for lock in recording.locks],
@@ -68,6 +72,7 @@ def watch(vm: HotSpot, seconds: float) -> Watch:
         [each for recording in recordings for each in recording.instructions],
         _of_running_threads(recordings),
     )
+    return seen, totals
 
 
 def _of_running_threads(parts: list[Recording]) -> Recording:

@@ -1,6 +1,9 @@
 """Recording until there is enough, however loaded the machine is."""
 
 import time
+from contextlib import suppress
+
+import psutil
 
 from tests.harness.cli import sa_json
 from tests.harness.java import TIMEOUT
@@ -31,6 +34,16 @@ def drained(sampler, is_enough):
             sampler.run(0.2)
             stacks += sampler.drain().stacks
     return stacks
+
+
+def touch_stacks(pid):
+    """Map every page of them. A sample in a thread's first use of a page has no stack."""
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        for each in psutil.Process(pid).memory_maps(grouped=False):
+            if (each.path, each.perms) == ("[anon]", "rw-p") and each.size <= 8 << 20:
+                memory.seek(int(each.addr.partition("-")[0], 16))
+                with suppress(OSError):  # it has gone
+                    memory.read(each.size)
 
 
 def names(stack):

@@ -166,12 +166,16 @@ def test_interrupts_spare_sleepers_let_others_pause_and_end_with_sa(java):
     let_run(java, 0.05)
 
 
-def test_a_user_who_may_lock_little_memory_and_not_sample_the_kernel(java):
+def test_a_user_who_may_lock_little_memory_and_not_sample_the_kernel(tmp_path):
     # The allowance for each user comes first, but other tests may be using that.
     prefix = [vms.tool("prlimit"), f"--memlock={os.cpu_count() * 300_000}"]
     if not os.getuid():
         prefix += [vms.tool("setpriv"), "--bounding-set=-perfmon,-sys_admin,-ipc_lock"]
-    with recording(java, "perf_events", "--rate", "500", prefix=prefix) as child:
+    with (
+        # It comes to no safepoint, on the way to which a stack cannot be followed.
+        running(vms.jdk(21), "Spending", "split", folder=tmp_path) as java,
+        recording(java, "perf_events", "--rate", "500", prefix=prefix) as child,
+    ):
         let_run(java, 0.3)
         answer = answer_after_ctrl_c(child)
     paranoia = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())

@@ -7,10 +7,11 @@ import psutil
 import pytest
 
 import sa
+from sa.sampling import perf_abi
 from tests.harness import vms
 from tests.harness.java import SMALL, TIMEOUT, compiled, running
 from tests.harness.namespaces import unshare
-from tests.harness.sampling import SAMPLERS, drained, hits, names, of_thread, recorded
+from tests.harness.sampling import SAMPLERS, drained, hits, names, of_thread, recorded, touch_stacks
 from tests.harness.targets import started
 
 
@@ -19,6 +20,7 @@ def sampled(jdk, way, is_enough, folder, *flags):
         running(jdk, "Spending", way, folder=folder, flags=flags) as java,
         sa.attach(java.pid) as vm,
     ):
+        touch_stacks(java.pid)
         stacks = drained(vm.start_sampling(rate=1000), is_enough)
         assert vm.target.held_seconds == 0
     return stacks
@@ -47,21 +49,32 @@ def test_native_frames_lie_above_their_java_method(release, tmp_path):
         assert (stack.thread, stack.ending, names(stack)[-1]) == ("deflater", "whole", "run")
 
 
+def collecting(stacks):
+    return [stack for stack in stacks if stack.thread_kind == "collector"]
+
+
 @pytest.mark.parametrize(
     ("release", "collector"), [(8, "Parallel"), (17, "Serial"), (21, "G1"), (25, "Z")]
 )
 def test_the_collectors_threads_are_told_from_the_others(release, collector, tmp_path):
-    def collecting(stacks):
-        return [stack for stack in stacks if stack.thread_kind == "collector"]
-
-    flag = f"-XX:+Use{collector}GC"
+    flags = f"-XX:+Use{collector}GC", "-XX:-UseDynamicNumberOfGCThreads"
     stacks = sampled(
-        vms.jdk(release), "allocate", lambda it: hits(collecting(it)) > 50, tmp_path, flag
+        vms.jdk(release), "allocate", lambda it: hits(collecting(it)) > 50, tmp_path, *flags
     )
     assert all(stack.ending == "whole" for stack in collecting(stacks))
     assert not any(frame.method for stack in collecting(stacks) for frame in stack.frames)
     assert {stack.thread_kind for stack in of_thread(stacks, "allocator")} == {"java"}
     assert [(it.thread, names(it)) for it in stacks if it.thread_kind == "native"] == []
+
+
+def test_a_copy_that_ends_early_is_cut_and_still_names_its_thread(monkeypatch, tmp_path):
+    """The kernel stops copying at a page of the stack that has never been touched."""
+    monkeypatch.setattr(perf_abi, "MAX_STACK", 64)
+    stacks = sampled(
+        vms.jdk(25), "allocate", lambda it: hits(collecting(it)) > 50, tmp_path, "-XX:+UseZGC"
+    )
+    assert {stack.ending for stack in collecting(stacks)} == {"cut"}
+    assert [it.thread for it in stacks if it.thread_kind == "native"] == []
 
 
 @pytest.mark.parametrize("release", [21, 25])

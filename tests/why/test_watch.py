@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 import sa
+from sa.errors import Incomplete
+from sa.sampling.source import Source
 from tests.harness import vms
 from tests.harness.cli import run_sa, sa_json
 from tests.harness.java import TIMEOUT, compiled, running
@@ -87,6 +89,21 @@ def test_the_planted_cause_comes_first(service, fault):
     assert words in " ".join([first.message, *first.evidence])
     shares = [each.share for each in findings]
     assert shares == sorted(shares, reverse=True) and 0.1 < shares[0] <= 1
+
+
+def test_a_watch_that_loses_many_samples_is_taken_once_more(service, monkeypatch):
+    _, vm = service
+    losses, start = [10_000, 0, 10_000, 10_000], Source.start
+
+    def start_with_loss(source):
+        source.lost = losses.pop(0)
+        start(source)
+
+    monkeypatch.setattr(Source, "start", start_with_loss)
+    assert vm.why("Ailments.huge", seconds=0.1).recording.lost < 10_000
+    with pytest.raises(Incomplete, match="samples were lost"):
+        vm.why("Ailments.huge", seconds=0.1)
+    assert not losses
 
 
 def test_where_perf_events_are_refused_it_samples_sparingly(service):
