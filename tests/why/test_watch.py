@@ -100,9 +100,9 @@ def test_a_watch_that_loses_many_samples_is_taken_once_more(service, monkeypatch
         start(source)
 
     monkeypatch.setattr(Source, "start", start_with_loss)
-    assert vm.why("Ailments.huge", seconds=0.1).recording.lost < 10_000
+    assert vm.why("Afflicted.*", seconds=0.1).recording.lost < 10_000
     with pytest.raises(Incomplete, match="samples were lost"):
-        vm.why("Ailments.huge", seconds=0.1)
+        vm.why("Afflicted.*", seconds=0.1)
     assert not losses
 
 
