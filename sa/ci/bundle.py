@@ -9,7 +9,7 @@ from sa.ci.bodies import Body
 from sa.ci.jar import jar_content, jar_entries
 from sa.ci.launch_flags import launch_flags, shapes_through_a_file
 from sa.ci.linker import Linker
-from sa.ci.overpasses import pool_varies_between_runs
+from sa.ci.overpasses import ARCHIVE_FIRST, pool_varies_between_runs
 from sa.ci.replay_data import ProfileEntry, ReplayData
 from sa.ci.script import (
     FLAGS_FILE,
@@ -77,7 +77,9 @@ def write_bundle(file: ReplayFile, folder: Path, force: bool) -> Bundle:
     )
     launched = launch_flags(vm)
     flags = list(dict.fromkeys([*_REPLAY_FLAGS, *launched.kept]))
-    if texts[LINK_FILE] or any(map(pool_varies_between_runs, file.classes)):
+    if has_varying_pool := any(map(pool_varies_between_runs, file.classes)):
+        flags.append(ARCHIVE_FIRST)
+    if texts[LINK_FILE] or has_varying_pool:
         flags.append("-XX:+ReplayIgnoreInitErrors")
     left_out = [policy.option(each) for each in launched.left_out]
     contents = {name: encode_modified_utf8(text) for name, text in texts.items()} | {

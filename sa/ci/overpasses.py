@@ -4,8 +4,8 @@ The VM appends constants for the overpass methods that it gives some abstract ty
 follows the addresses of their names, so a replay may find other tags at the end of the pool than
 its file lists, and reject the line. By then it has read all that matters of that line.
 
-A JVM that has only just started mostly puts names in one order: the archived ones first, then the
-others as it meets them. So a reconstruction loads these classes first, and lists the tags for that.
+A JVM that has only just started puts names in one order: the archived ones first, then the others
+as it meets them. So a reconstruction loads these classes first, and lists the tags for that.
 """
 
 import re
@@ -17,6 +17,9 @@ from sa.oops.constant_pool import ConstantPool, Tag
 from sa.oops.klass import InstanceKlass, Klass
 from sa.oops.method import Method
 from sa.oops.method_names import declared_methods
+
+# Else the JVM maps its archive at a random address, which may be above the names that it mallocs.
+ARCHIVE_FIRST = "-XX:ArchiveRelocationMode=0"
 
 # For each overpass: its message as Utf8 and String, then its name and signature unless known. The
 # constants of the error's constructor follow the first message.

@@ -112,16 +112,14 @@ def test_a_bundle_replays_after_the_classes_are_deleted(release, tmp_path):
     options = (bundle / "flags.txt").read_text()
     assert "MaxInlineLevel=12" in options
     assert not re.search("OnError|hunter2", options)
-    script = [bundle / "run.sh", "--run-initializers", "-XX:+PrintInlining"]
+    script = [bundle / "run.sh", "--run-initializers", "-XX:+PrintInlining", "-Xlog:cds"]
     env = {**ENV, "JAVA_HOME": str(jdk.home)}
-    # Now and then malloc gives a JVM another order of overpasses; see sa/ci/overpasses.py.
-    for _ in range(4):
-        done = subprocess.run(script, env=env, capture_output=True, text=True, timeout=TIMEOUT)
-        if "tag mismatch" not in done.stdout:
-            break
+    done = subprocess.run(script, env=env, capture_output=True, text=True, timeout=TIMEOUT)
     assert done.returncode == 0 and re.search(r"4 +Compiling::hot", done.stdout)
     assert "Compiling::constant" in done.stdout and "Compiling$Circle::area" in done.stdout
     assert "Error" not in done.stdout
+    # The order of Shape's overpasses is certain only with the archive below all that malloc gives.
+    assert re.search(r"Mapped static +region #0 at base 0x00000008", done.stdout)
     assert "--force" in refusal(*command)
     run_sa(*command, "--force")
 

@@ -1,5 +1,6 @@
 """Whether a crash comes back, in JDKs that have one planted."""
 
+import json
 import subprocess
 
 import pytest
@@ -54,6 +55,22 @@ def test_a_planted_crash_comes_back_only_where_it_is_planted(release, tmp_path):
     shown = ask("replay", core, "--run", "--jdk", other.home)
     assert shown.status == 0 and "another crash came" in shown.stdout
     assert shown.stdout.count("SIGILL") == 2
+
+
+def test_crashes_in_two_stripped_builds_cannot_be_compared(tmp_path):
+    healthy = vms.jdk(21)
+    first, second = (planted(healthy, OPTIMIZER, tmp_path / name) for name in ("first", "second"))
+    for each in (first, second):
+        subprocess.run([vms.tool("strip"), each.libjvm], check=True)
+    second.libjvm.write_bytes(second.libjvm.read_bytes().replace(b"), built on", b"), built at"))
+    core = crash(first, tmp_path / "crash", "Compiling", flags=ONLY_HOT).core
+    shown = ask("replay", core, "--run", "--jdk", second.home, "--json")
+    run = json.loads(shown.stdout)["run"]
+    assert (shown.status, run["verdict"], run["reproduced"]) == (3, "unknown", None)
+    assert run["original_crash"]["signal"] == run["replayed_crash"]["signal"] == "SIGILL"
+    shown = ask("replay", core, "--run", "--jdk", second.home)
+    assert shown.status == 3 and "cannot be compared" in shown.stderr
+    assert "came back" not in shown.stdout and shown.stdout.count("SIGILL") == 2
 
 
 @pytest.mark.parametrize(

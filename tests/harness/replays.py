@@ -31,11 +31,12 @@ def records(text, kind):
 
 
 def replay_in(jdk, text, folder, classes=".", flags=()):
-    """With the flags that the JVM's own documentation gives, and no ReplayIgnoreInitErrors."""
+    """With the flags that docs/replay.md gives, and no ReplayIgnoreInitErrors."""
     folder = Path(folder)
     folder.mkdir()
     (folder / "input.log").write_bytes(text if isinstance(text, bytes) else text.encode())
     command = [jdk.tool("java"), "-XX:+UnlockDiagnosticVMOptions", "-XX:+ReplayCompiles", *flags]
+    command += ["-XX:ArchiveRelocationMode=0"]
     command += ["-XX:ReplayDataFile=input.log", "-XX:+LogCompilation", "-XX:LogFile=log.xml"]
     command += ["-XX:CompileCommand=DumpReplay,*::*", "-XX:-CreateCoredumpOnCrash", "-cp", classes]
     done = subprocess.run(command, cwd=folder, env={}, capture_output=True, timeout=TIMEOUT)
