@@ -21,7 +21,14 @@ from sa.code.sites import Counter, CounterSite
 from sa.dart.functions import DartFunction
 from sa.dart.groups import IsolateGroup
 from sa.dart.listing import DartListing, EdgeCounter, ListedInstruction
-from sa.dart.profiles import DartCallSite, DartDeoptHistory, DartProfile, DartReceiver, DartTrap
+from sa.dart.profiles import (
+    DartCallSite,
+    DartCounts,
+    DartDeoptHistory,
+    DartProfile,
+    DartReceiver,
+    DartTrap,
+)
 from sa.dart.vm import DartCrash, DartInfo
 from sa.diff.results import (
     ClassGrowth,
@@ -157,6 +164,7 @@ __all__ = [
     "CounterSite",
     "Crash",
     "DartCallSite",
+    "DartCounts",
     "DartCrash",
     "DartDeoptHistory",
     "DartFunction",

@@ -11,7 +11,7 @@ from sa.dart.layout import HEAP_TAG
 from sa.dart.positions import decode_calls, descriptor_tables
 from sa.dart.profiles import DartCallSite, DartProfile, profiles_of
 from sa.dart.records import Array, DartCode, Instructions, ObjectPool
-from sa.schema import Key, json_form, only
+from sa.schema import Key, if_set, json_form, only
 from sa.target.disassembler import MachineInstruction, disassemble
 from sa.types import Image
 
@@ -25,16 +25,20 @@ class EdgeCounter(NamedTuple):
     """The counter that an instruction increments."""
 
     edge: int  # its index in the profile's `edges`
-    value: int
+    value: int | None  # in this run; None for code from an app-JIT snapshot
 
 
-@json_form(instruction=Key(is_spread=True, via=only("address", "text")))
+@json_form(
+    instruction=Key(is_spread=True, via=only("address", "text")),
+    with_training=if_set("with_training"),
+)
 class ListedInstruction(NamedTuple):
     """One instruction, with what it counts or calls."""
 
     instruction: MachineInstruction
     counter: EdgeCounter | None = None  # the one that it increments
     call: DartCallSite | None = None
+    with_training: int | None = None  # in code from an app-JIT snapshot, its counter for both runs
 
 
 @json_form(**ABOUT_FUNCTION, is_optimized=None, code_kind="code", size="code_size")
@@ -115,7 +119,15 @@ def listing_of(vm: Image, code: CopiedCode) -> DartListing:
         ListedInstruction(each, counters.get(each.address), returns.get(each.end))
         for each in instructions
     ]
+    if code.profile and code.profile.with_training:
+        listed = list(map(_set_apart, listed))
     return DartListing(code.function, code.is_optimized, code.address, len(code.code), listed)
+
+
+def _set_apart(listed: ListedInstruction) -> ListedInstruction:
+    if not (counter := listed.counter):
+        return listed
+    return listed._replace(counter=EdgeCounter(counter.edge, None), with_training=counter.value)
 
 
 def _pool_slots(heap: Heap, pools: Iterable[int]) -> dict[int, dict[int, int]]:
@@ -132,7 +144,8 @@ def _edge_counters(
     vm: Image, code: CopiedCode, instructions: list[MachineInstruction]
 ) -> Iterator[tuple[int, EdgeCounter]]:
     """Each increment by its address."""
-    edges = (code.profile and code.profile.edges) or []
+    counts = code.profile and (code.profile.with_training or code.profile)
+    edges = (counts and counts.edges) or []
     first = Array.offset_of(vm, Array.data) - HEAP_TAG
     for before, instruction in pairwise(instructions):
         increment = _INCREMENT.fullmatch(str(instruction))

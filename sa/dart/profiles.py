@@ -1,4 +1,8 @@
-"""What unoptimized code records: edge counters, and an inline cache at each call."""
+"""What unoptimized code records: edge counters, and an inline cache at each call.
+
+Code from an app-JIT snapshot goes on counting from what its training run had reached, and the VM
+keeps no copy of that start. Such sums are given only under the name `with_training`.
+"""
 
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
@@ -9,6 +13,7 @@ from sa.dart.functions import ABOUT_FUNCTION, DartFunction, Found, FunctionTable
 from sa.dart.heap import Heap
 from sa.dart.positions import decode_calls, descriptor_tables
 from sa.dart.records import Array, ICData
+from sa.dart.snapshots import from_snapshot
 from sa.schema import SHOWN, Key, json_form
 from sa.types import TypeDatabase
 
@@ -34,34 +39,51 @@ class DartCallSite(NamedTuple):
     selector: str | None  # the name that is called
     is_static: bool
     is_megamorphic: bool  # the call has left its inline cache, so its counts are lower bounds
-    calls: int | None
+    calls: int | None  # None if unreadable, or if mixed with a training run's
     receivers: list[DartReceiver]  # most frequent first; none for a static call
 
 
-@json_form(**ABOUT_FUNCTION, edges=SHOWN, sites=SHOWN)
+class DartCounts(NamedTuple):
+    """The counts of a snapshot's training run and of this run together."""
+
+    edges: list[int] | None
+    sites: list[DartCallSite]
+
+
+@json_form(**ABOUT_FUNCTION, edges=SHOWN, sites=SHOWN, with_training=SHOWN)
 class DartProfile:
-    """What a function's unoptimized code has counted."""
+    """What a function's unoptimized code has counted in this run."""
 
     def __init__(
         self,
         function: DartFunction,
         edges: list[int] | None,
         sites: Callable[[], list[DartCallSite]],
+        is_trained: bool,
     ) -> None:
         self.function = function
-        self.edges = edges  # one for each basic block; empty if the VM does not count them
-        self._decode_sites = sites
+        # One for each basic block; empty if the VM does not count them, and None if unknown.
+        self.edges = None if is_trained and edges else edges
+        self._edges, self._decode_sites, self._is_trained = edges, sites, is_trained
 
     def __repr__(self) -> str:
         return f"<Profile of {self.function}>"
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return DartProfile, (self.function, self.edges, partial(list, self.sites))
+        sites: Callable[[], list[DartCallSite]] = partial(list, self._decode_sites())
+        return DartProfile, (self.function, self._edges, sites, self._is_trained)
 
     @cached_property
     def sites(self) -> list[DartCallSite]:
         """They were copied with the edges, so this does not read the VM."""
+        if sums := self.with_training:
+            return [site._replace(calls=None, receivers=[]) for site in sums.sites]
         return self._decode_sites()
+
+    @cached_property
+    def with_training(self) -> DartCounts | None:
+        """For code from an app-JIT snapshot, which has no counts of this run alone."""
+        return DartCounts(self._edges, self._decode_sites()) if self._is_trained else None
 
 
 class DartTrap(NamedTuple):
@@ -79,6 +101,7 @@ class DartDeoptHistory(NamedTuple):
 
     function: DartFunction  # has the count
     traps: list[DartTrap]
+    with_training: list[DartTrap]  # those that may stem from a snapshot's training run instead
 
 
 class _Cache(NamedTuple):
@@ -93,6 +116,7 @@ class _Recorded(NamedTuple):
     edge_array: int
     caches: list[_Cache]
     descriptors: bytes
+    is_trained: bool
 
     def lines(self) -> dict[int, int | None]:
         """The source line of each cache, by deopt id."""
@@ -151,7 +175,9 @@ def profiles_of(heap: Heap, functions: list[Found]) -> list[DartProfile]:
         return [site(cache, lines) for cache in each.caches]
 
     return [
-        DartProfile(each.found.function, edges.get(each.edge_array), partial(sites, each))
+        DartProfile(
+            each.found.function, edges.get(each.edge_array), partial(sites, each), each.is_trained
+        )
         for each in recorded
     ]
 
@@ -180,11 +206,12 @@ def read_deopts(heap: Heap, table: FunctionTable, reasons: list[str]) -> list[Da
             if cache.state & bit
         ]
 
-    traps = {each.found.pointer: traps_of(each) for each in recorded}
+    traps = {each.found.pointer: traps_of(each) for each in recorded if not each.is_trained}
+    mixed = {each.found.pointer: traps_of(each) for each in recorded if each.is_trained}
     return [
-        DartDeoptHistory(each.function, traps.get(each.pointer, []))
+        DartDeoptHistory(each.function, traps.get(each.pointer, []), mixed.get(each.pointer, []))
         for each in functions
-        if each.function.deoptimizations or each.pointer in traps
+        if each.function.deoptimizations or each.pointer in traps or each.pointer in mixed
     ]
 
 
@@ -201,12 +228,14 @@ def _recorded(heap: Heap, functions: list[Found]) -> list[_Recorded]:
     fields = ICData.selector, ICData.entries, ICData.deopt_id, ICData.state_bits
     rows = heap.load(ICData, pointers, *fields)
     descriptors = descriptor_tables(heap, (each.unoptimized_code for each in functions))
+    trained = from_snapshot(heap, (each.unoptimized_code for each in functions))
     return [
         _Recorded(
             each,
             array[0],
             [_Cache._make(rows[at]) for at in array[first_cache:] if at in rows],
             descriptors.get(each.unoptimized_code, b""),
+            each.unoptimized_code in trained,
         )
         for each in functions
         if (array := arrays.get(each.ic_data_array))

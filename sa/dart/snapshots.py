@@ -1,9 +1,11 @@
-"""Proving that a file is the snapshot that a core leaves out.
+"""App-JIT snapshots: which code came from one, and whether a file is the one that a core lacks.
 
 A program that starts from an app-JIT snapshot, as the VM's own compiler does, keeps its names and
 machine code in read-only mappings of that file.
 """
 
+import re
+from collections.abc import Iterable
 from mmap import mmap
 
 from sa.dart.functions import listed_functions
@@ -13,6 +15,19 @@ from sa.dart.layout import HEAP_TAG
 from sa.dart.records import DartCode, Function, Group, Instructions
 from sa.target.memory import Mapping
 from sa.types import Image
+
+_FILE = re.compile("/(?!memfd:)")
+
+
+def from_snapshot(heap: Heap, codes: Iterable[int]) -> set[int]:
+    """Those of these Code objects that the snapshot's training run compiled."""
+    mapping_at = heap.vm.target.mapping_at
+    return {
+        code
+        for code, body in heap.follow(DartCode, codes, DartCode.instructions).items()
+        # The JIT's own pages are anonymous, or at most a file in memory.
+        if (mapping := mapping_at(body)) and _FILE.match(mapping.path)
+    }
 
 
 def is_mapped_snapshot(vm: Image, mapping: Mapping, content: mmap) -> bool:

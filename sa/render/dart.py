@@ -55,8 +55,13 @@ def profiles_text(profiles: list[DartProfile], limit: int) -> Iterator[Line]:
     shown = profiles[: limit or None]
     for each in shown:
         yield _title(each.function)
-        yield from _edge_lines(each.edges)
-        if reached := [site for site in each.sites if site.calls != 0]:
+        counts = each.with_training or each
+        if each.with_training:
+            yield Styled(
+                "  This run's counts are unknown. With the snapshot's training run:", "yellow"
+            )
+        yield from _edge_lines(counts.edges)
+        if reached := [site for site in counts.sites if site.calls != 0]:
             rows = table(
                 (">LINE", ">DEOPT ID", ">CALLS", "CALL", "RECEIVERS"),
                 (
@@ -81,12 +86,14 @@ def deopts_text(
     histories: list[DartDeoptHistory], not_kept: list[str], limit: int
 ) -> Iterator[Line]:
     shown = histories[: limit or None]
-    for function, traps in shown:
+    for function, traps, with_training in shown:
         yield _title(function)
-        for trap in traps:
+        for trap in (*traps, *with_training):
             place = f" at line {trap.line or '?'}, deopt id {trap.deopt_id}"
-            yield "  ", Styled(trap.reason, "yellow"), f"{place}, calling {trap.selector or '?'}"
-        if not traps:
+            when = " (in the snapshot's training run, or in this one)" if with_training else ""
+            call = f", calling {trap.selector or '?'}"
+            yield "  ", Styled(trap.reason, "yellow"), place + call + when
+        if not (traps or with_training):
             yield "  no reason was kept"
     if not histories:
         yield "No matching function has been deoptimized."
@@ -137,7 +144,9 @@ def _receivers(site: DartCallSite) -> str:
 
 def _note(listed: ListedInstruction) -> Styled | None:
     if listed.counter:
-        return Styled(f"; edge #{listed.counter.edge} = {listed.counter.value:,}", "green")
+        (edge, value), with_training = listed.counter, listed.with_training
+        mixed = "" if with_training is None else f" ({with_training:,} with the training run)"
+        return Styled(f"; edge #{edge} = {number(value)}{mixed}", "green")
     if site := listed.call:
         calls = f"{number(site.calls, site.is_megamorphic)} calls"
         receivers = f": {_receivers(site)}" if site.calls and not site.is_static else ""
