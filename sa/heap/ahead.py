@@ -1,48 +1,69 @@
 """Work for a second core: long calls that release the GIL, made while the caller goes on."""
 
 import threading
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from contextvars import copy_context
 from functools import partial
 from itertools import repeat
-from queue import SimpleQueue
-from typing import TypeVar
+from queue import Empty, SimpleQueue
+from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
 
-def ahead(calls: Iterable[Callable[[], T]], lead: int) -> Generator[T, None, None]:
+class _Task(Generic[T]):
+    """A call, and its outcome once some thread has made it."""
+
+    def __init__(self, call: Callable[[], T]) -> None:
+        self._call = call
+        self.outcome: SimpleQueue[tuple[T] | Exception] = SimpleQueue()
+
+    def run(self) -> bool:
+        """Whether it succeeded."""
+        try:
+            self.outcome.put((self._call(),))
+        except Exception as error:
+            self.outcome.put(error)
+            return False
+        return True
+
+
+def ahead(
+    calls: Iterable[Callable[[], T]], lead: int, are_independent: bool = False
+) -> Generator[T, None, None]:
     """The results of `calls`, which one other thread makes in order, at most `lead` in advance.
 
+    If they `are_independent`, the caller makes some too, rather than wait for a result.
     The first that fails ends them, and its error is raised here. None runs once this is closed.
     `concurrent.futures` would take as long to load as this saves on a small heap.
     """
-    waiting: SimpleQueue[Callable[[], T] | None] = SimpleQueue()
-    outcomes: SimpleQueue[tuple[T] | BaseException] = SimpleQueue()
+    waiting: SimpleQueue[_Task[T] | None] = SimpleQueue()
+    owed: deque[_Task[T]] = deque()
 
     def work() -> None:
-        try:
-            for call in iter(waiting.get, None):
-                outcomes.put((call(),))
-        except BaseException as error:
-            outcomes.put(error)
+        while (task := waiting.get()) and task.run():
+            del task  # with its result
 
     def take() -> T:
-        if isinstance(outcome := outcomes.get(), BaseException):
+        first = owed.popleft()
+        with suppress(Empty):
+            while are_independent and first.outcome.empty() and (task := waiting.get_nowait()):
+                task.run()
+        if isinstance(outcome := first.outcome.get(), Exception):
             raise outcome
         return outcome[0]
 
-    worker, owed = threading.Thread(target=copy_context().run, args=[work], daemon=True), 0
+    worker = threading.Thread(target=copy_context().run, args=[work], daemon=True)
     worker.start()
     try:
         for call in calls:
-            waiting.put(call)
-            if owed == lead:
+            owed.append(_Task(call))
+            waiting.put(owed[-1])
+            if len(owed) > lead:
                 yield take()
-            else:
-                owed += 1
-        for _ in range(owed):
+        while owed:
             yield take()
     finally:
         waiting.put(None)

@@ -6,7 +6,6 @@ from the region's start, so an array whose content looks like headers is stepped
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from sa.errors import Damaged
 from sa.gc import cms
 from sa.heap.memory import Words
 from sa.heap.resume import Sequels
-from sa.heap.scout import Scout, ScoutedBlock
+from sa.heap.scout import Scout
 from sa.heap.shapes import MARGIN, Ints, Objects, Shapes
 from sa.heap.stretches import Bitmap, Stretch
 
@@ -38,12 +37,14 @@ class Parser:
         while address < stretch.end:
             end = min(address + _WINDOW, stretch.end)
             try:
+                scouted = None
+                if scout and (block := scout.block_at(address)):
+                    end = min(stretch.end, block.end)  # fewer calls leave the GIL to the scout
+                    scouted = block.part(address, end)
                 if stretch.marks:
-                    found = self._marked(stretch, stretch.marks, address, end)
+                    found = self._marked(stretch, stretch.marks, address, end, scouted)
                 else:
-                    if block := scout.block_at(address) if scout else None:
-                        end = min(stretch.end, block.end)  # fewer calls leave the GIL to the scout
-                    found, end = self._chained(stretch, address, end, block)
+                    found, end = self._chained(stretch, address, end, scouted)
                 if found and len(found.starts):
                     yield found
             except Damaged:
@@ -53,17 +54,21 @@ class Parser:
     def _window(self, stretch: Stretch, address: int, end: int) -> Ints:
         return self._memory.window(address, min(end + MARGIN, stretch.top) - address)
 
-    def _marked(self, stretch: Stretch, marks: Bitmap, address: int, end: int) -> Objects | None:
-        starts = marks.starts(address, end)
+    def _marked(
+        self, stretch: Stretch, marks: Bitmap, address: int, end: int, found: Objects | None
+    ) -> Objects | None:
+        starts = found.starts if found else marks.starts(address, end)
         if not len(starts):
             return None
-        words = self._window(stretch, address, end)
-        kinds = self._shapes.kinds(words, starts)
-        found = Objects(address, starts, kinds, self._shapes.sizes(words, starts, kinds))
-        room = np.append(starts[1:], (stretch.top - address) // 8) - starts
-        is_sound = (kinds != 0) & (found.sizes <= room)
-        if is_sound.all():
+        if not (found and found.kinds.min()):  # a scout does not look into unknown classes
+            words = self._window(stretch, address, end)
+            kinds = self._shapes.kinds(words, starts)
+            found = Objects(address, starts, kinds, self._shapes.sizes(words, starts, kinds))
+        ends, limit = starts + found.sizes, (stretch.top - address) // 8
+        if found.kinds.min() and ends[-1] <= limit and (ends[:-1] <= starts[1:]).all():
             return found
+        room = np.append(starts[1:], limit) - starts
+        is_sound = (found.kinds != 0) & (found.sizes <= room)
         if not is_sound[-1]:  # it may reach to the next marked object, in whatever window that is
             later = range(end, stretch.end, _WINDOW)
             nexts = (at + 8 * marks.starts(at, min(at + _WINDOW, stretch.end)) for at in later)
@@ -76,23 +81,28 @@ class Parser:
         return found.select(is_sound)
 
     def _chained(
-        self, stretch: Stretch, address: int, end: int, block: ScoutedBlock | None
+        self, stretch: Stretch, address: int, end: int, scouted: Objects | None
     ) -> tuple[Objects, int]:
         """The objects that start in the window, and the address after the last."""
-        words, found, ends = self._candidates(stretch, address, end, block)
+        words: Ints | None = None  # with a scout, only what is unusual makes them needed
+        if scouted:
+            found, ends = scouted, scouted.starts + scouted.sizes
+        else:
+            words, found, ends = self._candidates(stretch, address, end)
         count, limit = (end - address) // 8, (stretch.end - address) // 8
         chain, position = Chain(found.starts, ends), 0
-        make_sequels = partial(Sequels, words, found.starts, ends, count, limit)
         sequels: Sequels | None = None
         while position < count:
             reached = chain.follow(position, limit)
+            if reached != position:
+                position = reached
+                continue
+            if words is None:
+                words = self._window(stretch, address, end)
+            reached += self._stranger_size(words, position, limit)
             if reached == position:
-                reached += self._stranger_size(words, position, limit)
-            if reached == position:
-                sequels, array = (
-                    sequels or make_sequels(),
-                    self._array_before(chain, found, position),
-                )
+                sequels = sequels or Sequels(words, found.starts, ends, count, limit)
+                array = self._array_before(chain, found, position)
                 if array is not None and (inside := sequels.next_proven(array, position)):
                     chain.drop_last()  # its length is wrong, for it holds objects
                     position, reached = array, inside
@@ -111,16 +121,10 @@ class Parser:
                 self._lose(stretch, start, following := inside)
         return chain.keep(found), following
 
-    def _candidates(
-        self, stretch: Stretch, address: int, end: int, block: ScoutedBlock | None = None
-    ) -> tuple[Ints, Objects, Ints]:
+    def _candidates(self, stretch: Stretch, address: int, end: int) -> tuple[Ints, Objects, Ints]:
         """The words of a window, what looks like objects there, and where each of those ends."""
-        count = (end - address) // 8
-        if block:
-            words, starts, kinds = block.part(address, end, stretch.top)
-        else:
-            words = self._window(stretch, address, end)
-            starts, kinds = self._shapes.candidates(words, count)
+        words, count = self._window(stretch, address, end), (end - address) // 8
+        starts, kinds = self._shapes.candidates(words, count)
         found = Objects(address, starts, kinds, self._shapes.sizes(words, starts, kinds))
         if stretch.has_free_chunks:
             return words, *self._with_free_chunks(words, count, found)

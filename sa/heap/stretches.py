@@ -30,7 +30,8 @@ class Bitmap(NamedTuple):
         """The marked objects in a range, as words from its start."""
         first, last = ((each - self.origin) // self.step for each in (address, end + self.step - 1))
         bits = np.unpackbits(self.bits[first // 8 : (last + 7) // 8], bitorder="little")
-        return np.flatnonzero(bits[first % 8 :][: last - first].view(np.bool_)) * (self.step // 8)
+        found = np.flatnonzero(bits[first % 8 :][: last - first].view(np.bool_))
+        return found if self.step == 8 else found * (self.step // 8)
 
 
 class Stretch(NamedTuple):

@@ -1,5 +1,6 @@
 """Adding up objects by class."""
 
+import time
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -8,6 +9,8 @@ import numpy as np
 from sa.heap.shapes import Ints, Shapes
 from sa.heap.view import HeapView
 from sa.schema import json_form
+
+_CHECK_INTERVAL = 0.002  # seconds; collections are further apart, and a check takes many reads
 
 
 @json_form(address=None)
@@ -41,11 +44,15 @@ class Tally:
         ]
 
     def add(self, view: HeapView, check: Callable[[], None] = lambda: None) -> None:
-        """`check` is called often, and raises if the objects have moved."""
+        """Count a view's objects. `check` is called often, and raises if they have moved."""
+        due = 0.0
         for found in view.objects():
             np.add.at(self._counts, found.kinds, 1)
             np.add.at(self._words, found.kinds, found.sizes)
-            check()
+            if (now := time.monotonic()) >= due:
+                check()
+                due = now + _CHECK_INTERVAL
+        check()
         for kind, size in view.parser.strangers:
             self._counts[kind] += 1
             self._words[kind] += size

@@ -70,7 +70,8 @@ class HeapView(NamedTuple):
         """
         total, done = sum(each.end - each.start for each in self.stretches), 0
         reports = always_report or total > _LONG_JOB
-        is_alone = total < _WORTH_A_THREAD or not self._may_scout()
+        has_free_chunks = any(each.has_free_chunks for each in self.stretches)
+        is_alone = total < _WORTH_A_THREAD or has_free_chunks or not self._may_scout()
         with closing(self.parser.scout(self.stretches)) as scout:
             for stretch in self.stretches:
                 for found in self.parser.objects(stretch, None if is_alone else scout):
