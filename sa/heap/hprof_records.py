@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sa.errors import incomplete
 from sa.heap.capture import CapturedHeap
 from sa.heap.shapes import Ints
+from sa.heap.view import HeapScope
 from sa.oops.fields import JavaField
 from sa.oops.klass import ArrayKlass
 
@@ -103,6 +104,10 @@ class ObjectWriter:
             rare.append(RecordBatch(*(column[indexes] for column in batch)))
             if len(rare) == _BATCHES_TOGETHER:
                 yield from self._rare_segments(rare)
+                # The file takes the pages that the copy gives up. In any other scope, references
+                # or damage may still lead back to these objects.
+                if self._heap.scope == HeapScope.ALL:
+                    self._heap.image.discard_before(int(batch.places[-1]))
         yield from self._rare_segments(rare)
 
     def _rare_segments(self, rare: list[RecordBatch]) -> Iterator[bytes | memoryview]:

@@ -3,7 +3,7 @@
 import mmap
 import os
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import accumulate
 from typing import Protocol
@@ -62,6 +62,7 @@ class HeapImage:
 
     def __init__(self, target: Target, regions: list[Region], spool: Spool | None = None) -> None:
         self._file: mmap.mmap | None = None
+        self._discard: Callable[[int], None] = lambda size: None
         used = [region for region in regions if region.top > region.start]
         self.regions = used if target.is_live else _held(target, used)
         if not self.regions:
@@ -129,6 +130,10 @@ class HeapImage:
             self._file.madvise(mmap.MADV_DONTNEED)
             self._resident_limit = _resident_files() + _MAX_RESIDENT
 
+    def discard_before(self, place: int) -> None:
+        """Free the start of a copy. To read there afterwards may end the process."""
+        self._discard(8 * place)
+
     def _find_in_core(self, target: Target) -> list[int] | None:
         """The places of the regions, if each lies in one piece in one mapped file."""
         file = target.view(self._starts[0], 8).obj
@@ -152,7 +157,7 @@ class HeapImage:
 
     def _copy(self, target: Target, spool: Spool | None) -> list[int]:
         spool = spool or Spool(size := used_size(self.regions), is_file=size > MAX_IN_MEMORY)
-        self.words, self._file = spool.fill(target, self.regions)
+        self.words, self._file, self._discard = spool.fill(target, self.regions)
         sizes = [(region.top - region.start) // 8 for region in self.regions]
         return [0, *accumulate(sizes[:-1])]
 

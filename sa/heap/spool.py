@@ -1,25 +1,33 @@
 """Where the copy of a heap goes: into memory, or into a private file that has no name."""
 
+import ctypes
 import mmap
 import os
 import tempfile
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cached_property
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import cached_property, partial
+from itertools import accumulate
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
 from sa.errors import SaError
 from sa.gc.collector import Region
+from sa.heap.ahead import ahead
 from sa.heap.shapes import Ints
 from sa.progress import report_progress
 from sa.target.base import Target
 
 MAX_IN_MEMORY = 256 << 20
-_STEP, _WARMING_STEP = 1 << 20, 64 << 20
+_STEP, _HUGE_PAGE, _SEGMENT = 1 << 20, 2 << 20, 64 << 20
 _JOB = "Making room for a copy of the heap"
+_MAP_FIXED = 0x10
+_map = ctypes.CDLL(None, use_errno=True).mmap  # Python's own cannot choose the address
+_map.argtypes = (ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long)
+_map.restype = ctypes.c_void_p
 
 
 class Copy(NamedTuple):
@@ -27,6 +35,7 @@ class Copy(NamedTuple):
 
     words: Ints
     file: mmap.mmap | None  # that holds them
+    discard: Callable[[int], None]  # frees so many bytes from the start, never to be read again
 
 
 class Spool:
@@ -42,43 +51,41 @@ class Spool:
         Those of memory are got by another thread, until `await_warmth`.
         """
         if not self.is_file:
-            pages = self._memory[:: mmap.PAGESIZE // 8]
+            pages = np.frombuffer(self._memory, np.uint8)[:: mmap.PAGESIZE]
             self._warming = threading.Thread(target=np.copyto, args=(pages, 0), daemon=True)
             self._warming.start()
             return
         with self._explained(), open(os.devnull, "wb") as nowhere:
-            os.posix_fallocate(self._file.fileno(), 0, self.size)
+            os.posix_fallocate(self._file.fileno(), 0, size := _padded(self.size))
             # Reading gives cached pages that the kernel need not write out, and may take back.
-            for at in range(0, self.size, _WARMING_STEP):
-                os.sendfile(nowhere.fileno(), self._file.fileno(), at, _WARMING_STEP)
-                report_progress(_JOB, min(at + _WARMING_STEP, self.size), self.size)
+            read = partial(os.sendfile, nowhere.fileno(), self._file.fileno())
+            readings = (partial(read, at, _SEGMENT) for at in range(0, size, _SEGMENT))
+            with closing(ahead(readings, 2, are_independent=True)) as sizes:
+                for done in accumulate(sizes):
+                    report_progress(_JOB, done, size)
 
     def await_warmth(self) -> None:
         if self._warming:
             self._warming.join()
 
     def fill(self, target: Target, regions: list[Region]) -> Copy:
-        """It can be filled once."""
+        """Copy the used parts of some regions. It can be filled once."""
         self.await_warmth()
-        pieces = (
-            (at, min(_STEP, region.top - at))
-            for region in regions
-            for at in range(region.start, region.top, _STEP)
-        )
-        done = 0
+        size = used_size(regions)
         if not self.is_file:
-            memory = self._memory.data.cast("B")
-            for address, size in pieces:
-                target.read_into(address, memory[done : (done := done + size)])
-            return Copy(self._memory[: done // 8], None)
-        buffer = memoryview(bytearray(_STEP))
-        with self._explained(), self._file as file:
-            for address, size in pieces:
-                target.read_into(address, buffer[:size])
-                done += file.write(buffer[:size])
-            file.flush()
-            mapped = mmap.mmap(file.fileno(), done, access=mmap.ACCESS_READ)
-        return Copy(np.frombuffer(mapped, np.int64), mapped)
+            memory = self._memory
+            for address, part in _pieces(regions):
+                target.read_into(address, memoryview(memory)[part])
+            return Copy(np.frombuffer(memory, np.int64, size // 8), None, partial(_free, memory))
+        buffer, file = memoryview(bytearray(_STEP)), _ReversedFile(self._file, _padded(size))
+        with self._explained(), ExitStack() as on_failure:
+            on_failure.enter_context(self._file)
+            for address, part in _pieces(regions):
+                target.read_into(address, data := buffer[: part.stop - part.start])
+                file.write(part.start, data)
+            mapped = file.mapped()
+            weakref.finalize(mapped, on_failure.pop_all().close)
+        return Copy(np.frombuffer(mapped, np.int64, size // 8), mapped, file.discard)
 
     def close(self) -> None:
         """Give up what was not filled."""
@@ -87,8 +94,11 @@ class Spool:
             file.close()
 
     @cached_property
-    def _memory(self) -> Ints:
-        return np.empty(self.size // 8, np.int64)
+    def _memory(self) -> mmap.mmap:
+        memory = mmap.mmap(-1, _padded(self.size), mmap.MAP_PRIVATE)
+        with suppress(OSError):  # a kernel may have none
+            memory.madvise(mmap.MADV_HUGEPAGE)
+        return memory
 
     @cached_property
     def _file(self) -> BinaryIO:
@@ -101,6 +111,58 @@ class Spool:
         except OSError as error:
             cause = f"cannot keep a copy of the heap ({self.size >> 20:,} MB): {error.strerror}"
             raise SaError(cause, "Set TMPDIR to a folder with that much room.") from error
+
+
+class _ReversedFile:
+    """A file that has the segments of its content in reverse order, so that the first go first.
+
+    A file frees its end at no cost, whereas most kernels write a range out before they punch it.
+    """
+
+    def __init__(self, file: BinaryIO, size: int) -> None:
+        self._file, self._size = file, size
+
+    def write(self, position: int, data: memoryview) -> None:
+        """The data must lie in one segment."""
+        self._file.seek(self._offset(position))
+        self._file.write(data)
+
+    def mapped(self) -> mmap.mmap:
+        """The content in its own order."""
+        if self._file.seek(0, os.SEEK_END) < self._size:
+            self._file.truncate(self._size)
+        whole = mmap.mmap(fd := self._file.fileno(), self._size, access=mmap.ACCESS_READ)
+        start = np.frombuffer(whole, np.uint8).ctypes.data
+        for at in range(0, self._size, _SEGMENT):
+            size, flags = min(_SEGMENT, self._size - at), mmap.MAP_SHARED | _MAP_FIXED
+            if _map(start + at, size, mmap.PROT_READ, flags, fd, self._offset(at)) != start + at:
+                raise OSError(code := ctypes.get_errno(), os.strerror(code))
+        return whole
+
+    def discard(self, size: int) -> None:
+        self._file.truncate(self._size - size // _SEGMENT * _SEGMENT)
+
+    def _offset(self, position: int) -> int:
+        segment_end = min((position // _SEGMENT + 1) * _SEGMENT, self._size)
+        return self._size - segment_end + position % _SEGMENT
+
+
+def _pieces(regions: list[Region]) -> Iterator[tuple[int, slice]]:
+    """The address of each piece and its part of the copy, which crosses no multiple of a step."""
+    done = 0
+    for region in regions:
+        address = region.start
+        while size := min(_STEP - done % _STEP, region.top - address):
+            yield address, slice(done, done := done + size)
+            address += size
+
+
+def _padded(size: int) -> int:
+    return size + -size % _HUGE_PAGE
+
+
+def _free(memory: mmap.mmap, size: int) -> None:
+    memory.madvise(mmap.MADV_DONTNEED, 0, size - size % _HUGE_PAGE)
 
 
 def used_size(regions: list[Region]) -> int:
