@@ -286,7 +286,7 @@ class _Dump:
             )
             part = RecordBatch(places, found.addresses, found.kinds)
             if keep.any():
-                parts.append(part if keep.all() else RecordBatch(*(each[keep] for each in part)))
+                parts.append(part if keep.all() else part.select(keep))
                 self.objects += len(parts[-1].kinds)
                 words += int(found.sizes.sum())
             if words >= _BATCH_WORDS:
