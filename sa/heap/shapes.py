@@ -114,7 +114,7 @@ class Shapes:
 
     def known_kinds(self, words: Ints, starts: Ints) -> Ints:
         """The kinds of what may or may not be objects."""
-        return self._look_up(self._keys(words.take(starts + self.header_word, mode="clip")))
+        return self._look_up(self._keys(_words_at(words, starts, self.header_word)))
 
     def kinds(self, words: Ints, starts: Ints) -> Ints:
         """The kinds of objects. Only a damaged one has kind 0."""
@@ -225,7 +225,11 @@ def sparse_zeros(count: int, dtype: type[np.generic]) -> NDArray[Any]:
 
 def ints_at(words: Ints, starts: Ints, offset: int) -> Ints:
     """The unsigned 32-bit field at `offset` in each object."""
-    values = words[min(offset // 8, len(words) - 1) :].take(starts, mode="clip")
+    values = _words_at(words, starts, offset // 8)
     if offset % 8:
         return (values.view(np.uint64) >> 32).view(np.int64)
     return values & _LOW_HALF
+
+
+def _words_at(words: Ints, starts: Ints, index: int) -> Ints:
+    return words[min(index, len(words) - 1) :].take(starts, mode="clip")

@@ -16,8 +16,9 @@ from tests.harness import vms
 from tests.harness.java import running
 
 
+@pytest.mark.parametrize("are_independent", [False, True])
 @pytest.mark.parametrize("count", [0, 1, 2, 3, 50])
-def test_results_come_in_order_from_a_bounded_lead(count):
+def test_results_come_in_order_from_a_bounded_lead(count, are_independent):
     made = []
 
     def call(number):
@@ -25,10 +26,22 @@ def test_results_come_in_order_from_a_bounded_lead(count):
         return number
 
     results = []
-    for result in ahead((partial(call, each) for each in range(count)), 2):
+    for result in ahead((partial(call, each) for each in range(count)), 2, are_independent):
         assert len(made) <= result + 3
         results.append(result)
     assert results == list(range(count))
+
+
+def test_the_caller_shares_independent_calls():
+    both = threading.Barrier(2, timeout=60)
+    begun = threading.Event()
+
+    def calls():
+        yield lambda: begun.set() or both.wait()
+        begun.wait()
+        yield both.wait
+
+    assert sorted(ahead(calls(), 2, are_independent=True)) == [0, 1]
 
 
 def test_an_error_ends_the_calls_and_reaches_the_caller():
@@ -44,8 +57,8 @@ def test_an_error_ends_the_calls_and_reaches_the_caller():
     assert made == [0, 1, 2, 3] and set(threading.enumerate()) <= before
 
 
-@pytest.mark.parametrize("gc", ["G1", "Serial"])
-def test_a_scout_changes_no_object(gc, tmp_path, monkeypatch):
+@pytest.mark.parametrize("version, gc", [(17, "G1"), (21, "G1"), (21, "Serial")])  # 17 keeps marks
+def test_a_scout_changes_no_object(version, gc, tmp_path, monkeypatch):
     def objects(view):
         parts = [(each.addresses, each.kinds, each.sizes) for each in view.objects()]
         return np.concatenate(parts, axis=1)
@@ -56,7 +69,8 @@ def test_a_scout_changes_no_object(gc, tmp_path, monkeypatch):
 
     part, used = ScoutedBlock.part, []
     monkeypatch.setattr(ScoutedBlock, "part", counted_part)
-    with running(vms.jdk(21), "Heap", 40_000, folder=tmp_path, flags=[f"-XX:+Use{gc}GC"]) as java:
+    flags = [f"-XX:+Use{gc}GC"]
+    with running(vms.jdk(version), "Heap", 40_000, folder=tmp_path, flags=flags) as java:
         core = java.kernel_core()
     with sa.open_core(core) as vm:
         monkeypatch.setattr("sa.heap.view._WORTH_A_THREAD", 1 << 60)

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 import sa
+from sa.heap.spool import _ReversedFile
 from sa.progress import watch_progress
 from tests.harness.cli import refusal, run_sa, sa_json
 from tests.harness.visualvm import visualvm_command
@@ -101,11 +102,26 @@ def test_an_interrupt_leaves_nothing(java, tmp_path):
     tell(java, "nothing")
 
 
-def test_a_large_heap_is_copied_to_a_file_with_the_same_result(java, tmp_path, monkeypatch):
+def test_a_copy_in_a_file_or_freed_in_steps_gives_the_same_dump(java, tmp_path, monkeypatch):
+    def discard(file, size):
+        discarded.append(size)
+        really_discard(file, size)
+
+    really_discard, discarded = _ReversedFile.discard, []
+    monkeypatch.setattr(_ReversedFile, "discard", discard)
+    for name in ("spool._STEP", "spool._HUGE_PAGE", "spool._SEGMENT", "parse._WINDOW"):
+        monkeypatch.setattr(f"sa.heap.{name}", 1 << 16)
+    monkeypatch.setattr("sa.heap.hprof._BATCH_WORDS", 1)
+    monkeypatch.setattr("sa.heap.hprof_records._BATCHES_TOGETHER", 3)
     with sa.attach(java.pid) as vm, vm.paused():
+        with monkeypatch.context() as patch:
+            patch.setattr("sa.heap.memory.HeapImage.discard_before", lambda image, place: None)
+            vm.dump_heap(tmp_path / "kept")
         vm.dump_heap(tmp_path / "memory")
         monkeypatch.setattr("sa.heap.room.MAX_IN_MEMORY", 0)
         vm.dump_heap(tmp_path / "file")
     after_time = 31
-    first, second = ((tmp_path / name).read_bytes()[after_time:] for name in ("memory", "file"))
-    assert first == second
+    kept, *freed = (
+        (tmp_path / name).read_bytes()[after_time:] for name in ("kept", "memory", "file")
+    )
+    assert freed == [kept, kept] and max(discarded) > 2 << 20
