@@ -9,11 +9,9 @@ from typing import Any, NamedTuple, TypeAlias
 from sa.errors import BadTarget, Damaged, SaError, TargetGone, incomplete
 from sa.hotspot.tables import find_libjvm
 from sa.jvm import Jvm
-from sa.target import procfs
 from sa.target.base import Target
 from sa.target.core import Core
 from sa.target.module import Module
-from sa.target.process import Process
 from sa.target.space import FileHints
 
 PathLike = str | os.PathLike[str]
@@ -35,6 +33,8 @@ class VmProcess(NamedTuple):
 
 def attach(pid: int, *, jdk: PathLike | None = None, sysroot: PathLike | None = None) -> AnyVm:
     """Open a JVM or Dart VM. It keeps running: only `paused()` and what needs it stops it."""
+    from sa.target.process import Process
+
     return _recognise(Process(pid, _hints(jdk, sysroot)))
 
 
@@ -48,6 +48,8 @@ def open_core(
 def processes() -> list[VmProcess]:
     """The VMs that run on this machine."""
     import psutil
+
+    from sa.target import procfs
 
     found = []
     for process in psutil.process_iter(["name", "username"]):
@@ -68,6 +70,8 @@ def processes() -> list[VmProcess]:
 
 
 def _kind_of_vm(pid: int, name: str) -> str | None:
+    from sa.target import procfs
+
     try:
         maps = Path(f"/proc/{pid}/maps").read_bytes()
         if not maps and (tid := procfs.living_task(pid)):

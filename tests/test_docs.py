@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from sa.cli.main import VERBS
+from sa.cli.app import VERBS
 from tests.harness import vms
 from tests.harness.answers import ask
 from tests.harness.cli import ENV, SA

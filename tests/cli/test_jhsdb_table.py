@@ -6,7 +6,7 @@ import subprocess
 from typer.main import get_command
 
 import sa
-from sa.cli.main import build_app
+from sa.cli.app import build_app
 from tests.harness import vms
 from tests.harness.java import ROOT
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from typer.testing import CliRunner
 
-from sa.cli.main import build_app
+from sa.cli.app import build_app
 
 
 class Outcome(NamedTuple):
