@@ -6,8 +6,7 @@ from typer import Argument, BadParameter, Option
 from sa.cli import options
 from sa.cli.session import respond
 from sa.cli.verb import open_target
-from sa.errors import Unsupported
-from sa.jvm import Jvm
+from sa.jvm.diff import comparable
 from sa.render import diff as render
 from sa.render.text import Answer
 
@@ -40,9 +39,7 @@ def diff(
     def ask(opened: ExitStack) -> Answer:
         targets = [before] if after is None else [before, after]
         first, *later = (opened.enter_context(open_target(it, jdk, sysroot)) for it in targets)
-        if not isinstance(first, Jvm):
-            raise Unsupported("only two HotSpot JVMs can be compared", "Give two of those.")
-        found = first.diff(*later, seconds=seconds or 0, heap=heap)
+        found = comparable(first).diff(*later, seconds=seconds or 0, heap=heap)
         rows = _TEXT_ROWS if limit is None else limit
         return Answer(lambda: found, lambda: render.as_text(found, rows))
 

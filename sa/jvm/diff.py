@@ -24,9 +24,7 @@ class DiffQueries(Basics):
         from sa.diff.compare import compare
         from sa.diff.moment import read_moment, why_no_heap
 
-        later = self if after is None else after
-        if not isinstance(later, Basics):
-            raise Unsupported("only two HotSpot JVMs can be compared", "Give two of those.")
+        later = self if after is None else comparable(after)
         if not seconds >= 0:
             raise SaError(f"a VM cannot be watched for {seconds} seconds", "Ask for 0 or more.")
         if (after is None or seconds) and not later.target.is_running:
@@ -38,3 +36,10 @@ class DiffQueries(Basics):
         first = read_moment(self, no_heap, is_first=True)
         time.sleep(seconds)
         return compare(first, read_moment(later, no_heap, is_first=False))
+
+
+def comparable(vm: object) -> DiffQueries:
+    """That VM, unless it is of a kind that cannot be compared."""
+    if not isinstance(vm, DiffQueries):
+        raise Unsupported("only two HotSpot JVMs can be compared", "Give two of those.")
+    return vm

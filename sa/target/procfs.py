@@ -4,6 +4,7 @@ import os
 from contextlib import suppress
 
 from sa.target.memory import Mapping
+from sa.target.tracer.sleepers import thread_ids
 
 
 def read_text(path: str) -> str:
@@ -14,10 +15,6 @@ def read_text(path: str) -> str:
 def status(pid: int | str) -> dict[str, str]:
     lines = read_text(f"/proc/{pid}/status").split("\n")
     return {key: value.strip() for key, _, value in (line.partition(":") for line in lines)}
-
-
-def thread_ids(pid: int) -> list[int]:
-    return [int(name) for name in os.listdir(f"/proc/{pid}/task")]
 
 
 def living_task(pid: int) -> int | None:
