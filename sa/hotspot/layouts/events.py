@@ -8,6 +8,7 @@ Each record is a time, a thread, a pointer to its own text, and that text.
 """
 
 import struct
+from bisect import bisect_left
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from sa.errors import Damaged, bounded
 from sa.hotspot.layouts import refuse
 from sa.hotspot.vm import HotSpot
 from sa.target import elf
+from sa.target.memory import WORD, Mapping
 from sa.types import per_vm
 
 RECORD_HEAD = struct.Struct("<dQQ")  # time, thread, the address of the text
@@ -36,7 +38,10 @@ class RingLayout(NamedTuple):
 def ring_layouts(vm: HotSpot) -> list[RingLayout]:
     rings: dict[int, RingLayout] = {}
     seen: set[int] = set()
-    for address in _objects_of_libjvm(vm):
+    objects, libjvm = _objects_of_libjvm(vm), range(vm.libjvm.base, vm.libjvm.end)
+    for address, vtable in zip(objects, vm.target.peek_each(WORD, objects), strict=True):
+        if vtable and vtable[0] not in libjvm:
+            continue
         # Not every ring has a variable of its own, but each is on the list.
         while address not in seen and len(rings) < _MAX_RINGS and (ring := _ring_at(vm, address)):
             seen.add(address)
@@ -56,13 +61,22 @@ def _objects_of_libjvm(vm: HotSpot) -> list[int]:
             size = bounded(segment.memsz - segment.filesz, _MAX_DATA, "the size of libjvm's .bss")
             start = libjvm.bias + segment.vaddr + segment.filesz & -8
             words.update(vm.target.array(start, "Q", size // 8))
-    return sorted(word for word in words if _is_allocated(vm, word))
+    aligned = sorted(word for word in words if word % 8 == 0)
+    return [
+        word
+        for mapping in filter(_may_be_of_malloc, vm.target.mappings)
+        for word in aligned[bisect_left(aligned, mapping.start) : bisect_left(aligned, mapping.end)]
+    ]
 
 
 def _is_allocated(vm: HotSpot, word: int) -> bool:
     """Whether it may point to something from malloc."""
     mapping = word % 8 == 0 and vm.target.mapping_at(word)
-    return bool(mapping and mapping.permissions.startswith("rw-") and mapping.path[:1] != "/")
+    return bool(mapping and _may_be_of_malloc(mapping))
+
+
+def _may_be_of_malloc(mapping: Mapping) -> bool:
+    return mapping.permissions.startswith("rw-") and mapping.path[:1] != "/"
 
 
 def _ring_at(vm: HotSpot, address: int) -> RingLayout | None:
