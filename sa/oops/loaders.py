@@ -1,6 +1,7 @@
 """The walk over all loaded classes, which the VM keeps in one list for each loader."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from sa.errors import Damaged, Unsupported, incomplete
@@ -68,9 +69,24 @@ def all_classes(vm: HotSpot) -> list[Klass]:
         for classes in lists.values()
         for klass in classes
     ]
-    if vm.target.runs and not broken:  # a core, which does not change
+    is_core = vm.target.runs is not None  # which does not change
+    if not broken and (is_core or one_look_at_the_classes in vm.memo):
         vm.memo[all_classes] = tuple(found)
     return found
+
+
+@contextmanager
+def one_look_at_the_classes(vm: HotSpot) -> Iterator[None]:
+    """Inside the block, a live VM's classes are walked once, unless an agent may redefine them."""
+    if not vm.target.is_live or _can_redefine(vm) or one_look_at_the_classes in vm.memo:
+        yield
+        return
+    vm.memo[one_look_at_the_classes] = True
+    try:
+        yield
+    finally:
+        vm.memo.pop(one_look_at_the_classes, None)
+        vm.memo.pop(all_classes, None)
 
 
 def _read_lists(

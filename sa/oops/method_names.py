@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from operator import itemgetter
+from itertools import repeat
 from typing import NamedTuple
 
 from sa.errors import Damaged
@@ -62,28 +62,47 @@ class InlinedMethod(NamedTuple):
 def method_names(vm: HotSpot, addresses: Iterable[int]) -> dict[int, MethodName]:
     """The names of methods, by address. One whose names cannot be read is left out."""
     methods = sorted(set(addresses))
-    rows = name_rows(vm, methods)
-    holders = _holders(vm, list({pool for pool, _, _ in rows}))
+    named = name_lists(vm, methods)
+    holders = _holders(vm, [pool or 0 for pool in set(named.pools)])
     return {
         address: MethodName(holder.name, name, signature, address, holder.loader)
-        for address, (pool, name, signature) in zip(methods, rows, strict=True)
-        if (holder := holders.get(pool)) and name and signature and signature[0] == "("
+        for address, pool, name, signature in zip(methods, *named, strict=True)
+        if pool and (holder := holders.get(pool))
     }
 
 
 def declared_methods(klass: InstanceKlass) -> dict[tuple[str | None, str | None], int]:
     """The addresses of a class's own methods, by name and signature."""
     addresses = klass.method_addresses
-    return {row[1:]: at for row, at in zip(name_rows(klass.vm, addresses), addresses, strict=True)}
+    _, names, signatures = name_lists(klass.vm, addresses)
+    return dict(zip(zip(names, signatures, strict=True), addresses, strict=True))
 
 
-def name_rows(vm: HotSpot, methods: Sequence[int]) -> list[tuple[int, str | None, str | None]]:
-    """Each method's constant pool, name and signature; 0 and None where they cannot be read."""
+class NameLists(NamedTuple):
+    """An entry in each for each method. A text that cannot be read is empty."""
+
+    pools: Sequence[int | None]  # None unless its name and signature are sound
+    names: list[str]
+    signatures: list[str]
+
+
+def name_lists(vm: HotSpot, methods: Sequence[int]) -> NameLists:
     if len(methods) >= _REPAYS_NUMPY or is_for_numpy(methods):
         from sa.oops.tables import name_columns
 
         pools, texts = name_columns(vm, methods)
-        return list(zip(pools, texts, texts[len(pools) :], strict=False))
+    else:
+        pools, texts = _name_rows(vm, methods)
+    names, signatures = texts[: len(pools)], texts[len(pools) :]
+    if all(names) and all(each[:1] == "(" for each in set(signatures)):
+        return NameLists(pools, names, signatures)
+    rows = zip(pools, names, signatures, strict=True)
+    sound = [pool if name and signature[:1] == "(" else None for pool, name, signature in rows]
+    return NameLists(sound, names, signatures)
+
+
+def _name_rows(vm: HotSpot, methods: Sequence[int]) -> tuple[list[int], list[str]]:
+    """`name_columns` for too few methods to repay the import of numpy."""
     consts = _first(Method.rows(vm, methods, Method.const))
     wanted = (ConstMethod.constants, ConstMethod.name_index, ConstMethod.signature_index)
     rows = [row or (0, 0, 0) for row in ConstMethod.rows(vm, consts, *wanted)]
@@ -91,8 +110,8 @@ def name_rows(vm: HotSpot, methods: Sequence[int]) -> list[tuple[int, str | None
     slots = [pool and pool + header + 8 * name for pool, name, _ in rows]
     slots += [pool and pool + header + 8 * signature for pool, _, signature in rows]
     symbols = _first(vm.target.unpack_each(WORD, slots))
-    texts = list(map(symbol_texts(vm, symbols).get, symbols))
-    return list(zip(map(itemgetter(0), rows), texts, texts[len(rows) :], strict=False))
+    texts = list(map(symbol_texts(vm, symbols).get, symbols, repeat("")))
+    return [pool for pool, _, _ in rows], texts
 
 
 class _Holder(NamedTuple):

@@ -1,17 +1,18 @@
 """Finding methods by name, in bulk, in a VM that may unload classes meanwhile."""
 
 import gc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence, Sized
 from contextlib import contextmanager
-from itertools import compress
-from typing import Generic, NamedTuple, TypeVar
+from itertools import accumulate, chain, compress, pairwise, repeat
+from operator import eq
+from typing import Generic, NamedTuple, TypeVar, cast
 
 from sa.errors import Damaged, incomplete_each
 from sa.hotspot.vm import HotSpot
 from sa.oops.klass import InstanceKlass, Klass, internal_names
 from sa.oops.loaders import ever_redefined, loaded_classes, still_loaded, unchanged
 from sa.oops.method import Method
-from sa.oops.method_names import MethodName, name_rows
+from sa.oops.method_names import MethodName, name_lists
 from sa.patterns import Matcher, MethodPattern
 from sa.target.steady import moments
 
@@ -85,7 +86,7 @@ def read_methods(
             cause = f"no method that can be read matches '{wanted.text}', and {problems[0].cause}"
             raise Damaged(cause, problems[0].remedy)
         raise wanted.no_match(method[:3] for method in find_methods(vm))
-    return [result for each in walk.results.values() for result in each]
+    return list(chain.from_iterable(walk.results.values()))
 
 
 def _settle(vm: HotSpot, walk: "_Walk[T]", classes: list[InstanceKlass]) -> None:
@@ -175,35 +176,54 @@ class _Walk(Generic[T]):
         if self._sieve:
             keep = iter(self._sieve([address for each in holders for address in each.methods]))
             holders = [_Holder(*h[:-1], tuple(compress(h.methods, keep))) for h in holders]
-        names = iter(name_rows(self._vm, [at for each in holders for at in each.methods]))
-        methods: list[MethodName] = []
-        owners: list[InstanceKlass] = []
-        for klass, class_name, accepts, addresses in holders:
-            self.results[klass.address] = []
-            if not addresses:
-                continue
-            its_pool, loader = klass.raw(InstanceKlass.constants), klass.raw(Klass.loader_data)
-            found = [
-                tuple.__new__(MethodName, (class_name, name, signature, address, loader))
-                for address, (pool, name, signature) in zip(addresses, names, strict=False)
-                if pool == its_pool and name and signature and signature[0] == "("
-            ]
-            if len(found) < len(addresses):
-                why = self._why_nameless(min({*addresses} - {m.address for m in found}, default=0))
-                for _ in range(len(addresses) - len(found)):
-                    self._lose(klass, f"a method of {class_name}", why)
-            if accepts:
-                found = [method for method in found if accepts(method.name)]
-            if self._pattern and found:
-                found = self._narrow(found, self._pattern)
-            methods += found
-            owners += [klass] * len(found)
+        groups = self._named(holders)
+        methods = list(chain.from_iterable(groups))
         self.matched |= bool(methods)
-        for klass, method, result in zip(owners, methods, self._read(methods), strict=True):
+        results = self._read(methods)
+        is_whole = not any(issubclass(kind, Damaged | None) for kind in set(map(type, results)))
+        for holder, group, own in zip(holders, groups, _split(results, groups), strict=True):
+            kept = cast(list[T], own) if is_whole else self._sound(holder.klass, group, own)
+            self.results[holder.klass.address] = kept
+
+    def _named(self, holders: list[_Holder]) -> list[list[MethodName]]:
+        """The matching methods of each. They are made in one go, which saves a loop in Python."""
+        arrays = [each.methods for each in holders]
+        addresses = list(chain.from_iterable(arrays))
+        pools, names, signatures = name_lists(self._vm, addresses)
+        class_names = _repeated([each.name for each in holders], arrays)
+        loaders = _repeated([each.klass.raw(Klass.loader_data) for each in holders], arrays)
+        rows = zip(class_names, names, signatures, addresses, loaders, strict=True)
+        groups = _split(list(map(tuple.__new__, repeat(MethodName), rows)), arrays)
+        its_pools = [each.klass.raw(InstanceKlass.constants) for each in holders]
+        if pools != (expected := list(_repeated(its_pools, arrays))):
+            are_sound = _split(list(map(eq, pools, expected)), arrays)
+            groups = list(map(self._without_nameless, holders, groups, are_sound))
+        return list(map(self._matching, holders, groups)) if self._pattern else groups
+
+    def _without_nameless(
+        self, holder: _Holder, methods: list[MethodName], is_sound: list[bool]
+    ) -> list[MethodName]:
+        if lost := [it.address for it, flag in zip(methods, is_sound, strict=True) if not flag]:
+            why = self._why_nameless(min(lost))
+            for _ in lost:
+                self._lose(holder.klass, f"a method of {holder.name}", why)
+        return list(compress(methods, is_sound))
+
+    def _matching(self, holder: _Holder, methods: list[MethodName]) -> list[MethodName]:
+        if accepts := holder.accepts:
+            methods = [method for method in methods if accepts(method.name)]
+        return self._narrow(methods, self._pattern) if self._pattern and methods else methods
+
+    def _sound(
+        self, klass: Klass, methods: list[MethodName], results: list[T | Damaged | None]
+    ) -> list[T]:
+        kept = []
+        for method, result in zip(methods, results, strict=True):
             if isinstance(result, Damaged):
                 self._lose(klass, str(method), result)
             elif result is not None:
-                self.results[klass.address].append(result)
+                kept.append(result)
+        return kept
 
     def _narrow(self, methods: list[MethodName], pattern: MethodPattern) -> list[MethodName]:
         """Choose among overloads by signature, or by the line of a pasted frame."""
@@ -217,3 +237,13 @@ class _Walk(Generic[T]):
             return any(at == line for _, at in Method(self._vm, method.address).const.line_table)
         except Damaged:
             return True
+
+
+def _repeated(values: list[T], groups: Sequence[Sized]) -> Iterator[T]:
+    """Each value, once for each member of its group."""
+    return chain.from_iterable(map(repeat, values, map(len, groups)))
+
+
+def _split(items: list[T], groups: Sequence[Sized]) -> list[list[T]]:
+    """Into parts as long as these groups."""
+    return [items[start:end] for start, end in pairwise(accumulate(map(len, groups), initial=0))]

@@ -51,7 +51,7 @@ class MethodTable(NamedTuple):
         return cls(*(it[is_read] for it in (arrays.elements, arrays.owners, *changing, *fixed)))
 
 
-def name_columns(vm: HotSpot, methods: Sequence[int]) -> tuple[list[int], list[str | None]]:
+def name_columns(vm: HotSpot, methods: Sequence[int]) -> tuple[list[int], list[str]]:
     """Each method's constant pool; and all their names, followed by all their signatures."""
     (consts,) = columns(vm, Method, column_of(methods), Method.const)
     wanted = ConstMethod.constants, ConstMethod.name_index, ConstMethod.signature_index
@@ -59,23 +59,20 @@ def name_columns(vm: HotSpot, methods: Sequence[int]) -> tuple[list[int], list[s
     slots = (pools + ConstantPool.sizeof(vm) + 8 * np.stack(indexes)) * (pools > 0)
     (symbols,) = columns_at(vm.target, slots.ravel(), _WORD)
     known, places = ranks(symbols)
-    texts = np.array(_texts(vm, known), object)
+    texts = np.array(symbol_column(vm, known), object)
     return pools.tolist(), texts[places].tolist()
 
 
-def _texts(vm: HotSpot, symbols: Column) -> list[str | None]:
-    """The text of each Symbol; None for one that cannot be read."""
+def symbol_column(vm: HotSpot, symbols: Column) -> list[str]:
+    """The text of each Symbol; empty for one that cannot be read."""
     is_read, (lengths,) = checked_columns(vm.target, symbols, cells(vm, Symbol, Symbol.length))
     bodies = ScatteredPieces(
         vm.target, (symbols + Symbol.offset_of(vm, Symbol.body)) * is_read, lengths
     )
-    data = bodies.joined()
-    ends = np.cumsum(lengths * bodies.is_read).tolist()
-    whole = data.decode("latin-1")
-    texts = [whole[start:end] for start, end in zip([0, *ends], ends, strict=False)]
-    found: list[str | None] = [text or None for text in texts]
-    for at in () if data.isascii() else (at for at, it in enumerate(texts) if not it.isascii()):
-        found[at] = None
-        with suppress(Damaged):
-            found[at] = decode_modified_utf8(texts[at].encode("latin-1"))
-    return found
+    return [data.decode() if data.isascii() else _unusual_text(data) for data in bodies.each()]
+
+
+def _unusual_text(data: bytes | bytearray) -> str:
+    with suppress(Damaged):
+        return decode_modified_utf8(bytes(data))
+    return ""

@@ -1,6 +1,8 @@
 """How often each method was called, looped and threw, and whether that is the whole truth."""
 
 from contextlib import suppress
+from functools import cache
+from importlib import import_module
 from itertools import compress
 from typing import NamedTuple
 
@@ -10,6 +12,7 @@ from sa.hotspot.layouts.profiles import misses_first_backedge
 from sa.hotspot.tiers import UNCOUNTED_TIERS
 from sa.hotspot.vm import HotSpot
 from sa.oops.access import ACC_ABSTRACT, ACC_NATIVE
+from sa.oops.loaders import one_look_at_the_classes
 from sa.oops.method import Method, MethodCounters
 from sa.oops.method_data import MethodData
 from sa.oops.method_names import method_names
@@ -31,7 +34,7 @@ from sa.target.memory import Row
 __all__ = ["counter_bits", "keeps_calls_apart", "one_look_at_the_code"]
 
 _THROWOUT_LIMIT = 65534  # where the VM stops counting
-_NOTHING_KEPT = (0, 0, 0, 0)
+_UNREADABLE = (1, 1, 0, 0, 0)  # as of a method that has run, so that the damage is told
 _PROFILE_COUNTERS = (
     MethodData.invocation_counter,
     MethodData.backedge_counter,
@@ -78,12 +81,16 @@ def heat(counts: MethodCounts) -> int:
 
 def method_counts(vm: HotSpot, pattern: str | None = None, examined: int = 0) -> list[MethodCounts]:
     """Hottest first: by calls plus loop iterations. Those after `examined` pass as lower bounds."""
+    if pattern is None and not examined:
+        import_module("numpy")  # the search will need it, and all reads before that gain from it
     reader = CountReader(vm, is_quick=examined > 0)
-    counts = read_methods(vm, pattern, reader.read)
-    counts.sort(key=heat, reverse=True)
-    if examined > 0:
-        first = counts[:examined]
-        again = CountReader(vm, reader.code).read([each.method for each in first])
+    # The search must know each class that the code names, so the look at the code comes first.
+    with one_look_at_the_classes(vm):
+        counts = read_methods(vm, pattern, reader.read)
+        counts.sort(key=heat, reverse=True)
+        first = counts[: max(examined, 0)]
+        again = CountReader(vm, reader.code).read([each.method for each in first]) if first else []
+    if first:
         # A class that has been unloaded or redefined since then keeps its first reading.
         names = method_names(vm, [each.address for each in first])
         first = [
@@ -100,7 +107,8 @@ class _Tally(NamedTuple):
     calls: int
     loops: int
     has_missed: bool  # it shows by itself that something went uncounted
-    trained_loops: int = 0
+    trained_loops: int = 0  # of a profile
+    throwouts: int = 0  # of the MethodCounters
 
 
 _NOTHING = _Tally(0, 0, False)
@@ -126,14 +134,14 @@ class CountReader:
         self._has_throwouts = MethodCounters.has(vm, MethodCounters.throwout_count)
 
     def read(self, methods: list[MethodName]) -> list[MethodCounts | Damaged | None]:
-        addresses = [each.address for each in methods]
+        addresses, unprofiled = [each.address for each in methods], self.code.unprofiled
         kept = Method.data, Method.counters, Method.intrinsic_id, Method.code_address
         rows = Method.rows(self._vm, addresses, *kept, Method.access_flags)
+        sound = [row or _UNREADABLE for row in rows]
         # Most methods have never run, and so have neither counters, nor a profile, nor code.
-        unprofiled = self.code.unprofiled
         has_run = [
-            row is None or address in unprofiled or row[:-1] != _NOTHING_KEPT
-            for row, address in zip(rows, addresses, strict=True)
+            counters or profile or intrinsic or code or at in unprofiled
+            for (profile, counters, intrinsic, code, _), at in zip(sound, addresses, strict=True)
         ]
         others = iter(
             self._read_counters([*compress(methods, has_run)], [*compress(rows, has_run)])
@@ -142,12 +150,12 @@ class CountReader:
         exact, unsure, new = self._never_run(False), self._never_run(True), tuple.__new__
         return [
             next(others)
-            if flag or not row
+            if flag
             else new(
                 MethodCounts,
                 (method, *(exact if address in is_exact or row[-1] & ACC_ABSTRACT else unsure)),
             )
-            for flag, method, address, row in zip(has_run, methods, addresses, rows, strict=True)
+            for flag, method, address, row in zip(has_run, methods, addresses, sound, strict=True)
         ]
 
     def _never_run(self, is_lower_bound: bool) -> Row:
@@ -176,10 +184,12 @@ class CountReader:
         if not self._is_never_sure:
             profiled = [each.address for each in compress(methods, profiles)]
             self._hidden = self.code.may_have_hidden(profiled)
-        return list(map(self._combine, methods, rows, counters, profiles))
+        in_counters = cache(self._in_counters)  # most methods have run a few times, and not looped
+        tallies = [in_counters(*row) if row else None for row in counters]
+        return list(map(self._combine, methods, rows, tallies, profiles))
 
     def _combine(
-        self, method: MethodName, row: Row | None, counters: Row | None, profile: Row | None
+        self, method: MethodName, row: Row | None, counters: _Tally | None, profile: Row | None
     ) -> MethodCounts | Damaged:
         if row is None:
             return Damaged("its counters cannot be read")
@@ -187,11 +197,7 @@ class CountReader:
         address, compiled = method.address, self.code
         if (profile_address and not profile) or (counters_address and not counters):
             return Damaged("its counters cannot be read")
-        early = late = _NOTHING
-        throwouts = 0
-        if counters:
-            invocation_counter, backedge_counter, calls_apart, throwouts = counters
-            early = self._in_counters(invocation_counter, backedge_counter, calls_apart)
+        early, late = counters or _NOTHING, _NOTHING
         if profile:
             owner, invocation_counter, backedge_counter, decompiles = profile
             if owner != address:
@@ -235,16 +241,16 @@ class CountReader:
             method,
             early.calls + late.calls,
             early.loops + late.loops - surplus,
-            throwouts if self._has_throwouts else None,
+            early.throwouts if self._has_throwouts else None,
             best.tier,
             best.size,
             is_lower_bound,
-            is_lower_bound or was_compiled or throwouts >= _THROWOUT_LIMIT,
+            is_lower_bound or was_compiled or early.throwouts >= _THROWOUT_LIMIT,
         )
         return tuple.__new__(MethodCounts, counts)
 
     def _in_counters(
-        self, invocation_counter: int, backedge_counter: int, calls_apart: int
+        self, invocation_counter: int, backedge_counter: int, calls_apart: int, throwouts: int
     ) -> _Tally:
         shift, carry = self._bits
         calls, loops = invocation_counter >> shift, backedge_counter >> shift
@@ -255,7 +261,7 @@ class CountReader:
         if loops == 1 and backedge_counter & carry:  # cutting a counter back raises 0 to 1
             loops = 0
         has_missed = (invocation_counter | backedge_counter) & carry != 0
-        return tuple.__new__(_Tally, (calls, loops, has_missed, 0))
+        return _Tally(calls, loops, has_missed, throwouts=throwouts)
 
     def _in_profile(
         self, address: int, invocation_counter: int, backedge_counter: int, decompiles: int
@@ -273,7 +279,7 @@ class CountReader:
             loops = max(loops - (trained_loops >> shift), 0)
             decompiles -= trained_decompiles
         has_missed = has_overflowed or decompiles != 0
-        return tuple.__new__(_Tally, (calls, loops, has_missed, trained_loops >> shift))
+        return tuple.__new__(_Tally, (calls, loops, has_missed, trained_loops >> shift, 0))
 
     def _version_at(self, code: int, method: int) -> Version:
         version = self.code.versions.get(code, NO_CODE)

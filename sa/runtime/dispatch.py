@@ -1,5 +1,7 @@
 """In which methods a call can end, going by names alone."""
 
+from itertools import chain
+
 import numpy as np
 
 from sa.hotspot.vm import HotSpot
@@ -111,6 +113,6 @@ class Hierarchy:
 def _reachable(start: set[int], edges: dict[int, list[int]]) -> set[int]:
     seen, front = set(start), start
     while front:
-        front = {each for node in front for each in edges.get(node, ())} - seen
+        front = set(chain.from_iterable(filter(None, map(edges.get, front)))) - seen
         seen |= front
     return seen

@@ -4,7 +4,7 @@ import struct
 from array import array
 from collections.abc import Sequence
 from mmap import mmap
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from sa.target.memory import Memory, Row
 
 Column = NDArray[np.int64]
 Mask = NDArray[np.bool_]
+Cell = tuple[int, str]  # an offset, and the `struct` format of what is there
 
 _USER_SPACE = 1 << 56
 
@@ -33,48 +34,57 @@ class ScatteredPieces:
     def __init__(self, memory: Memory, starts: Column, sizes: Column | int) -> None:
         self._sizes = np.broadcast_to(sizes, starts.shape)
         self._parts: list[_Part] = []
-        rest = np.flatnonzero((starts > 0) & (starts < _USER_SPACE))
+        self.is_read: Mask = np.zeros(len(starts), np.bool_)
+        is_wanted = (starts > 0) & (starts < _USER_SPACE)
         if (runs := memory.runs) and runs.starts:
             lows, highs, offsets = (np.frombuffer(each, np.int64) for each in runs[1:])
-            wanted = starts[rest]
-            run = np.searchsorted(lows, wanted, "right") - 1
-            is_held = (run >= 0) & (wanted + self._sizes[rest] <= highs[run])
-            places = wanted + (offsets - lows)[run]
-            self._parts.append(_Part(runs.content, rest[is_held], places[is_held]))
-            rest = rest[~is_held]
-        if len(rest):
+            run = np.searchsorted(lows, starts, "right") - 1
+            self.is_read = is_wanted & (run >= 0) & (starts + sizes <= highs[run])
+            held = np.flatnonzero(self.is_read)
+            self._parts.append(_Part(runs.content, held, (starts + (offsets - lows)[run])[held]))
+        if len(rest := np.flatnonzero(is_wanted & ~self.is_read)):
             rest = rest[np.argsort(starts[rest])]
             data, places = copy_pieces(memory, starts[rest], self._sizes[rest])
             self._parts.append(_Part(data, rest[places >= 0], places[places >= 0]))
-        self.is_read: Mask = np.zeros(len(starts), np.bool_)
-        for part in self._parts:
-            self.is_read[part.indexes] = True
+            self.is_read[rest] = places >= 0
 
     def column(self, offset: int, code: str) -> Column:
         """The integer of this `struct` format at this offset in each; 0 in an unreadable one."""
-        return self._values(offset, np.dtype(code), np.dtype(np.int64))
+        return self._values(offset, np.dtype(code)).astype(np.int64)
+
+    def columns(self, cells: Sequence[Cell]) -> list[Column]:
+        """Like `column` for each of these, with one visit to each piece."""
+        if len(cells) == 1:
+            return [self.column(*cells[0])]
+        size = max(offset + struct.calcsize(code) for offset, code in cells)
+        rows = self._values(0, np.dtype(f"V{size}"))
+        return [rows.getfield(np.dtype(code), offset).astype(np.int64) for offset, code in cells]
 
     def side_by_side(self, size: int) -> memoryview:
         """This many bytes of each; zeros for an unreadable one."""
-        kind = np.dtype(f"V{size}")
-        return self._values(0, kind, kind).view(np.uint8).data
+        return self._values(0, np.dtype(f"V{size}")).view(np.uint8).data
+
+    def each(self) -> list[bytes | bytearray]:
+        """The bytes of each. An unreadable one has none."""
+        bounded(int(self._sizes[self.is_read].sum()), MAX_BYTES, "the size of the VM's metadata")
+        pieces = np.full(len(self.is_read), b"", object)
+        for content, indexes, offsets in self._parts:
+            spans = zip(offsets.tolist(), (offsets + self._sizes[indexes]).tolist(), strict=True)
+            pieces[indexes] = np.fromiter([content[start:end] for start, end in spans], object)
+        found: list[bytes | bytearray] = pieces.tolist()
+        return found
 
     def joined(self) -> bytes:
-        """All their bytes, in order. An unreadable one has none."""
-        bounded(int(self._sizes[self.is_read].sum()), MAX_BYTES, "the size of the VM's metadata")
-        slices: list[bytes | bytearray] = [b""] * len(self.is_read)
-        for content, indexes, offsets in self._parts:
-            places = indexes.tolist(), offsets.tolist(), (offsets + self._sizes[indexes]).tolist()
-            for at, start, end in zip(*places, strict=True):
-                slices[at] = content[start:end]
-        return b"".join(slices)
+        """All their bytes, in order."""
+        return b"".join(self.each())
 
-    def _values(self, offset: int, stored: np.dtype, kind: np.dtype) -> Column:
+    def _values(self, offset: int, kind: np.dtype) -> NDArray[Any]:
         values = np.zeros(len(self.is_read), kind)
         for content, indexes, offsets in self._parts:
             if len(indexes):
-                count = len(content) - stored.itemsize + 1
-                values[indexes] = np.ndarray(count, stored, content, strides=(1,))[offsets + offset]
+                count = len(content) - offset - kind.itemsize + 1
+                found = np.ndarray(count, kind, content, offset, strides=(1,))[offsets]
+                values[indexes] = found
         return values
 
 

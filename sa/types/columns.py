@@ -4,11 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from sa.target.columns import Column, Mask, ScatteredPieces
+from sa.target.columns import Cell, Column, Mask, ScatteredPieces
 from sa.target.memory import Memory
 from sa.types.record import Field, Image, Record
-
-Cell = tuple[int, str]  # an offset, and the `struct` format of what is there
 
 
 def columns(
@@ -35,4 +33,4 @@ def checked_columns(
     start = min(wanted)[0]
     size = max(at + np.dtype(code).itemsize for at, code in wanted) - start
     pieces = ScatteredPieces(memory, (addresses + start) * (addresses > 0), size)
-    return pieces.is_read, [pieces.column(at - start, code) for at, code in wanted]
+    return pieces.is_read, pieces.columns([(at - start, code) for at, code in wanted])
