@@ -75,9 +75,9 @@ from sa.hotspot.flags import Flag
 from sa.hotspot.layouts.thread_dump import DumpStyle
 from sa.oops.constant_pool import MemberRef
 from sa.oops.method_names import InlinedMethod, MethodName
-from sa.profiles.decode import MethodProfile
 from sa.profiles.deopts import DeoptEvent, DeoptHistory, MethodDeopts
 from sa.profiles.flow import Block, Edge, FlowGraph, Operation
+from sa.profiles.profile import MethodProfile
 from sa.profiles.sites import Case, Receiver, SeenType, Site
 from sa.profiles.traps import Trap
 from sa.report.notable import NotableMethod

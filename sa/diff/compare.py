@@ -21,8 +21,8 @@ from sa.diff.results import (
 from sa.heap.tally import ClassUsage
 from sa.hotspot.flags import FlagValue
 from sa.oops.method_names import MethodName
-from sa.profiles.decode import MethodProfile
 from sa.profiles.deopts import MethodDeopts
+from sa.profiles.profile import MethodProfile
 from sa.profiles.sites import Site
 from sa.runtime.counts import MethodCounts, heat
 from sa.stacks.results import ThreadStack

@@ -19,8 +19,9 @@ from sa.heap.histogram import histogram
 from sa.heap.tally import ClassUsage
 from sa.hotspot.flags import Flags, FlagValue
 from sa.hotspot.vm import HotSpot
-from sa.profiles.decode import MethodProfile, method_profiles
+from sa.profiles.decode import method_profiles
 from sa.profiles.deopts import MethodDeopts, deopt_history
+from sa.profiles.profile import MethodProfile
 from sa.runtime.counts import MethodCounts, method_counts, one_look_at_the_code
 from sa.stacks.describe import Options
 from sa.stacks.dump import thread_dump

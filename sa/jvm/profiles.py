@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 from sa.jvm.basics import Basics
 
 if TYPE_CHECKING:
-    from sa.profiles.decode import MethodProfile
     from sa.profiles.deopts import DeoptHistory
     from sa.profiles.flow import FlowGraph
+    from sa.profiles.profile import MethodProfile
     from sa.runtime.events import Event
     from sa.why.explain import Explanation
     from sa.why.finding import Finding

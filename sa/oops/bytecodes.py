@@ -35,7 +35,7 @@ _SPEC = f"""
 """.split()
 NAMES = tuple(entry.partition(":")[0] for entry in _SPEC)
 OPCODES = {name: opcode for opcode, name in enumerate(NAMES)}
-_LENGTHS = tuple(int(entry.partition(":")[2] or 1) for entry in _SPEC)
+LENGTHS = tuple(int(entry.partition(":")[2] or 1) for entry in _SPEC)
 
 BREAKPOINT = len(NAMES)
 # What the VM's own opcodes, which follow the breakpoint, stand for.
@@ -48,7 +48,7 @@ _REWRITTEN = (
     *("invokevirtual", "getfield", "putfield", "aload_0", "iload"),
 )
 FAST_ALDC, FAST_ALDC_W, FINALIZING_RETURN, INVOKEHANDLE = range(BREAKPOINT + 28, BREAKPOINT + 32)
-_JAVA_OPCODE = {opcode: opcode for opcode in range(BREAKPOINT)} | {
+JAVA_OPCODES = {opcode: opcode for opcode in range(BREAKPOINT)} | {
     opcode: OPCODES[name] for opcode, name in enumerate(_REWRITTEN, BREAKPOINT + 1)
 }
 
@@ -155,10 +155,10 @@ def instructions(code: bytes) -> Iterator[Instruction]:
 
 
 def instruction_at(code: bytes, bci: int) -> Instruction:
-    opcode = _JAVA_OPCODE.get(code[bci]) if 0 <= bci < len(code) else None
+    opcode = JAVA_OPCODES.get(code[bci]) if 0 <= bci < len(code) else None
     if opcode is None:
         raise Damaged(f"there is no bytecode at bci {bci}")
-    end = bci + (_LENGTHS[opcode] or _variable_length(code, bci, NAMES[opcode]))
+    end = bci + (LENGTHS[opcode] or _variable_length(code, bci, NAMES[opcode]))
     if not bci < end <= len(code):
         raise Damaged(f"the bytecode at bci {bci} runs past the end of its method")
     # The class's own constructor would take as long as all the rest.
@@ -170,9 +170,9 @@ def without_flat_opcodes(code: bytes) -> bytes:
     renumbered, bci = bytearray(code), 0
     while bci < len(code):
         renumbered[bci] = raw = _WITHOUT_FLAT[code[bci]]
-        if (opcode := _JAVA_OPCODE.get(raw)) is None:
+        if (opcode := JAVA_OPCODES.get(raw)) is None:
             break  # whoever decodes it reports that
-        bci += _LENGTHS[opcode] or _variable_length(code, bci, NAMES[opcode])
+        bci += LENGTHS[opcode] or _variable_length(code, bci, NAMES[opcode])
     return bytes(renumbered)
 
 
@@ -237,10 +237,10 @@ class Restorer:
 _STEPS = tuple(
     (
         opcode,
-        _LENGTHS[opcode],
+        LENGTHS[opcode],
         "constant" if raw in (FAST_ALDC, FAST_ALDC_W) else _CACHE_KINDS.get(NAMES[opcode], ""),
     )
-    if (opcode := _JAVA_OPCODE.get(raw)) is not None
+    if (opcode := JAVA_OPCODES.get(raw)) is not None
     else (-1, 0, "")
     for raw in range(256)
 )

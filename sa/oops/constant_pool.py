@@ -116,14 +116,14 @@ class ConstantPoolCache(VmRecord, ctype="ConstantPoolCache"):
 
     def table(self, kind: str) -> tuple[type[CacheEntry | FieldEntry | CallEntry], int, int]:
         """The type of the entries, the address of the first, and their number."""
-        array, cls = _ENTRY_ARRAYS[kind]
+        array, cls = ENTRY_ARRAYS[kind]
         if not self.has(self.vm, array):
             return CacheEntry, self.address + self.sizeof(self.vm), self.length
         address = self.raw(array)
         return cls, address + 8, array_length(self.vm, address) if address else 0
 
 
-_ENTRY_ARRAYS: dict[str, tuple[Field[int], type[FieldEntry | CallEntry]]] = {
+ENTRY_ARRAYS: dict[str, tuple[Field[int], type[FieldEntry | CallEntry]]] = {
     "field": (ConstantPoolCache.field_entries, FieldEntry),
     "method": (ConstantPoolCache.method_entries, MethodEntry),
     "indy": (ConstantPoolCache.indy_entries, IndyEntry),
@@ -137,13 +137,13 @@ class ConstantPool(VmRecord, ctype="ConstantPool"):
     operands = integer("_operands")
     bootstrap_entries = address_of("_bsm_entries")  # in place of the operands, in newer VMs
     resolved_klasses = integer("_resolved_klasses")
-    _tags = integer("_tags")
+    tags_array = integer("_tags")
     _reference_map = integer("_reference_map")
     _resolved_references = integer("_resolved_references")
 
     @cached_property
     def tags(self) -> bytes:
-        return metadata_bytes(self.vm, self._tags)[: self.length]
+        return metadata_bytes(self.vm, self.tags_array)[: self.length]
 
     @cached_property
     def file_tags(self) -> bytes:

@@ -3,23 +3,24 @@
 import struct
 from bisect import bisect_left
 from collections.abc import Iterable
+from itertools import accumulate
 from operator import itemgetter
 from typing import NamedTuple, Self
 
 from sa.errors import Damaged, bounded
 from sa.hotspot.layouts import refuse
 from sa.hotspot.layouts.encodings import opcodes_are_known
-from sa.hotspot.streams import compressed_stream
 from sa.hotspot.vm import HotSpot, VmRecord
 from sa.oops.access import ACC_NATIVE, ACC_STATIC
 from sa.oops.bytecodes import BREAKPOINT, FINALIZING_RETURN, without_flat_opcodes
 from sa.oops.constant_pool import ConstantPool
 from sa.oops.klass import InstanceKlass, instance_klass_at
+from sa.oops.lines import line_decoder
 from sa.oops.method_data import MethodData
 from sa.types import integer, nullable, per_vm, pointer
 from sa.types.cached import cached_property
 
-_MAX_WORDS = 1 << 20
+MAX_WORDS = 1 << 20
 ANNOTATIONS = (
     "method_annotations",
     "parameter_annotations",
@@ -81,36 +82,25 @@ class ConstMethod(VmRecord, ctype="ConstMethod"):
     @cached_property
     def body(self) -> bytes:
         """All that follows the struct: the bytecodes, the line table, and the other tables."""
-        size = 8 * bounded(self.size_in_words, _MAX_WORDS, "a method's size") - self.sizeof(self.vm)
+        size = 8 * bounded(self.size_in_words, MAX_WORDS, "a method's size") - self.sizeof(self.vm)
         if size < self.code_size:
             raise Damaged(f"the method at {self.address:#x} is smaller than its bytecodes")
         return self.bytes_at(self.code_address, size)
 
     def has_table(self, name: str) -> bool:
         """Whether it has a "linenumber_table", "exception_table", "generic_signature" and so on."""
-        return bool(self.bits & _table_bits(self.vm)[name])
+        return bool(self.bits & table_bits(self.vm)[name])
 
     @cached_property
     def line_table(self) -> list[tuple[int, int]]:
         """(bci, line), in the order of the class file."""
         if not self.has_table("linenumber_table"):
             return []
-        body, at = self.body, self.code_size
-        table: list[tuple[int, int]] = []
-        bci = line = 0
-        while at < len(body):
-            step = body[at]
-            at += 1
-            if not step:
-                return table
-            if step == 0xFF:
-                stream = compressed_stream(self.vm, body, at)
-                bci, line, at = bci + stream.signed(), line + stream.signed(), stream.position
-            else:
-                bci += step >> 3
-                line += step & 7
-            table.append((bci, line))
-        raise Damaged(f"the line table of the method at {self.address:#x} has no end")
+        decoder = line_decoder(self.vm)
+        if not (table := decoder.match(self.body, self.code_size)):
+            raise Damaged(f"the line table of the method at {self.address:#x} has no end")
+        steps = decoder.steps(table[0][:-1])
+        return list(zip(accumulate(steps.bcis), accumulate(steps.lines), strict=True))
 
     @cached_property
     def tables(self) -> dict[str, tuple[int, ...]]:
@@ -118,7 +108,7 @@ class ConstMethod(VmRecord, ctype="ConstMethod"):
 
         Annotations are one pointer each. A table is its 16-bit cells, row after row.
         """
-        body, bits, masks = self.body, self.bits, _table_bits(self.vm)
+        body, bits, masks = self.body, self.bits, table_bits(self.vm)
         end, tables = len(body), {}
         for name in _TRAILING:
             if not bits & masks[name]:
@@ -140,7 +130,7 @@ class ConstMethod(VmRecord, ctype="ConstMethod"):
 
 
 @per_vm
-def _table_bits(vm: HotSpot) -> dict[str, int]:
+def table_bits(vm: HotSpot) -> dict[str, int]:
     return {
         name: vm.types.constant(f"ConstMethod::_has_{name}", f"ConstMethodFlags::_misc_has_{name}")
         for name in ("linenumber_table", *_TRAILING)
@@ -203,7 +193,7 @@ class Method(VmRecord, ctype="Method"):
     def bytecodes(self) -> bytes:
         """Its bytecodes as the VM has rewritten them, but without a debugger's breakpoints."""
         code = self._without_breakpoints()
-        return without_flat_opcodes(code) if _has_flat_opcodes(self.vm) else code
+        return without_flat_opcodes(code) if has_flat_opcodes(self.vm) else code
 
     def _without_breakpoints(self) -> bytes:
         const = self.const
@@ -233,7 +223,7 @@ class Method(VmRecord, ctype="Method"):
 
 
 @per_vm
-def _has_flat_opcodes(vm: HotSpot) -> bool:
+def has_flat_opcodes(vm: HotSpot) -> bool:
     """Whether the VM's own opcodes are shifted by those for flat fields.
 
     Object's constructor has one of the last of them, so it shows any shift.

@@ -44,6 +44,7 @@ class Kind:
 
 # The records of a VM with value classes. Each is an older kind, and then some cells with types.
 _ARRAY_STORE, _ARRAY_LOAD, _ACMP = 14, 15, 16
+_TAGS = 17
 _EXTENDED = {
     _ARRAY_STORE: (Kind.RECEIVER_TYPE, 1),
     _ARRAY_LOAD: (Kind.BIT, 2),
@@ -95,24 +96,42 @@ class ProfileLayout:
         # says which. The wrong choice seldom walks a profile exactly to its end, but one call
         # with one profiled argument fits both, so the likelier comes first.
         self._counter_choices = [likely_counters, 3 - likely_counters]
+        self.kinds = [self._extended.get(tag, (tag,))[0] for tag in range(256)]  # by tag
+        self._sizes = {
+            counters: [self._size(tag, counters) for tag in range(_TAGS)] + [0] * (256 - _TAGS)
+            for counters in self._counter_choices
+        }
 
-    def records(self, cells: Sequence[int], end: int) -> list[ProfileRecord]:
-        """The records of the bytecodes, which fill the first `end` cells."""
+    @property
+    def receiver_rows(self) -> range:
+        """How far from its header a record has the class of each row."""
+        return self._rows(self._counter_choices[0])
+
+    def starts(self, cells: Sequence[int], first: int, end: int) -> list[int]:
+        """Where the records of the bytecodes start, which fill the cells from `first` to `end`."""
         for counters in self._counter_choices:
             try:
-                records = self._walk(cells, end, counters)
+                starts = self._walk(cells, first, end, counters)
             except Damaged as error:
                 damage = error
                 continue
-            if len(self._counter_choices) > 1 and any(record.receivers for record in records):
+            if len(self._counter_choices) > 1 and any(
+                self.record_at(cells, start, counters).receivers for start in starts
+            ):
                 self._counter_choices = [counters]
-            return records
+            return starts
         raise damage
+
+    def records(self, cells: Sequence[int], end: int) -> list[ProfileRecord]:
+        """The records of the bytecodes, which fill the first `end` cells."""
+        bounded(end, len(cells), "the size of a profile's records")
+        return [self.record_at(cells, start) for start in self.starts(cells, 0, end)]
 
     def recover(self, cells: Sequence[int], end: int, expected: Expected) -> list[ProfileRecord]:
         """The sound records of a damaged profile, found by the bytecodes that they belong to."""
-        attempts = (self._recover(cells[:end], expected, each) for each in self._counter_choices)
-        return max(attempts, key=len)
+        found = {each: self._recover(cells[:end], expected, each) for each in self._counter_choices}
+        self._counter_choices.sort(key=lambda each: -len(found[each]))
+        return found[self._counter_choices[0]]
 
     def extra_records(self, cells: Sequence[int], start: int, end: int) -> Iterator[ProfileRecord]:
         """The traps at bytecodes that have no record of their own."""
@@ -130,29 +149,28 @@ class ProfileLayout:
             raise Damaged(f"the profile record at cell {start} cannot be decoded")
         return record
 
-    def _walk(self, cells: Sequence[int], end: int, counters: int) -> list[ProfileRecord]:
-        records: list[ProfileRecord] = []
-        at, last_bci = 0, -1
-        fixed, rows = self._fixed, 2 * self._width
-        bounded(end, len(cells), "the size of a profile's records")
+    def _walk(self, cells: Sequence[int], at: int, end: int, counters: int) -> list[int]:
+        starts, sizes, last_bci = [], self._sizes[counters], -1
         while at < end:  # this loop is the hottest in reading profiles
-            kind, bci = cells[at] & 0xFF, cells[at] >> 16 & 0xFFFF
-            if kind in fixed:
-                after = at + 1 + fixed[kind]
-                record = tuple.__new__(ProfileRecord, (kind, bci, at, after, _NONE, _NONE, None))
-            elif kind == Kind.VIRTUAL_CALL:
-                receivers = range(at + 1 + counters, at + 1 + counters + rows, 2)
-                after = receivers.stop + self._method_cells
-                row = kind, bci, at, after, receivers, _NONE, None
-                record = tuple.__new__(ProfileRecord, row)
-            else:
-                record = self.record_at(cells, at, counters)
-                after = record.end
-            if bci <= last_bci or after > end:
-                raise Damaged(f"the profile record at cell {at} is out of place")
-            records.append(record)
-            at, last_bci = after, bci
-        return records
+            header = cells[at]
+            if (bci := header & 0xFFFF0000) <= last_bci:
+                break
+            starts.append(at)
+            at += sizes[header & 0xFF] or self.record_at(cells, at, counters).end - at
+            last_bci = bci
+        if at != end:
+            raise Damaged("a profile's records are out of place")
+        return starts
+
+    def _size(self, tag: int, counters: int) -> int:
+        """Of the records with this tag, in cells; 0 if that varies, or there are none."""
+        if self.kinds[tag] in (*_ARRAYS, *_WITH_TYPES):
+            return 0
+        record = self._record_at([tag], 0, counters)
+        return record.end if record else 0
+
+    def _rows(self, counters: int, start: int = 0) -> range:
+        return range(start + 1 + counters, start + 1 + counters + 2 * self._width, 2)
 
     def _recover(
         self, cells: Sequence[int], expected: Expected, counters: int
@@ -188,7 +206,7 @@ class ProfileLayout:
             if kind == Kind.PARAMETERS_TYPE:
                 arguments = range(start + 3, end, 2)
         elif kind in _WITH_RECEIVERS:
-            receivers = range(end + counters, end + counters + 2 * self._width, 2)
+            receivers = self._rows(counters, start)
             end = receivers.stop + (0 if kind == Kind.RECEIVER_TYPE else self._method_cells)
         elif kind == Kind.CALL_TYPE:
             end += 1
@@ -232,7 +250,7 @@ class MethodData(VmRecord, ctype="MethodData"):
         return super().find(vm, field)
 
     @cached_property
-    def cells(self) -> tuple[int, ...]:
+    def cells(self) -> Sequence[int]:
         """The whole profile: the bytecodes' records, the extra records, the parameter types."""
         count = (self.address + self.size - self.data_address) // 8
         bounded(count, MAX_CELLS, "the size of a profile")

@@ -25,17 +25,6 @@ class Symbol(VmRecord, ctype="Symbol"):
         return self.text
 
 
-class SymbolTexts(dict[int, str]):
-    """The texts of symbols by address, each read when it is first asked for."""
-
-    def __init__(self, vm: HotSpot) -> None:
-        self._vm = vm
-
-    def __missing__(self, address: int) -> str:
-        text = self[address] = symbol_text(self._vm, address)
-        return text
-
-
 def symbol_text(vm: HotSpot, address: int) -> str:
     length_at, gap = _offsets(vm)
     return decode_modified_utf8(vm.target.counted(address + length_at, _LENGTH, gap, 1, 0xFFFF))

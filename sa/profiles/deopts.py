@@ -11,8 +11,9 @@ from sa.oops.method import Method
 from sa.oops.method_data import MethodData
 from sa.oops.method_names import MethodName
 from sa.patterns import MethodPattern
-from sa.profiles.decode import MethodProfile, read_profiles
+from sa.profiles.decode import read_profiles
 from sa.profiles.discards import Discards, seen_discards
+from sa.profiles.profile import MethodProfile
 from sa.profiles.traps import MANY, Trap, plain_reason, reasons
 from sa.runtime.compiled_code import compiled_code, one_look_at_the_code
 from sa.runtime.events import Event, recent_events

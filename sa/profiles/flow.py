@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple
 from sa.errors import Damaged
 from sa.hotspot.vm import HotSpot
 from sa.oops.bytecodes import NAMES, Instruction, instructions
+from sa.oops.constant_pool import ConstantPool
 from sa.oops.method import Handler, Method
-from sa.oops.symbol import SymbolTexts
-from sa.profiles.decode import MethodProfile
-from sa.profiles.operands import Operands, member_label
+from sa.profiles.operands import member_label, named_by
+from sa.profiles.profile import MethodProfile
 from sa.profiles.sites import Site
 from sa.schema import json_form
 
@@ -88,7 +88,7 @@ def counted_blocks(method: Method, profile: MethodProfile) -> list[CountedBlock]
 
 def flow_graph(vm: HotSpot, profile: MethodProfile) -> FlowGraph:
     method = Method(vm, profile.method.address)
-    pool = Operands(vm, method.constants.address, SymbolTexts(vm))
+    pool = method.constants
     handlers = method.const.exception_table
     blocks: list[Block] = []
     edges: list[Edge] = []
@@ -171,9 +171,9 @@ def _block_hits(
     return max((site.hits or 0 for site in own if site.kind != "type_check"), default=None)
 
 
-def _operand(pool: Operands, instruction: Instruction) -> str:
+def _operand(pool: ConstantPool, instruction: Instruction) -> str:
     name, operands = instruction.name, instruction.operands
-    if member := pool.named_by(instruction):
+    if member := named_by(pool, instruction):
         return member_label(member)
     if (target := instruction.branch_target) is not None:
         return str(target)

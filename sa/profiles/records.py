@@ -1,11 +1,20 @@
-"""Pairing a profile's records with their bytecodes, which is also how damage is found."""
+"""Pairing the profiles' records with their bytecodes, which is also how damage is found."""
 
-from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
 
 from sa.errors import Damaged
+from sa.hotspot.layouts.profiles import HANDLER_ENTERED_FLAG
 from sa.hotspot.layouts.value_classes import has_value_classes
-from sa.oops.bytecodes import NAMES, OPCODES, Instruction, instruction_at, instructions
-from sa.oops.method_data import Kind, MethodData, ProfileRecord, profile_layout
+from sa.oops.bodies import NO_OPCODE
+from sa.oops.bytecodes import NAMES, OPCODES, Instruction, instructions
+from sa.oops.method import Method
+from sa.oops.method_data import Kind, MethodData, profile_layout
+from sa.profiles.batch import ProfileBatch
+from sa.target.columns import Column, Mask, column_of
+
+HANDLER = 0xFF  # as a kind, since its record has the tag of an extra trap's
 
 _KINDS_BY_NAME = {
     tuple(name for name in NAMES if name.startswith("if")): (Kind.BRANCH,),
@@ -17,47 +26,138 @@ _KINDS_BY_NAME = {
     ("invokestatic", "invokespecial", "invokedynamic"): (Kind.COUNTER, Kind.CALL_TYPE),
 }
 _KINDS = {OPCODES[name]: kinds for names, kinds in _KINDS_BY_NAME.items() for name in names}
-_WIDE = OPCODES["wide"]
+_WIDE, _AALOAD = OPCODES["wide"], OPCODES["aaload"]
+_FITS = np.zeros((256, 256), np.bool_)  # by opcode and kind
+for _opcode, _its_kinds in (_KINDS | {_WIDE: (Kind.RET,)}).items():
+    _FITS[_opcode, _its_kinds] = True
 
-Paired = tuple[ProfileRecord, Instruction]
+
+class Records(NamedTuple):
+    """A row for each record in a batch."""
+
+    owner: Column
+    start: Column  # the cell of its header
+    header: Column
+    kind: Column
+    bci: Column
+    opcode: Column
+
+    def take(self, rows: Column | Mask) -> "Records":
+        return Records(*(column[rows] for column in self))
 
 
-def paired_records(data: MethodData, code: bytes, lost: list[str]) -> list[Paired]:
-    """The bytecodes' records, then the extra ones. What is damaged is described in `lost`."""
-    pairs = _own_records(data, code, lost)
+class Starts:
+    """The cells at which some records start."""
+
+    def __init__(self, batch: ProfileBatch) -> None:
+        self._batch = batch
+        self.cells: list[int] = []
+
+    def add(self, owner: int, starts: list[int]) -> None:
+        """These count from the start of their own profile."""
+        first = int(self._batch.firsts[owner])
+        self.cells += [first + start for start in starts]
+
+    def records(self) -> Records:
+        batch, starts = self._batch, column_of(self.cells)
+        owners, headers = np.searchsorted(batch.ends, starts, "right"), batch.cells[starts]
+        kinds = np.array(profile_layout(batch.vm).kinds)[headers & 0xFF]
+        bcis = headers >> 16 & 0xFFFF
+        return Records(owners, starts, headers, kinds, bcis, batch.bodies.opcodes(owners, bcis))
+
+
+def paired_records(batch: ProfileBatch, more: dict[int, MethodData]) -> Records:
+    """By owner and bci; at one bci a handler's is first, and extra ones are last.
+
+    `more` has the profiles that may have any besides those of their bytecodes.
+    """
+    own = _own_records(batch)
+    if not more:
+        return own
+    parts = zip(_handlers(batch, more), own, _extra_records(batch, more), strict=True)
+    return _in_order(Records(*map(np.concatenate, parts)))
+
+
+def _own_records(batch: ProfileBatch) -> Records:
+    starts, damaged = Starts(batch), set()
+    walk, words = profile_layout(batch.vm).starts, batch.words
+    spans = zip(batch.firsts.tolist(), batch.own_ends.tolist(), strict=True)
+    for owner, (first, end) in enumerate(spans):
+        try:
+            starts.cells += walk(words, first, end)
+        except Damaged:
+            damaged.add(owner)
+    found = starts.records()
+    if has_value_classes(batch.vm):  # it notes types at an aaload, but counts nothing there
+        is_load = (found.opcode == _AALOAD) & (found.kind == Kind.BIT)
+        fits = is_load | _FITS[found.opcode, found.kind]
+        is_kept = ~is_load | (found.header >> 32 != 0)  # which is a trap
+    else:
+        fits = is_kept = _FITS[found.opcode, found.kind]
+    damaged.update(found.owner[~fits].tolist())
+    if not damaged:
+        return found if is_kept.all() else found.take(is_kept)
+    is_sound = np.ones(len(batch.ends), np.bool_)
+    is_sound[list(damaged)] = False
+    starts.cells = found.start[is_kept & is_sound[found.owner]].tolist()
+    for owner in sorted(damaged):
+        starts.add(owner, _recover(batch, owner))
+    found = starts.records()
+    return _in_order(found.take(found.opcode != NO_OPCODE))
+
+
+def _recover(batch: ProfileBatch, owner: int) -> list[int]:
+    data = batch.profile(owner)
     try:
-        return pairs + [(each, instruction_at(code, each.bci)) for each in data.extra_records]
+        code = Method(batch.vm, int(batch.body_heads.method[owner])).bytecodes
+        expected = [(each.bci, kinds) for each in instructions(code) if (kinds := _kinds(each))]
     except Damaged as error:
-        lost.append(f"the extra trap records are missing: {error.cause}")
-        return pairs
+        batch.lose(owner, f"the records of the bytecodes are missing: {error.cause}")
+        return []
+    sound = profile_layout(batch.vm).recover(data.cells, data.data_size // 8, expected)
+    for bci in sorted({bci for bci, _ in expected} - {record.bci for record in sound}):
+        batch.lose(owner, f"the record at bci {bci} is missing: it cannot be decoded")
+    return [record.start for record in sound]
 
 
-def _own_records(data: MethodData, code: bytes, lost: list[str]) -> list[Paired]:
-    cells = data.cells
-    loads: list[Paired] = []
-    with suppress(Damaged):
-        pairs = [(record, instruction_at(code, record.bci)) for record in data.records]
-        if has_value_classes(data.vm):  # it notes types at an aaload, but counts nothing there
-            loads = [pair for pair in pairs if pair[1].name == "aaload"]
-            pairs = [pair for pair in pairs if pair[1].name != "aaload"]
-        if not [
-            record
-            for record, instruction in pairs
-            if record.kind not in (_KINDS.get(instruction.opcode) or _kinds(instruction))
-        ]:
-            return pairs + [pair for pair in loads if _has_trap(cells, pair[0])]
-    profiled = {each.bci: each for each in instructions(code) if _kinds(each)}
-    expected = [(bci, _kinds(instruction)) for bci, instruction in profiled.items()]
-    sound = profile_layout(data.vm).recover(cells, data.data_size // 8, expected)
-    for bci in sorted(profiled.keys() - {record.bci for record in sound}):
-        lost.append(f"the record at bci {bci} is missing: it cannot be decoded")
-    return [(record, profiled[record.bci]) for record in sound]
+def _extra_records(batch: ProfileBatch, profiles: dict[int, MethodData]) -> Records:
+    starts = Starts(batch)
+    for owner, data in profiles.items():
+        try:
+            if data.extra_records:
+                starts.add(owner, [record.start for record in data.extra_records])
+        except Damaged as error:
+            batch.lose(owner, f"the extra trap records are missing: {error.cause}")
+    return _with_bytecodes(batch, starts.records())
+
+
+def _handlers(batch: ProfileBatch, profiles: dict[int, MethodData]) -> Records:
+    starts = Starts(batch)
+    for owner, data in profiles.items():
+        by_bci: dict[int, int] = {}  # several ranges may share a handler
+        try:
+            for record in data.handler_records:
+                if record.bci not in by_bci or data.cells[record.start] & HANDLER_ENTERED_FLAG:
+                    by_bci[record.bci] = record.start
+        except Damaged as error:
+            batch.lose(owner, f"the records of parameters and handlers are missing: {error.cause}")
+        if by_bci:
+            starts.add(owner, list(by_bci.values()))
+    found = _with_bytecodes(batch, starts.records())
+    return found._replace(kind=np.full_like(found.kind, HANDLER))
+
+
+def _with_bytecodes(batch: ProfileBatch, records: Records) -> Records:
+    strays = records.take(records.opcode == NO_OPCODE)
+    for owner, bci in zip(strays.owner.tolist(), strays.bci.tolist(), strict=True):
+        batch.lose(owner, f"the record at bci {bci} is missing: there is no bytecode there")
+    return records.take(records.opcode != NO_OPCODE)
+
+
+def _in_order(records: Records) -> Records:
+    return records.take(np.argsort(records.owner << 16 | records.bci, kind="stable"))
 
 
 def _kinds(instruction: Instruction) -> tuple[int, ...]:
     opcode = instruction.opcode
     return _KINDS.get(instruction.operands[0] if opcode == _WIDE else opcode, ())
-
-
-def _has_trap(cells: tuple[int, ...], record: ProfileRecord) -> bool:
-    return bool(cells[record.start] >> 32)

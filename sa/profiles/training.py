@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from sa.oops.method_data import TYPE_FLAGS, Kind, MethodData, ProfileRecord
 from sa.oops.training import training_run
+from sa.profiles.profile import MethodProfile
 from sa.profiles.sites import SeenType, Site
 
 _FLAGS, _TRAPS, _RECOMPILED = 0xFF << 8, 0xFFFFFFFF << 32, 1 << 63  # in a record's header
@@ -29,10 +30,11 @@ def subtract_training(data: MethodData) -> Inherited | None:
     start = data.data_address - data.address
     before = memoryview(left[start : start + 8 * len(cells)]).cast("Q")
     records = [*data.records, *data.extra_records, *data.handler_records]
+    arrays = [*filter(None, [data.parameters, data.argument_info])]
     data.extra_records = [
         each for each in data.extra_records if cells[each.start] != before[each.start]
     ]
-    for record in (*records, *filter(None, [data.parameters, data.argument_info])):
+    for record in (*records, *arrays):
         cells[record.start] = _own_header(cells[record.start], before[record.start])
         for at in _count_cells(record):
             cells[at] = max(cells[at] - before[at], 0)
@@ -47,18 +49,24 @@ def subtract_training(data: MethodData) -> Inherited | None:
     return Inherited(left[data.trap_histogram_address - data.address :], flagged)
 
 
-def own_site(site: Site, inherited: Inherited) -> Site:
+def own_profile(profile: MethodProfile, inherited: Inherited) -> MethodProfile:
+    """Of one that was decoded after `subtract_training`."""
+    sites = tuple(_own_site(site, inherited) for site in profile.sites)
+    return profile._replace(sites=sites, parameters=_own_types(profile.parameters), is_trained=True)
+
+
+def _own_site(site: Site, inherited: Inherited) -> Site:
     """Without the classes that only training met, and without flags that say nothing now."""
     if site.bci in inherited.flagged:
         site = site._replace(null_seen=site.null_seen or None, is_entered=site.is_entered or None)
     return site._replace(
         receivers=tuple(each for each in site.receivers if each.hits),
-        arguments=own_types(site.arguments),
-        result=next(iter(own_types((site.result,) if site.result else ())), None),
+        arguments=_own_types(site.arguments),
+        result=next(iter(_own_types((site.result,) if site.result else ())), None),
     )
 
 
-def own_types(types: tuple[SeenType, ...]) -> tuple[SeenType, ...]:
+def _own_types(types: tuple[SeenType, ...]) -> tuple[SeenType, ...]:
     """A type has no counter, so it is this run's only if this run changed it."""
     return tuple(each for each in types if each.class_name or each.is_mixed or each.null_seen)
 

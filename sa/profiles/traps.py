@@ -4,15 +4,12 @@ A profile has a count for each reason, and at each bytecode a state that holds o
 "many". Related reasons share one state, so the counts and the bytecode tell them apart.
 """
 
+from itertools import compress
 from typing import NamedTuple
 
 from sa.errors import bounded
 from sa.hotspot.layouts.profiles import osr_trap_counts_offset, trap_bits
 from sa.hotspot.vm import HotSpot
-from sa.oops.bytecodes import Instruction
-from sa.oops.method import Method
-from sa.oops.method_data import Kind, MethodData
-from sa.profiles.records import Paired
 from sa.types import per_vm
 
 MANY = "many"
@@ -87,19 +84,13 @@ class Reasons:
         self._counted = self.names[:-1] if self.names[-1:] == ["tenured"] else self.names
         self.histogram_size = (self._osr_offset or 0) + len(self._counted)
 
-    def counts(self, data: MethodData, inherited: bytes = b"") -> dict[str, int]:
+    def counts(self, histogram: bytes) -> dict[str, int]:
         """The method's traps by reason. The interpreter adds the exceptions that it raises."""
-        histogram = data.bytes_at(data.trap_histogram_address, self.histogram_size)
-        if inherited:
-            histogram = bytes(
-                max(now - was, 0) for now, was in zip(histogram, inherited, strict=False)
-            )
         counts: dict[str, int] = {}
-        if any(histogram):
-            for start in (0, self._osr_offset) if self._osr_offset else (0,):
-                for name, count in zip(self._counted, histogram[start:], strict=False):
-                    if count:
-                        counts[name] = counts.get(name, 0) + count
+        for start in (0, self._osr_offset) if self._osr_offset else (0,):
+            row = histogram[start:]
+            for name, count in compress(zip(self._counted, row, strict=False), row):
+                counts[name] = counts.get(name, 0) + count
         return counts
 
     def _from_table(self, code: int) -> str:
@@ -119,52 +110,56 @@ def plain_reason(name: str) -> str:
     return name.partition("_or_")[0]
 
 
-class _Mark(NamedTuple):
-    """One record's trap state."""
+class TrapState(NamedTuple):
+    """What the header of one record says about traps."""
 
     bci: int
+    line: int | None
+    bytecode: str
+    is_speculative: bool
+    bits: int
+
+
+class _Mark(NamedTuple):
+    """What a trap state may stand for."""
+
+    bci: int
+    line: int | None
     is_recompiled: bool
     candidates: list[str]
     least: int  # how many of the candidates did happen here
 
 
 def method_traps(
-    method: Method, data: MethodData, pairs: list[Paired], counts: dict[str, int], lost: list[str]
+    vm: HotSpot, states: list[TrapState], counts: dict[str, int], lost: list[str]
 ) -> list[Trap]:
     """In order of bci. The reasons that have no place come last."""
-    marks = _marks(data, pairs, counts, lost)
-    if not (marks or counts):
-        return []
+    marks = _marks(vm, states, counts, lost)
     traps = []
     for mark in marks:
         elsewhere = {name for other in marks if other is not mark for name in other.candidates}
         certain = mark.candidates
         if len(certain) > mark.least:
             certain = [name for name in certain if name not in elsewhere]
-        # A JVMCI compiler books an inlinee's trap here too, with the inlinee's bci.
-        line = None if method.vm.flags.get("UseJVMCICompiler") else method.line_at(mark.bci)
-        traps += [Trap(mark.bci, line, name, mark.is_recompiled) for name in certain]
+        traps += [Trap(mark.bci, mark.line, name, mark.is_recompiled) for name in certain]
         if len(certain) < mark.least:
             others = tuple(name for name in mark.candidates if name not in certain)
-            traps.append(Trap(mark.bci, line, MANY, mark.is_recompiled, others))
+            traps.append(Trap(mark.bci, mark.line, MANY, mark.is_recompiled, others))
     placed = {name for mark in marks for name in mark.candidates}
     unplaced = [Trap(None, None, name, None) for name in counts if name not in placed]
     return sorted(dict.fromkeys(traps), key=lambda trap: trap.bci or 0) + unplaced
 
 
 def _marks(
-    data: MethodData, pairs: list[Paired], counts: dict[str, int], lost: list[str]
+    vm: HotSpot, states: list[TrapState], counts: dict[str, int], lost: list[str]
 ) -> list[_Mark]:
-    (shift, many), known, cells = trap_bits(data.vm), reasons(data.vm), data.cells
+    many, known = trap_bits(vm).reason_mask, reasons(vm)
     marks = []
-    mask = 2 * many + 1
-    for record, instruction in pairs:
-        if not (state := cells[record.start] >> shift & mask):
-            continue
-        code, is_speculative = state & many, record.kind == Kind.SPECULATIVE_TRAP
+    for bci, line, bytecode, is_speculative, state in states:
+        code = state & many
         stored = known.names[code] if code < len(known.names) else None
         if code != many and stored not in known.placed:
-            lost.append(f"the trap at bci {record.bci} is missing: its reason {code} is unknown")
+            lost.append(f"the trap at bci {bci} is missing: its reason {code} is unknown")
             continue
         candidates = [
             name
@@ -172,18 +167,17 @@ def _marks(
             if name in known.placed
             and (code == many or _FOLDED.get(name, name) == stored)
             and name.startswith("speculate") == is_speculative
-            and _can_happen_at(name, instruction)
+            and _can_happen_at(name, bytecode)
         ]
         if stored and code != many and not candidates:
             candidates = [stored]
         # Where the state has three bits, "many" and "bimorphic" are the same number.
         least = 2 if code == many and stored not in candidates else 1
-        marks.append(_Mark(record.bci, state > many, candidates, least))
+        marks.append(_Mark(bci, line, state > many, candidates, least))
     return marks
 
 
-def _can_happen_at(reason: str, instruction: Instruction) -> bool:
-    name = instruction.name
+def _can_happen_at(reason: str, name: str) -> bool:
     if reason.startswith("unstable"):
         return name.startswith(_BRANCHES)
     if reason == "intrinsic":

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from sa.profiles.decode import MethodProfile
 from sa.profiles.flow import Block, Edge, FlowGraph
+from sa.profiles.profile import MethodProfile
 from sa.render.profiles import counts_text, share
 from sa.render.text import method_label, safe
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from sa.hotspot.tiers import UNCOUNTED_TIERS
-from sa.profiles.decode import MethodProfile
 from sa.profiles.operands import member_label
+from sa.profiles.profile import MethodProfile
 from sa.profiles.sites import SeenType, Site
 from sa.profiles.traps import Trap
 from sa.render.namesakes import Namesakes

@@ -7,8 +7,9 @@ from typing import NamedTuple
 from sa.errors import Damaged, incomplete
 from sa.hotspot.vm import HotSpot
 from sa.oops.method_names import method_names
-from sa.profiles.decode import MethodProfile, ProfileReader, warn_of_losses
 from sa.profiles.flow import FlowGraph, flow_graph
+from sa.profiles.profile import MethodProfile, warn_of_losses
+from sa.profiles.reader import decode_profiles
 from sa.runtime.counts import MethodCounts, heat
 from sa.why.context import Context
 
@@ -34,9 +35,9 @@ def notable_methods(
     is_jdk = Context(vm).is_jdk
     own = (each.address for each in warm if not is_jdk(each.method))
     chosen = wanted.union(*(islice(each, _PER_REASON) for each in (*suspects, hottest, own)))
-    reader = ProfileReader(vm)
     by_class = sorted(each for each in methods if each.address in chosen)
-    results = {counts: _examine(vm, reader, counts) for counts in by_class}
+    profiles = zip(by_class, decode_profiles(vm, by_class), strict=True)
+    results = {counts: _examine(vm, profile) for counts, profile in profiles}
     if vm.target.is_live:  # the memory of a class that was unloaded meanwhile may have been reused
         now = method_names(vm, chosen)
         results = {key: each for key, each in results.items() if now.get(key.address) == key.method}
@@ -50,8 +51,7 @@ def notable_methods(
     return notable
 
 
-def _examine(vm: HotSpot, reader: ProfileReader, counts: MethodCounts) -> NotableMethod | Damaged:
-    profile = reader.attempt(counts)
+def _examine(vm: HotSpot, profile: MethodProfile | Damaged) -> NotableMethod | Damaged:
     if isinstance(profile, Damaged):
         return profile
     try:

@@ -13,7 +13,7 @@ from sa.hotspot.tiers import PROFILING_TIER
 from sa.hotspot.vm import HotSpot
 from sa.oops.bytecodes import instructions
 from sa.oops.method import Method
-from sa.oops.method_data import Kind, MethodData
+from sa.oops.method_data import Kind, MethodData, profile_layout
 from sa.runtime.compiled_code import CompiledCode
 from sa.runtime.policy import compilation_policy
 
@@ -67,11 +67,13 @@ def _exits(vm: HotSpot, method: int, profile: int) -> list[int]:
     """For each conditional branch backwards, how often it was not taken."""
     data = MethodData(vm, profile)
     try:
-        cells, records = data.cells, data.records
+        cells = data.cells
+        starts = profile_layout(vm).starts(cells, 0, data.data_size // 8)
     except Damaged:  # which matters only if there is such a branch
         tests = (it for it in instructions(Method(vm, method).bytecodes) if it.name[:2] == "if")
         if any((it.branch_target or 0) <= it.bci for it in tests):
             raise
         return []
-    branches = (cells[it.start + 2 : it.end] for it in records if it.kind == Kind.BRANCH)
+    kinds = profile_layout(vm).kinds
+    branches = (cells[at + 2 : at + 4] for at in starts if kinds[cells[at] & 0xFF] == Kind.BRANCH)
     return [untaken for distance, untaken in branches if not distance or distance & _BACKWARDS]

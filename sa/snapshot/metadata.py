@@ -100,7 +100,7 @@ class Metadata:
     def keep_symbols(self) -> Spans:
         """Symbols lie scattered in memory from malloc, so each is kept by itself."""
         vm, recorder, pools = self._vm, self._recorder, self.pools
-        tag_arrays = self.of(pools, ConstantPool, ConstantPool._tags)
+        tag_arrays = self.of(pools, ConstantPool, ConstantPool.tags_array)
         counts = np.minimum(recorder.values(tag_arrays, "i"), self._lengths(pools)).clip(0)
         is_utf8 = recorder.values(steps(tag_arrays + 4, counts), "B") == Tag.UTF8
         slots = steps(pools + ConstantPool.sizeof(vm), counts, 8)[is_utf8]

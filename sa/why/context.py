@@ -15,6 +15,8 @@ from sa.oops.method_names import MethodName, declared_methods
 from sa.patterns import MethodPattern
 from sa.profiles.deopts import parse_event
 from sa.profiles.discards import Discards, seen_discards
+from sa.profiles.profile import MethodProfile
+from sa.profiles.reader import decode_profiles
 from sa.profiles.sites import Site
 from sa.runtime.counts import CountReader, MethodCounts
 from sa.runtime.events import Event, recent_events
@@ -29,6 +31,7 @@ class Context:
         self.vm = vm
         self._boot_loader = boot_loader_data(vm)
         self._declared: dict[int, dict[tuple[str | None, str | None], int]] = {}
+        self._profiles: dict[MethodCounts, MethodProfile | Damaged] = {}
 
     @cached_property
     def counter(self) -> CountReader:
@@ -74,6 +77,16 @@ class Context:
         if not isinstance(counts, MethodCounts):
             raise counts or Damaged(f"the counters of {method} cannot be read")
         return counts
+
+    def profiles(self, methods: list[MethodCounts]) -> list[MethodProfile | Damaged]:
+        """As they are now."""
+        found = decode_profiles(self.vm, methods)
+        self._profiles.update(zip(methods, found, strict=True))
+        return found
+
+    def profile(self, counts: MethodCounts) -> MethodProfile | Damaged:
+        """As it was last read, since to decode one alone takes long."""
+        return self._profiles.get(counts) or self.profiles([counts])[0]
 
     def examined(self, counts: MethodCounts) -> MethodCounts:
         """The same counts, marked as lower bounds only if they are."""

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 from sa.oops.bytecodes import OPCODES, Instruction
 from sa.oops.method import Handler
-from sa.profiles.decode import MethodProfile, ProfileReader
 from sa.profiles.flow import counted_blocks
+from sa.profiles.profile import MethodProfile
 from sa.profiles.traps import COUNT_LIMIT
 from sa.runtime.counts import MethodCounts
 from sa.why.context import Context
@@ -155,7 +155,7 @@ def _throws_often(context: Context, counts: MethodCounts) -> bool:
     if throwouts < _LEAST_INTERPRETED:
         return False
     interpreted = counts.invocation_count
-    profile = ProfileReader(context.vm).attempt(counts)
+    profile = context.profile(counts)
     if isinstance(profile, MethodProfile) and profile.is_profiled:
         interpreted = max(interpreted - (profile.profiled_calls or 0), _WARM_UP_CALLS)
     return throwouts >= _LEAST_INTERPRETED_SHARE * interpreted

@@ -1,7 +1,7 @@
 """The method under examination, which gives rise to findings."""
 
 from sa.oops.method import Method
-from sa.profiles.decode import MethodProfile
+from sa.profiles.profile import MethodProfile
 from sa.runtime.counts import heat
 from sa.types.cached import cached_property
 from sa.why.context import Context

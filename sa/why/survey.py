@@ -12,7 +12,7 @@ from sa.hotspot.vm import HotSpot
 from sa.oops.method import Method
 from sa.oops.method_names import method_names
 from sa.oops.search import MethodName, read_methods
-from sa.profiles.decode import MethodProfile, ProfileReader, warn_of_losses
+from sa.profiles.profile import MethodProfile, warn_of_losses
 from sa.runtime.counts import MethodCounts, heat
 from sa.why import calls, compilation, exceptions
 from sa.why.context import Context
@@ -53,7 +53,6 @@ class Survey:
         self.context = Context(vm)
         self.main_classes: set[str] = set()  # those whose `main` has run, as a jar does not name it
         self._pattern = pattern
-        self._reader = ProfileReader(vm)
         self._jdk_bar = _JDK_HOT if pattern is None else HOT
         self._matched: set[MethodName] = set()
 
@@ -87,30 +86,37 @@ class Survey:
         self.main_classes.update(it.class_name for it in methods if it.name == "main")
         if self._pattern is not None:
             self._matched.update(methods)
-        return [
-            self._attempt(each) if isinstance(each, MethodCounts) else each
-            for each in self.context.counter.read(methods)
-        ]
+        found = self.context.counter.read(methods)
+        examined = [each if isinstance(each, Damaged) else None for each in found]
+        hot = {
+            at: each
+            for at, each in enumerate(found)
+            if isinstance(each, MethodCounts) and self._is_hot(each)
+        }
+        profiles = zip(hot, self.context.profiles([*hot.values()]), strict=True)
+        attempts = {at: self._attempt(profile) for at, profile in profiles}
+        return [attempts.get(at, each) for at, each in enumerate(examined)]
 
-    def _attempt(self, counts: MethodCounts) -> _Examined | Damaged | None:
+    def _is_hot(self, counts: MethodCounts) -> bool:
         # At these tiers nothing is counted, so a hot method may have a low count.
         if heat(counts) < HOT and counts.tier not in UNCOUNTED_TIERS:
-            return None
+            return False
+        if self._jdk_bar == HOT or heat(counts) >= self._jdk_bar:
+            return True
+        with suppress(Damaged):  # which its examination then reports
+            return not self.context.is_jdk(counts.method)
+        return True
+
+    def _attempt(self, profile: MethodProfile | Damaged) -> _Examined | Damaged:
         try:
-            return self._examine(counts)
+            return profile if isinstance(profile, Damaged) else self._examine(profile)
         except Damaged as error:
             return error
 
-    def _examine(self, counts: MethodCounts) -> _Examined | Damaged | None:
-        context = self.context
+    def _examine(self, profile: MethodProfile) -> _Examined:
+        context, counts = self.context, profile.counts
         is_jdk = context.is_jdk(counts.method)
-        bar = self._jdk_bar if is_jdk else HOT
-        if bar > HOT and heat(counts) < bar:
-            return None
-        profile = self._reader.attempt(counts)
-        if isinstance(profile, Damaged):
-            return profile
-        subject = Subject(context, profile, is_jdk, bar)
+        subject = Subject(context, profile, is_jdk, self._jdk_bar if is_jdk else HOT)
         found = [finding for check in _CHECKS for finding in check(context, subject)]
         waiting = None
         if counts.tier < C2_TIER and not any(each.kind in _OWN_REASONS_TO_WAIT for each in found):

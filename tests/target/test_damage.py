@@ -66,6 +66,8 @@ def places_read(core, question, monkeypatch):
         patch.setattr(Core, "read", note_and_read)
         patch.setattr(Core, "peek", Memory.peek)  # these two would read neighbours too
         patch.setattr(Core, "surroundings", lambda self, address, size: b"")
+        patch.setattr(Core, "runs", None)  # which columns would read in place
+        patch.setattr(Core, "piece_cost", 1)
         outcome = ask(question[0], core, *question[1:])
     assert outcome.status in (0, 1) and "internal error" not in outcome.stderr, outcome.stderr
     return places
