@@ -11,9 +11,9 @@ from typing import BinaryIO, Literal, NamedTuple
 
 import numpy as np
 
-from sa.ahead import ahead
 from sa.errors import Damaged, salvage
 from sa.graph.roots import RootKind, Roots
+from sa.heap.ahead import ahead
 from sa.heap.capture import CapturedHeap, capture_heap
 from sa.heap.hprof_records import (
     NO_TRACE,

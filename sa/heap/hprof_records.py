@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sa.ahead import ahead
 from sa.errors import incomplete
+from sa.heap.ahead import ahead
 from sa.heap.capture import CapturedHeap
 from sa.heap.shapes import Ints
 from sa.heap.view import HeapScope

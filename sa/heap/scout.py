@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from sa.ahead import ahead
 from sa.errors import Damaged
+from sa.heap.ahead import ahead
 from sa.heap.memory import Words
 from sa.heap.shapes import MARGIN, Objects, Shapes
 from sa.heap.stretches import Stretch

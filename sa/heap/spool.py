@@ -14,9 +14,9 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from sa.ahead import ahead
 from sa.errors import SaError
 from sa.gc.collector import Region
+from sa.heap.ahead import ahead
 from sa.heap.shapes import Ints
 from sa.progress import report_progress
 from sa.target.base import Target

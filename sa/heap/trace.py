@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from sa.ahead import drawn_ahead
 from sa.gc.collector import Region
+from sa.heap.ahead import drawn_ahead
 from sa.heap.chains import follow_chains
 from sa.heap.edges import EdgeReader, Wanted
 from sa.heap.shapes import Ints, sparse_zeros

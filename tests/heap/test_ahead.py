@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import sa
-from sa.ahead import ahead
 from sa.errors import Damaged
+from sa.heap.ahead import ahead
 from sa.heap.scout import ScoutedBlock
 from sa.heap.walk import walk_heap
 from tests.harness import vms
