@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from itertools import islice
 
 from sa.errors import Damaged
+from sa.oops.object_batch import ObjectBatch
 from sa.oops.objects import JavaObject
 
 Entry = tuple[JavaObject | None, JavaObject | None]  # key and value
 _MAX_ENTRIES = 1 << 20
+_PLAIN_NODE = "java/util/concurrent/ConcurrentHashMap$Node"
 
 
 def map_entries(java_map: JavaObject) -> list[Entry]:
@@ -16,6 +18,31 @@ def map_entries(java_map: JavaObject) -> list[Entry]:
     if len(entries) > _MAX_ENTRIES:
         raise Damaged(f"the map at {java_map.address:#x} has over {_MAX_ENTRIES} entries")
     return entries
+
+
+def map_keys(java_map: JavaObject) -> list[int]:
+    """The addresses of a ConcurrentHashMap's keys, in no order. Plain nodes are read together."""
+    if not (table := java_map.ref("table")):
+        return []
+    bins = {first.address: index for index, first in table.occupied()}
+    firsts, keys, nodes = ObjectBatch(table.vm, list(bins)), [], []
+    plain = {at for at, klass in firsts.classes.items() if klass.internal_name == _PLAIN_NODE}
+    for (first, index), klass in zip(bins.items(), firsts.class_addresses, strict=True):
+        if klass in plain:
+            nodes.append(first)
+        else:
+            keys += (key.address for key, _ in bin_entries(table, index) if key)
+    seen = set(nodes)
+    while nodes:
+        batch = ObjectBatch(table.vm, nodes)
+        keys += filter(None, batch.refs("key"))
+        if len(keys) > _MAX_ENTRIES:
+            raise Damaged(f"the map at {java_map.address:#x} has over {_MAX_ENTRIES} entries")
+        nodes = list(filter(None, batch.refs("next")))
+        if not seen.isdisjoint(nodes):
+            raise Damaged(f"the nodes of the map at {java_map.address:#x} form a loop")
+        seen.update(nodes)
+    return keys
 
 
 def table_entries(table: JavaObject | None) -> Iterator[Entry]:

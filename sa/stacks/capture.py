@@ -25,7 +25,7 @@ from sa.types import integer, per_vm
 
 _NEWEST_PART = 1 << 16
 _RED_ZONE = 128  # below the stack pointer, where a function's last instructions still read
-_OWNER = "exclusiveOwnerThread"
+OWNER = "exclusiveOwnerThread"
 
 
 class ObjectMonitor(VmRecord, ctype="ObjectMonitor"):
@@ -226,7 +226,7 @@ def parked_on(vm: HotSpot, thread: int) -> Wait | None:
     if (klass := model.klass_of(blocker)) not in offsets:
         found = klass_at(vm, klass)
         fields = found.instance_fields if isinstance(found, InstanceKlass) else {}
-        offsets[klass] = fields[_OWNER].offset if _OWNER in fields else 0
+        offsets[klass] = fields[OWNER].offset if OWNER in fields else 0
     slot = offsets[klass] and blocker + offsets[klass]
     return Wait(PARKING, blocker, slot and owner_of(vm, PARKING, slot), slot)
 

@@ -20,6 +20,7 @@ from sa.stacks.results import (
     LOCKED,
     PARKING,
     WAITING,
+    JavaFrame,
     Lock,
     ObjectRef,
     Obstacle,
@@ -37,6 +38,7 @@ from sa.stacks.values import FrameContext, frame_values, lock_object
 from sa.stacks.walk import Frame, Walker
 
 if TYPE_CHECKING:
+    from sa.stacks.chunk_maps import PlainChunks
     from sa.stacks.native import NativeFrames
 
 _OTHER_WAITS = ("waitForReferencePendingList", "wait", "wait0", "park")
@@ -51,6 +53,8 @@ class Decoder:
         self._waits: dict[ThreadStack, Wait] = {}
         self._copies: dict[ThreadStack, ThreadCopy] = {}
         self._parked_frames: dict[ThreadStack, list[Frame]] = {}
+        self._names: dict[int, str] = {}
+        self._locks: dict[int, ObjectRef] = {}
         self._in_vm: list[ThreadStack] = []  # they wait, though Java takes them for runnable
         self.unchecked: dict[str, str] = {}  # by kind of diagnosis, why its evidence is missing
 
@@ -126,6 +130,11 @@ class Decoder:
     def _parked(self, copy: ParkedCopy) -> ThreadStack:
         thread = ThreadStack(None, "virtual", problem=copy.problem)
         self._identify(thread, copy.address, copy.status)
+        if (frames := self._plain_frames(copy)) is not None:
+            thread.frames = frames
+            self._note_wait(thread, copy.wait)
+            if not (awaits_future(thread) and any(it.name == "runWorker" for it in frames)):
+                return thread  # else its pool is found through the values in that frame
         walk = (
             collect(copy.continuation.frames(Walker(self._sites)))
             if copy.continuation
@@ -140,6 +149,24 @@ class Decoder:
         if thread.awaits and awaits_future(thread):
             self._parked_frames[thread] = walk.frames
         return thread
+
+    def _plain_frames(self, copy: ParkedCopy) -> list[JavaFrame] | None:
+        """The frames of a thread of which nothing else is wanted."""
+        options = self._options
+        if options.native or options.locals or options.references or not copy.continuation:
+            return None
+        frames: list[JavaFrame] = []
+        for chunk in copy.continuation.chunks:
+            if (found := self._plain_chunks.frames(chunk)) is None:
+                return None
+            frames += found
+        return None if (copy.status or 0) & IN_OBJECT_WAIT else frames
+
+    @cached_property
+    def _plain_chunks(self) -> "PlainChunks":
+        from sa.stacks.chunk_maps import PlainChunks
+
+        return PlainChunks(self._sites)
 
     def _receiver(self, walk: Walk) -> int:
         """The object waited on, from the newest frame of Object.wait that still has it."""
@@ -157,7 +184,7 @@ class Decoder:
             return
         thread.object_address, fields = address, self._fields
         try:
-            thread.name = fields.name(address)
+            thread.name = fields.name(address, self._names)
             thread.id = fields.id(address)
             if thread.kind == "platform":
                 thread.is_daemon = fields.is_daemon(address)
@@ -188,7 +215,8 @@ class Decoder:
         if not (wait and wait.object_address):
             return
         try:
-            target = lock_object(self._vm, wait.object_address)
+            if not (target := self._locks.get(at := wait.object_address)):
+                target = self._locks[at] = lock_object(self._vm, at)
         except Damaged as error:
             target = ObjectRef(wait.object_address, None)
             thread.problem = thread.problem or f"the lock that it awaits is lost: {error.cause}"

@@ -23,6 +23,13 @@ class Options(NamedTuple):
     registers: bool = False  # it needs `native`
 
 
+def may_have_locks(sites: Sites, frame: Frame) -> bool:
+    site, monitors = frame.site, sites.layout.monitors
+    return site.has_monitors or (
+        site.kind == INTERPRETED and frame.pointer(monitors) != frame.fp + monitors
+    )
+
+
 class Describer:
     def __init__(self, sites: Sites, options: Options, copy: ThreadCopy | None = None) -> None:
         self._sites = sites
@@ -34,15 +41,12 @@ class Describer:
 
     def describe(self, frames: list[Frame]) -> list[tuple[JavaFrame, ...]]:
         """The Java frames that each physical frame stands for."""
-        monitors = self._sites.layout.monitors
         wants_values = self._options.locals or self._options.references
         described, callee = [], None
         for frame in frames:
             site = frame.site
             try:
-                has_locks = site.has_monitors or (
-                    site.kind == INTERPRETED and frame.pointer(monitors) != frame.fp + monitors
-                )
+                has_locks = may_have_locks(self._sites, frame)
                 is_plain = not (site.frames and (has_locks or wants_values))
                 described.append(site.frames if is_plain else self._with_values(frame, callee))
             except Damaged as error:

@@ -106,7 +106,7 @@ class Obstacles:
 
         It comes from the frame of the worker's loop, since a thread factory may wrap the worker.
         """
-        frames, copy = self._frames[thread], self._copies.get(thread)
+        frames, copy = self._frames.get(thread, []), self._copies.get(thread)
         address = copy.thread.address if copy and copy.thread else 0
         for callee, frame in zip([None, *frames], frames, strict=False):
             for depth, java in enumerate(frame.site.frames):

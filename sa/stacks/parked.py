@@ -1,18 +1,22 @@
 """The virtual threads that no platform thread carries. There may be too many to pause for."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
-from sa.errors import Damaged, Unreadable
+from sa.errors import Damaged
 from sa.hotspot.vm import HotSpot
-from sa.oops.java_maps import map_entries
+from sa.oops.java_maps import chain, map_keys
 from sa.oops.klass import InstanceKlass, Klass, instance_klass_at
 from sa.oops.loaders import loaded_classes
+from sa.oops.object_batch import ObjectBatch, sparing_the_sound
 from sa.oops.objects import JavaObject, static_value
 from sa.runtime.java_thread import java_threads
 from sa.stacks import thread_objects as bits
-from sa.stacks.capture import ThreadCopy, Wait, parked_on
-from sa.stacks.continuations import Continuation, copy_continuation
+from sa.stacks.capture import OWNER, ThreadCopy, Wait
+from sa.stacks.continuations import Continuation, copy_continuations
+from sa.stacks.results import PARKING
 from sa.types import per_vm
 
 _PARKED, _WAITING = bits.PARKED | bits.WAITING, bits.IN_OBJECT_WAIT | bits.WAITING
@@ -30,7 +34,6 @@ _STATUSES = {
 _CONTAINERS = "jdk/internal/vm/ThreadContainers"
 _MEMBER_SETS = ("threads", "virtualThreads")
 _SCOPES = "headStackableScopes"
-_MAX_SCOPES = 1 << 16
 
 
 # Walks the heap for the objects of a class. It is needed only where the JDK keeps no list.
@@ -50,31 +53,27 @@ class ParkedThreads:
 
     def __init__(self, vm: HotSpot, search: InstanceSearch | None) -> None:
         self.problem: str | None = None
-        self._objects: dict[int, JavaObject] = {}
+        self._vm = vm
+        found: list[int] = []
         try:
-            for found in _virtual_threads(vm, search):
-                self._objects[found.address] = found
+            found.extend(_virtual_threads(vm, search))
         except Damaged as error:
             self.problem = error.cause
-        self._copies = {address: _copy(found) for address, found in self._objects.items()}
-        self._restless = [
-            address
-            for address, copy in self._copies.items()
-            if vm.target.is_live and not _is_at_rest(self._objects[address], copy)
-        ]
+        self._copies = {copy.address: copy for copy in _copies(vm, found)}
+        self._restless = _restless(vm, self._copies) if vm.target.is_live else []
+        self._awaited = {copy.wait.owner for copy in self._copies.values() if copy.wait}
 
     def settle(self, platform: list[ThreadCopy]) -> list[ParkedCopy]:
         """The owners of awaited locks are among the few, so that a deadlock is of one moment."""
         copies = self._copies
         for carrier in platform:
             copies.pop(carrier.virtual_thread if carrier.continuation else 0, None)
-        waits = [each.wait for each in platform] + [each.wait for each in copies.values()]
-        pending = {*self._restless, *(wait.owner for wait in waits if wait)}
+        pending = {*self._restless, *self._awaited, *(it.wait.owner for it in platform if it.wait)}
         done = set()
         while pending:
             if (address := pending.pop()) in copies and address not in done:
                 done.add(address)
-                copy = copies[address] = _copy(self._objects[address])
+                copy = copies[address] = _copies(self._vm, [address])[0]
                 pending |= {copy.wait.owner} if copy.wait else set()
         return [each for each in copies.values() if each.status not in (0, bits.TERMINATED)]
 
@@ -84,25 +83,53 @@ def virtual_status(thread: JavaObject) -> int:
     return _statuses(thread.vm).get(thread.number("state"), bits.RUNNABLE)
 
 
-def _copy(thread: JavaObject) -> ParkedCopy:
-    try:
-        status = virtual_status(thread)
-        wait = parked_on(thread.vm, thread.address) if status & bits.PARKED else None
-        return ParkedCopy(thread.address, status, copy_continuation(thread), wait)
-    except Damaged as error:
-        return ParkedCopy(thread.address, None, problem=error.cause)
+def _copies(vm: HotSpot, addresses: list[int]) -> list[ParkedCopy]:
+    def read(addresses: list[int]) -> list[ParkedCopy]:
+        threads, known = ObjectBatch(vm, addresses), _statuses(vm)
+        statuses = [known.get(state, bits.RUNNABLE) for state in threads.numbers("state", "I")]
+        parked = [
+            at for at, status in zip(addresses, statuses, strict=True) if status & bits.PARKED
+        ]
+        waits = _waits(vm, parked).get
+        continuations = copy_continuations(vm, threads)
+        return list(map(ParkedCopy, addresses, statuses, continuations, map(waits, addresses)))
+
+    def lost(address: int, error: Damaged) -> ParkedCopy:
+        return ParkedCopy(address, None, problem=error.cause)
+
+    return sparing_the_sound(read, addresses, lost) if addresses else []
 
 
-def _is_at_rest(thread: JavaObject, copy: ParkedCopy) -> bool:
-    """Whether it is unmounted, and still as it was copied."""
-    if copy.problem or thread.ref("carrierThread"):
-        return False
-    again = _copy(thread)
-    before, after = (
-        [(chunk.low, chunk.data) for chunk in each.continuation.chunks] if each.continuation else []
-        for each in (copy, again)
+def _waits(vm: HotSpot, threads: list[int]) -> dict[int, Wait]:
+    """What `parked_on` gives for each of these threads that has a blocker."""
+    blockers = ObjectBatch(vm, threads).refs("parkBlocker")
+    batch = ObjectBatch(vm, list(filter(None, blockers)))
+    waits = map(partial(Wait, PARKING), batch.addresses, batch.refs(OWNER), batch.slots(OWNER))
+    return dict(zip(compress(threads, blockers), waits, strict=True))
+
+
+def _restless(vm: HotSpot, copies: dict[int, ParkedCopy]) -> list[int]:
+    """Those that are mounted, or no longer as they were copied."""
+
+    def state(copy: ParkedCopy) -> object:
+        chunks = copy.continuation.chunks if copy.continuation else ()
+        return copy.status, copy.wait, [(chunk.low, chunk.data) for chunk in chunks]
+
+    addresses = list(copies)
+    carriers = _refs(vm, addresses, "carrierThread", if_damaged=-1)
+    return [
+        again.address
+        for carrier, copy, again in zip(
+            carriers, copies.values(), _copies(vm, addresses), strict=True
+        )
+        if carrier or copy.problem or state(copy) != state(again)
+    ]
+
+
+def _refs(vm: HotSpot, addresses: list[int], field: str, if_damaged: int) -> list[int]:
+    return sparing_the_sound(
+        lambda some: ObjectBatch(vm, some).refs(field), addresses, lambda *_: if_damaged
     )
-    return (copy.status, copy.wait, before) == (again.status, again.wait, after)
 
 
 def _virtual_thread_class(vm: HotSpot) -> InstanceKlass | None:
@@ -116,7 +143,7 @@ def _virtual_thread_class(vm: HotSpot) -> InstanceKlass | None:
     return None
 
 
-def _virtual_threads(vm: HotSpot, search: InstanceSearch | None) -> Iterator[JavaObject]:
+def _virtual_threads(vm: HotSpot, search: InstanceSearch | None) -> Iterator[int]:
     if not (klass := _virtual_thread_class(vm)):
         return
     known = _registries(vm)
@@ -126,39 +153,33 @@ def _virtual_threads(vm: HotSpot, search: InstanceSearch | None) -> Iterator[Jav
     root = _static(known[0], "ROOT_CONTAINER")
     outside_executors = root and _static(instance_klass_at(vm, root.klass.address), "VTHREADS")
     if not outside_executors and search:
-        yield from search(vm, klass.address)
+        yield from (each.address for each in search(vm, klass.address))
         return
-    containers = filter(None, (each.ref("referent") for each in _keys(registry)))
+    containers = filter(None, (JavaObject(vm, each).ref("referent") for each in _keys(registry)))
     pending = [each for container in containers for each in _members(container)]
     pending += _keys(outside_executors) if outside_executors else []
-    for owner in filter(None, (thread.object for thread in java_threads(vm))):
-        pending += _subtasks(owner)
-    seen = set()
-    while pending:
-        if (thread := pending.pop()) not in seen:
-            seen.add(thread)
-            pending += _subtasks(thread)
-            if thread.klass == klass:
-                yield thread
+    pending += _subtasks(vm, [at for thread in java_threads(vm) if (at := thread.object_address)])
+    seen: set[int] = set()
+    while fresh := [each for each in dict.fromkeys(pending) if each not in seen]:
+        seen.update(fresh)
+        classes = sparing_the_sound(  # a damaged one is taken for virtual, so that it is reported
+            lambda some: ObjectBatch(vm, some).class_addresses, fresh, lambda *_: klass.address
+        )
+        yield from compress(fresh, (each == klass.address for each in classes))
+        pending = list(_subtasks(vm, fresh))
     if not outside_executors:
         raise Damaged("the JDK does not list those outside executors (jdk.trackAllThreads)")
 
 
-def _subtasks(thread: JavaObject) -> Iterator[JavaObject]:
+def _subtasks(vm: HotSpot, threads: list[int]) -> Iterator[int]:
     """A structured scope is in no registry: only the thread that opened it knows it."""
-    try:
-        scope = thread.ref(_SCOPES) if thread.has(_SCOPES) else None
-    except Unreadable:  # a snapshot may hold only parts of a thread
-        return
-    for _ in range(_MAX_SCOPES):
-        if scope is None:
-            return
-        yield from _members(scope)
-        scope = scope.ref("previous")
-    raise Damaged(f"the scopes of the thread at {thread.address:#x} form a loop")
+    # A snapshot may hold only parts of a thread.
+    for newest in filter(None, _refs(vm, threads, _SCOPES, if_damaged=0)):
+        for scope in chain(JavaObject(vm, newest), "previous"):
+            yield from _members(scope)
 
 
-def _members(container: JavaObject) -> Iterator[JavaObject]:
+def _members(container: JavaObject) -> Iterator[int]:
     owner = (container.has("flock") and container.ref("flock")) or container
     for group in (owner.ref(name) for name in _MEMBER_SETS if owner.has(name)):
         yield from _keys(group) if group else ()
@@ -169,9 +190,9 @@ def _static(klass: InstanceKlass, name: str) -> JavaObject | None:
     return value if isinstance(value, JavaObject) else None
 
 
-def _keys(key_set: JavaObject) -> list[JavaObject]:
+def _keys(key_set: JavaObject) -> list[int]:
     java_map = key_set.ref("map")
-    return [key for key, _ in map_entries(java_map) if key] if java_map else []
+    return map_keys(java_map) if java_map else []
 
 
 @per_vm

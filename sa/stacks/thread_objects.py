@@ -63,8 +63,14 @@ class ThreadFields:
     def priority(self, thread: int) -> int:
         return self._vm.target.i32(self._slot(thread, "priority"))
 
-    def name(self, thread: int) -> str:
-        name = self._model.load(self._slot(thread, "name"))
+    def name(self, thread: int, known: dict[int, str] | None = None) -> str:
+        """`known` keeps names by their addresses, since unnamed threads all share one."""
+        name, known = self._model.load(self._slot(thread, "name")), {} if known is None else known
+        if name not in known:
+            known[name] = self._text(thread, name)
+        return known[name]
+
+    def _text(self, thread: int, name: int) -> str:
         is_chars = self._own["name"].signature == "[C"  # in early JDK 8
         if not name or not (is_chars or self._model.klass_of(name) == self._string_class):
             raise Damaged(f"the thread at {thread:#x} has no name")
