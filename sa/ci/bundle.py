@@ -77,7 +77,10 @@ def write_bundle(file: ReplayFile, folder: Path, force: bool) -> Bundle:
     )
     launched = launch_flags(vm)
     flags = list(dict.fromkeys([*_REPLAY_FLAGS, *launched.kept]))
-    if has_varying_pool := any(map(pool_varies_between_runs, file.classes)):
+    has_varying_pool = True
+    with suppress(Damaged):  # a snapshot may lack the pools of classes that the file only names
+        has_varying_pool = any(map(pool_varies_between_runs, file.classes))
+    if has_varying_pool:
         flags.append(ARCHIVE_FIRST)
     if texts[LINK_FILE] or has_varying_pool:
         flags.append("-XX:+ReplayIgnoreInitErrors")

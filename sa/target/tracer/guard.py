@@ -16,7 +16,7 @@ _SIGCONT, _SIGSTOP = 18, 19
 _AGAIN = 0.001  # seconds; an `sa` that reads its terminal from the background stops again at once
 
 
-class Guard:
+class GuardFuse:
     """The guarding process as the tracing thread sees it, for which it stands in for the fuse."""
 
     def __init__(self, line: Channel) -> None:

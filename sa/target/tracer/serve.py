@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 
 from sa.target.tracer import channel
 from sa.target.tracer.channel import Channel
-from sa.target.tracer.guard import Guard, keep_guard
+from sa.target.tracer.guard import GuardFuse, keep_guard
 from sa.target.tracer.hold import Hold, Registers, SleeperChoice, Woke
 from sa.target.tracer.interrupt import interrupt
 from sa.target.tracer.ptrace import Refused
@@ -20,21 +20,21 @@ def main(pid: int) -> None:
     """As a process of its own, on its standard input and output."""
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
-    Server(pid, Channel(0, 1), Fuse()).run()
+    Server(pid, Channel(0, 1), Fuse().set).run()
 
 
 def serve_in_process(pid: int, line: Channel, to_guard: Channel) -> None:
     """As a thread of `sa`, with the tracer process as its guard."""
     try:
-        Server(pid, line, Guard(to_guard)).run()
+        Server(pid, line, GuardFuse(to_guard).set).run()
     finally:
         to_guard.close()
 
 
 class Server:
-    def __init__(self, pid: int, line: Channel, fuse: Fuse | Guard) -> None:
+    def __init__(self, pid: int, line: Channel, set_fuse: Callable[[float], None]) -> None:
         self._line = line
-        self._fuse = fuse
+        self._set_fuse = set_fuse
         self._sleepers = Sleepers(pid)
         self._policy = SleeperChoice(self._sleepers)
         self._outcome: tuple[str, object] | None = None
@@ -50,7 +50,9 @@ class Server:
                     self._pause(*value)
                 elif word == channel.INTERRUPT:
                     tids, client = value
-                    self._answer_from_thread(self._interrupt, tids, Watchdog(client, self._fuse))
+                    self._answer_from_thread(
+                        self._interrupt, tids, Watchdog(client, self._set_fuse)
+                    )
                 elif word == channel.GUARD:
                     keep_guard(self._line, value)
         except EOFError:
@@ -61,7 +63,7 @@ class Server:
 
     def _pause(self, mode: str, spared: list[int], client: int) -> None:
         asleep = spared if mode == channel.SPARING else self._policy.choose(mode)
-        self._answer_from_thread(self._trace, mode, asleep, Watchdog(client, self._fuse))
+        self._answer_from_thread(self._trace, mode, asleep, Watchdog(client, self._set_fuse))
 
     def _answer_from_thread(self, trace: Callable[..., None], *arguments: object) -> None:
         """In a thread of its own, since only a tracer's end frees a thread that is not stopped."""
@@ -71,7 +73,7 @@ class Server:
         tracer.join()
         while os.path.exists(f"/proc/self/task/{tracer.native_id}"):  # it outlasts `join`
             time.sleep(0.00002)
-        self._fuse.set(0)
+        self._set_fuse(0)
         if not self._outcome:
             raise EOFError
         self._line.send(*self._outcome)

@@ -4,6 +4,7 @@ import ctypes
 import os
 import struct
 import time
+from collections.abc import Callable
 
 from sa.target.tracer.sleepers import activity
 
@@ -11,10 +12,6 @@ INTERVAL = 0.05  # seconds between two looks at `sa`
 _PATIENCE = 0.7  # seconds
 _FUSE = 0.9  # seconds
 _SIGKILL, _SIGEV_SIGNAL = 9, 0
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from sa.target.tracer.guard import Guard
 
 
 class Stalled(Exception):
@@ -40,9 +37,9 @@ class Fuse:
 class Watchdog:
     """Watches one thread of `sa` during one pause."""
 
-    def __init__(self, tid: int, fuse: "Fuse | Guard") -> None:
+    def __init__(self, tid: int, set_fuse: Callable[[float], None]) -> None:
         self._tid = tid
-        self._fuse = fuse
+        self._set_fuse = set_fuse
         self._seen = b""
         self._looked = 0.0
         self._progressed = time.monotonic()
@@ -55,7 +52,7 @@ class Watchdog:
         if now < self._looked + INTERVAL:
             return
         self._looked = now
-        self._fuse.set(_FUSE)
+        self._set_fuse(_FUSE)
         if (seen := activity(self._tid)) != self._seen:
             self._seen, self._progressed = seen, now
         elif now > self._progressed + _PATIENCE:
