@@ -25,7 +25,8 @@ def map_keys(java_map: JavaObject) -> list[int]:
     if not (table := java_map.ref("table")):
         return []
     bins = {first.address: index for index, first in table.occupied()}
-    firsts, keys, nodes = ObjectBatch(table.vm, list(bins)), [], []
+    firsts, nodes = ObjectBatch(table.vm, list(bins)), []
+    keys: list[int] = []
     plain = {at for at, klass in firsts.classes.items() if klass.internal_name == _PLAIN_NODE}
     for (first, index), klass in zip(bins.items(), firsts.class_addresses, strict=True):
         if klass in plain:

@@ -69,12 +69,12 @@ class ParkedThreads:
         for carrier in platform:
             copies.pop(carrier.virtual_thread if carrier.continuation else 0, None)
         pending = {*self._restless, *self._awaited, *(it.wait.owner for it in platform if it.wait)}
-        done = set()
-        while pending:
-            if (address := pending.pop()) in copies and address not in done:
-                done.add(address)
-                copy = copies[address] = _copies(self._vm, [address])[0]
-                pending |= {copy.wait.owner} if copy.wait else set()
+        done: set[int] = set()
+        while fresh := [each for each in pending - done if each in copies]:
+            done.update(fresh)
+            again = _copies(self._vm, fresh)
+            copies.update(zip(fresh, again, strict=True))
+            pending = {copy.wait.owner for copy in again if copy.wait}
         return [each for each in copies.values() if each.status not in (0, bits.TERMINATED)]
 
 
