@@ -67,7 +67,10 @@ class MethodPattern:
         if bracket and not re.match(_FRAME_PLACE, bracket + rest):
             self._signature = _signature_matcher(bracket + rest)
         self._name = _without_origin(name)
-        self._readings = [(_class_matcher(c), glob(m)) for c, m in _readings(self._name)]
+        self._readings = [
+            (_class_matcher(holder), _anything if method == "*" else glob(method))
+            for holder, method in _readings(self._name)
+        ]
 
     def for_class(self, class_name: str) -> Matcher | None:
         """A quick test for the method names that may match in this class, or None if none can."""
@@ -83,7 +86,7 @@ class MethodPattern:
         if class_name in self._spellings:
             return list(methods)
         rests = self._after_class(class_name)
-        literal = [each for each in methods if _is_spelled(rests, each.name, each.signature)]
+        literal = [it for it in methods if rests and _is_spelled(rests, it.name, it.signature)]
         # A star alone is rather a wildcard than the name of an operator.
         longest = max((len(each.name) for each in literal if each.name != "*"), default=0)
         if longest:
@@ -109,6 +112,8 @@ class MethodPattern:
         tests = [method for holder, method in self._readings if holder(class_name)]
         if not tests:
             return None
+        if _anything in tests:
+            return _anything
         return lambda name: any(test(_normal(name)) for test in tests)
 
     def _after_class(self, class_name: str) -> list[str]:
