@@ -14,9 +14,11 @@ from sa.oops.loaders import all_classes
 from sa.oops.method import ConstMethod, Method, MethodCounters
 from sa.oops.method_data import MethodData
 from sa.oops.symbol import Symbol
+from sa.target.memory import WORD
 from sa.types import integer
 
 _OF_METHODS = ("Method", "ConstMethod", "MethodCounters", "MethodData")
+_MAX_SLOTS = 1 << 16  # of a constant pool
 
 
 class Struct(NamedTuple):
@@ -41,7 +43,7 @@ class MetadataIndex:
 
     def struct_at(self, address: int) -> Struct | None:
         """Classes are tried first, since there are ten times fewer of them than methods."""
-        return _holder(self._class_structs, address) or _holder(self._method_structs, address)
+        return _holder(self._class_structs, address) or self._method_struct_at(address)
 
     def describe(self, struct: Struct, address: int) -> str:
         vm = self._vm
@@ -57,7 +59,8 @@ class MetadataIndex:
 
     def symbol_at(self, address: int) -> str | None:
         """The text of the Symbol that starts here, if a class has that symbol."""
-        return Symbol(self._vm, address).text if address in self._symbols else None
+        is_known = WORD.pack(address) in self._possible_symbols and address in self._symbols
+        return Symbol(self._vm, address).text if is_known else None
 
     @cached_property
     def _class_structs(self) -> list[Struct]:
@@ -81,30 +84,50 @@ class MetadataIndex:
             structs.append(Struct(cache, cache + cache_size, "ConstantPoolCache", klass.address))
         return sorted(each for each in structs if each.start)
 
+    def _method_struct_at(self, address: int) -> Struct | None:
+        nearest = [
+            (starts[index - 1], ctype, owners[starts[index - 1]])
+            for ctype, (starts, owners) in self._of_methods.items()
+            if (index := bisect_right(starts, address))
+        ]
+        start, ctype, method = max(nearest, default=(0, "", 0))
+        end = start and start + self._size_of(ctype, start)
+        return Struct(start, end, ctype, method) if address < end else None
+
+    def _size_of(self, ctype: str, start: int) -> int:
+        """0 if it cannot be read."""
+        if ctype == "ConstMethod":
+            (words,) = ConstMethod.rows(self._vm, [start], ConstMethod.size_in_words)[0] or (0,)
+            return 8 * int(words)
+        if ctype == "MethodData":
+            (size,) = MethodData.rows(self._vm, [start], MethodData.size)[0] or (0,)
+            return int(size)
+        return (Method if ctype == "Method" else MethodCounters).sizeof(self._vm)
+
     @cached_property
-    def _method_structs(self) -> list[Struct]:
-        vm, methods = self._vm, list(self._methods())
-        rows = Method.rows(vm, methods, Method.const, Method.counters, Method.data)
-        consts, counters, profiles = zip(*(row or (0, 0, 0) for row in rows), strict=True)
-        words = ConstMethod.rows(vm, consts, ConstMethod.size_in_words)
-        profile_sizes = MethodData.rows(vm, profiles, MethodData.size)
-        columns = (
-            (methods, [Method.sizeof(vm)] * len(methods)),
-            (consts, [8 * row[0] if row else 0 for row in words]),
-            (counters, [MethodCounters.sizeof(vm)] * len(methods)),
-            (profiles, [row[0] if row else 0 for row in profile_sizes]),
-        )
-        return sorted(
-            Struct(start, start + size, ctype, method)
-            for ctype, (starts, sizes) in zip(_OF_METHODS, columns, strict=True)
-            for start, size, method in zip(starts, sizes, methods, strict=True)
-            if start
-        )
+    def _of_methods(self) -> dict[str, tuple[list[int], dict[int, int]]]:
+        """For each kind of struct, the starts in order, and the method of each start."""
+        methods = list(self._methods())
+        rows = Method.rows(self._vm, methods, Method.const, Method.counters, Method.data)
+        columns = methods, *zip(*(row or (0, 0, 0) for row in rows), strict=True)
+        owners = (dict(zip(starts, methods, strict=True)) for starts in columns)
+        return {ctype: (sorted(it), it) for ctype, it in zip(_OF_METHODS, owners, strict=False)}
 
     def _methods(self) -> Iterator[int]:
         for klass in self._defined:
             with suppress(Damaged):
                 yield from klass.method_addresses
+
+    @cached_property
+    def _possible_symbols(self) -> bytes:
+        """Words among which all of `_symbols` are. To search them is quicker than to make that."""
+        vm, words = self._vm, [WORD.pack(klass.raw(Klass.symbol)) for klass in self._classes]
+        for klass in self._defined:
+            with suppress(Damaged):
+                pool = klass.constants
+                size = 8 * min(pool.length, _MAX_SLOTS)
+                words.append(vm.target.read(pool.address + pool.sizeof(vm), size))
+        return b"".join(words)
 
     @cached_property
     def _symbols(self) -> set[int]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import shlex
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -16,7 +15,6 @@ from sa.render.text import (
     pairs,
     size,
 )
-from sa.render.threads import FrameLines
 from sa.triage.info import VmInfo
 
 if TYPE_CHECKING:
@@ -83,6 +81,7 @@ def _crash(crash: Crash) -> Iterator[Line]:
 
 
 def _frames(crash: Crash) -> Iterator[Line]:
+    from sa.render.threads import FrameLines  # only for a crash
     from sa.triage.recursion import Recursion, folded
 
     lines, frames = FrameLines(), list(folded(crash.frames, crash.recursions))
@@ -108,6 +107,8 @@ def fault_facts(crash: Crash) -> list[tuple[str, str]]:
 
 def register_text(register: Register) -> str:
     value = "(left out)" if register.value is None else f"{register.value:#018x}"
+    import json
+
     text = register.text and json.dumps(register.text, ensure_ascii=False)
     return "  ".join(filter(None, (f"  {register.name:<6}", value, register.points_to, text)))
 

@@ -1,10 +1,8 @@
-"""Machine code as instructions, through capstone. Importing this module loads it."""
+"""Machine code as instructions, through capstone."""
 
 from collections.abc import Iterator
 from functools import cache
 from typing import Any, NamedTuple
-
-import capstone
 
 from sa.schema import SHOWN, json_form
 from sa.target.arch import AARCH64, PPC64LE, X86_64, Arch
@@ -12,11 +10,6 @@ from sa.target.arch import AARCH64, PPC64LE, X86_64, Arch
 UNKNOWN = ".byte"  # the mnemonic of bytes that are no known instruction
 _CHUNK = 4096  # capstone decodes all that it is given before it returns the first instruction
 _LONGEST = 15
-_MODES = {
-    X86_64: (capstone.CS_ARCH_X86, capstone.CS_MODE_64),
-    AARCH64: (capstone.CS_ARCH_ARM64, capstone.CS_MODE_LITTLE_ENDIAN),
-    PPC64LE: (capstone.CS_ARCH_PPC, capstone.CS_MODE_64 | capstone.CS_MODE_LITTLE_ENDIAN),
-}
 
 
 @json_form(mnemonic=None, operands=None, text=SHOWN)
@@ -58,6 +51,13 @@ def disassemble(arch: Arch, code: bytes, address: int) -> Iterator[MachineInstru
 
 @cache
 def _engine(arch: Arch) -> Any:
-    engine = capstone.Cs(*_MODES[arch])
+    import capstone
+
+    modes = {
+        X86_64: (capstone.CS_ARCH_X86, capstone.CS_MODE_64),
+        AARCH64: (capstone.CS_ARCH_ARM64, capstone.CS_MODE_LITTLE_ENDIAN),
+        PPC64LE: (capstone.CS_ARCH_PPC, capstone.CS_MODE_64 | capstone.CS_MODE_LITTLE_ENDIAN),
+    }
+    engine = capstone.Cs(*modes[arch])
     engine.skipdata = True
     return engine

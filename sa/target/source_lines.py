@@ -7,8 +7,6 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from elftools.elf.elffile import ELFFile
-
 from sa.target.files import ElfFile
 from sa.target.module import Module
 from sa.target.symbol_files import symbol_files
@@ -39,6 +37,8 @@ class LineTable:
 
     @cached_property
     def _dwarf(self) -> Any:
+        from elftools.elf.elffile import ELFFile  # most machines have no DWARF
+
         file: Any = self._file and ELFFile(self._file.content)  # type: ignore[arg-type,unused-ignore]
         if sum(each.data_size for each in file.iter_sections()) > _MAX_DWARF:
             return None

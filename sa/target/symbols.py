@@ -1,7 +1,7 @@
 """The symbols of a module, read in bulk."""
 
 import struct
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -43,10 +43,15 @@ class SymbolTable:
 
     def at(self, address: int) -> NativeSymbol | None:
         """The function or variable that holds this address."""
-        index = bisect_right(self._by_address, address - self._bias, key=lambda row: row[0]) - 1
-        if index < 0:
+        values, rows = self._by_address
+        end = bisect_right(rows, address - self._bias, key=values.__getitem__)
+        found: list[tuple[int, int, int]] = []
+        while end and not found and values[rows[end - 1]]:  # past labels, sections and files
+            start = bisect_left(rows, values[rows[end - 1]], hi=end, key=values.__getitem__)
+            found, end = _defined(map(self._entry, rows[start:end])), start
+        if not found:
             return None
-        symbol = self._symbol(*self._by_address[index])
+        symbol = self._symbol(*found[-1])
         return symbol if address < symbol.address + max(symbol.size, 1) else None
 
     def _symbol(self, value: int, size: int, name: int) -> NativeSymbol:
@@ -59,9 +64,15 @@ class SymbolTable:
             if at % elf.SYMBOL.size == offset and at - offset <= last:
                 yield elf.SYMBOL.unpack_from(self._table, at - offset)
 
+    def _entry(self, row: int) -> Row:
+        return elf.SYMBOL.unpack_from(self._table, row * elf.SYMBOL.size)
+
     @cached_property
-    def _by_address(self) -> list[tuple[int, int, int]]:
-        return _defined(elf.whole_entries(elf.SYMBOL, self._table))
+    def _by_address(self) -> tuple[list[int], list[int]]:
+        """The value of each entry, and the numbers of the entries in that order."""
+        whole = memoryview(self._table)[: len(self._table) // elf.SYMBOL.size * elf.SYMBOL.size]
+        values = whole.cast("Q")[_VALUE_OFFSET // 8 :: elf.SYMBOL.size // 8].tolist()
+        return values, sorted(range(len(values)), key=values.__getitem__)
 
 
 def _defined(entries: Iterable[Row]) -> list[tuple[int, int, int]]:

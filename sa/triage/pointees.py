@@ -104,11 +104,11 @@ class Pointees:
 
     def _object(self, address: int) -> JavaObject | None:
         """Where the heap cannot be walked up to it, an object is known by its header alone."""
-        from sa.heap.search import object_holding
-
         vm, found = self._vm, None
         regions = collector_of(vm).regions()
         if any(it.start <= address < min(it.top, it.start + _MAX_PARSE) for it in regions):
+            from sa.heap.search import object_holding  # it loads numpy
+
             found = while_held(vm, lambda: object_holding(vm, address))
         return found or (JavaObject(vm, address) if self._has_header(address) else None)
 
