@@ -47,7 +47,8 @@ def immediate_dominators(
     for index, (sources, targets) in enumerate(others):
         sources, targets = join_of.take(sources), join_of.take(targets)
         # Whatever lies above the bound is on the way to the parent too, which has its own edge.
-        matters = (sources > join_of.take(bounds.take(targets))) & (sources != targets)
+        matters = (sources > join_of.take(own := bounds.take(targets))) & (sources != targets)
+        matters &= own > 0  # no bound rises above the top
         others[index] = sources.compress(matters), targets.compress(matters)
     tree_sources, is_join = (
         gather(join_of, gather(parents, joins)),
@@ -114,9 +115,13 @@ class _Bounds(NamedTuple):
         ladder, has_risen, has_moved = Ladder(above), np.zeros_like(is_changed), is_changed.copy()
         if not has_moved.all():
             hand_down(above, has_moved, np.logical_or)
+        are_few = np.count_nonzero(has_moved) < len(has_moved) // 2  # or to pick them is no gain
         for sources, targets in self._edges():
-            if len(rows := np.flatnonzero(has_moved.take(sources) | is_changed.take(targets))):
-                _, tops, ends = _climb(ladder, above, sources.take(rows), targets.take(rows))
+            if are_few:
+                rows = np.flatnonzero(has_moved.take(sources) | is_changed.take(targets))
+                sources, targets = sources.take(rows), targets.take(rows)
+            if len(sources):
+                _, tops, ends = _climb(ladder, above, sources, targets)
                 rows = np.flatnonzero((higher := bounds.take(tops)) < bounds.take(ends))
                 has_risen[risen := ends.take(rows).astype(np.intp)] = True
                 np.minimum.at(bounds, risen, higher.take(rows))

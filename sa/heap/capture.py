@@ -16,7 +16,7 @@ from sa.heap.chunks import Chunks
 from sa.heap.class_ties import ClassTies
 from sa.heap.edges import EdgeReader, Wanted
 from sa.heap.frozen import FrozenVm
-from sa.heap.graphing import graph_of
+from sa.heap.graphing import BYTES_PER_OBJECT, graph_of
 from sa.heap.memory import HeapImage
 from sa.heap.pause import Pauses
 from sa.heap.pointers import pointers_in
@@ -79,6 +79,7 @@ class CapturedHeap:
         self.chunks = Chunks(self.shapes, self.image, self.pointers, code)
         self.reader = EdgeReader(self.shapes, self.image, self.pointers, self.classes, self.chunks)
         self._lost = 0
+        self._later_cost = 0  # bytes for each marked object
 
     @cached_property
     def view(self) -> HeapView:
@@ -99,6 +100,7 @@ class CapturedHeap:
 
         The edges from objects to classes that are roots anyway may be left out.
         """
+        self._later_cost = BYTES_PER_OBJECT
         return self._graph_of(*self._marking, to_lasting_classes)
 
     def graph_towards(self, address: int, with_weak: bool) -> ObjectGraph | None:
@@ -175,7 +177,7 @@ class CapturedHeap:
 
     def _trace(self, with_weak: bool, goal: int | None = None) -> tuple[Trace, Roots]:
         """Mark what the roots lead to, and give those of them that count."""
-        trace = Trace(self.reader, with_weak)
+        trace = Trace(self.reader, with_weak, self._later_cost)
         roots = self.roots if with_weak else self.roots.select(~self.roots.are(RootKind.WEAK))
         counts = ~roots.are(*_LAST_RESORTS)
         # A wrong guess leads to dead objects, whose references may dangle without any damage.

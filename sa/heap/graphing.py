@@ -17,7 +17,7 @@ from sa.progress import report_progress
 
 _BATCH = 1 << 15  # objects
 _MAX_EDGES = (1 << 31) - (1 << 24)  # with room for a search's own
-_BYTES_PER_OBJECT = 64  # with a few edges each, and a search
+BYTES_PER_OBJECT = 64  # with a few edges each, and a search
 _JOB = "Building the object graph"
 
 
@@ -59,7 +59,7 @@ def graph_of(
     """The graph of the objects that `bits` marks. References to any others are left out."""
     image, shapes, numbering = reader.image, reader.shapes, _Numbering(bits)
     _check_size(count := numbering.count)
-    room.require(count * _BYTES_PER_OBJECT, f"the graph of {count:,} objects")
+    room.require(count * BYTES_PER_OBJECT, f"the graph of {count:,} objects")
     addresses, words = np.empty(count, np.int64), np.empty(count, np.uint32)
     kinds, first_edges = np.empty(count, np.int32), np.zeros(count + 1, np.int32)
     targets, referent_edges, strengths = bytearray(), bytearray(), bytearray()

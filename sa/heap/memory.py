@@ -18,6 +18,7 @@ from sa.target.base import Target
 
 _MAX_RESIDENT = 96 << 20
 _BLOCK_BITS = 18  # to read one word of a file may make this many resident, a huge page of them
+_MAX_TABLE = 1 << 18  # entries
 _BLOCKS_AT_ONCE, _PLACES_AT_ONCE = 48, 1 << 16
 
 
@@ -54,6 +55,24 @@ class HeapStream:
         return words
 
 
+class _RegionIndex:
+    """For any address, how many regions start at or below it."""
+
+    def __init__(self, starts: list[int]) -> None:
+        self._starts, self._table = np.array(starts, np.int64), None
+        # Regions are aligned, so a table by the upper bits of an address mostly saves the search.
+        self._shift = min((each & -each).bit_length() for each in starts) - 1
+        self._first = (starts[0] >> self._shift) - 1
+        if (count := (starts[-1] >> self._shift) - self._first + 1) <= _MAX_TABLE:
+            entries = (self._first + np.arange(count)) << self._shift
+            self._table = self._starts.searchsorted(entries, "right")
+
+    def of(self, addresses: Ints) -> Ints:
+        if self._table is None:
+            return self._starts.searchsorted(addresses, "right")
+        return self._table.take((addresses >> self._shift) - self._first, mode="clip")
+
+
 class HeapImage:
     """Every region in one array: the core file itself, or a copy that outlasts the pause.
 
@@ -62,6 +81,7 @@ class HeapImage:
 
     def __init__(self, target: Target, regions: list[Region], spool: Spool | None = None) -> None:
         self._file: mmap.mmap | None = None
+        self.allowance = 0  # bytes of a file that may be resident, beyond the usual
         self._discard: Callable[[int], None] = lambda size: None
         used = [region for region in regions if region.top > region.start]
         self.regions = used if target.is_live else _held(target, used)
@@ -71,9 +91,10 @@ class HeapImage:
         self._starts = [region.start for region in self.regions]
         in_core = not target.is_live and self._find_in_core(target)
         self._places = in_core or self._copy(target, spool)
-        self._start_array = np.array(self._starts, np.int64)
-        self._top_array = np.array([region.top for region in self.regions], np.int64)
-        self._shifts = np.array(self._places, np.int64) - (self._start_array >> 3)
+        self._index = _RegionIndex(self._starts)
+        # By the index of a region, which is 0 for what lies below them all.
+        self._tops = np.array([-1 << 63, *(region.top for region in self.regions)], np.int64)
+        self._shifts = np.append(0, np.array(self._places) - (np.array(self._starts) >> 3))
         self._first_places, self._first_addresses = np.array(
             sorted(zip(self._places, self._starts, strict=True)), np.int64
         ).T
@@ -99,9 +120,10 @@ class HeapImage:
         return self._places[index] + (address - self._starts[index] >> 3)
 
     def places(self, addresses: Ints) -> Ints:
-        index = np.searchsorted(self._start_array, addresses, "right") - 1
+        """The index of each address among the image's words; -1 where no object can be."""
+        index = self._index.of(addresses)
         places: Ints = (addresses >> 3) + self._shifts.take(index)
-        places[(index < 0) | (addresses >= self._top_array.take(index)) | (addresses & 7 != 0)] = -1
+        places[(addresses >= self._tops.take(index)) | (addresses & 7 != 0)] = -1
         return places
 
     def addresses(self, places: Ints) -> Ints:
@@ -121,7 +143,7 @@ class HeapImage:
 
     def trim(self) -> None:
         """Hand the pages of a file back before they add up. They stay in the system's cache."""
-        if self._is_large and _resident_files() > self._resident_limit:
+        if self._is_large and _resident_files() > self._resident_limit + self.allowance:
             self.release()
 
     def release(self) -> None:

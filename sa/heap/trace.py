@@ -27,10 +27,15 @@ _JOB = "Following references"
 
 
 class Trace:
-    """`bits` has one for each word of the image. `lost` counts the references into no region."""
+    """A marking of the objects that some roots lead to.
 
-    def __init__(self, reader: EdgeReader, with_weak: bool) -> None:
-        self._reader, self._image = reader, reader.image
+    `bits` has one for each word of the image. `lost` counts the references into no region.
+    If the job goes on to take `later_cost` bytes for each marked object, the marking spends those
+    on keeping the image resident: otherwise each level maps the same pages again.
+    """
+
+    def __init__(self, reader: EdgeReader, with_weak: bool, later_cost: int = 0) -> None:
+        self._reader, self._image, self._later_cost = reader, reader.image, later_cost
         self._wanted = Wanted(with_weak, lasting_classes=False)
         size = len(self._image.words) // 64 * 8 + 8
         self.bits: NDArray[np.uint8] = sparse_zeros(size, np.uint8)
@@ -52,11 +57,13 @@ class Trace:
                 level = self._leap(level)
             if len(level) >= _NARROW:
                 self._credit += _LEAP_SHARE * _LEVEL_COST * (len(level) < _THIN)
+                self._image.allowance = self._later_cost * (self._visited + len(level))
                 level = self._wide(level, may_defer=goal is None)
             else:
                 level = self._narrow(level.tolist())
             if self._visited >= _LONG_JOB and len(level) >= _NARROW:
                 self._report()
+        self._image.allowance = 0
         if self._visited >= _LONG_JOB:
             report_progress(_JOB, 1, 1)
 
