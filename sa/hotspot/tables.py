@@ -70,14 +70,14 @@ def load_types(target: Target, libjvm: Module) -> TypeDatabase:
     tables = {kind: target.word(_export(libjvm, f"gHotSpotVM{kind}s")) for kind in _COLUMNS}
     types = TypeDatabase()
     read_tables(target, libjvm, tables, types)
-    target.data_file_proof = partial(_is_cds_archive, Image(target, types))
+    target.data_file_proof = partial(_is_cds_archive, Image(target, types), libjvm)
     return types
 
 
-def _is_cds_archive(vm: Image, mapping: Mapping, content: mmap.mmap) -> bool:
+def _is_cds_archive(vm: Image, libjvm: Module, mapping: Mapping, content: mmap.mmap) -> bool:
     from sa.hotspot.layouts.cds import is_mapped_archive
 
-    return is_mapped_archive(vm, mapping, content)
+    return is_mapped_archive(vm, libjvm, mapping, content)
 
 
 def read_tables(

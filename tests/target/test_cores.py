@@ -139,6 +139,22 @@ def test_a_cds_archive_that_differs_or_is_absent(lean, tmp_path):
     assert "classes.jsa, and that file was not found. Name the JDK" in outcome.stderr
 
 
+def test_the_cds_archive_of_jdk_8_is_checked_too(tmp_path):
+    jdk, archive = vms.jdk(8), tmp_path / "classes.jsa"
+    flags = ("-XX:+UnlockDiagnosticVMOptions", f"-XX:SharedArchiveFile={archive}", *TINY)
+    subprocess.run([jdk.tool("java"), *flags, "-Xshare:dump"], check=True, capture_output=True)
+    with counts(jdk, tmp_path, *flags, "-Xshare:on") as java:
+        core = java.kernel_core()
+    check_counts(core)
+    with sa.open_core(core) as vm:
+        assert vm.methods("java.lang.String.hashCode")
+        first = next(each for each in vm.target.mappings if each.path == str(archive))
+        assert not vm.target.held(first.start, first.end)
+    change(archive, first.offset + 1000)
+    outcome = ask("methods", core, "Counts.warm")
+    assert outcome.status in (1, 3) and "classes.jsa is a different build" in outcome.stderr
+
+
 PACKERS = {
     "gzip": lambda data: gzip.compress(data, 1),
     "xz": lambda data: lzma.compress(data, preset=0),
