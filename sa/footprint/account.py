@@ -138,10 +138,11 @@ def _unmapped_heap(vm: HotSpot, process: Process, ledger: Ledger) -> int | None:
         return 0
     mappings = (process.mapping_at(span.start) for span in _heap_spans(vm))
     mapping = next(mappings, None)
-    if not mapping or (allocated := residency.allocated_size(process, mapping)) is None:
-        ledger.explain("the heap's file is not among the open ones", "unmapped_heap")
-        return None
-    return max(allocated - resident, 0)
+    with ledger.or_unknown("unmapped_heap"):
+        if not mapping or (allocated := residency.allocated_size(process, mapping)) is None:
+            raise Damaged("the heap's file is not among the open ones")
+        return max(allocated - resident, 0)
+    return None
 
 
 def _mapped_files(target: Target, ledger: Ledger) -> list[ResidentFile] | None:

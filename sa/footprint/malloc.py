@@ -29,6 +29,7 @@ _MAX_ARENAS, _MAX_HEAPS, MAX_SIZE = 1 << 14, 1 << 18, 1 << 48
 _ATTEMPTS = 10
 _MOST_PAGES_AT_ONCE = 1 << 14
 _LIBC = re.compile(r"libc(\.so\.6|-2\.\d+\.so)")
+_GLIBC = re.compile(r"(libc|ld)[-.]")
 _OTHERS = ("jemalloc", "tcmalloc", "mimalloc", "musl")
 
 
@@ -41,9 +42,14 @@ class Arena(NamedTuple):
 
 
 def other_allocator(target: Target) -> str:
-    """The name of the allocator of a process in which glibc's is not at work."""
+    """The name of the allocator of a process in which glibc's arenas were not found at work."""
     names = " ".join(module.name for module in target.modules)
-    return next((each for each in _OTHERS if each in names), "unknown")
+    if known := next((each for each in _OTHERS if each in names), None):
+        return known
+    others = (each for each in target.modules if not _GLIBC.match(each.name))
+    if not any("malloc" in each.exports for each in others):
+        raise Damaged("no library replaces glibc's malloc, but its arenas cannot be found")
+    return "unknown"
 
 
 def find_arenas(target: Target) -> list[Arena]:

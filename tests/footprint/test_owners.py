@@ -224,6 +224,17 @@ def test_another_allocator_is_named_and_its_memory_is_left_over(name, lib, tmp_p
     assert after["other"] - before["other"] == pytest.approx(32 * MB, rel=0.1)
 
 
+def test_arenas_that_are_not_found_make_the_answer_partial(lib, tmp_path, monkeypatch):
+    monkeypatch.setattr("sa.footprint.malloc.find_arenas", lambda target: [])
+    with (
+        native_memory(vms.jdk(21), lib, tmp_path) as java,
+        sa.attach(java.pid) as vm,
+        pytest.warns(sa.Incomplete, match="`malloc` is missing"),
+    ):
+        found = vm.footprint()
+    assert found.owner("malloc").resident is None and "arenas" in found.reasons["malloc"]
+
+
 @pytest.mark.parametrize("arch", foreign.ARCHES)
 def test_a_core_of_another_processor(arch):
     found = answer("footprint", *foreign.core(arch, "Counts", flags=TIER_3).target)

@@ -2,6 +2,8 @@
 
 import stat
 
+import pytest
+
 import sa
 from sa.render.report import as_html
 from sa.report import masks
@@ -30,7 +32,7 @@ def test_a_core_gives_every_part_and_no_secret(jdk, tmp_path, monkeypatch):
     with markup(jdk, tmp_path / "dumps") as java:
         core = java.kernel_core().relative_to(tmp_path)
     monkeypatch.chdir(tmp_path)
-    with sa.open_core(core) as vm:
+    with sa.open_core(core) as vm, pytest.warns(sa.Notice, match="which pages were resident"):
         report = vm.report()
         logged = [event.text for event in vm.events()]
     assert report.is_complete and not report.missing and report.properties is None

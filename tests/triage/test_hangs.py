@@ -160,3 +160,13 @@ def test_an_old_snapshot_says_what_it_cannot_tell():
     outcome = ask("threads", ROOT / "fixtures" / "c2-crash.core")
     assert (outcome.status, outcome.stderr) == (0, "")
     assert re.search(r"Not checked \(.*safepoint, vm_mutex\): an earlier sa wrote", outcome.stdout)
+
+
+def test_a_check_that_cannot_be_made_makes_the_answer_partial(tmp_path, monkeypatch):
+    monkeypatch.setattr("sa.runtime.safepoints.note_offset", lambda vm, threads: None)
+    with (
+        running(vms.jdk(21), "Counts", folder=tmp_path) as java,
+        sa.attach(java.pid) as vm,
+        pytest.warns(sa.Incomplete, match="kind safepoint may be missing"),
+    ):
+        assert list(vm.thread_dump().unchecked) == ["safepoint"]

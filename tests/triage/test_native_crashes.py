@@ -152,7 +152,7 @@ def test_no_text_in_or_behind_a_register_is_passed_on(how, die, tmp_path):
         assert (ours["access"]["kind"], ours["access"]["address"]) == ("invalid", word)
     assert ask("snapshot", crashed.core, "-o", tmp_path / "small").status == 0
     assert SECRET[:8] in ask("info", crashed.core).stdout
-    with sa.open_core(crashed.core) as vm:
+    with sa.open_core(crashed.core) as vm, pytest.warns(sa.Notice, match="pages were resident"):
         masked = vm.report().info.crash
     for text in (json.dumps(answer("info", tmp_path / "small")), repr(masked)):
         assert not any(each in text for each in (SECRET[:8], str(word), f"{word:x}"))

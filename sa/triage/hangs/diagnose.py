@@ -10,6 +10,7 @@ from sa.runtime.java_thread import JavaThread
 from sa.runtime.safepoints import safepoint_reader
 from sa.stacks.dump import RawDump
 from sa.stacks.results import ThreadStack
+from sa.target.steady import until_steady
 from sa.triage.hangs.diagnosis import Diagnosis
 from sa.triage.hangs.vm_state import held_mutexes, stalled_safepoint
 
@@ -36,7 +37,10 @@ def diagnose(vm: HotSpot, dump: RawDump) -> Diagnoses:
         except Damaged as error:
             unchecked[kind] = error.cause
 
-    if (safepoint := safepoint_reader(vm).look()) and safepoint.phase == "pending":
+    safepoint = until_steady(vm.target, safepoint_reader(vm).look, bool)  # a thread may just end
+    if not safepoint:
+        unchecked["safepoint"] = "the VM's notes on its threads' arrival cannot be found"
+    elif safepoint.phase == "pending":
         look_for("safepoint", lambda: stalled_safepoint(vm, dump, _SECONDS))
     if any(thread.blocked_by or thread.waits_for or thread.queued_task for thread in threads):
         from sa.triage.hangs.waits import WaitGraph
@@ -49,13 +53,11 @@ def diagnose(vm: HotSpot, dump: RawDump) -> Diagnoses:
 
         look_for("pinned", lambda: pinned_carriers(vm, threads, _SECONDS))
     if _is_old_snapshot(vm):
-        kinds = [*unchecked, *["safepoint"] * (not safepoint), "vm_mutex"]
-        return Diagnoses(found, dict.fromkeys(kinds, _OLD_SNAPSHOT))
+        # It answers all that it was taken for, and so keeps its exit status.
+        return Diagnoses(found, dict.fromkeys([*unchecked, "vm_mutex"], _OLD_SNAPSHOT))
     look_for("vm_mutex", lambda: held_mutexes(vm, dump, _SECONDS))
     for kind, cause in unchecked.items():
         incomplete(f"a diagnosis of the kind {kind} may be missing: {cause}")
-    if not safepoint:
-        unchecked["safepoint"] = "the VM's notes on its threads' arrival cannot be found"
     return Diagnoses(found, unchecked)
 
 
