@@ -78,7 +78,7 @@ class TrainingRun:
         for file in existing_files(self._vm.target.places(mapping)) if mapping.path else ():
             with suppress(Damaged):
                 if file.inode == mapping.inode or is_mapped_archive(
-                    self._vm, mapping, file.content
+                    self._vm, self._vm.libjvm, mapping, file.content
                 ):
                     return file.content
         return None
