@@ -1,5 +1,6 @@
 """Code blobs and nmethods. Their sections have moved several times; here each has one name."""
 
+import struct
 from collections.abc import Callable
 
 from sa.errors import bounded
@@ -12,6 +13,7 @@ from sa.types.cached import cached_property
 NMETHOD_NAMES = ("nmethod", "native nmethod")
 NORMAL_ENTRY = -1  # the entry bci of a compilation that is not OSR
 _MAX_SECTION = 64 << 20
+_USUAL_METADATA = struct.Struct("<12Q")
 
 
 class CodeBlob(VmRecord, ctype="CodeBlob"):
@@ -236,6 +238,20 @@ class NMethod(CodeBlob, ctype="nmethod"):
     def metadata(self) -> tuple[int, ...]:
         """The methods, classes and profiles that the code and its scopes name. Index 1 is first."""
         return self._words(self.metadata_section)
+
+    @classmethod
+    def read_metadata(cls, vm: HotSpot, nmethods: list["NMethod"]) -> None:
+        """Reads in one go the `metadata` of those that have little, as most do."""
+        fields, place = _metadata_place(vm)
+        rows = cls.rows(vm, [each.address for each in nmethods], *fields)
+        sound = [each for each, row in zip(nmethods, rows, strict=True) if row]
+        sections = [
+            place(it.address, *row) for it, row in zip(sound, filter(None, rows), strict=True)
+        ]
+        found = vm.target.peek_each(_USUAL_METADATA, [each.start for each in sections])
+        for nmethod, section, words in zip(sound, sections, found, strict=True):
+            if words and 0 <= (size := section.stop - section.start) <= _USUAL_METADATA.size:
+                nmethod.metadata = words[: size // 8]
 
     @property
     def oops(self) -> tuple[int, ...]:

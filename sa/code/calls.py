@@ -15,10 +15,14 @@ _ENTRY = struct.Struct("<3i")  # a call's count of handlers and return offset, o
 
 def call_scopes(debug: DebugInfo) -> Iterator[Scope]:
     """The innermost scope of each real call. Other compilers list only those with a handler."""
-    nmethod = debug.nmethod
+    return map(debug.scope, call_scope_offsets(debug))
+
+
+def call_scope_offsets(debug: DebugInfo) -> Iterator[int]:
+    nmethod, scopes = debug.nmethod, debug.scope_offsets()
     table, at = nmethod.read_section(nmethod.handler_section), 0
     while at + _ENTRY.size <= len(table):
         handlers, offset, _ = _ENTRY.unpack_from(table, at)
         at += _ENTRY.size * (1 + bounded(handlers, len(table), "a call's number of handlers"))
-        if desc := debug.pc_desc_at(nmethod.code_begin + offset):
-            yield debug.scope(desc.scope_offset)
+        if (scope := scopes.get(offset, 0)) > 0:
+            yield scope

@@ -4,7 +4,7 @@ import re
 import struct
 from bisect import bisect_left
 from collections.abc import Iterator
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from sa.code.blob import NMethod
@@ -17,6 +17,7 @@ from sa.types.cached import cached_property
 
 _MAX_DEPTH = 500
 _PC_OFFSET = attrgetter("pc_offset")
+_SCOPE_OFFSET = itemgetter(1)  # of a PcDesc, or of a row that is not one yet
 
 
 class PcDesc(NamedTuple):
@@ -86,6 +87,15 @@ class DebugInfo:
             return self.pc_descs[index]
         return None
 
+    def scope_offsets(self) -> dict[int, int]:
+        """By `pc_offset`. For many pcs, this is quicker than `pc_desc_at`."""
+        return {pc: scope for pc, scope, _, _ in self._pc_rows()}
+
+    def place(self, offset: int) -> tuple[int, int]:
+        """Just the `method_address` and `bci` of a scope."""
+        _, index, bci = _scope_heads(self.nmethod.vm).at(self._data, offset)
+        return self._method_at(index), bci - 1
+
     def stream_at(self, offset: int) -> CompressedStream:
         return compressed_stream(self.nmethod.vm, self._data, offset)
 
@@ -106,20 +116,24 @@ class DebugInfo:
         root = InlineNode(self.nmethod.raw(NMethod.method))
         data, heads = self._data, _scope_heads(self.nmethod.vm)
         calls: dict[int, tuple[InlineNode, int]] = {}  # a scope's node and bci, by its offset
+        callees: dict[tuple[tuple[InlineNode, int], int], InlineNode] = {}  # by call and index
 
         def visit(offset: int, depth: int) -> tuple[InlineNode, int]:
             caller_offset, index, bci = heads.at(data, offset)
             node = root
             if caller_offset:
-                bounded(depth, _MAX_DEPTH, "the depth of inlining")
-                caller, caller_bci = calls.get(caller_offset) or visit(caller_offset, depth + 1)
-                node = caller.child(caller_bci, self._method_at(index))
+                if not (known := calls.get(caller_offset)):
+                    bounded(depth, _MAX_DEPTH, "the depth of inlining")
+                    known = visit(caller_offset, depth + 1)
+                node = callees.get(key := (known, index)) or callees.setdefault(
+                    key, known[0].child(known[1], self._method_at(index))
+                )
             call = calls[offset] = node, bci - 1
             return call
 
         outermost = heads.zero  # most scopes have no caller, which their first byte shows
-        for _, offset, _, _ in self._pc_rows():
-            if offset > 0 and offset not in calls and data[offset : offset + 1] != outermost:
+        for offset in dict.fromkeys(map(_SCOPE_OFFSET, self._pc_rows())):
+            if offset > 0 and data[offset : offset + 1] != outermost and offset not in calls:
                 visit(offset, 0)
         return root
 

@@ -67,6 +67,7 @@ _POOL_USERS = {"ldc", "ldc_w", "ldc2_w", "new", "anewarray", "checkcast", "insta
     *_CACHE_KINDS,
 }
 _BRANCHES = {opcode for name, opcode in OPCODES.items() if name.startswith(("if", "goto", "jsr"))}
+_WIDE = OPCODES["wide"]
 _ENDINGS = ("return", "athrow", "goto", "goto_w", "switch", "ret")
 _BLOCK_ENDS = _BRANCHES | {opcode for name, opcode in OPCODES.items() if name.endswith(_ENDINGS)}
 
@@ -104,7 +105,7 @@ class Instruction(NamedTuple):
     @property
     def ends_block(self) -> bool:
         """Whether anything but the next bytecode may run after it, apart from a handler."""
-        if self.name == "wide":
+        if self.opcode == _WIDE:
             return len(self.operands) == 3 and self.operands[0] == OPCODES["ret"]
         return self.opcode in _BLOCK_ENDS
 

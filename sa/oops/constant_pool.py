@@ -208,6 +208,11 @@ class ConstantPool(VmRecord, ctype="ConstantPool"):
             return self.vm.target.word(self.resolved_klasses + 8 + 8 * self.index_pair(index)[0])
         return self.slot(index)
 
+    def name_symbols(self, index: int) -> tuple[int, int]:
+        """The addresses of the Symbols of a member's name and signature."""
+        name, signature = self.index_pair(self.index_pair(index)[1])
+        return self.slot(name), self.slot(signature)
+
     def member(self, index: int) -> MemberRef:
         """A field, a method or a dynamic call site."""
         holder, name_and_type = self.index_pair(index)

@@ -9,10 +9,10 @@ from contextlib import suppress
 from sa.errors import Damaged
 from sa.hotspot.vm import HotSpot
 from sa.oops.bytecodes import instructions
-from sa.oops.constant_pool import MemberRef
+from sa.oops.constant_pool import ConstantPool, MemberRef
 from sa.oops.klass import InstanceKlass, instance_klass_at
 from sa.oops.method import Method
-from sa.oops.method_names import MethodName, declared_methods
+from sa.oops.method_names import MethodName, find_declared
 
 _NOT_OF_THE_INTERFACE = (
     "<init>",
@@ -47,9 +47,10 @@ def lambda_label(vm: HotSpot, klass: int) -> str | None:
     with suppress(Damaged):  # an old snapshot may lack the bytes
         if not (call := _call_of_body(instance_klass_at(vm, klass))):
             return None
-        member, holder = call
+        member, pool, index = call
+        holder = pool.resolved_class(pool.index_pair(index)[0])  # once it has been called
         if holder and member.name.startswith("lambda$"):
-            body = declared_methods(InstanceKlass(vm, holder)).get((member.name, member.signature))
+            body = find_declared(InstanceKlass(vm, holder), *pool.name_symbols(index))
             if body:
                 return _body_label(Method(vm, body))
         return f"{member.class_name.rpartition('/')[2]}::{member.name.replace('<init>', 'new')}"
@@ -72,8 +73,8 @@ def _body_label(body: Method) -> str:
     return f"lambda at {file}:{line} ({name})" if line and file else f"lambda {name}"
 
 
-def _call_of_body(klass: InstanceKlass) -> tuple[MemberRef, int] | None:
-    """The method that a lambda calls, and the address of its class once it has been called."""
+def _call_of_body(klass: InstanceKlass) -> tuple[MemberRef, ConstantPool, int] | None:
+    """The method that a lambda calls, and the entry that names it."""
     for method in Method.with_consts(klass.vm, klass.method_addresses):
         if method.name in _NOT_OF_THE_INTERFACE:
             continue
@@ -82,7 +83,7 @@ def _call_of_body(klass: InstanceKlass) -> tuple[MemberRef, int] | None:
         calls = [(pool.member(at), at) for it in invokes if (at := it.pool_index(pool))]
         if calls := [call for call in calls if not _is_boxing(call[0])] or calls:
             member, index = calls[0]
-            return member, pool.resolved_class(pool.index_pair(index)[0])
+            return member, pool, index
     return None
 
 

@@ -1,5 +1,6 @@
 """The names of many methods at once, from their addresses."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -76,6 +77,28 @@ def declared_methods(klass: InstanceKlass) -> dict[tuple[str | None, str | None]
     addresses = klass.method_addresses
     _, names, signatures = name_lists(klass.vm, addresses)
     return dict(zip(zip(names, signatures, strict=True), addresses, strict=True))
+
+
+def find_declared(klass: InstanceKlass, name: int, signature: int) -> int:
+    """The address of a class's own method, or 0, from the addresses of two Symbols.
+
+    The VM keeps the methods in order of the first, and bisects them too.
+    """
+    vm, methods = klass.vm, klass.method_addresses
+    word, u16 = vm.target.word, vm.target.u16
+    slots = klass.raw(InstanceKlass.constants) + ConstantPool.sizeof(vm)
+    const_at = Method.offset_of(vm, Method.const)
+    name_at = ConstMethod.offset_of(vm, ConstMethod.name_index)
+
+    def symbol(method: int, index_at: int = name_at) -> int:
+        return word(slots + 8 * u16(word(method + const_at) + index_at))
+
+    for method in methods[bisect_left(methods, name, key=symbol) :]:
+        if symbol(method) != name:
+            break
+        if symbol(method, ConstMethod.offset_of(vm, ConstMethod.signature_index)) == signature:
+            return method
+    return 0
 
 
 class NameLists(NamedTuple):

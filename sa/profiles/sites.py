@@ -1,9 +1,10 @@
 """What a profile says about each bytecode."""
 
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from sa.oops.constant_pool import MemberRef
-from sa.schema import Key, if_set, json_form
+from sa.schema import Key, if_set, json_form, keys_of
 
 SiteKind = Literal[
     "branch", "jump", "switch", "ret", "call", "virtual_call", "type_check", "trap", "handler"
@@ -47,6 +48,7 @@ def _of_kind(*kinds: SiteKind) -> Key:
     return Key(when=f"it.kind in {kinds}")
 
 
+_callee_keys = lru_cache(1 << 14)(keys_of)  # many sites have the same callee
 _OF_BRANCH = _of_kind("branch", "jump")
 _OF_SWITCH = _of_kind("switch", "ret")
 _OF_CHECK = _of_kind("type_check")
@@ -57,7 +59,7 @@ _OF_TYPED_CALL = Key(when="it.arguments or it.result")
     member=None,
     target=_OF_BRANCH,
     probability=_OF_BRANCH,
-    callee=_of_kind("call", "virtual_call")._replace(of="member"),
+    callee=_of_kind("call", "virtual_call")._replace(of="member", via=_callee_keys),
     other=_of_kind("virtual_call", "type_check"),
     arguments=_OF_TYPED_CALL,
     result=_OF_TYPED_CALL,

@@ -1,8 +1,10 @@
 """`profile`."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from sa.hotspot.tiers import UNCOUNTED_TIERS
+from sa.oops.constant_pool import MemberRef
 from sa.profiles.operands import member_label
 from sa.profiles.profile import MethodProfile
 from sa.profiles.sites import SeenType, Site
@@ -12,7 +14,11 @@ from sa.render.text import Line, Styled, method_label, number
 from sa.runtime.counts import MethodCounts
 
 _CASES_SHOWN = 12
+_KEPT = 1 << 14  # pieces of text, most of which recur
+_SILENT_UNTIL_RUN = ("branch", "jump")
 _NO_PROFILE = "The VM starts a profile only for a warm method, as a rule after about 200 calls."
+
+_Row = tuple[int | str, int | str, str, str, str]  # bci, line, bytecode, count, profile
 
 
 def as_text(profiles: list[MethodProfile], limit: int) -> Iterator[Line]:
@@ -48,31 +54,53 @@ def profile_lines(profile: MethodProfile, loader: str = "") -> Iterator[Line]:
         yield f"  parameter in slot {each.slot}: {_type_text(each)}"
     if not profile.sites:
         return
+    yield from _table(_rows(profile))
+
+
+def _rows(profile: MethodProfile) -> list[_Row]:
     traps: dict[int | None, list[Trap]] = {}
     for trap in profile.traps:
         traps.setdefault(trap.bci, []).append(trap)
-    rows: list[tuple[str, ...]] = []
+    rows: list[_Row] = []
     for site in profile.sites:
-        details = _details(site)
-        if site.bci in traps:
-            details += map(_trap_text, traps.pop(site.bci))
-        hits = "" if site.hits is None else number(site.hits, site.is_lower_bound)
-        first = details[0] if details else ""
-        rows.append((str(site.bci), str(site.line or "-"), bytecode_text(site), hits, first))
-        for detail in details[1:]:
-            rows.append(("", "", "", "", detail))
-    yield from _columns(rows)
+        bci, hits = site.bci, site.hits
+        # Most sites have never run, or have only a count.
+        details = [] if hits == 0 and site.kind in _SILENT_UNTIL_RUN else _details(site)
+        if bci in traps:
+            details += map(_trap_text, traps.pop(bci))
+        code = _bytecode_text(site.bytecode, site.member, site.target)
+        count = _count_text(hits, site.is_lower_bound)
+        rows.append((bci, site.line or "-", code, count, details[0] if details else ""))
+        if len(details) > 1:
+            rows += [("", "", "", "", detail) for detail in details[1:]]
+    return rows
 
 
-def _columns(rows: list[tuple[str, ...]]) -> Iterator[Line]:
+def _table(rows: list[_Row]) -> list[Line]:
     """Like `table`, but several times faster, for the 100,000 rows of a whole VM."""
+    _, lines, codes, counts, details = zip(*rows, strict=True)
+    longest_line = max(map(len, map(str, set(lines))))
+    layout, head = _layout(longest_line, max(map(len, codes)), max(map(len, counts)))
+    drawn: list[Line] = [head, *[(layout % row).rstrip() for row in rows]]
+    if Styled in map(type, details):
+        for at, (*start, detail) in enumerate(rows, 1):
+            if type(detail) is Styled:
+                drawn[at] = layout % (*start, ""), detail
+    return drawn
+
+
+@lru_cache(_KEPT)
+def _layout(line: int, code: int, count: int) -> tuple[str, Styled]:
+    """The format of a row whose columns hold this much, and their headings."""
     head = ("  BCI", "LINE", "BYTECODE", "COUNT", "PROFILE")
-    bci, line, code, hits, _ = (max(map(len, column)) for column in zip(head, *rows, strict=True))
-    layout = f"%{bci}s  %{line}s  %-{code}s  %{hits}s  %s"
-    yield Styled(layout % head, "bold")
-    for row in rows:
-        is_plain = type(row[-1]) is str
-        yield (layout % row).rstrip() if is_plain else (layout % (*row[:-1], ""), row[-1])
+    bci, line, code, count, _ = map(max, map(len, head), (0, line, code, count, 0))
+    layout = f"%{bci}s  %{line}s  %-{code}s  %{count}s  %s"
+    return layout, Styled(layout % head, "bold")
+
+
+@lru_cache(_KEPT)
+def _count_text(hits: int | None, is_lower_bound: bool) -> str:
+    return "" if hits is None else number(hits, is_lower_bound)
 
 
 def counts_text(counts: MethodCounts) -> str:
@@ -83,11 +111,17 @@ def counts_text(counts: MethodCounts) -> str:
 
 
 def bytecode_text(site: Site) -> str:
-    if site.member:
-        return f"{site.bytecode} {member_label(site.member)}"
-    return site.bytecode if site.target is None else f"{site.bytecode} {site.target}"
+    return _bytecode_text(site.bytecode, site.member, site.target)
 
 
+@lru_cache(_KEPT)
+def _bytecode_text(bytecode: str, member: MemberRef | None, target: int | None) -> str:
+    if member:
+        return f"{bytecode} {member_label(member)}"
+    return bytecode if target is None else f"{bytecode} {target}"
+
+
+@lru_cache(_KEPT)
 def share(part: int, whole: int | None) -> str:
     """A count with its percentage, which is 0 or 100 only if it is exactly that."""
     if not whole:

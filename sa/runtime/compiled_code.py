@@ -55,7 +55,9 @@ class CompiledCode:
             self.versions[address] = version
             if tier != PROFILING_TIER or entry_bci != NORMAL_ENTRY:
                 notable.append(address)
-        for nmethod in NMethod.read_together(vm, notable):
+        nmethods = NMethod.read_together(vm, notable)
+        NMethod.read_metadata(vm, nmethods)
+        for nmethod in nmethods:
             try:
                 self._add(nmethod, self.versions[nmethod.address])
             except Damaged as error:

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from functools import cached_property
+from functools import cache, cached_property
+from typing import NamedTuple
 
 from sa.errors import Damaged, Unsupported, incomplete
 from sa.hotspot.vm import HotSpot
@@ -11,7 +12,7 @@ from sa.oops.bytecodes import instruction_at
 from sa.oops.klass import InstanceKlass, Klass, klass_at
 from sa.oops.loaders import boot_loader_data
 from sa.oops.method import Method
-from sa.oops.method_names import MethodName, declared_methods
+from sa.oops.method_names import MethodName, find_declared
 from sa.patterns import MethodPattern
 from sa.profiles.deopts import parse_event
 from sa.profiles.discards import Discards, seen_discards
@@ -26,11 +27,17 @@ from sa.why.real_calls import OptimizedCalls
 _JDK_PACKAGES = ("java.", "jdk.", "sun.", "com.sun.tools.", "com.sun.source.", "com.sun.crypto.")
 
 
+class _Callee(NamedTuple):
+    name: str
+    signature: str
+    symbols: tuple[int, int]  # of those two
+
+
 class Context:
     def __init__(self, vm: HotSpot) -> None:
         self.vm = vm
         self._boot_loader = boot_loader_data(vm)
-        self._declared: dict[int, dict[tuple[str | None, str | None], int]] = {}
+        self._concrete = cache(self._find_concrete)
         self._profiles: dict[MethodCounts, MethodProfile | Damaged] = {}
 
     @cached_property
@@ -109,34 +116,36 @@ class Context:
         """The methods that a call is known to reach, most frequent first."""
         if site.member is None or not site.member.class_name:
             return []
+        pool = caller.constants
+        if not (index := instruction_at(caller.bytecodes, site.bci).pool_index(pool)):
+            return []
+        callee = _Callee(*site.member[1:], pool.name_symbols(index))
         classes = [receiver.address for receiver in site.receivers if receiver.class_name]
-        if not classes:
-            pool = caller.constants
-            index = instruction_at(caller.bytecodes, site.bci).pool_index(pool)
-            classes = [pool.resolved_class(pool.index_pair(index)[0])] if index else []
-        found = (self._select(address, site.member[1:]) for address in classes if address)
+        classes = classes or [pool.resolved_class(pool.index_pair(index)[0])]
+        found = (self._select(address, callee) for address in classes if address)
         return list(dict.fromkeys(filter(None, found)))
 
-    def _select(self, address: int, wanted: tuple[str, str]) -> MethodName | None:
+    def _select(self, address: int, callee: _Callee) -> MethodName | None:
         """The method that an instance of a class runs, if that is beyond doubt."""
-        lineage = [k for k in klass_at(self.vm, address).lineage() if isinstance(k, InstanceKlass)]
-        for klass in lineage:
-            if method := self._concrete(klass, wanted):
-                return method
+        lineage = []
+        for klass in klass_at(self.vm, address).lineage():
+            if isinstance(klass, InstanceKlass):
+                if method := self._concrete(klass, callee):
+                    return method
+                lineage.append(klass)
         interfaces: set[InstanceKlass] = set()
         while lineage:
             lineage = list({i for klass in lineage for i in klass.interfaces} - interfaces)
             interfaces.update(lineage)
-        defaults = [method for each in interfaces if (method := self._concrete(each, wanted))]
+        defaults = [method for each in interfaces if (method := self._concrete(each, callee))]
         return defaults[0] if len(defaults) == 1 else None
 
-    def _concrete(self, klass: InstanceKlass, wanted: tuple[str, str]) -> MethodName | None:
-        if klass.address not in self._declared:
-            self._declared[klass.address] = declared_methods(klass)
-        address = self._declared[klass.address].get(wanted)
+    def _find_concrete(self, klass: InstanceKlass, callee: _Callee) -> MethodName | None:
+        address = find_declared(klass, *callee.symbols)
         if not address or Method(self.vm, address).access_flags & ACC_ABSTRACT:
             return None
-        return MethodName(klass.name, *wanted, address, klass.raw(Klass.loader_data))
+        loader = klass.raw(Klass.loader_data)
+        return MethodName(klass.name, callee.name, callee.signature, address, loader)
 
     @cached_property
     def _commands(self) -> dict[str, list[tuple[str, MethodPattern]]]:

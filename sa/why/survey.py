@@ -1,7 +1,7 @@
 """Running every check on every warm method, and on the VM as a whole."""
 
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from sa.errors import Damaged
@@ -9,7 +9,6 @@ from sa.hotspot.launch import java_command, main_of
 from sa.hotspot.layouts.profiles import status_bits
 from sa.hotspot.tiers import C2_TIER, UNCOUNTED_TIERS
 from sa.hotspot.vm import HotSpot
-from sa.oops.method import Method
 from sa.oops.method_names import method_names
 from sa.oops.search import MethodName, read_methods
 from sa.profiles.profile import MethodProfile, warn_of_losses
@@ -19,6 +18,7 @@ from sa.why.context import Context
 from sa.why.finding import HOT, Finding
 from sa.why.subject import Subject
 from sa.why.tiers import Waiting, vm_findings
+from sa.why.warm import may_be_hot_or_main
 
 # Every program shares the JDK's profiles, so some of its sites are megamorphic in all of them.
 _JDK_HOT = 10 * HOT
@@ -30,7 +30,6 @@ _CHECKS = (
     compilation.keeps_trapping,
     exceptions.exception_heavy,
     calls.call_sites,
-    calls.never_inlined,
 )
 _OWN_REASONS_TO_WAIT = ("too_large", "excluded", "not_compilable", "deoptimized")
 
@@ -41,11 +40,6 @@ class _Examined(NamedTuple):
     damaged: MethodProfile | None
 
 
-def _have_run(vm: HotSpot, methods: list[int]) -> list[bool]:
-    rows = Method.rows(vm, methods, Method.data, Method.counters, Method.code_address)
-    return [row != (0, 0, 0) for row in rows]
-
-
 class Survey:
     """It knows the VM's code and events as they were when it first needed them."""
 
@@ -54,6 +48,8 @@ class Survey:
         self.main_classes: set[str] = set()  # those whose `main` has run, as a jar does not name it
         self._pattern = pattern
         self._jdk_bar = _JDK_HOT if pattern is None else HOT
+        # What that check finds is always minor, and so never shown without a pattern.
+        self._checks = _CHECKS if pattern is None else (*_CHECKS, calls.never_inlined)
         self._matched: set[MethodName] = set()
 
     @cached_property
@@ -67,7 +63,8 @@ class Survey:
     def of_all(self) -> list[Finding]:
         """In the methods that match, and in the VM as a whole. The minor ones are among them."""
         vm, pattern = self.context.vm, self._pattern
-        examined = read_methods(vm, pattern, self._read, lambda methods: _have_run(vm, methods))
+        sieve = partial(may_be_hot_or_main, vm, self.context.counter.code)
+        examined = read_methods(vm, pattern, self._read, sieve)
         warn_of_losses(each.damaged for each in examined if each.damaged)
         with suppress(Damaged):
             if (main := main_of(java_command(vm) or "")) and not main.endswith((".jar", ".war")):
@@ -117,7 +114,7 @@ class Survey:
         context, counts = self.context, profile.counts
         is_jdk = context.is_jdk(counts.method)
         subject = Subject(context, profile, is_jdk, self._jdk_bar if is_jdk else HOT)
-        found = [finding for check in _CHECKS for finding in check(context, subject)]
+        found = [finding for check in self._checks for finding in check(context, subject)]
         waiting = None
         if counts.tier < C2_TIER and not any(each.kind in _OWN_REASONS_TO_WAIT for each in found):
             is_queued = compilation.status(subject) & status_bits(context.vm).queued
