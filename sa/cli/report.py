@@ -11,8 +11,8 @@ from sa.render.text import Answer
 _PATTERN_HELP = "Methods that get a control-flow graph even if they are not notable."
 _HISTOGRAM_HELP = "Count the heap's objects, which pauses a live VM while they are read."
 _HOLDERS_HELP = (
-    "Find who retains the heap, which pauses a live VM once more. By default this is done only "
-    "for a core whose heap is small or has run out."
+    "Find who retains the heap, which pauses a live VM for longer. By default this is done "
+    "only for a core whose heap is small or has run out."
 )
 _SECONDS_HELP = "Sample a live VM for this long, for the flame graph and the findings' shares."
 

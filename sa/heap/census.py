@@ -8,7 +8,7 @@ moment of the pause. If a collection comes too soon again and again, the VM is h
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from sa.errors import Damaged
 from sa.gc.collector import Region
@@ -24,6 +24,9 @@ from sa.heap.walk import walk_heap
 from sa.hotspot.vm import HotSpot
 from sa.target.steady import until_steady
 
+if TYPE_CHECKING:
+    from sa.stacks.results import ObjectRef
+
 _YOUNG_ATTEMPTS = 4  # one that fails leaves eden nearly empty for the next
 _OLD_ATTEMPTS = 2
 
@@ -34,21 +37,29 @@ class Census(NamedTuple):
     classes: list[ClassUsage]
     regions: list[Region]
     in_free_chunks: int  # bytes
+    owned_locks: "dict[int, list[ObjectRef]] | None"  # on request, by the id of the owner
+
+    @classmethod
+    def of(cls, tally: Tally, regions: list[Region]) -> "Census":
+        locks = dict(tally.locks.by_owner) if tally.locks else None
+        return cls(tally.classes(), regions, tally.in_free_chunks, locks)
 
 
-def take_census(vm: HotSpot, live: bool) -> Census:
-    def count(view: HeapView) -> Census:
-        (tally := Tally(view.shapes)).add(view)
-        return Census(tally.classes(), view.regions, tally.in_free_chunks)
+def census_of(view: HeapView, with_locks: bool) -> Census:
+    (tally := Tally(view.shapes, with_locks)).add(view)
+    return Census.of(tally, view.regions)
 
+
+def take_census(vm: HotSpot, live: bool, with_locks: bool = False) -> Census:
     def held() -> Census:
-        return walk_heap(vm, count, live)[0]
+        return walk_heap(vm, partial(census_of, with_locks=with_locks), live)[0]
+
+    def running() -> Census:
+        return _RunningCount(vm, with_locks).take()
 
     if live or not vm.target.is_running or collector_of(vm).old_epoch() is None:
         return held()
-    return until_steady(
-        vm.target, lambda: _RunningCount(vm).take(), attempts=_OLD_ATTEMPTS, otherwise=held
-    )
+    return until_steady(vm.target, running, attempts=_OLD_ATTEMPTS, otherwise=held)
 
 
 class _Young(NamedTuple):
@@ -62,7 +73,8 @@ class _Young(NamedTuple):
 class _RunningCount:
     """One attempt. It raises `Damaged` if a collection spoils it."""
 
-    def __init__(self, vm: HotSpot) -> None:
+    def __init__(self, vm: HotSpot, with_locks: bool) -> None:
+        self._with_locks = with_locks
         self._vm, self._collector = vm, collector_of(vm)
         self._old_epoch = self._collector.old_epoch()
         self._shapes = Shapes(vm)
@@ -81,12 +93,12 @@ class _RunningCount:
         _require(is_in_place)
         self._add(tally, [each for each in regions if each.kind == "old"], [], is_in_place)
         self._shapes.name_latecomers()
-        census = Census(tally.classes(), regions, tally.in_free_chunks)
+        census = Census.of(tally, regions)
         _require(partial(undisturbed, vm, is_in_place, may_pause=False))
         return census
 
     def _young(self, is_held: bool) -> _Young:
-        collector, tally = self._collector, Tally(self._shapes)
+        collector, tally = self._collector, Tally(self._shapes, self._with_locks)
         with Pauses(self._vm).at_rest():
             regions, buffers = collector.regions(), allocation_buffers(self._vm)
             is_in_place, is_old_untouched = collector.watch(), collector.watch_old(regions)

@@ -4,7 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 from sa.gc.collector import Region
 from sa.gc.registry import collector_name
-from sa.heap.census import take_census
+from sa.heap.census import Census, take_census
 from sa.heap.pause import Pauses
 from sa.heap.tally import ClassUsage
 from sa.heap.view import HeapScope
@@ -72,13 +72,17 @@ class Histogram(NamedTuple):
 def histogram(vm: HotSpot, live: bool) -> Histogram:
     pauses = Pauses(vm)
     census = take_census(vm, live)
+    return histogram_of(vm, census, HeapScope.of(vm, live), pauses.seconds)
+
+
+def histogram_of(vm: HotSpot, census: Census, scope: HeapScope, seconds: float) -> Histogram:
     return Histogram(
         sorted(census.classes, key=lambda each: (-each.bytes, each.name)),
-        HeapScope.of(vm, live).value,
+        scope.value,
         collector_name(vm),
         _spaces(census.regions, census.in_free_chunks),
         vm.flags.number("MaxHeapSize"),
-        pauses.seconds,
+        seconds,
         census.regions,
     )
 

@@ -2,13 +2,16 @@
 
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from sa.heap.shapes import Ints, Shapes
 from sa.heap.view import HeapView
 from sa.schema import json_form
+
+if TYPE_CHECKING:
+    from sa.heap.owned_locks import OwnedLocks
 
 _CHECK_INTERVAL = 0.002  # seconds; collections are further apart, and a check takes many reads
 
@@ -26,8 +29,13 @@ class ClassUsage(NamedTuple):
 class Tally:
     """Instances and words by kind."""
 
-    def __init__(self, shapes: Shapes) -> None:
+    def __init__(self, shapes: Shapes, with_locks: bool = False) -> None:
         self._shapes = shapes
+        self.locks: OwnedLocks | None = None
+        if with_locks:
+            from sa.heap import owned_locks  # with the stack walker, which is slow to load
+
+            self.locks = owned_locks.OwnedLocks(shapes)
         self._counts: Ints = np.zeros(shapes.room, np.int64)
         self._words: Ints = np.zeros(shapes.room, np.int64)
 
@@ -49,10 +57,15 @@ class Tally:
         for found in view.objects():
             np.add.at(self._counts, found.kinds, 1)
             np.add.at(self._words, found.kinds, found.sizes)
+            if self.locks:
+                self.locks.note(found)
             if (now := time.monotonic()) >= due:
                 check()
                 due = now + _CHECK_INTERVAL
         check()
+        if self.locks:
+            self.locks.read_owners(view.vm)
+            check()
         for kind, size in view.parser.strangers:
             self._counts[kind] += 1
             self._words[kind] += size

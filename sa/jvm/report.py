@@ -24,7 +24,7 @@ class ReportQueries(Basics):
 
         The methods that match `pattern` get a control-flow graph, beside the notable ones.
         `secrets` keeps the system properties and all arguments. The histogram pauses a live VM
-        while its heap is read, and `holders` does so again; None adds them only for a core whose
+        briefly, and `holders` while its heap is copied; None adds them only for a core whose
         heap is small or has run out. A running VM is sampled for `seconds`.
 
         from sa.render.report import write_html

@@ -18,7 +18,6 @@ from sa.errors import (
     is_complete,
 )
 from sa.footprint.account import footprint
-from sa.heap.histogram import histogram
 from sa.heap.search import instances_of
 from sa.hotspot.tiers import C2_TIER
 from sa.hotspot.vm import HotSpot
@@ -27,6 +26,7 @@ from sa.profiles.deopts import deopt_history
 from sa.progress import report_progress
 from sa.report import masks
 from sa.report.events import with_owners
+from sa.report.heap import counted_heap, retained_heap
 from sa.report.notable import notable_methods
 from sa.report.results import Report
 from sa.runtime.counts import method_counts, one_look_at_the_code
@@ -48,14 +48,14 @@ _PARTS = {
     "threads": "the thread dump",
     "diagnoses": "the search for hangs",
     "properties": "the list of system properties",
+    "histogram": "the heap histogram",
+    "leaks": "the list of holders",
     "findings": "the list of findings",
     "methods": "the method table",
     "deopts": "the deoptimization history",
     "nmethods": "the list of compiled code",
     "code_heaps": "the occupancy of the code cache",
     "notable": "every control-flow graph",
-    "histogram": "the heap histogram",
-    "leaks": "the list of holders",
 }
 _SMALL_HEAP = 2_000_000  # objects, whose holders take a few seconds
 
@@ -79,12 +79,12 @@ def gather_report(
     with collect_notices() as notices:
         parts = _Parts(vm, report, policy, notices)
         parts.read_state(may_search_heap=with_histogram)
+        parts.read_heap(with_histogram, with_holders)  # next, as it has the rest of the locks
         # A watch must see the code that was compiled meanwhile.
         with nullcontext() if seconds and target.is_running else one_look_at_the_code(vm):
             parts.read_findings(seconds)
             with one_look_at_the_code(vm):
                 parts.read_code(wanted)
-        parts.read_heap(with_histogram, with_holders)
     report_progress(_JOB, 1, 1)
     report.warnings = [policy.name(each) for each in distinct_messages(notices)]
     report.left_out = policy.left_out
@@ -135,12 +135,23 @@ class _Parts:
 
     def read_heap(self, with_histogram: bool, with_holders: bool | None) -> None:
         vm, report = self._vm, self._report
-        if with_histogram:
-            report.histogram = self._read("histogram", lambda: histogram(vm, False))
-        if _are_holders_due(report) if with_holders is None else with_holders:
+        # A live VM's heap is read once. A core's histogram can have the garbage at no cost.
+        is_copied = bool(with_holders) and (vm.target.is_live or not with_histogram)
+        copied = self._read("leaks", lambda: retained_heap(vm)) if is_copied else None
+        parts = copied
+        if with_histogram and not copied:
+            parts = self._read("histogram", lambda: counted_heap(vm))
+        elif "leaks" in report.partial:
+            report.partial.add("histogram")
+        if parts:
+            report.histogram = parts.histogram if with_histogram else None
+            report.owned_locks = parts.owned_locks
+        found = copied and copied.leaks
+        if not is_copied and (_are_holders_due(report) if with_holders is None else with_holders):
             from sa.heap.leaks import leaks  # it loads scipy
 
-            report.leaks = self._read("leaks", lambda: masks.leaks(leaks(vm, 0), self._policy))
+            found = self._read("leaks", lambda: leaks(vm, 0))
+        report.leaks = masks.leaks(found, self._policy) if found else None
 
     def _read(self, part: str, read: Callable[[], T]) -> T | None:
         report_progress(_JOB, list(_PARTS).index(part), len(_PARTS))

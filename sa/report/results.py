@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from sa.runtime.counts import MethodCounts
     from sa.sampling.results import Recording
     from sa.secrets.policy import SecretKind
-    from sa.stacks.results import ThreadStack
+    from sa.stacks.results import ObjectRef, ThreadStack
     from sa.triage.hangs.diagnosis import Diagnosis
     from sa.triage.info import VmInfo
     from sa.why.finding import Finding
@@ -38,6 +38,8 @@ class Report:
     time: datetime
     info: VmInfo | None = None
     threads: list[ThreadStack] | None = None
+    # All the java.util.concurrent locks that have an owner, by its id. They come from the heap.
+    owned_locks: dict[int, list[ObjectRef]] | None = None
     diagnoses: list[Diagnosis] | None = None
     methods: list[MethodCounts] | None = None
     findings: list[Finding] | None = None  # the costliest first

@@ -28,5 +28,14 @@ def parse(dump):
     return threads
 
 
+def synchronizers(dump):
+    """By thread name, the address and class of what `-l` lists, for those that have any."""
+    found = {}
+    for block in re.split(r'\n(?=")', dump.partition("Found one Java-level")[0]):
+        if owned := re.findall(r"- <(\w+)> \(a (.*)\)", block.partition("Locked ownable")[2]):
+            found[block.split('"')[1]] = {(int(address, 16), name) for address, name in owned}
+    return found
+
+
 def frames_of(lines):
     return [line for line in lines if line.startswith("at ")]

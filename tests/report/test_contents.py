@@ -9,7 +9,7 @@ from sa.render.report import as_html
 from sa.report import masks
 from sa.report.events import with_owners
 from sa.secrets.policy import Policy
-from tests.harness import vms
+from tests.harness import jstack, vms
 from tests.harness.cli import refusal, run_sa, sa_json
 from tests.harness.java import running
 
@@ -52,6 +52,37 @@ def test_a_core_gives_every_part_and_no_secret(jdk, tmp_path, monkeypatch):
     assert not any(PIN in event.text for event in report.info.crash.events)
     page = as_html(report)
     assert "s3cr3t" not in page and "java.class.path" not in page and str(tmp_path) not in page
+
+
+@pytest.mark.parametrize(
+    ("release", "kind", "flag", "holders"),
+    [
+        (8, "live", "-XX:-UseCompressedOops", False),
+        (17, "kernel", "-XX:+UseG1GC", False),
+        (21, "live", "-XX:+UseG1GC", True),
+        (25, "live", "-XX:+UseZGC", False),
+    ],
+)
+def test_each_thread_owns_the_locks_that_jcmd_lists(release, kind, flag, holders, tmp_path):
+    with running(
+        vms.jdk(release), "Bank", folder=tmp_path, flags=[flag, "-Xmx256m", "-Xms256m"]
+    ) as java:
+        expected = jstack.synchronizers(java.jcmd("Thread.print", "-l"))
+        target = java.target(kind)
+        with (sa.attach if kind == "live" else sa.open_core)(target) as vm, sa.collect_notices():
+            report = vm.report(seconds=0, holders=holders)
+    names = {each.id: each.name for each in report.threads}
+    owned = {names[at]: {lock[:2] for lock in locks} for at, locks in report.owned_locks.items()}
+    assert report.is_complete and len(expected["auditor"]) == 2
+    if flag == "-XX:+UseZGC":  # it may have moved them meanwhile
+        owned, expected = (
+            {name: {klass for _, klass in locks} for name, locks in each.items()}
+            for each in (owned, expected)
+        )
+    assert owned == expected
+    if holders:  # one pause serves both
+        assert report.leaks.pause_seconds > report.histogram.pause_seconds == 0
+        assert report.histogram.instances == report.leaks.live_objects
 
 
 def test_the_verb(tmp_path):

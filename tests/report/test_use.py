@@ -125,6 +125,16 @@ def test_each_thread_has_the_locks_and_the_holder_that_jcmd_gives_it(browser, ba
         tab.paste("#threads input", "reader-13")
         assert tab.texts("#threads .held") == ["waits for flusher-3"]
 
+        for name, owned in jstack.synchronizers(dump).items():
+            tab.paste("#threads input", name)
+            tab.click("#threads summary")
+            tab.wait_for("#threads .lock")
+            shown = re.findall(
+                r"synchronizer +<(\w+)> \(a (.*)\)", "\n".join(tab.texts("#threads .lock"))
+            )
+            assert sorted((int(address, 16), name) for address, name in shown) == sorted(owned)
+        assert "may own more" not in tab.texts("#threads")[0]
+
         address = re.search("<(.*)>", expected["reader-13"][0])[1]
         for typed in (address, f"<{address}>", hex(int(address, 16))):
             tab.paste("#threads input", typed)
@@ -132,6 +142,11 @@ def test_each_thread_has_the_locks_and_the_holder_that_jcmd_gives_it(browser, ba
             assert tab.texts("#threads summary b") == ["4 ×"]
         tab.paste("#threads input", "Bank$Shard")
         assert tab.texts("#threads summary b") == ["20 ×", "5 ×"]
+
+
+def test_locks_that_were_not_looked_for_are_not_shown_as_none(browser, warm):
+    with tab_of(browser, warm[1]) as tab:
+        assert "may own more java.util.concurrent locks" in tab.texts("#threads")[0]
 
 
 def test_overloads_keep_their_own_compilations(browser, warm):

@@ -32,7 +32,7 @@ _FILES = 20
 
 def page_data(report: Report) -> Json:
     methods = MethodRows(report.methods or [])
-    stacks = ThreadRows(methods)
+    stacks = ThreadRows(methods, report)
     info, threads = report.info, report.threads
     return {
         "target": report.target,
@@ -56,6 +56,7 @@ def page_data(report: Report) -> Json:
         "nmethods": report.nmethods and [nmethod_row(each, methods) for each in report.nmethods],
         "codeHeaps": report.code_heaps and [each._asdict() for each in report.code_heaps],
         "threads": threads and [stacks.group(each) for each in group_threads(threads)],
+        "hasAllLocks": report.owned_locks is not None and "histogram" not in report.partial,
         "footprint": report.footprint and _footprint(report.footprint),
         "histogram": report.histogram and _histogram(report.histogram),
         "leaks": report.leaks and _leaks(report.leaks),

@@ -4,20 +4,26 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from sa.render.report.method_rows import Json, MethodRows
 from sa.render.threads import lock_text
+from sa.report.results import Report
 from sa.stacks.results import JavaFrame, Lock, ThreadStack
 
 _BELOW_THE_STACK = -1
 _OWNS = "owns the synchronizer"
+_OWNED = "when the heap was read, owned the synchronizer"  # in a live VM, just after the stacks
 
 
 class ThreadRows:
     """Each frame has one row, and so has each wording of a lock, which lacks its address."""
 
-    def __init__(self, methods: MethodRows) -> None:
+    def __init__(self, methods: MethodRows, report: Report) -> None:
         self.frames: list[Json] = []
         self.wordings: dict[tuple[str, str], int] = {}
         self._methods = methods
         self._ids: dict[object, int] = {}
+        self._owned = report.owned_locks or {}
+        self._owned_wording = _OWNED if report.is_live else _OWNS
+        # The owners of these are of the same moment as the stacks.
+        self._awaited = {lock for each in report.threads or () for lock in each.synchronizers}
 
     def group(self, threads: list[ThreadStack]) -> Json:
         """Its threads may run the same method in different code, so only a lone one has tiers."""
@@ -44,8 +50,10 @@ class ThreadRows:
                 yield from (self._lock(depth, each) for each in frame.locks)
 
     def _all_locks(self, thread: ThreadStack) -> list[tuple[int, int, str]]:
-        owned = (self._lock(_BELOW_THE_STACK, Lock(_OWNS, each)) for each in thread.synchronizers)
-        return [*self.locks(thread.frames), *owned]
+        owned = [Lock(_OWNS, each) for each in thread.synchronizers]
+        others = (each for each in self._owned.get(thread.id or 0, ()) if each not in self._awaited)
+        owned += (Lock(self._owned_wording, each) for each in others)
+        return [*self.locks(thread.frames), *(self._lock(_BELOW_THE_STACK, it) for it in owned)]
 
     def _lock(self, depth: int, lock: Lock) -> tuple[int, int, str]:
         address = lock.object.address or 0

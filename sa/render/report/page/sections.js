@@ -19,12 +19,13 @@ function sections() {
   const memory = () => report.footprint && footprint(report.footprint);
   const code = [missing("code_heaps") ?? codeHeaps(), drawPart("nmethods", "Some code", codeMap)];
   const methodPart = () => [note(COUNTS_NOTE), methodTable()];
+  const threadPart = () => [unchecked(), !report.hasAllLocks && note(LOCKS_NOTE), threadList()];
   return [
     ["crash", "Crash", crash && crashSummary(crash)],
     ["hangs", "Hangs", missing("diagnoses") ?? hangs()],
     ["findings", "Findings", drawPart("findings", "Some evidence", findingList)],
     ["cpu", "CPU", recording && processorTime(recording)],
-    ["threads", "Threads", drawPart("threads", "Some stacks", () => [unchecked(), threadList()])],
+    ["threads", "Threads", drawPart("threads", "Some stacks", threadPart)],
     ["footprint", "Footprint", drawPart("footprint", "Some memory", memory)],
     ["holders", "Holders", drawPart("leaks", "Some objects", () => leaks && holders(leaks))],
     ["heap", "Heap", drawPart("histogram", "Some objects", () => heap(histogram))],
@@ -38,6 +39,10 @@ function sections() {
 const COUNTS_NOTE =
   "Hottest first. ≥ marks a lower bound: code at tiers 1 and 4 counts nothing, and only the " +
   "interpreter counts throws.";
+
+const LOCKS_NOTE =
+  "The heap was not read whole, so a thread may own more java.util.concurrent locks than it shows: " +
+  "those for which no other thread waits.";
 
 function masthead() {
   const { info, histogram, codeHeaps, footprint: memory } = report;
