@@ -176,7 +176,12 @@ def parameter_types(signature: str) -> list[str]:
 @lru_cache(1 << 14)
 def parameter_list(signature: str) -> str:
     """The parameters as `sa` shows them: "(Ljava/lang/String;I)V" gives "(String, int)"."""
-    return f"({', '.join(_simple(source_type(each)) for each in parameter_types(signature))})"
+    return f"({', '.join(map(_simple_type, parameter_types(signature)))})"
+
+
+@lru_cache(1 << 14)
+def _simple_type(descriptor: str) -> str:
+    return _simple(source_type(descriptor))
 
 
 def source_type(descriptor: str) -> str:

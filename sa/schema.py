@@ -71,6 +71,11 @@ def only(*names: str) -> Encoder:
     return lambda result: {name: each for name, each in keys_of(result).items() if name in names}
 
 
+def each_of(result_type: type) -> Key:
+    """For a field that holds a few results, and stands in thousands. It only saves time."""
+    return Key(via=lambda results: list(map(encoders[result_type], results)))
+
+
 def if_set(field: str, name: str | None = None) -> Key:
     """A key that is there only where this field is neither None nor False."""
     return Key(name, when=f"it.{field} is not None and it.{field} is not False")
@@ -110,15 +115,21 @@ def _compile(result_type: type) -> Encoder:
     if not _fields(result_type) and result_type not in _forms:
         raise TypeError(f"a {result_type.__name__} is no result, so it has no JSON")
     scope: dict[str, Any] = {"keys_of": keys_of, "no_method": _NO_METHOD}
-    by_condition: dict[object, list[str]] = {None: []}
+    by_condition: dict[object, list[tuple[str | None, str]]] = {None: []}
     source = ["def encode(it):"]
-    for condition, item in _items(result_type, "it", scope, source):
-        by_condition.setdefault(condition, []).append(item)
-    source.append(f"  keys = {{{', '.join(by_condition.pop(None))}}}")
+    for condition, name, value in _items(result_type, "it", scope, source):
+        by_condition.setdefault(condition, []).append((name, value))
+    always = (
+        f"{name!r}: {value}" if name else f"**{value}" for name, value in by_condition.pop(None)
+    )
+    source.append(f"  keys = {{{', '.join(always)}}}")
     for index, (condition, items) in enumerate(by_condition.items()):
         scope[f"when_{index}"] = condition
-        test = condition if isinstance(condition, str) else f"when_{index}(it)"
-        source.append(f"  if {test}: keys |= {{{', '.join(items)}}}")
+        source.append(f"  if {condition if isinstance(condition, str) else f'when_{index}(it)'}:")
+        source += [
+            f"    keys[{name!r}] = {value}" if name else f"    keys |= {value}"
+            for name, value in items
+        ]
     exec("\n".join([*source, "  return keys"]), scope)
     encoder: Encoder = scope["encode"]
     return encoder
@@ -130,10 +141,11 @@ def _fields(result_type: type) -> Iterable[str]:
 
 def _items(
     result_type: type, it: str, scope: dict[str, Any], source: list[str]
-) -> Iterator[tuple[object, str]]:
-    """The condition and the source of each item of a result's dict. `it` is the result's variable.
+) -> Iterator[tuple[object, str | None, str]]:
+    """The condition, the key and the value's source of each item. A spread one has no key.
 
-    It adds to `scope` the functions, and to `source` the variables, that those items use.
+    `it` is the result's variable. This adds to `scope` the functions, and to `source` the
+    variables, that those items use.
     """
     variables = {field: f"{it}_{field}" for field in getattr(result_type, "_fields", ())}
     if variables:
@@ -151,12 +163,12 @@ def _items(
             value = f"(None if (value := {value}) is None else {converted})"
         if not key.is_spread:
             name = key.name or _USUAL_KEYS.get(field) or field.removeprefix("is_")
-            yield key.when, f"{name!r}: {value}"
+            yield key.when, name, value
         elif field == "method" and key is SPREAD and _fields(named := _type_of(result_type, field)):
             yield from _items(named, value, scope, source)  # never None, so no dict of its own
         else:
             absent = "no_method" if field == "method" else "{}"
-            yield key.when, f"**({absent} if (value := {value}) is None else keys_of(value))"
+            yield key.when, None, f"({absent} if (value := {value}) is None else keys_of(value))"
 
 
 def _type_of(result_type: type, field: str) -> type:

@@ -10,7 +10,7 @@ from sa.code.scopes import DebugInfo, InlineNode
 from sa.errors import Damaged, NoMatch, incomplete_each
 from sa.hotspot.vm import HotSpot
 from sa.oops.method_names import InlinedMethod, method_names
-from sa.oops.search import MethodName, find_methods
+from sa.oops.search import MethodName, find_methods, without_cycle_collector
 from sa.schema import SHOWN, json_form
 from sa.target.steady import moments
 
@@ -96,6 +96,7 @@ def _of_methods(found: list[NMethod], methods: set[int]) -> list[NMethod]:
     return [each for each, row in zip(found, rows, strict=True) if not row or row[0] in methods]
 
 
+@without_cycle_collector()
 def describe(vm: HotSpot, found: list[NMethod], *, inlined: bool = True) -> list[CompiledMethod]:
     """Dead code is left out, and so is code that a live VM frees while it is being read."""
     reader = _Reader(vm, inlined)

@@ -16,7 +16,7 @@ from sa.oops.method_names import MethodName, name_lists
 from sa.patterns import Matcher, MethodPattern
 from sa.target.steady import moments
 
-__all__ = ["MethodName", "find_methods", "map_methods", "read_methods"]
+__all__ = ["MethodName", "find_methods", "map_methods", "read_methods", "without_cycle_collector"]
 
 T = TypeVar("T")
 _ATTEMPTS = 8
@@ -53,7 +53,7 @@ def map_methods(
 
 
 @contextmanager
-def _without_cycle_collector() -> Iterator[None]:
+def without_cycle_collector() -> Iterator[None]:
     """A walk makes objects by the hundred thousand, which it would scan again and again."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -64,7 +64,7 @@ def _without_cycle_collector() -> Iterator[None]:
             gc.enable()
 
 
-@_without_cycle_collector()
+@without_cycle_collector()
 def read_methods(
     vm: HotSpot, pattern: str | None, read: BatchReader[T], sieve: Sieve | None = None
 ) -> list[T]:

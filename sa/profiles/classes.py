@@ -1,15 +1,17 @@
 """The classes that profiles have seen: receivers, and the types of arguments and results."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from sa.errors import Damaged
 from sa.hotspot.vm import HotSpot
-from sa.oops.klass import klass_at
+from sa.oops.klass import ArrayKlass, InstanceKlass, Klass, klass_at
 from sa.oops.lambdas import is_lambda_class, lambda_label
 from sa.oops.method_data import NULL_SEEN, TYPE_FLAGS, TYPE_UNKNOWN, ProfileRecord, profile_layout
+from sa.oops.symbol import symbol_texts
 from sa.profiles.batch import ProfileBatch
 from sa.profiles.objects import groups, results
 from sa.profiles.records import Records
@@ -44,7 +46,8 @@ class SeenClasses:
         distinct, places = ranks(addresses)
         names, bodies = np.empty((2, len(distinct)), object)
         damage = {}
-        for at, address in enumerate(distinct.view(np.uint64).tolist()):
+        self._read_names(wanted := distinct.view(np.uint64).tolist())
+        for at, address in enumerate(wanted):
             try:
                 names[at], bodies[at] = self._name(address), self._body(address)
             except Damaged as error:
@@ -71,6 +74,17 @@ class SeenClasses:
         is_mixed, address = bool(cell & TYPE_UNKNOWN), cell & ~TYPE_FLAGS
         name = self._name(address) if address and not is_mixed else None
         return SeenType(slot, name, is_mixed, bool(cell & NULL_SEEN))
+
+    def _read_names(self, addresses: list[int]) -> None:
+        """Many at once. `_name` tries any other again, and gives the cause if it fails."""
+        vm, new = self._vm, [at for at in addresses if at not in self._names]
+        rows = [row or (0, 0) for row in Klass.rows(vm, new, Klass.symbol, Klass.layout_helper)]
+        texts = symbol_texts(vm, [symbol for symbol, _ in rows])
+        for address, (symbol, layout) in zip(new, rows, strict=True):
+            if symbol in texts:
+                klass = (ArrayKlass if layout < 0 else InstanceKlass)(vm, address)
+                with suppress(Damaged):
+                    self._names[address] = klass.external_name(texts[symbol])
 
     def _name(self, address: int) -> str:
         if address not in self._names:

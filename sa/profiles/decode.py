@@ -6,11 +6,12 @@ from itertools import compress
 from sa.errors import Damaged
 from sa.hotspot.vm import HotSpot
 from sa.oops.method import Method
-from sa.oops.search import MethodName, read_methods
+from sa.oops.search import MethodName, read_methods, without_cycle_collector
 from sa.profiles.profile import MethodProfile, warn_of_losses
 from sa.runtime.counts import CountReader, MethodCounts, heat
 
 
+@without_cycle_collector()
 def method_profiles(vm: HotSpot, pattern: str | None = None, limit: int = 0) -> list[MethodProfile]:
     """Hottest first. Methods that have no profile come last, and only for a pattern."""
     profiles = read_profiles(

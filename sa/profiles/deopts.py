@@ -10,6 +10,7 @@ from sa.hotspot.vm import HotSpot
 from sa.oops.method import Method
 from sa.oops.method_data import MethodData
 from sa.oops.method_names import MethodName
+from sa.oops.search import without_cycle_collector
 from sa.patterns import MethodPattern
 from sa.profiles.decode import read_profiles
 from sa.profiles.discards import Discards, seen_discards
@@ -88,6 +89,7 @@ class DeoptHistory(NamedTuple):
     events: list[DeoptEvent] | None  # oldest first; None if the rings cannot be found
 
 
+@without_cycle_collector()
 def deopt_history(vm: HotSpot, pattern: str | None = None) -> DeoptHistory:
     logged = _logged(vm)  # first, so that the profiles already hold every trap in it
     with one_look_at_the_code(vm):

@@ -8,10 +8,11 @@ from sa.oops.method_names import MethodName
 from sa.profiles.sites import SeenType, Site
 from sa.profiles.traps import Trap
 from sa.runtime.counts import MethodCounts
-from sa.schema import Key, json_form
+from sa.schema import Key, each_of, json_form
 
 
 @json_form(
+    sites=each_of(Site),
     invocations=Key(of="counts.invocation_count"),
     backedges=Key(of="counts.backedge_count"),
     lower_bound=Key(of="counts.is_lower_bound"),

@@ -1,24 +1,20 @@
 """`profile`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 from sa.hotspot.tiers import UNCOUNTED_TIERS
-from sa.oops.constant_pool import MemberRef
 from sa.profiles.operands import member_label
 from sa.profiles.profile import MethodProfile
-from sa.profiles.sites import SeenType, Site
+from sa.profiles.sites import SeenType, Site, SiteKind
 from sa.profiles.traps import Trap
 from sa.render.namesakes import Namesakes
 from sa.render.text import Line, Styled, method_label, number
 from sa.runtime.counts import MethodCounts
 
 _CASES_SHOWN = 12
-_KEPT = 1 << 14  # pieces of text, most of which recur
-_SILENT_UNTIL_RUN = ("branch", "jump")
+_BCI_WIDTH = 5
 _NO_PROFILE = "The VM starts a profile only for a warm method, as a rule after about 200 calls."
-
-_Row = tuple[int | str, int | str, str, str, str]  # bci, line, bytecode, count, profile
 
 
 def as_text(profiles: list[MethodProfile], limit: int) -> Iterator[Line]:
@@ -40,7 +36,7 @@ def as_text(profiles: list[MethodProfile], limit: int) -> Iterator[Line]:
         yield Styled(f"Other matching methods have no profile. {_NO_PROFILE}", "dim")
 
 
-def profile_lines(profile: MethodProfile, loader: str = "") -> Iterator[Line]:
+def profile_lines(profile: MethodProfile, loader: str = "") -> list[Line]:
     """One method: a heading, then a table of its sites."""
     status = counts_text(profile.counts)
     if not profile.is_profiled:
@@ -49,58 +45,51 @@ def profile_lines(profile: MethodProfile, loader: str = "") -> Iterator[Line]:
         status += f", profiled calls {profile.profiled_calls:,}"
     if profile.is_trained:
         status += ", without its training run"
-    yield Styled(method_label(profile.method) + loader, "bold"), "  ", status
+    lines: list[Line] = [(Styled(method_label(profile.method) + loader, "bold"), "  ", status)]
     for each in profile.parameters:
-        yield f"  parameter in slot {each.slot}: {_type_text(each)}"
-    if not profile.sites:
-        return
-    yield from _table(_rows(profile))
+        lines.append(f"  parameter in slot {each.slot}: {_type_text(each)}")
+    return lines + _table(profile) if profile.sites else lines
 
 
-def _rows(profile: MethodProfile) -> list[_Row]:
+def _table(profile: MethodProfile) -> list[Line]:
+    """Like `table`, but several times faster, for the 100,000 rows of a whole VM."""
+    sites = profile.sites
     traps: dict[int | None, list[Trap]] = {}
     for trap in profile.traps:
         traps.setdefault(trap.bci, []).append(trap)
-    rows: list[_Row] = []
-    for site in profile.sites:
-        bci, hits = site.bci, site.hits
-        # Most sites have never run, or have only a count.
-        details = [] if hits == 0 and site.kind in _SILENT_UNTIL_RUN else _details(site)
-        if bci in traps:
-            details += map(_trap_text, traps.pop(bci))
-        code = _bytecode_text(site.bytecode, site.member, site.target)
-        count = _count_text(hits, site.is_lower_bound)
-        rows.append((bci, site.line or "-", code, count, details[0] if details else ""))
-        if len(details) > 1:
-            rows += [("", "", "", "", detail) for detail in details[1:]]
-    return rows
+    codes = list(map(bytecode_text, sites))
+    # Most sites have never run.
+    counts = ["0" if it.hits == 0 and not it.is_lower_bound else _count_text(it) for it in sites]
+    last_line = max([it.line or 0 for it in sites])
+    widths = _widths(len(str(last_line)), max(map(len, codes)), max(map(len, counts)))
+    line_width, code_width, count_width, head = widths
+    lines: list[Line] = [head]
+    for site, code, count in zip(sites, codes, counts, strict=True):
+        start = (
+            f"{str(site.bci).rjust(_BCI_WIDTH)}  {str(site.line or '-').rjust(line_width)}  "
+            f"{code.ljust(code_width)}  {count.rjust(count_width)}"
+        )
+        details = _DETAILS[site.kind](site)
+        if traps and site.bci in traps:
+            details += map(_trap_text, traps.pop(site.bci))
+        if not details:
+            lines.append(start.rstrip())
+        for detail in details:
+            lines.append(f"{start}  {detail}" if type(detail) is str else (f"{start}  ", detail))
+            start = " " * len(start)
+    return lines
 
 
-def _table(rows: list[_Row]) -> list[Line]:
-    """Like `table`, but several times faster, for the 100,000 rows of a whole VM."""
-    _, lines, codes, counts, details = zip(*rows, strict=True)
-    longest_line = max(map(len, map(str, set(lines))))
-    layout, head = _layout(longest_line, max(map(len, codes)), max(map(len, counts)))
-    drawn: list[Line] = [head, *[(layout % row).rstrip() for row in rows]]
-    if Styled in map(type, details):
-        for at, (*start, detail) in enumerate(rows, 1):
-            if type(detail) is Styled:
-                drawn[at] = layout % (*start, ""), detail
-    return drawn
+@lru_cache(1 << 12)
+def _widths(line: int, code: int, count: int) -> tuple[int, int, int, Styled]:
+    """Of the columns that hold this much, and their headings."""
+    head = "LINE".rjust(line), "BYTECODE".ljust(code), "COUNT".rjust(count)
+    line, code, count = map(len, head)
+    return line, code, count, Styled("  ".join(("BCI".rjust(_BCI_WIDTH), *head, "PROFILE")), "bold")
 
 
-@lru_cache(_KEPT)
-def _layout(line: int, code: int, count: int) -> tuple[str, Styled]:
-    """The format of a row whose columns hold this much, and their headings."""
-    head = ("  BCI", "LINE", "BYTECODE", "COUNT", "PROFILE")
-    bci, line, code, count, _ = map(max, map(len, head), (0, line, code, count, 0))
-    layout = f"%{bci}s  %{line}s  %-{code}s  %{count}s  %s"
-    return layout, Styled(layout % head, "bold")
-
-
-@lru_cache(_KEPT)
-def _count_text(hits: int | None, is_lower_bound: bool) -> str:
-    return "" if hits is None else number(hits, is_lower_bound)
+def _count_text(site: Site) -> str:
+    return "" if site.hits is None else number(site.hits, site.is_lower_bound)
 
 
 def counts_text(counts: MethodCounts) -> str:
@@ -111,17 +100,11 @@ def counts_text(counts: MethodCounts) -> str:
 
 
 def bytecode_text(site: Site) -> str:
-    return _bytecode_text(site.bytecode, site.member, site.target)
+    if site.member:
+        return f"{site.bytecode} {member_label(site.member)}"
+    return site.bytecode if site.target is None else f"{site.bytecode} {site.target}"
 
 
-@lru_cache(_KEPT)
-def _bytecode_text(bytecode: str, member: MemberRef | None, target: int | None) -> str:
-    if member:
-        return f"{bytecode} {member_label(member)}"
-    return bytecode if target is None else f"{bytecode} {target}"
-
-
-@lru_cache(_KEPT)
 def share(part: int, whole: int | None) -> str:
     """A count with its percentage, which is 0 or 100 only if it is exactly that."""
     if not whole:
@@ -132,27 +115,31 @@ def share(part: int, whole: int | None) -> str:
     return f"{part:,} ({percent}%)"
 
 
-def _details(site: Site) -> list[str]:
-    hits = site.hits
-    lines: list[str] = []
-    if site.taken is not None and site.not_taken is not None and hits:
-        lines.append(f"taken {share(site.taken, hits)}, not taken {share(site.not_taken, hits)}")
-    if site.cases:
-        lines += _case_lines(site)
+def _branch_lines(site: Site) -> list[str]:
+    if not site.hits or site.taken is None or site.not_taken is None:
+        return []
+    return [f"taken {share(site.taken, site.hits)}, not taken {share(site.not_taken, site.hits)}"]
+
+
+def _class_lines(site: Site) -> list[str]:
+    """Of a call or a type check."""
+    lines = []
     for receiver in site.receivers:
-        lines.append(f"{receiver} {share(receiver.hits, hits)}")
+        lines.append(f"{receiver!s} {share(receiver.hits, site.hits)}")
     if site.other:
-        lines.append(Styled(f"other classes {share(site.other, hits)}", "yellow"))
+        lines.append(Styled(f"other classes {share(site.other, site.hits)}", "yellow"))
     if site.failures:
         lines.append(f"failed {site.failures:,}")
     if site.null_seen:
         lines.append("null seen")
     if site.arguments or site.result:
         lines += passed_types(site)
-    if site.kind == "handler":
-        state = {True: ", entered", False: ", not entered", None: ""}[site.is_entered]
-        lines.append(f"exception handler{state}")
     return lines
+
+
+def _handler_lines(site: Site) -> list[str]:
+    state = {True: ", entered", False: ", not entered", None: ""}[site.is_entered]
+    return [f"exception handler{state}"]
 
 
 def passed_types(site: Site) -> list[str]:
@@ -161,15 +148,24 @@ def passed_types(site: Site) -> list[str]:
     return [*lines, f"returned {_type_text(site.result)}"] if site.result else lines
 
 
-def _case_lines(site: Site) -> Iterator[str]:
-    cases = site.cases
+def _case_lines(site: Site) -> list[str]:
+    cases, lines = site.cases, []
     if len(cases) > _CASES_SHOWN or not site.hits:
         cases = tuple(case for case in cases if case.hits)
     for value, target, hits, _ in cases:
         label = "return" if site.kind == "ret" else "default" if value is None else f"case {value}"
-        yield f"{label} to {target}: {share(hits, site.hits)}"
+        lines.append(f"{label} to {target}: {share(hits, site.hits)}")
     if site.hits and len(cases) < len(site.cases):
-        yield Styled(f"{len(site.cases) - len(cases):,} more, never taken", "dim")
+        lines.append(Styled(f"{len(site.cases) - len(cases):,} more, never taken", "dim"))
+    return lines
+
+
+_DETAILS: dict[SiteKind, Callable[[Site], list[str]]] = {
+    **dict.fromkeys(("branch", "jump", "trap"), _branch_lines),
+    **dict.fromkeys(("call", "virtual_call", "type_check"), _class_lines),
+    **dict.fromkeys(("switch", "ret"), _case_lines),
+    "handler": _handler_lines,
+}
 
 
 def trap_name(trap: Trap) -> str:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
 from typing import NamedTuple, Protocol, Self
 from unicodedata import combining, east_asian_width
 
@@ -12,6 +11,7 @@ from sa.units import size as size
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34, "cyan": 36}
 # Controls but the tab, line and paragraph separators, direction overrides, and lone surrogates.
 _UNSAFE = "[\0-\x08\n-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+_SAFE_ASCII = b"\t" + bytes(range(0x20, 0x7F))
 
 
 class Styled(str):
@@ -58,16 +58,25 @@ def safe(text: str) -> str:
 
 
 def to_text(lines: Iterable[Line], colour: bool = False) -> str:
-    def draw(piece: str) -> str:
-        if colour and isinstance(piece, Styled):
-            return f"\x1b[{_CODES[piece.style]}m{safe(piece)}\x1b[0m"
-        return safe(piece)
-
-    once = cache(safe)  # a thread dump has the same few lines many thousand times
-    drawn = [
-        once(line) if type(line) is str else "".join(map(draw, _pieces(line))) for line in lines
-    ]
+    drawn = list(map(_coloured, lines)) if colour else _plain(lines)
     return "\n".join([*drawn, ""])
+
+
+def _plain(lines: Iterable[Line]) -> list[str]:
+    texts = [line if isinstance(line, str) else "".join(line) for line in lines]
+    # To check all the ASCII lines at once is several times faster than to check each.
+    if "".join(filter(str.isascii, texts)).encode().translate(None, _SAFE_ASCII):
+        return list(map(safe, texts))
+    return [text if text.isascii() else safe(text) for text in texts]
+
+
+def _coloured(line: Line) -> str:
+    return "".join(
+        f"\x1b[{_CODES[piece.style]}m{safe(piece)}\x1b[0m"
+        if isinstance(piece, Styled)
+        else safe(piece)
+        for piece in _pieces(line)
+    )
 
 
 def _pieces(line: Line) -> Sequence[str]:
