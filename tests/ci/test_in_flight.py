@@ -10,7 +10,7 @@ from tests.harness import vms
 from tests.harness.cli import refusal, run_sa, sa_json
 from tests.harness.crashes import crash, crash_in_compiler, function_offset
 from tests.harness.java import PROGRAMS, running
-from tests.harness.replays import inlinees, records, replay_in
+from tests.harness.replays import end_if_refused, inlinees, records, replay_in
 
 SOURCES = [PROGRAMS / f"{name}.java" for name in ("Crash", "Heap", "Service")]
 HIDDEN = r"\S+\+0x[0-9a-f]+"
@@ -45,6 +45,7 @@ def cannot_be_read_back(line):
 
 
 def assert_same_file(crashed, jdk):
+    end_if_refused(jdk, crashed.core)
     ours = run_sa("replay", crashed.core, "--secrets").stdout
     theirs = crashed.replay.read_text(errors="replace")
     assert without_vm_bugs(ours, False, jdk) == without_vm_bugs(theirs, True, jdk)
@@ -127,6 +128,10 @@ def test_a_compilation_is_caught_in_a_live_jvm(jdk, tmp_path):
             while True:
                 with vm.paused():
                     found = [each for each in vm.compilations() if len(each.inline_tree) > 1]
+                    if found and jdk.release >= 28:
+                        with pytest.raises(sa.Unsupported, match="version 3 of the replay file"):
+                            found[0].replay()
+                        return
                     text = found and found[0].replay()
                 if found:
                     break

@@ -13,7 +13,7 @@ from tests.harness.answers import answer, ask
 from tests.harness.cli import ENV, SA
 from tests.harness.java import running
 from tests.harness.renaming import USUAL_NAMES, generated_names, odd_names_jar
-from tests.harness.replays import replay_in
+from tests.harness.replays import end_if_refused, replay_in
 
 SEEDS = range(int(os.environ.get("SA_TEST_NAMES", "2")))
 FLAGS = ("-Xbatch", "-XX:+UseSerialGC", "-XX:CompileCommand=exclude,odd.OddNames::main")
@@ -59,6 +59,7 @@ def with_plain_names(request, scratch):
     """A JDK, and the size of what it replays when the names are ordinary."""
     jdk = vms.jdk(request.param)
     with odd_program(jdk, [f"n{number}" for number in range(10)], scratch()) as java:
+        end_if_refused(jdk, java.pid, "--method", "n0.n3")
         return jdk, answer("replay", java.pid, "--method", "n0.n3", "--run")["run"]["replayed_size"]
 
 

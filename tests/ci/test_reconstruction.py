@@ -13,7 +13,7 @@ import sa
 from tests.harness import vms
 from tests.harness.cli import ENV, refusal, run_sa, sa_json
 from tests.harness.java import PROGRAMS, TIMEOUT, compiled, running
-from tests.harness.replays import inlinees, records, replay_in
+from tests.harness.replays import end_if_refused, inlinees, records, replay_in
 
 QUIET = (
     "-Xbatch",
@@ -46,6 +46,7 @@ def shape(profile):
 
 @pytest.mark.parametrize("kind", ["live", "gcore"])
 def test_records_agree_with_the_vms_own(program, kind):
+    end_if_refused(program.jdk, program.pid, "--method", "Compiling.hot")
     answer = sa_json("replay", program.target(kind), "--method", "Compiling.hot")
     ours, theirs = answer["replay"], dumped(program, answer["id"])
     assert ours.startswith("# A reconstruction") and answer["tier"] == 4
@@ -67,6 +68,7 @@ def test_records_agree_with_the_vms_own(program, kind):
 
 
 def test_osr_and_c1(program, jdk, tmp_path):
+    end_if_refused(jdk, program.pid, "--method", "Compiling.loop")
     osr = sa_json("replay", program.pid, "--method", "Compiling.loop")
     c1 = sa_json("replay", program.pid, "--method", "Compiling.warm")
     assert re.search(r"^compile Compiling loop \(\)V 2 4 inline", osr["replay"], re.M)

@@ -12,6 +12,7 @@ from tests.harness.answers import answer, ask
 from tests.harness.cli import ENV
 from tests.harness.crashes import crash, function_offset
 from tests.harness.java import PROGRAMS, TIMEOUT
+from tests.harness.replays import end_if_refused
 from tests.harness.targets import movable_jdk
 
 ONLY_HOT = ("-XX:-TieredCompilation", "-XX:CompileCommand=compileonly,Compiling::hot")
@@ -40,6 +41,7 @@ def test_a_planted_crash_comes_back_only_where_it_is_planted(release, tmp_path):
     healthy = vms.jdk(release)
     broken = planted(healthy, OPTIMIZER, tmp_path / "broken")
     core = crash(broken, tmp_path / "crash", "Compiling", flags=ONLY_HOT).core
+    end_if_refused(healthy, core, "--run")
 
     run = answer("replay", core, "--run", "--bundle", tmp_path / "bundle")["run"]
     assert (run["reproduced"], run["verdict"]) == (True, "reproduced")

@@ -1,10 +1,13 @@
-"""Reading replay files, and running them in a JVM, without any help from `sa`."""
+"""Reading replay files, and running them in a JVM."""
 
 import re
 import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
+import pytest
+
+from tests.harness.cli import refusal
 from tests.harness.java import TIMEOUT
 
 _CLASS = r" +(@\S+ (?:\S+ )+?;|\S+)"
@@ -15,6 +18,18 @@ class Replayed(NamedTuple):
     errors: list  # the lines that the JVM could not parse
     size: int  # bytes of instructions; 0 if it compiled nothing
     inlinees: set
+
+
+def is_refused(jdk, target, *options):
+    """Whether this JDK's format is one that `sa` does not write. It must then refuse it by name."""
+    if jdk.release >= 28:
+        assert "version 3 of the replay file" in refusal("replay", target, *options)
+    return jdk.release >= 28
+
+
+def end_if_refused(jdk, target, *options):
+    if is_refused(jdk, target, *options):
+        pytest.skip("the replay file is refused, as it should be")
 
 
 def inlinees(text):

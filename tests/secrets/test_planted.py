@@ -10,6 +10,7 @@ from tests.harness.answers import answer, ask
 from tests.harness.cli import run_sa
 from tests.harness.doomed import SECRET, build_library, doom
 from tests.harness.java import kernel_core_in, running
+from tests.harness.replays import is_refused
 from tests.harness.secretive import FATAL, SECRETS, leaks, secretive
 
 ALL = SECRETS | {"fatal": FATAL}
@@ -25,18 +26,20 @@ IN_OBJECTS = {
 }
 
 
-def written(target, folder, *options):
+def written(target, folder, *options, with_replay=True):
     """The content of each output, packed and unpacked."""
     folder.mkdir()
     answer("report", target, "-o", folder / "report", "--no-histogram", *options)
     answer("snapshot", target, "-o", folder / "snapshot", *options)
-    replay = ("replay", target, "--method", "Secretive.hot", *options)
-    assert ask(*replay, "-o", folder / "replay").status == 0
-    answer(*replay, "--bundle", folder / "bundle")
+    if with_replay:
+        replay = ("replay", target, "--method", "Secretive.hot", *options)
+        assert ask(*replay, "-o", folder / "replay").status == 0
+        answer(*replay, "--bundle", folder / "bundle")
     found = {path.name: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
     found["snapshot"] += gzip.decompress(found["snapshot"])
-    with zipfile.ZipFile(folder / "bundle" / "classes.jar") as jar:
-        found["classes.jar"] += b"".join(map(jar.read, jar.namelist()))
+    if with_replay:
+        with zipfile.ZipFile(folder / "bundle" / "classes.jar") as jar:
+            found["classes.jar"] += b"".join(map(jar.read, jar.namelist()))
     return found
 
 
@@ -52,7 +55,8 @@ def test_of_a_crash(jdk, tmp_path):
             java.send(FATAL)
             java.finish()
         core = kernel_core_in(tmp_path) if can_abort else java.kernel_core()
-    assert leaks_by_file(written(core, tmp_path / "default")) == {}
+    with_replay = not is_refused(jdk, core, "--method", "Secretive.hot")
+    assert leaks_by_file(written(core, tmp_path / "default", with_replay=with_replay)) == {}
     if can_abort:  # newer VMs repeat the exception's message in that of the fatal error
         message = answer("info", core)["crash"]["message"]
         masked = answer("info", tmp_path / "default" / "snapshot")["crash"]["message"]
