@@ -129,7 +129,7 @@ def test_a_compilation_is_caught_in_a_live_jvm(jdk, tmp_path):
                 with vm.paused():
                     found = [each for each in vm.compilations() if len(each.inline_tree) > 1]
                     if found and jdk.release >= 28:
-                        with pytest.raises(sa.Unsupported, match="version 3 of the replay file"):
+                        with pytest.raises(sa.SaError, match="version 3 of the replay file"):
                             found[0].replay()
                         return
                     text = found and found[0].replay()

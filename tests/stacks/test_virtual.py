@@ -65,6 +65,20 @@ def test_parked_and_mounted(release, kind, flag, tmp_path):
     assert (awaited["action"], awaited["class"]) == ("waiting on", "Virtual$Monitor")
 
 
+@pytest.mark.parametrize(("release", "kind"), [(21, "live"), (25, "kernel")])
+def test_a_crowd_whose_stacks_are_nearly_alike(release, kind, tmp_path):
+    with virtual(release, tmp_path, "crowd") as java:
+        answer = sa_json("threads", java.target(kind))
+    crowd = {int(each["name"]): each for each in answer["threads"] if each["kind"] == "virtual"}
+    assert sorted(crowd) == list(range(600))
+    for number, thread in crowd.items():
+        found, bottom = names(thread), ("rest", "restToo", "lock")[number % 3]
+        assert found.count("descend") == number % 7 + 1
+        assert {"rest", "restToo", "lock"}.intersection(found) == {bottom}
+        assert (thread["awaits"] or {}).get("held_by") == ("main" if bottom == "lock" else None)
+    assert len({each["awaits"]["address"] for each in crowd.values() if each["awaits"]}) == 200
+
+
 @pytest.mark.parametrize("release", RELEASES)
 def test_threads_that_keep_moving_are_each_seen_once_and_never_deadlocked(release, tmp_path):
     with (
