@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from sa.code.blob import NMethod
-from sa.code.cache import HeapBlock, blob_at, nmethods
+from sa.code.cache import HeapBlock, blob_at, nmethod_addresses, nmethods
 from sa.code.prologue import Prologue, read_prologue
 from sa.code.scopes import DebugInfo, InlineNode
 from sa.errors import Damaged, NoMatch, incomplete_each
@@ -64,10 +64,10 @@ def compiled_methods(
     vm: HotSpot, pattern: str | None = None, *, inlined: bool = True
 ) -> list[CompiledMethod]:
     """The nmethods of the matching methods, in order of compile id."""
-    found = nmethods(vm)
+    found = nmethod_addresses(vm)
     if pattern is not None:
-        found = _of_methods(found, {method.address for method in find_methods(vm, pattern)})
-    return describe(vm, found, inlined=inlined)
+        found = _of_methods(vm, found, {method.address for method in find_methods(vm, pattern)})
+    return describe(vm, NMethod.read_together(vm, found), inlined=inlined)
 
 
 def no_code(vm: HotSpot, pattern: str | None) -> NoMatch:
@@ -88,11 +88,9 @@ def no_code(vm: HotSpot, pattern: str | None) -> NoMatch:
     return NoMatch(f"'{pattern.strip()}' has no compiled code of its own", remedy)
 
 
-def _of_methods(found: list[NMethod], methods: set[int]) -> list[NMethod]:
+def _of_methods(vm: HotSpot, found: list[int], methods: set[int]) -> list[int]:
     """The nmethods compiled from these methods, and those too damaged to tell."""
-    if not found:
-        return []
-    rows = NMethod.rows(found[0].vm, [each.address for each in found], NMethod.method)
+    rows = NMethod.rows(vm, found, NMethod.method)
     return [each for each, row in zip(found, rows, strict=True) if not row or row[0] in methods]
 
 
@@ -132,17 +130,17 @@ class _Reader:
         self.problems: dict[int, str] = {}  # by the address of the nmethod
 
     def read(self, found: list[NMethod]) -> list[CompiledMethod]:
-        trees: dict[NMethod, list[tuple[int, InlineNode]]] = {}
+        trees: list[tuple[NMethod, list[tuple[int, InlineNode]]]] = []
         for nmethod in found:
             try:
                 if nmethod.state != "dead" and (method := nmethod.raw(NMethod.method)):
-                    trees[nmethod] = self._tree(nmethod) or [(-1, InlineNode(method))]
+                    trees.append((nmethod, self._tree(nmethod) or [(-1, InlineNode(method))]))
             except Damaged as error:
                 self._lose(nmethod, "", error.cause)
-        wanted = (node.method_address for tree in trees.values() for _, node in tree)
+        wanted = (node.method_address for _, tree in trees for _, node in tree)
         names = method_names(self._vm, wanted)
         described = []
-        for nmethod, tree in trees.items():
+        for nmethod, tree in trees:
             try:
                 described.append(self._describe(nmethod, tree, names))
             except Damaged as error:
@@ -179,7 +177,7 @@ class _Reader:
         if root.method_address not in names:
             raise Damaged("the name of its method cannot be read")
         inlined = None
-        if any(node.method_address not in names for _, node in callees):
+        if callees and any(node.method_address not in names for _, node in callees):
             self._lose(nmethod, "the inline tree of ", "the name of a callee cannot be read")
         elif root_depth == 0:
             inlined = [
@@ -191,7 +189,8 @@ class _Reader:
             self._lose(nmethod, "the prologue of ", "its code matches no known pattern")
         begin, size = nmethod.code_begin, nmethod.code_size
         instructions = nmethod.instructions_size
-        debug_info = sum(s.stop - s.start for s in (nmethod.scopes_section, nmethod.pcs_section))
+        scopes, pcs = nmethod.scopes_section, nmethod.pcs_section
+        debug_info = scopes.stop - scopes.start + pcs.stop - pcs.start
         constants = begin - nmethod.content_begin
         return CompiledMethod(
             names[root.method_address],

@@ -4,6 +4,7 @@ import re
 import struct
 from bisect import bisect_left
 from collections.abc import Iterator
+from itertools import repeat
 from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ from sa.types import per_vm
 from sa.types.cached import cached_property
 
 _MAX_DEPTH = 500
+_NUMBER = rb"([\xc0-\xff]{0,4}+.)"
+_OUTSIDE = "a scope lies outside its nmethod's debug information"
 _PC_OFFSET = attrgetter("pc_offset")
 _SCOPE_OFFSET = itemgetter(1)  # of a PcDesc, or of a row that is not one yet
 
@@ -53,9 +56,9 @@ class InlineNode:
 
     def child(self, bci: int, method_address: int) -> "InlineNode":
         """The callee at a call site, added if it is new."""
-        if (bci, method_address) not in self.children:
-            self.children[bci, method_address] = InlineNode(method_address, bci)
-        return self.children[bci, method_address]
+        if not (node := self.children.get((bci, method_address))):
+            node = self.children[bci, method_address] = InlineNode(method_address, bci)
+        return node
 
     def walk(self) -> "list[tuple[int, InlineNode]]":
         """(depth, node) for the whole tree: callers first, callees in the order of their calls."""
@@ -73,6 +76,7 @@ class DebugInfo:
     def __init__(self, nmethod: NMethod) -> None:
         self.nmethod = nmethod
         self._scopes: dict[int, Scope] = {}
+        self._heads = _scope_heads(nmethod.vm)
 
     @cached_property
     def pc_descs(self) -> list[PcDesc]:
@@ -93,7 +97,7 @@ class DebugInfo:
 
     def place(self, offset: int) -> tuple[int, int]:
         """Just the `method_address` and `bci` of a scope."""
-        _, index, bci = _scope_heads(self.nmethod.vm).at(self._data, offset)
+        _, index, bci = self._heads.at(self._data, offset)
         return self._method_at(index), bci - 1
 
     def stream_at(self, offset: int) -> CompressedStream:
@@ -114,28 +118,31 @@ class DebugInfo:
     def inline_tree(self) -> InlineNode:
         """The inlined methods that left a scope. One without a safepoint or trap may leave none."""
         root = InlineNode(self.nmethod.raw(NMethod.method))
-        data, heads = self._data, _scope_heads(self.nmethod.vm)
-        calls: dict[int, tuple[InlineNode, int]] = {}  # a scope's node and bci, by its offset
-        callees: dict[tuple[tuple[InlineNode, int], int], InlineNode] = {}  # by call and index
-
-        def visit(offset: int, depth: int) -> tuple[InlineNode, int]:
-            caller_offset, index, bci = heads.at(data, offset)
-            node = root
-            if caller_offset:
-                if not (known := calls.get(caller_offset)):
-                    bounded(depth, _MAX_DEPTH, "the depth of inlining")
-                    known = visit(caller_offset, depth + 1)
-                node = callees.get(key := (known, index)) or callees.setdefault(
-                    key, known[0].child(known[1], self._method_at(index))
-                )
-            call = calls[offset] = node, bci - 1
-            return call
-
+        data, heads = self._data, self._heads
         outermost = heads.zero  # most scopes have no caller, which their first byte shows
-        for offset in dict.fromkeys(map(_SCOPE_OFFSET, self._pc_rows())):
-            if offset > 0 and data[offset : offset + 1] != outermost and offset not in calls:
-                visit(offset, 0)
+        offsets = dict.fromkeys(map(_SCOPE_OFFSET, self._pc_rows()))
+        inlined = [at for at in offsets if at > 0 and data[at : at + 1] != outermost]
+        calls: dict[int, tuple[InlineNode, int]] = {}  # a scope's node and bci, by its offset
+        for caller_offset, index in heads.callees(data, inlined) if inlined else ():
+            if caller_offset:
+                caller, bci = calls.get(caller_offset) or self._call(root, calls, caller_offset, 1)
+                caller.child(bci, self._method_at(index))
         return root
+
+    def _call(
+        self, root: InlineNode, calls: dict[int, tuple[InlineNode, int]], offset: int, depth: int
+    ) -> tuple[InlineNode, int]:
+        """Adds a scope and its callers to the tree, and to the known `calls`."""
+        caller_offset, index, bci = self._heads.at(self._data, offset)
+        node = root
+        if caller_offset:
+            bounded(depth, _MAX_DEPTH, "the depth of inlining")
+            caller, at = calls.get(caller_offset) or self._call(
+                root, calls, caller_offset, depth + 1
+            )
+            node = caller.child(at, self._method_at(index))
+        call = calls[offset] = node, bci - 1
+        return call
 
     def _method_at(self, index: int) -> int:
         metadata = self.nmethod.metadata
@@ -156,7 +163,7 @@ class DebugInfo:
 class _ScopeHeads(dict[bytes, int]):
     """Reads a scope's first three numbers. Few encodings recur, so each is decoded only once."""
 
-    _THREE_NUMBERS = re.compile(rb"([\xc0-\xff]{0,4}+.)" * 3, re.S)
+    _TWO_NUMBERS, _THREE_NUMBERS = (re.compile(_NUMBER * count, re.S) for count in (2, 3))
 
     def __init__(self, vm: HotSpot) -> None:
         self._vm = vm
@@ -168,9 +175,16 @@ class _ScopeHeads(dict[bytes, int]):
 
     def at(self, data: bytes, offset: int) -> tuple[int, int, int]:
         if not (match := self._THREE_NUMBERS.match(data, offset)):
-            raise Damaged("a scope lies outside its nmethod's debug information")
+            raise Damaged(_OUTSIDE)
         first, second, third = match.groups()
         return self[first], self[second], self[third]
+
+    def callees(self, data: bytes, offsets: list[int]) -> list[tuple[int, int]]:
+        """The distinct pairs of first two numbers. Many scopes differ only in their bci."""
+        matches = list(filter(None, map(self._TWO_NUMBERS.match, repeat(data), offsets)))
+        if len(matches) < len(offsets):
+            raise Damaged(_OUTSIDE)
+        return [(self[a], self[b]) for a, b in dict.fromkeys(map(re.Match.groups, matches))]
 
 
 _scope_heads = per_vm(_ScopeHeads)

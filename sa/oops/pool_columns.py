@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from sa.hotspot.vm import HotSpot
-from sa.oops.constant_pool import ENTRY_ARRAYS, CacheEntry, ConstantPool, ConstantPoolCache
+from sa.oops.constant_pool import ENTRY_ARRAYS, CacheEntry, ConstantPool, ConstantPoolCache, Tag
 from sa.oops.klass import Klass
 from sa.target.columns import Arrays, Column, Mask, ScatteredPieces, ranks
 from sa.types.columns import cells, checked_columns, columns
 
+METHOD_TAGS = (Tag.METHODREF, Tag.INTERFACE_METHODREF)
 _LENGTH = [(0, "i")]
 
 

@@ -6,7 +6,7 @@ from sa.errors import Damaged
 from sa.oops.bytecodes import OPCODES, instruction_at
 from sa.oops.constant_pool import CLASS_TAGS, ConstantPool, MemberRef, Tag
 from sa.oops.method_data import Kind
-from sa.oops.pool_columns import PoolColumns
+from sa.oops.pool_columns import METHOD_TAGS, PoolColumns
 from sa.oops.tables import symbol_column
 from sa.profiles.batch import ProfileBatch
 from sa.profiles.objects import Objects, objects, results
@@ -16,7 +16,6 @@ from sa.target.columns import Column, Mask, ranks
 
 _FIRST_CALL, _LAST_CALL = OPCODES["invokevirtual"], OPCODES["invokeinterface"]
 _INDY, _CAST, _TEST = OPCODES["invokedynamic"], OPCODES["checkcast"], OPCODES["instanceof"]
-_METHOD_TAGS = (Tag.METHODREF, Tag.INTERFACE_METHODREF)
 
 
 def members_of(batch: ProfileBatch, records: Records) -> Objects:
@@ -51,7 +50,7 @@ def _entries(
 ) -> tuple[Objects, Mask]:
     """Classes, methods and call sites, and which are sound. Equal ones are one object."""
     tags = known.tags(pools, indexes)
-    is_class, is_method = _is_any(tags, CLASS_TAGS), _is_any(tags, _METHOD_TAGS)
+    is_class, is_method = _is_any(tags, CLASS_TAGS), _is_any(tags, METHOD_TAGS)
     is_member = is_method | (tags == Tag.INVOKE_DYNAMIC)
     holders, names, signatures = known.members(pools, indexes * is_member)
     holders = np.where(is_class, known.class_symbols(pools, indexes * is_class), holders)

@@ -44,6 +44,8 @@ def call_sites(context: Context, subject: Subject) -> Iterator[Finding]:
 
 def never_inlined(context: Context, subject: Subject) -> Iterator[Finding]:
     """For one who asks about the callee, and not about its callers."""
+    if not subject.was_named:
+        return
     calls, size = subject.counts.invocation_count, subject.method.const.code_size
     obstacle = fixed_obstacle(context, subject.name)
     if obstacle and calls >= subject.bar and not is_huge(context.vm, size):
@@ -100,11 +102,11 @@ def _not_inlined(
     method = Method(context.vm, callee.address)
     if method.is_native or method.intrinsic_id or callee == subject.name:
         return None
-    obstacle = (
-        obstacle_at(context, subject, site, call, callee)
-        if call
-        else fixed_obstacle(context, callee)
-    )
+    obstacle = fixed_obstacle(context, callee)
+    if not subject.was_named and (obstacle is None or obstacle.is_minor):  # as all others are
+        return None
+    if call and not obstacle:
+        obstacle = obstacle_at(context, subject, site, call, callee)
     if obstacle is None:
         # A virtual call may be only the way out for unexpected classes.
         if not call or site.kind == "virtual_call":

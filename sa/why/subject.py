@@ -11,7 +11,9 @@ from sa.why.finding import Finding, FindingKind, lambda_note, plural
 class Subject:
     """A warm method. `bar` is the count from which something in it is hot."""
 
-    def __init__(self, context: Context, profile: MethodProfile, is_jdk: bool, bar: int) -> None:
+    def __init__(
+        self, context: Context, profile: MethodProfile, is_jdk: bool, bar: int, was_named: bool
+    ) -> None:
         self._context = context
         self.profile = profile
         self.counts = profile.counts
@@ -19,6 +21,9 @@ class Subject:
         self.name = profile.method
         self.is_jdk = is_jdk
         self.bar = bar
+        self.was_named = (
+            was_named  # by a pattern; if not, minor findings of inlining are never shown
+        )
 
     @cached_property
     def activity(self) -> str:

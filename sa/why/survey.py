@@ -30,6 +30,7 @@ _CHECKS = (
     compilation.keeps_trapping,
     exceptions.exception_heavy,
     calls.call_sites,
+    calls.never_inlined,
 )
 _OWN_REASONS_TO_WAIT = ("too_large", "excluded", "not_compilable", "deoptimized")
 
@@ -48,8 +49,6 @@ class Survey:
         self.main_classes: set[str] = set()  # those whose `main` has run, as a jar does not name it
         self._pattern = pattern
         self._jdk_bar = _JDK_HOT if pattern is None else HOT
-        # What that check finds is always minor, and so never shown without a pattern.
-        self._checks = _CHECKS if pattern is None else (*_CHECKS, calls.never_inlined)
         self._matched: set[MethodName] = set()
 
     @cached_property
@@ -113,8 +112,9 @@ class Survey:
     def _examine(self, profile: MethodProfile) -> _Examined:
         context, counts = self.context, profile.counts
         is_jdk = context.is_jdk(counts.method)
-        subject = Subject(context, profile, is_jdk, self._jdk_bar if is_jdk else HOT)
-        found = [finding for check in self._checks for finding in check(context, subject)]
+        bar = self._jdk_bar if is_jdk else HOT
+        subject = Subject(context, profile, is_jdk, bar, self._pattern is not None)
+        found = [finding for check in _CHECKS for finding in check(context, subject)]
         waiting = None
         if counts.tier < C2_TIER and not any(each.kind in _OWN_REASONS_TO_WAIT for each in found):
             is_queued = compilation.status(subject) & status_bits(context.vm).queued
