@@ -4,14 +4,23 @@ import struct
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from sa.target import elf
 from sa.target.manifest import Symbols
 from sa.target.memory import Row
 
 _STT_OBJECT, _STT_FUNC = 1, 2
-_VALUE_OFFSET = 8
+
+
+class _Field(NamedTuple):
+    """A member of a symbol's entry."""
+
+    offset: int
+    code: Literal["I", "Q"]
+
+
+_NAME, _VALUE = _Field(0, "I"), _Field(8, "Q")
 
 
 class NativeSymbol(NamedTuple):
@@ -26,19 +35,19 @@ class SymbolTable:
     def __init__(self, content: Symbols) -> None:
         self.content = content
         self._table, self._names, self._bias, self.is_stripped = content
+        self._columns: dict[_Field, bytes] = {}
 
     def address_of(self, name: str) -> int | None:
         """The address of the symbol with this mangled name."""
         for at in _occurrences(name.encode() + b"\0", self._names):
-            for _, _, _, section, value, _ in self._entries_with(struct.pack("<I", at), 0):
+            for _, _, _, section, value, _ in self._entries_with(_NAME, at):
                 if section:
                     return self._bias + int(value)
         return None
 
     def starting_at(self, address: int) -> NativeSymbol | None:
         """The function or variable that starts here. It saves the sorting that `at` needs."""
-        key = struct.pack("<Q", (address - self._bias) % (1 << 64))
-        starts = _defined(self._entries_with(key, _VALUE_OFFSET))
+        starts = _defined(self._entries_with(_VALUE, (address - self._bias) % (1 << 64)))
         return self._symbol(*starts[-1]) if starts else None
 
     def at(self, address: int) -> NativeSymbol | None:
@@ -57,12 +66,18 @@ class SymbolTable:
     def _symbol(self, value: int, size: int, name: int) -> NativeSymbol:
         return NativeSymbol(elf.string_at(self._names, name), self._bias + value, size)
 
-    def _entries_with(self, key: bytes, offset: int) -> Iterator[Row]:
-        """Those that have these bytes at this offset."""
-        last = len(self._table) - elf.SYMBOL.size
-        for at in _occurrences(key, self._table):
-            if at % elf.SYMBOL.size == offset and at - offset <= last:
-                yield elf.SYMBOL.unpack_from(self._table, at - offset)
+    def _entries_with(self, field: _Field, value: int) -> Iterator[Row]:
+        key = struct.pack(field.code, value)
+        found = _occurrences(key, self._column(field))
+        return (self._entry(at // len(key)) for at in found if at % len(key) == 0)
+
+    def _column(self, field: _Field) -> bytes:
+        """That field of each entry, side by side."""
+        if field not in self._columns:
+            size, width = elf.SYMBOL.size, struct.calcsize(field.code)
+            whole = memoryview(self._table)[: len(self._table) // size * size].cast(field.code)
+            self._columns[field] = whole[field.offset // width :: size // width].tobytes()
+        return self._columns[field]
 
     def _entry(self, row: int) -> Row:
         return elf.SYMBOL.unpack_from(self._table, row * elf.SYMBOL.size)
@@ -70,8 +85,7 @@ class SymbolTable:
     @cached_property
     def _by_address(self) -> tuple[list[int], list[int]]:
         """The value of each entry, and the numbers of the entries in that order."""
-        whole = memoryview(self._table)[: len(self._table) // elf.SYMBOL.size * elf.SYMBOL.size]
-        values = whole.cast("Q")[_VALUE_OFFSET // 8 :: elf.SYMBOL.size // 8].tolist()
+        values = memoryview(self._column(_VALUE)).cast("Q").tolist()
         return values, sorted(range(len(values)), key=values.__getitem__)
 
 

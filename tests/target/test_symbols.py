@@ -1,4 +1,4 @@
-"""The search for a symbol by address, beside a plain walk over a random table."""
+"""The searches for a symbol, beside a plain walk over a random table."""
 
 import random
 
@@ -13,7 +13,7 @@ OBJECT, FUNCTION = 1, 2
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_an_address_has_the_nearest_function_or_variable_below_it(seed):
+def test_symbols_are_found_by_address_and_by_name(seed):
     chance = random.Random(seed)
     names = b"".join(b"s%03d\0" % number for number in range(200))
     entries = [
@@ -31,3 +31,6 @@ def test_an_address_has_the_nearest_function_or_variable_below_it(seed):
         start, size, name = max((it for it in defined if it[0] <= address), default=(0, 0, ""))
         expected = (name, start, size) if address < start + max(size, 1) else None
         assert symbols.at(address) == expected
+        assert symbols.starting_at(address) == (expected if start == address else None)
+    for name, _, _, section, value, _ in entries:
+        assert symbols.address_of(f"s{name // 5:03d}") == (BIAS + value if section else None)

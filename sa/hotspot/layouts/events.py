@@ -16,11 +16,12 @@ from sa.errors import Damaged, bounded
 from sa.hotspot.layouts import refuse
 from sa.hotspot.vm import HotSpot
 from sa.target import elf
-from sa.target.memory import WORD, Mapping
+from sa.target.memory import Mapping
 from sa.types import per_vm
 
 RECORD_HEAD = struct.Struct("<dQQ")  # time, thread, the address of the text
 RING_STATE = struct.Struct("<iii4xQ")  # length, index of the next write, count, records
+_RING_HEAD = struct.Struct("<QQ")  # vtable, next ring
 _RING_WORDS = 40
 _MAX_LENGTH = 1 << 20  # the VM's own limit for LogEventsBufferEntries
 _MIN_STRIDE, _MAX_STRIDE = RECORD_HEAD.size + 256, 8192
@@ -38,9 +39,9 @@ class RingLayout(NamedTuple):
 def ring_layouts(vm: HotSpot) -> list[RingLayout]:
     rings: dict[int, RingLayout] = {}
     seen: set[int] = set()
-    objects, libjvm = _objects_of_libjvm(vm), range(vm.libjvm.base, vm.libjvm.end)
-    for address, vtable in zip(objects, vm.target.peek_each(WORD, objects), strict=True):
-        if vtable and vtable[0] not in libjvm:
+    objects = _objects_of_libjvm(vm)
+    for address, head in zip(objects, vm.target.peek_each(_RING_HEAD, objects), strict=True):
+        if head and not _may_begin_ring(vm, *head):
             continue
         # Not every ring has a variable of its own, but each is on the list.
         while address not in seen and len(rings) < _MAX_RINGS and (ring := _ring_at(vm, address)):
@@ -79,11 +80,15 @@ def _may_be_of_malloc(mapping: Mapping) -> bool:
     return mapping.permissions.startswith("rw-") and mapping.path[:1] != "/"
 
 
+def _may_begin_ring(vm: HotSpot, vtable: int, following: int) -> bool:
+    is_object = vm.libjvm.base <= vtable < vm.libjvm.end
+    return is_object and (not following or _is_allocated(vm, following))
+
+
 def _ring_at(vm: HotSpot, address: int) -> RingLayout | None:
     libjvm = range(vm.libjvm.base, vm.libjvm.end)
     try:
-        vtable, following = vm.target.array(address, "Q", 2)
-        if vtable not in libjvm or (following and not _is_allocated(vm, following)):
+        if not _may_begin_ring(vm, *_RING_HEAD.unpack(vm.target.read(address, _RING_HEAD.size))):
             return None
         data = vm.target.read(address, 8 * _RING_WORDS)
     except Damaged:
