@@ -276,7 +276,7 @@ class _Dump:
         is_written = np.zeros(heap.shapes.room, np.bool_)
         is_written[self.kinds] = True
         parts, words = [], 0
-        for found in heap.view.objects(_JOB, always_report=True):
+        for found in heap.view.objects(_JOB, always_report=True, may_scout=False):
             places = heap.image.place(found.origin) + found.starts
             keep = is_written.take(found.kinds)
             # A class has its own record; only those of the primitive types are plain instances.
@@ -286,7 +286,7 @@ class _Dump:
             )
             part = RecordBatch(places, found.addresses, found.kinds)
             if keep.any():
-                parts.append(part if keep.all() else part.select(keep))
+                parts.append(part if keep.all() else RecordBatch(*(each[keep] for each in part)))
                 self.objects += len(parts[-1].kinds)
                 words += int(found.sizes.sum())
             if words >= _BATCH_WORDS:

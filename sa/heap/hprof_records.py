@@ -2,15 +2,12 @@
 
 import struct
 from collections.abc import Iterable, Iterator
-from contextlib import closing
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sa.errors import incomplete
-from sa.heap.ahead import ahead
 from sa.heap.capture import CapturedHeap
 from sa.heap.shapes import Ints
 from sa.heap.view import HeapScope
@@ -26,7 +23,6 @@ _PIECE = 1 << 18  # elements
 _MAX_RECORD = 0xFFFFFFFF
 _COMMON = 200  # objects of one shape in a batch
 _BATCHES_TOGETHER = 16
-_LEAD = 2  # batches
 
 Records = NDArray[Any]
 
@@ -41,18 +37,6 @@ class RecordBatch(NamedTuple):
     @classmethod
     def joined(cls, parts: list["RecordBatch"]) -> "RecordBatch":
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
-
-    def select(self, which: NDArray[Any]) -> "RecordBatch":
-        return RecordBatch(*(column[which] for column in self))
-
-
-class _Built(NamedTuple):
-    """What has been made of a batch."""
-
-    records: list[Records]
-    long_arrays: list[Iterator[bytes | memoryview]]  # which are read as they are written
-    rare: RecordBatch  # the objects that are left for later
-    last_place: int
 
 
 class ValueType(NamedTuple):
@@ -113,38 +97,32 @@ class ObjectWriter:
         A shape costs as much as a thousand objects, so the rare ones of some batches go together.
         """
         rare: list[RecordBatch] = []
-        builds = (partial(self._build, batch, _COMMON) for batch in batches)
-        with closing(ahead(builds, _LEAD, are_independent=True)) as results:
-            for built in results:
-                yield from self._segments(built)
-                rare.append(built.rare)
-                if len(rare) == _BATCHES_TOGETHER:
-                    yield from self._rare_segments(rare)
-                    # The file takes the pages that the copy gives up. In any other scope,
-                    # references or damage may still lead back to these objects.
-                    if self._heap.scope == HeapScope.ALL:
-                        self._heap.image.discard_before(built.last_place)
+        for batch in batches:
+            left: list[Ints] = []
+            yield from self._segments(batch, _COMMON, left)
+            indexes = np.concatenate(left)
+            rare.append(RecordBatch(*(column[indexes] for column in batch)))
+            if len(rare) == _BATCHES_TOGETHER:
+                yield from self._rare_segments(rare)
+                # The file takes the pages that the copy gives up. In any other scope, references
+                # or damage may still lead back to these objects.
+                if self._heap.scope == HeapScope.ALL:
+                    self._heap.image.discard_before(int(batch.places[-1]))
         yield from self._rare_segments(rare)
 
     def _rare_segments(self, rare: list[RecordBatch]) -> Iterator[bytes | memoryview]:
         if any(len(each.kinds) for each in rare):
-            yield from self._segments(self._build(RecordBatch.joined(rare), 1))
+            yield from self._segments(RecordBatch.joined(rare), 1, [])
             self._heap.image.trim()
         rare.clear()
 
-    def _segments(self, built: _Built) -> Iterator[bytes | memoryview]:
-        for pieces in built.long_arrays:
-            yield from pieces
-        if built.records:
-            yield segment_header(sum(each.nbytes for each in built.records))
-            yield from (each.view(np.uint8).data for each in built.records)
-
-    def _build(self, batch: RecordBatch, least: int) -> _Built:
-        """The records of the shapes that have at least `least` objects. Any thread may call it."""
+    def _segments(
+        self, batch: RecordBatch, least: int, left: list[Ints]
+    ) -> Iterator[bytes | memoryview]:
+        """`left` gets the indexes of the objects whose shape has fewer than `least`."""
         records: list[Records] = []
-        long_arrays: list[Iterator[bytes | memoryview]] = []
         groups, few = _groups(batch.kinds, least)
-        left = [few]
+        left.append(few)
         for kind, members in groups:
             klass = self._heap.shapes.classes[kind]
             at, ids = batch.places[members], batch.addresses[members]
@@ -157,11 +135,14 @@ class ObjectWriter:
             for length, alike in sizes:
                 if length < _LONG_ARRAY:
                     records.append(self._arrays(kind, klass, length, at[alike], ids[alike]))
-                else:
-                    rows = (column[alike].tolist() for column in (lengths, at, ids))
-                    long_arrays += map(partial(self._long_array, kind, klass), *rows)
-        rare = batch.select(np.concatenate(left))
-        return _Built(records, long_arrays, rare, int(batch.places[-1]))
+                    continue
+                for index in alike:
+                    yield from self._long_array(
+                        kind, klass, int(lengths[index]), at[index], ids[index]
+                    )
+        if records:
+            yield segment_header(sum(each.nbytes for each in records))
+            yield from (each.view(np.uint8).data for each in records)
 
     def _instances(self, kind: int, places: Ints, ids: Ints) -> Records:
         fields = self._fields[kind]

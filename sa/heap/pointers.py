@@ -4,8 +4,7 @@ This is `ObjectModel.resolve` for an image of the heap: it never goes back to a 
 run on.
 """
 
-import threading
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -111,7 +110,6 @@ class _Moves:
 
     def __init__(self, vm: HotSpot, forwardings: list[Forwarding]) -> None:
         self._tables = []
-        self._decoding, self._decoded = threading.Lock(), cache(self._decode)
         for each in forwardings:
             entries = np.frombuffer(vm.target.view(each.entries, 8 * each.length), np.uint64)
             self._tables.append((each, entries[entries != each.empty]))
@@ -129,10 +127,6 @@ class _Moves:
     @cached_property
     def _moves(self) -> tuple[Ints, Ints]:
         """The old offsets in order, and the new ones. The last of each is a sentinel."""
-        with self._decoding:  # two threads may ask at once, and it uses up the tables
-            return self._decoded()
-
-    def _decode(self) -> tuple[Ints, Ints]:
         count = sum(len(entries) for _, entries in self._tables)
         old, new = np.full((2, count + 1), np.iinfo(np.int64).max)
         self._tables.sort(key=lambda table: table[0].start)

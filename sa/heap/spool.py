@@ -13,6 +13,7 @@ from itertools import accumulate
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sa.errors import SaError
 from sa.gc.collector import Region
@@ -51,8 +52,7 @@ class Spool:
         Those of memory are got by another thread, until `await_warmth`.
         """
         if not self.is_file:
-            pages = np.frombuffer(self._memory, np.uint8)[:: mmap.PAGESIZE]
-            self._warming = threading.Thread(target=np.copyto, args=(pages, 0), daemon=True)
+            self._warming = threading.Thread(target=np.copyto, args=(self._pages(), 0), daemon=True)
             self._warming.start()
             return
         with self._explained(), open(os.devnull, "wb") as nowhere:
@@ -66,7 +66,9 @@ class Spool:
 
     def await_warmth(self) -> None:
         if self._warming:
+            np.copyto(self._pages()[::-1], 0)  # the two threads meet in the middle
             self._warming.join()
+            self._warming = None
 
     def fill(self, target: Target, regions: list[Region]) -> Copy:
         """Copy the used parts of some regions. It can be filled once."""
@@ -89,9 +91,14 @@ class Spool:
 
     def close(self) -> None:
         """Give up what was not filled."""
+        self._warming = None
         vars(self).pop("_memory", None)
         if file := vars(self).pop("_file", None):
             file.close()
+
+    def _pages(self) -> NDArray[np.uint8]:
+        """The first byte of each page of memory."""
+        return np.frombuffer(self._memory, np.uint8)[:: mmap.PAGESIZE]
 
     @cached_property
     def _memory(self) -> mmap.mmap:

@@ -62,16 +62,16 @@ class HeapView(NamedTuple):
         return cls(shapes.vm, scope, shapes, regions, stretches, Parser(shapes, words))
 
     def objects(
-        self, job: str = "Reading the heap", always_report: bool = False
+        self, job: str = "Reading the heap", always_report: bool = False, may_scout: bool = True
     ) -> Iterator[Objects]:
         """The objects, in order of address.
 
-        Fillers and other kinds without a name are among them.
+        Fillers and other kinds without a name are among them. A job that has its own use for
+        a second core turns `may_scout` off.
         """
         total, done = sum(each.end - each.start for each in self.stretches), 0
         reports = always_report or total > _LONG_JOB
-        has_free_chunks = any(each.has_free_chunks for each in self.stretches)
-        is_alone = total < _WORTH_A_THREAD or has_free_chunks or not self._may_scout()
+        is_alone = not may_scout or total < _WORTH_A_THREAD or not self._can_scout()
         with closing(self.parser.scout(self.stretches)) as scout:
             for stretch in self.stretches:
                 for found in self.parser.objects(stretch, None if is_alone else scout):
@@ -82,8 +82,13 @@ class HeapView(NamedTuple):
         if reports:
             report_progress(job, total, total)
 
-    def _may_scout(self) -> bool:
-        """Not in a pause, whose own thread the tracer watches, nor where memory is short."""
+    def _can_scout(self) -> bool:
+        """Whether another thread may read ahead.
+
+        None may in a pause, whose own thread the tracer watches, or where memory is short.
+        """
+        if any(each.has_free_chunks for each in self.stretches):  # which a scout does not know
+            return False
         target = self.shapes.vm.target
         limit = tightest_shared_limit(target.pid) if target.is_live and target.pid else None
         return not target.is_paused and not (limit and limit.free < _ROOM_FOR_A_SCOUT)
