@@ -5,7 +5,6 @@ from typer import Argument, BadParameter, Option
 from sa.cli import options
 from sa.cli.histo import Live
 from sa.cli.verb import verb
-from sa.heap.tree import MAX_NODES
 from sa.jvm import Jvm
 from sa.render import inspect as render
 from sa.render.text import Answer
@@ -60,8 +59,7 @@ def inspect(
     if instances:
         listed = vm.inspect_instances(what, depth or 0, rows, live, view=view, retained=retained)
         return Answer(lambda: listed, lambda: render.instances_text(listed, raw))
-    most = MAX_NODES if limit == 0 else rows
     node = vm.inspect(
-        what, 1 if depth is None else depth, most, ctype, view=view, retained=retained
+        what, 1 if depth is None else depth, rows, ctype, view=view, retained=retained
     )
     return Answer(lambda: node, lambda: render.as_text(node, is_raw=raw))

@@ -10,6 +10,7 @@ from sa.gc.moving import while_held
 from sa.gc.registry import collector_of
 from sa.heap.fields import JavaValues, ViewName
 from sa.heap.following import Found, Slot
+from sa.heap.large_trees import open_at_one_moment
 from sa.heap.naming import finder, is_address
 from sa.heap.tree import Node, Opening, unfold
 from sa.hotspot.vm import HotSpot
@@ -27,8 +28,7 @@ _REFERENCES = ("oop", "objArrayOop", "typeArrayOop", "OopHandle")
 def inspect(
     vm: HotSpot, what: int | str, depth: int, limit: int | None, ctype: str | None, view: ViewName
 ) -> Node:
-    java = JavaValues(vm, limit, view)
-    structs = _Structs(vm, java)
+    structs = _Structs(vm, JavaValues(vm, limit, view))
     name = what.strip() if isinstance(what, str) else ""
     if ctype is None and (static := vm.types.find(name)) and static.address:
         member = partial(structs.member, name, static, static.address)
@@ -40,8 +40,11 @@ def inspect(
     ):
         struct, address = _typed(vm, parse_address(vm, what), ctype)
         return while_held(vm, lambda: unfold(structs.at("", struct, address), depth))
-    find = finder(vm, what)
-    return while_held(vm, lambda: unfold(_open(vm, java, find()), depth))
+
+    def open_tree(source: HotSpot, found: Found, budget: int | None) -> Node:
+        return unfold(_open(source, JavaValues(source, limit, view, budget), found), depth)
+
+    return open_at_one_moment(vm, finder(vm, what), open_tree)
 
 
 def _open(vm: HotSpot, java: JavaValues, found: Found) -> Opening:
@@ -50,8 +53,9 @@ def _open(vm: HotSpot, java: JavaValues, found: Found) -> Opening:
     if isinstance(found, Slot):
         if not (address := (opening := java.at("", *found)).node.address):
             return opening
-        found = JavaObject(vm, address)
-    return java.of("", found, opens_all=True)
+    else:
+        address = found.address
+    return java.of("", JavaObject(vm, address), opens_all=True)
 
 
 def _typed(vm: HotSpot, address: int, ctype: str | None) -> tuple[CType, int]:

@@ -2,13 +2,13 @@
 
 import json
 import math
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from ctypes import c_float
 from functools import partial
 from itertools import islice
-from typing import Literal, get_args
+from typing import Literal, TypeVar, get_args
 
-from sa.errors import Damaged
+from sa.errors import Damaged, incomplete
 from sa.heap.collections import Contents, collection_base, contents_of
 from sa.heap.tree import BOX_NAMES, MAX_NODES, Node, Opening, Scalar
 from sa.hotspot.vm import HotSpot
@@ -18,25 +18,31 @@ from sa.oops.objects import JavaObject, read_value
 from sa.patterns import source_type
 
 _BOXES = {f"java/lang/{name}": letter for name, letter in zip(BOX_NAMES, "ZBCSIJFD", strict=True)}
-_MANY_ELEMENTS = 1000  # each is several reads, in a pause
 
 ViewName = Literal["raw", "contents", "both"]
+T = TypeVar("T")
+
+
+class OverBudget(Exception):
+    """More values were asked for than may be read in this pause."""
 
 
 class JavaValues:
     """Makes the nodes that `inspect` shows for Java values.
 
-    `limit` is how many elements are read of each array and collection; None for the most.
-
-    `view` says whether a collection has its private fields, its contents, or both.
+    `limit` is how many elements are read of each array and collection; None for all.
+    `view` says whether a collection has its private fields, its contents, or both. With a
+    `budget`, it raises `OverBudget` rather than read more members than that in all.
     """
 
-    def __init__(self, vm: HotSpot, limit: int | None, view: ViewName = "raw") -> None:
+    def __init__(
+        self, vm: HotSpot, limit: int | None, view: ViewName = "raw", budget: int | None = None
+    ) -> None:
         if view not in get_args(ViewName):
             raise ValueError(f"view must be one of {get_args(ViewName)}")
-        self._vm, self._view = vm, view
-        self._limit = MAX_NODES if limit is None else limit
-        self._max_elements = _MANY_ELEMENTS if limit is None and view == "both" else self._limit
+        self._vm, self._view, self._budget = vm, view, math.inf if budget is None else budget
+        self._is_for_all = limit is None
+        self._limit = MAX_NODES + 1 if limit is None else limit  # one more shows that there is more
 
     def at(self, name: str, slot: int, signature: str) -> Opening:
         try:
@@ -84,12 +90,13 @@ class JavaValues:
         return Opening(whole.node, partial(self._members, held, inherited), elements)
 
     def _members(self, held: JavaObject, hidden: Container[int] = ()) -> Iterator[Opening]:
-        for name, slot, signature in slots_of(held, self._limit):
+        for name, slot, signature in self._counted(slots_of(held, self._limit)):
             if slot not in hidden:
                 yield self.at(name, slot, signature)
 
     def _elements(self, contents: Contents) -> Iterator[Opening]:
-        for index, (key, value) in enumerate(islice(contents.entries(), self._max_elements)):
+        entries = self._counted(islice(contents.entries(), self._limit))
+        for index, (key, value) in enumerate(entries):
             if contents.kind != "map":
                 yield self.of_element(f"[{index}]", value)
                 continue
@@ -97,6 +104,16 @@ class JavaValues:
             entry = self.of_element(f"[{key_text(own_key.node)}]", value)
             entry.node.key = own_key.node
             yield entry._replace(key=own_key)
+
+    def _counted(self, members: Iterable[T]) -> Iterator[T]:
+        for index, member in enumerate(members):
+            if self._is_for_all and index == MAX_NODES:
+                incomplete(f"an array or a collection stops at the limit of {MAX_NODES:,} elements")
+                return
+            self._budget -= 1
+            if self._budget < 0:
+                raise OverBudget
+            yield member
 
     def of_element(self, name: str, held: JavaObject | None) -> Opening:
         return self.of(name, held) if held else Opening(Node(name, "java.lang.Object", 0))

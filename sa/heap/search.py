@@ -1,6 +1,7 @@
 """Finding objects: those of a class, and the one that holds an address."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,8 @@ import numpy as np
 from sa.errors import incomplete
 from sa.gc.moving import guard_of
 from sa.gc.registry import collector_of
-from sa.heap.fields import JavaValues, ViewName
+from sa.heap.fields import JavaValues, OverBudget, ViewName
+from sa.heap.large_trees import can_shorten_pause, values_worth_a_copy
 from sa.heap.memory import HeapStream
 from sa.heap.parse import Parser
 from sa.heap.shapes import Ints, Shapes
@@ -39,18 +41,28 @@ def describe_instances(
     vm: HotSpot, klasses: list[int], depth: int, limit: int | None, live: bool, view: ViewName
 ) -> Instances:
     def describe(heap: HeapView) -> Instances:
-        return instances_in(heap.vm, _addresses(heap, klasses), depth, limit, view)
+        is_in_pause = heap.vm.target.is_live
+        addresses = _addresses(heap, klasses)
+        return instances_in(heap.vm, addresses, depth, limit, view, budget if is_in_pause else None)
 
-    return walk_heap(vm, describe, live)[0]
+    budget = values_worth_a_copy(vm) if depth and can_shorten_pause(vm) else None
+    with suppress(OverBudget):
+        return walk_heap(vm, describe, live)[0]
+    return walk_heap(vm, describe, live, needs_copy=True)[0]
 
 
 def instances_in(
-    vm: HotSpot, addresses: Ints, depth: int, limit: int | None, view: ViewName
+    vm: HotSpot,
+    addresses: Ints,
+    depth: int,
+    limit: int | None,
+    view: ViewName,
+    budget: int | None = None,
 ) -> Instances:
     """The first of the objects at these addresses, opened."""
     if limit is None and len(addresses) > MAX_NODES:
         incomplete(f"the list stops at its limit of {MAX_NODES:,} instances")
-    values = JavaValues(vm, limit, view)
+    values = JavaValues(vm, limit, view, budget)
     shown = (JavaObject(vm, each) for each in addresses[: limit or MAX_NODES].tolist())
     nodes = [unfold(values.of("", each, opens_all=True), depth) for each in shown]
     return Instances(len(addresses), nodes)

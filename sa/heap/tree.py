@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from math import isfinite
 from typing import Literal, NamedTuple
 
-from sa.errors import Damaged, incomplete, notice
+from sa.errors import Damaged, incomplete
 from sa.schema import Key, if_set, json_form
 
 MAX_NODES = 200_000
@@ -78,7 +78,7 @@ def unfold(root: Opening, depth: int) -> Node:
     Where a collection has both its fields and its elements, the elements are a second view of the
     same objects, which is opened apart so that it takes nothing from the first.
     """
-    first, second = _Unfolding(incomplete), _Unfolding(notice)
+    first, second = _Unfolding(), _Unfolding()
     first.queue.append((root, depth))
     first.run(second)
     second.run(second)
@@ -86,9 +86,9 @@ def unfold(root: Opening, depth: int) -> Node:
 
 
 class _Unfolding:
-    def __init__(self, report_limit: Callable[[str], None]) -> None:
+    def __init__(self) -> None:
         self.queue = deque[tuple[Opening, int]]()
-        self._opened, self._count, self._report_limit = set[object](), 0, report_limit
+        self._opened, self._count = set[object](), 0
 
     def run(self, second_view: "_Unfolding") -> None:
         while self.queue:
@@ -112,7 +112,7 @@ class _Unfolding:
         self, node: Node, members: Callable[[], Iterable[Opening]], left: int
     ) -> list[Node] | None:
         if self._count >= MAX_NODES:
-            self._report_limit(f"the tree stops at its limit of {MAX_NODES:,} values")
+            incomplete(f"the tree stops at its limit of {MAX_NODES:,} values")
             return None
         nodes = []
         try:

@@ -10,12 +10,15 @@ from sa.hotspot.vm import HotSpot
 T = TypeVar("T")
 
 
-def walk_heap(vm: HotSpot, use: Callable[[HeapView], T], live: bool = False) -> tuple[T, float]:
+def walk_heap(
+    vm: HotSpot, use: Callable[[HeapView], T], live: bool = False, needs_copy: bool = False
+) -> tuple[T, float]:
     """What `use` makes of the objects, and for how many seconds the VM was paused.
 
-    In `use`, the view's `vm` has the Java objects as they were in the pause.
+    In `use`, the view's `vm` has the Java objects as they were in the pause. With `needs_copy`,
+    the VM runs meanwhile in any case.
     """
-    if (scope := HeapScope.of(vm, live)) == HeapScope.ALL:
+    if (scope := HeapScope.of(vm, live)) == HeapScope.ALL and not needs_copy:
         return stream_heap(vm, use)
     from sa.heap.capture import capture_heap  # with the stack walker, which is slow to load
 

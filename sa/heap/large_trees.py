@@ -1,0 +1,137 @@
+"""Opening many Java values as they were at one moment, without holding the VM while they are read.
+
+A rehearsal reads them from the running VM, and notes which memory that takes. A pause copies just
+that memory, and the values are read again from the copy. If this needs no other memory, it gives
+what a reading in that pause would have. Otherwise the values have moved or changed, and they are
+read in a pause or from a copy of the whole heap, whichever holds the VM for less time.
+"""
+
+from array import array
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar
+
+from sa.errors import Damaged, give_notices, withhold_notices
+from sa.gc.moving import guard_of, while_held
+from sa.gc.registry import collector_of
+from sa.heap.fields import OverBudget
+from sa.heap.overlay import OverlaidVm, Overlay
+from sa.heap.tree import Node
+from sa.hotspot.vm import HotSpot
+from sa.target.base import Target
+
+Start = TypeVar("Start")
+Opener = Callable[[HotSpot, Start, int | None], Node]  # from a VM, with a budget of values
+_FEW_VALUES = 500  # so many are read in the pause itself
+_BYTES_PER_VALUE = 128 << 10  # of heap, which take as long to copy as one value takes to read
+_BLOCK = 256  # bytes
+
+
+def open_at_one_moment(vm: HotSpot, find: Callable[[], Start], open_tree: Opener[Start]) -> Node:
+    """The tree that `open_tree` reads from what `find` gives, with as short a pause as can be had.
+
+    `find` is called in the pause. `open_tree` must read only from the VM that it is given.
+    """
+
+    starts: list[Start] = []
+
+    def in_pause(budget: int | None) -> Node:
+        starts.append(find())
+        return open_tree(vm, starts[-1], budget)
+
+    with suppress(OverBudget):
+        return while_held(vm, partial(in_pause, _FEW_VALUES if can_shorten_pause(vm) else None))
+    rehearsal, value_count = _Rehearsal(vm.target), 0
+    with withhold_notices(), suppress(Damaged):
+        tree = open_tree(OverlaidVm(vm, rehearsal), starts[-1], None)
+        value_count = sum(1 for _ in tree.walk())
+        del tree
+    excerpt = _Excerpt(vm.target, rehearsal.blocks)
+
+    def copy() -> Start:
+        excerpt.copy()
+        return find()
+
+    with suppress(_Missed):
+        with withhold_notices() as notices:
+            start = while_held(vm, copy)
+            tree = open_tree(OverlaidVm(vm, excerpt), start, None)
+        give_notices(notices)
+        return tree
+    if value_count <= values_worth_a_copy(vm):
+        return while_held(vm, partial(in_pause, None))
+    return _from_whole_copy(vm, find, open_tree)
+
+
+def can_shorten_pause(vm: HotSpot) -> bool:
+    """Whether the VM would run on if it were not held for this reading."""
+    return vm.target.is_running and not guard_of(vm).is_held
+
+
+def values_worth_a_copy(vm: HotSpot) -> int:
+    """How many values take as long to read as the whole heap takes to copy."""
+    with withhold_notices():  # regions change under a reading without a pause
+        used = sum(each.top - each.start for each in collector_of(vm).regions())
+    return max(used // _BYTES_PER_VALUE, _FEW_VALUES)
+
+
+def _from_whole_copy(vm: HotSpot, find: Callable[[], Start], open_tree: Opener[Start]) -> Node:
+    from sa.heap.capture import capture_heap  # with numpy and the stack walker
+    from sa.heap.view import HeapScope
+
+    starts: list[Start] = []
+    return capture_heap(
+        vm,
+        lambda heap: open_tree(heap.vm, starts[-1], None),
+        HeapScope.LIVE,
+        lambda shapes: starts.append(find()),
+    )[0]
+
+
+class _Rehearsal(Overlay):
+    """The running process itself, with a note of the `blocks` that were read."""
+
+    def __init__(self, process: Target) -> None:
+        super().__init__(process)
+        self.blocks: set[int] = set()
+
+    def read(self, address: int, size: int) -> bytes:
+        data = self.process.read(address, size)
+        self.blocks.update(_blocks_of(address, size))
+        return data
+
+
+class _Missed(Exception):
+    """An excerpt lacks some memory. It is no `Damaged`, which a reader would go on after."""
+
+
+class _Excerpt(Overlay):
+    """A copy of some blocks of a process."""
+
+    def __init__(self, process: Target, blocks: set[int]) -> None:
+        super().__init__(process)
+        self._offsets = {block: index * _BLOCK for index, block in enumerate(sorted(blocks))}
+        self._bytes = memoryview(bytearray(len(blocks) * _BLOCK))
+        self._runs = array("Q")  # the address and then the size of each
+        for block in self._offsets:
+            if block - 1 in blocks:
+                self._runs[-1] += _BLOCK
+            else:
+                self._runs.extend((block * _BLOCK, _BLOCK))
+
+    def copy(self) -> None:
+        """Fill it. Call this in a pause."""
+        if self.process.gather(memoryview(self._runs), self._bytes):
+            raise _Missed
+
+    def read(self, address: int, size: int) -> bytes:
+        blocks = _blocks_of(address, size)
+        first, last = self._offsets.get(blocks[0]), self._offsets.get(blocks[-1])
+        if first is None or last != first + (len(blocks) - 1) * _BLOCK:
+            raise _Missed
+        return bytes(self._bytes[first + address % _BLOCK :][:size])
+
+
+def _blocks_of(address: int, size: int) -> range:
+    return range(address // _BLOCK, (address + max(size, 1) - 1) // _BLOCK + 1)
