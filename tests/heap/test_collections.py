@@ -3,6 +3,7 @@
 import pytest
 
 import sa
+from sa.heap.fields import JavaValues
 from tests.harness import vms
 from tests.harness.cli import refusal, run_sa, sa_json
 from tests.harness.java import running
@@ -44,12 +45,6 @@ def test_contents_are_those_of_the_iterators(version, gc, flags, tmp_path):
 def java(scratch):
     with containers(21, "Serial", scratch()) as java:
         yield java
-
-
-@pytest.fixture(scope="module")
-def vm(java):
-    with sa.attach(java.pid) as vm:
-        yield vm
 
 
 def test_each_key_that_is_shown_leads_to_its_value(vm):
@@ -126,9 +121,66 @@ def test_the_three_views(java):
     raw = run_sa("inspect", java.pid, "Containers.SORTED", "--raw").stdout
     assert "size = 25000" in raw and "[3]" not in raw
     both = sa_json("inspect", java.pid, "Containers.SORTED")
-    assert (both["collection"], both["size"], len(both["elements"])) == ("map", 25_000, 1000)
-    assert (both["elements"][1]["key"]["value"], both["elements"][1]["value"]) == (3, 1)
+    assert (both["collection"], both["size"], len(both["elements"])) == ("map", 25_000, 25_000)
+    entries = [(each["key"]["value"], each["value"]) for each in both["elements"]]
+    assert entries == [(3 * number, number) for number in range(25_000)]
     assert both["fields"] == sa_json("inspect", java.pid, "Containers.SORTED", "--raw")["fields"]
     own = run_sa("inspect", java.pid, "Containers$Cache", "--instances", "-d", "1").stdout
     assert "75 entries\n  size = -1\n  [" in own
     assert "is a path" in refusal("inspect", java.pid, "0x10.size", "--type", "Klass")
+
+
+@pytest.fixture
+def read_in_pause(monkeypatch):
+    """The elements that were read from a VM while it was held."""
+
+    def noted(values, name, held):
+        target = getattr(held.vm.target, "process", held.vm.target) if held else None
+        if target and target.is_paused:
+            names.append(name)
+        return of_element(values, name, held)
+
+    of_element, names = JavaValues.of_element, []
+    monkeypatch.setattr(JavaValues, "of_element", noted)
+    monkeypatch.setattr("sa.heap.large_trees._FEW_VALUES", 20)
+    return names
+
+
+@pytest.mark.parametrize("version, gc, flags", cases((8, "G1"), (25, "GenerationalZGC")))
+def test_many_values_are_read_after_the_pause(version, gc, flags, tmp_path, read_in_pause):
+    with containers(version, gc, tmp_path) as java, sa.attach(java.pid) as vm:
+        found = vm.inspect("Containers.SORTED", limit=2000).elements
+    assert [each.value for each in found] == list(range(2000))
+    assert 0 < len(read_in_pause) < 200
+
+
+def test_a_map_at_rest_needs_no_copy_of_the_heap(vm, monkeypatch, read_in_pause):
+    monkeypatch.setattr("sa.heap.large_trees._from_whole_copy", None)
+    assert len(vm.inspect("Containers.OLD", limit=2000).elements) == 2000
+    assert len(read_in_pause) < 200
+
+
+def test_instances_with_many_values_are_read_after_the_pause(vm, monkeypatch, read_in_pause):
+    monkeypatch.setattr("sa.heap.large_trees._BYTES_PER_VALUE", 1 << 40)
+    (cache,) = vm.inspect_instances("Containers$Cache", depth=1, limit=None).shown
+    assert len(cache.elements) == 75 and len(read_in_pause) < 75
+
+
+@pytest.mark.parametrize("bytes_per_value", [1, 1 << 40], ids=["held", "copied"])
+def test_a_queue_that_keeps_changing_is_of_one_moment(bytes_per_value, tmp_path, monkeypatch):
+    monkeypatch.setattr("sa.heap.large_trees._BYTES_PER_VALUE", bytes_per_value)
+    with (
+        running(vms.jdk(21), "Turnover", 3000, folder=tmp_path, flags=COMMON) as java,
+        sa.attach(java.pid) as vm,
+    ):
+        numbers = [each.value for each in vm.inspect("Turnover.NUMBERS", limit=None).elements]
+    assert len(numbers) in (3000, 3001)
+    assert numbers == list(range(numbers[0], numbers[0] + len(numbers)))
+
+
+@pytest.mark.parametrize("path", ["SORTED", "OLD.table"])
+def test_an_answer_past_the_limit_is_partial(vm, path, monkeypatch):
+    monkeypatch.setattr("sa.heap.fields.MAX_NODES", 600)
+    with pytest.warns(sa.Incomplete, match="limit of 600 elements"):
+        node = vm.inspect(f"Containers.{path}", limit=None, view="contents")
+    assert len(node.members) == 600

@@ -55,12 +55,6 @@ def java(scratch):
         yield java
 
 
-@pytest.fixture(scope="module")
-def vm(java):
-    with sa.attach(java.pid) as vm:
-        yield vm
-
-
 def test_unreachable_and_weakly_reachable_objects(vm):
     litter = vm.inspect_instances("Planted$Litter", limit=2)
     assert (litter.total, len(litter.shown)) == (700, 2)

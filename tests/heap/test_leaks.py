@@ -121,12 +121,6 @@ def java(scratch):
         yield java
 
 
-@pytest.fixture(scope="module")
-def vm(java):
-    with sa.attach(java.pid) as vm:
-        yield vm
-
-
 def test_retained_sizes_equal_visualvms(java, vm, tmp_path):
     java.jcmd("GC.heap_dump", str(dump := tmp_path / "dump.hprof"))
     output = subprocess.check_output(visualvm_command("HprofRetained", dump, "Leaky"), text=True)
