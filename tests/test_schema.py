@@ -60,6 +60,13 @@ def test_the_line_is_ascii_and_equals_the_value(text):
     assert json.loads(line)["rows"][0]["note"] == ["a", "01", [1, 2], {text: 0}]
 
 
+@pytest.mark.parametrize("count", [255, 256, 257, 512, 1000])
+def test_a_long_list_equals_its_value(count):
+    rows = [Outer(None, Inner("é", at), note={at: Inner("B", 1)}) for at in range(count)]
+    value = {"rows": rows, "mixed": [*rows, Inner("A", 1)], "plain": list(range(count))}
+    assert json.loads(json_line(value)) == json.loads(json.dumps(as_json(value)))
+
+
 def test_what_is_no_result_is_refused():
     with pytest.raises(TypeError, match="no result"):
         json_line({"rows": [object()]})
