@@ -14,6 +14,7 @@ from sa.oops.loaders import ever_redefined, loaded_classes, still_loaded, unchan
 from sa.oops.method import Method
 from sa.oops.method_names import MethodName, name_lists
 from sa.patterns import Matcher, MethodPattern
+from sa.target.memory import is_for_numpy
 from sa.target.steady import moments
 
 __all__ = ["MethodName", "find_methods", "map_methods", "read_methods", "without_cycle_collector"]
@@ -162,13 +163,18 @@ class _Walk(Generic[T]):
         return Damaged("its name cannot be read")
 
     def _holders(self, classes: list[InstanceKlass]) -> Iterator[_Holder]:
-        names = internal_names(self._vm, classes)
+        names, arrays = internal_names(self._vm, classes), {}
+        if not self._pattern and is_for_numpy(classes):
+            from sa.oops.tables import method_arrays
+
+            arrays = method_arrays(self._vm, classes)
         for klass in classes:
             try:
                 name = klass.external_name(names.get(klass.address) or klass.symbol.text)
                 accepts = self._pattern.for_class(name) if self._pattern else None
                 if accepts or not self._pattern:
-                    yield _Holder(klass, name, accepts, klass.method_addresses)
+                    methods = arrays.get(klass.address) or klass.method_addresses
+                    yield _Holder(klass, name, accepts, methods)
             except Damaged as error:
                 self._lose(klass, f"the class at {klass.address:#x}", error)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from sa.errors import Damaged
 from sa.hotspot.vm import HotSpot
 from sa.oops.constant_pool import ConstantPool
+from sa.oops.klass import InstanceKlass
 from sa.oops.method import ConstMethod, Method
 from sa.oops.symbol import Symbol
 from sa.oops.utf8 import decode_modified_utf8
@@ -23,6 +25,14 @@ def pointer_arrays(vm: HotSpot, arrays: Column) -> Arrays:
     is_read, (lengths,) = checked_columns(vm.target, arrays, _LENGTH)
     found = Arrays.of_words(vm.target, arrays + 8, lengths)
     return found._replace(is_read=found.is_read & (is_read | (arrays == 0)))
+
+
+def method_arrays(vm: HotSpot, classes: list[InstanceKlass]) -> dict[int, tuple[int, ...]]:
+    """The `method_addresses` of each class, by its address; none if they cannot be read."""
+    found = pointer_arrays(vm, column_of([it.raw(InstanceKlass.methods_array) for it in classes]))
+    methods = tuple(found.elements.tolist())
+    spans = pairwise([0, *np.cumsum(found.lengths).tolist()])
+    return {it.address: methods[start:end] for it, (start, end) in zip(classes, spans, strict=True)}
 
 
 class MethodTable(NamedTuple):
