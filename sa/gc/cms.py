@@ -19,7 +19,7 @@ class Cms(Serial):
         return [range(start, start + 8 * words)]
 
     def old_epoch(self) -> None:
-        """It sweeps while the program runs."""
+        """None, since CMS sweeps while the program runs."""
 
     def _old_space(self, generation: int) -> Region:
         space = self._member(generation, _SPACE)

@@ -29,7 +29,10 @@ CONTINUED: RegionKind = "continued"  # a humongous object's later regions, until
 
 @json_form(parts=None, marked_below=None, marks=None, has_free_chunks=None)
 class Region(NamedTuple):
-    """Objects lie from `start` to `top`. A humongous object's regions count as one."""
+    """A part of the heap, with objects from `start` to `top`.
+
+    A humongous object's regions count as one.
+    """
 
     start: int
     top: int
@@ -148,7 +151,7 @@ class Collector(ABC):
 
     @abstractmethod
     def _regions(self) -> Iterator[Region]:
-        """In any order, and unchecked."""
+        """The committed regions, in any order and unchecked."""
 
     def _member(self, address: int, *names: str) -> int:
         """A field of the struct at an address, or a static one."""

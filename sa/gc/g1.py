@@ -28,7 +28,7 @@ class _Region(VmRecord, ctype=("G1HeapRegion", "HeapRegion")):
 
     @property
     def extent(self) -> range:
-        """Of the struct."""
+        """The addresses of the struct itself."""
         return range(self.address, self.address + self.sizeof(self.vm))
 
 
@@ -36,7 +36,10 @@ class G1(Collector):
     _last_bitmap: tuple[int, MarkBitmap | None] = (-1, None)  # by the number of collections
 
     def old_epoch(self) -> Hashable | None:
-        """The pauses that end a marking unload classes, and free the regions that are all dead."""
+        """A value that changes with each full collection, and at the end of each marking.
+
+        The pauses that end a marking unload classes, and free the regions that are all dead.
+        """
         if (full := super().old_epoch()) is None:
             return None
         if self._marking_counters:
@@ -49,7 +52,10 @@ class G1(Collector):
         return full, self._last_bitmap[1]
 
     def watch_old(self, regions: list[Region]) -> Callable[[], bool]:
-        """A mixed collection frees old regions. The next may fill them, so each must be seen."""
+        """A test of whether these old regions have only grown.
+
+        A mixed collection frees old regions. The next may fill them, so each must be seen.
+        """
         old = [each for each in regions if each.kind == "old"]
         seen, is_intact = self.collections(), True
 
@@ -72,7 +78,10 @@ class G1(Collector):
 
     @cached_property
     def _swaps_at_cleanup(self) -> bool:
-        """JDK 8 has no counters for those pauses, but each marking leaves another bitmap."""
+        """Whether the end of a marking shows in the bitmap.
+
+        JDK 8 has no counters for those pauses, but each marking leaves another bitmap.
+        """
         return bool(phase_counters(self.vm, 0) and self._bitmap(self._committed()))
 
     def _bitmap(self, known: dict[int, _Region]) -> MarkBitmap | None:
@@ -110,7 +119,7 @@ class G1(Collector):
             yield found
 
     def _committed(self) -> dict[int, _Region]:
-        """By index."""
+        """The committed regions, by index."""
         vm, types = self.vm, self.vm.types
         table = self.address + types["G1CollectedHeap"]["_hrm"].offset
         table += types.field("G1HeapRegionManager::_regions", "HeapRegionManager::_regions").offset

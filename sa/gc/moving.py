@@ -69,7 +69,10 @@ class Guard:
         return self._moment or self.look()
 
     def check(self, found_at: Moment | None = None) -> None:
-        """Call it for a read of an object, with the moment of its address if that is older."""
+        """Make the answer partial if a collection may have spoilt the read of an object.
+
+        `found_at` is the moment of its address, if that is older.
+        """
         now = self._moment or self.look()
         if now.is_collecting or (found_at and found_at is not now and found_at != now):
             give_notices([CollectionUnderWay(_UNDER_WAY)])

@@ -31,7 +31,7 @@ _TUNING = re.compile("UseParNewGC|Use(Adaptive|Async|MaximumCompaction).*")
 
 @per_vm
 def collector_of(vm: HotSpot) -> Collector:
-    """A collector that has no row is refused by name."""
+    """A VM's collector. One that has no row is refused by name."""
     if not (row := _BY_FLAG.get(flag := _choosing_flag(vm))):
         known = ", ".join(sorted({each.name for each in _BY_FLAG.values()}))
         raise Unsupported(
@@ -43,7 +43,7 @@ def collector_of(vm: HotSpot) -> Collector:
 
 
 def collector_name(vm: HotSpot) -> str:
-    """Such as "G1". An unknown collector has the name in its flag."""
+    """The collector's name, such as "G1". An unknown one has the name in its flag."""
     flag = _choosing_flag(vm)
     return _BY_FLAG[flag].name if flag in _BY_FLAG else flag.removeprefix("Use")
 

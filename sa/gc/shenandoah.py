@@ -35,12 +35,12 @@ class Shenandoah(Collector):
     moves_concurrently = True
 
     def resolve(self, reference: int, thread: int = 0, sp: int = 0) -> int:
-        """The mark word of an old copy holds the new address."""
+        """An object's present address, which the mark word of an old copy holds."""
         mark = self.vm.target.word(reference)
         return mark - FORWARDED if mark & FORWARDED == FORWARDED < mark else reference
 
     def epoch(self) -> Hashable:
-        """It does not count its collections in CollectedHeap."""
+        """The counts of its phases too, since CollectedHeap does not count its collections."""
         return super().epoch(), *map(self.vm.target.word, self._phase_counters)
 
     def watch(self) -> Callable[[], bool]:

@@ -76,7 +76,10 @@ class Colour(NamedTuple):
 
 
 class Zgc(Collector):
-    """An object's address is `base` plus its offset, whatever colour the reference to it has."""
+    """What all designs of ZGC share.
+
+    An object's address is `base` plus its offset, whatever colour the reference to it has.
+    """
 
     moves_concurrently = True
     is_file_backed = True
@@ -111,7 +114,7 @@ class Zgc(Collector):
         return address and self.base + self._follow(address & self.offset_mask, maps)
 
     def epoch(self) -> Hashable:
-        """The good colour changes when objects start to move.
+        """A value with the good colour, which changes when objects start to move.
 
         After the pause that ends a marking, the tables that say where they went are freed.
         """
@@ -123,7 +126,10 @@ class Zgc(Collector):
         return [*phase_counters(self.vm, _MINOR_PAUSES), *phase_counters(self.vm, _MAJOR_PAUSES)]
 
     def watch(self) -> Callable[[], bool]:
-        """`resolve` has doubts about an object that is yet to move, or whose place is reused."""
+        """A test of whether the epoch is the same, and `resolve` has had no doubts.
+
+        It has them about an object that is yet to move, or whose place is reused.
+        """
         is_same_epoch, doubts = super().watch(), self._doubts
         return lambda: is_same_epoch() and self._doubts == doubts
 
@@ -154,7 +160,7 @@ class Zgc(Collector):
         return filter(None, map(self._forwarding, self._distinct(table)))
 
     def _follow(self, offset: int, maps: tuple[GranuleMap, ...]) -> int:
-        """An object without an entry has not been moved yet."""
+        """An object's present offset. One without an entry has not been moved yet."""
         for table in maps:
             if forwarding := self._forwarding(self._entry(table, offset)):
                 first = forwarding.first_probe(offset)
@@ -237,7 +243,7 @@ class Zgc(Collector):
 
 
 class _SingleGeneration(Zgc):
-    """The colour is in the high bits, and the heap is mapped once for each colour."""
+    """ZGC with the colour in the high bits, which maps the heap once for each colour."""
 
     _good_mask = "AddressGoodMask"
 
@@ -255,7 +261,7 @@ class _SingleGeneration(Zgc):
 
 
 class _Generational(Zgc):
-    """The colour is in the low 16 bits. References in stacks and in code have none."""
+    """ZGC with the colour in the low 16 bits. References in stacks and in code have none."""
 
     colour_mask = _REMAPPED_BITS | _REMEMBERED_BITS
     _good_mask = "PointerLoadGoodMask"
@@ -321,7 +327,7 @@ class _Generational(Zgc):
         return self._global("PointerLoadGoodMask")
 
     def _epoch(self, bits: int) -> int:
-        """Bit 0 flips with each young relocation, and bit 1 with each old one."""
+        """A colour's epoch: bit 0 flips with each young relocation, and bit 1 with each old one."""
         remapped = (bits & _REMAPPED_BITS) >> _REMAPPED_SHIFT
         if remapped.bit_count() == 3:  # AArch64 stores the complement
             remapped ^= 0xF
@@ -331,7 +337,10 @@ class _Generational(Zgc):
         return "old" if self.vm.target.u8(page + 1) == _OLD else "young"
 
     def _find_maps(self) -> tuple[GranuleMap, GranuleMap]:
-        """A generation starts with its id, the allocator, the page table and its map."""
+        """The maps of forwarding tables of the two generations.
+
+        A generation starts with its id, the allocator, the page table and its map.
+        """
         words = self.vm.target.array(self._heap, "Q", self.vm.types["ZHeap"].size // 8)
         known = (self._heap + self._offset("Heap::_page_allocator"), self._page_table)
         maps = {

@@ -29,7 +29,9 @@ _ROUNDS_BETWEEN_LEAPS = 2
 def immediate_dominators(
     parents: Ids, edges: Iterable[tuple[Ids, Ids]], advance: Callable[[], None] = lambda: None
 ) -> Ids:
-    """By node. `parents` is a spanning tree as `forest` takes it, and is changed into the result.
+    """Each node's immediate dominator.
+
+    `parents` is a spanning tree as `forest` takes it, and is changed into the result.
 
     `edges` may include those of the tree, and has none to node 0. `advance` is told of progress.
     """
@@ -110,7 +112,7 @@ class _Bounds(NamedTuple):
             yield self.tree_sources[block], np.arange(block.start, block.stop, dtype=np.int32)
 
     def _round(self, is_changed: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        """Takes and gives the joins whose bounds have risen in a round."""
+        """Apply rule 2 to all edges. It takes and gives the joins whose bounds have risen."""
         bounds, above = self.bounds, gather(self.join_of, self.bounds)
         ladder, has_risen, has_moved = Ladder(above), np.zeros_like(is_changed), is_changed.copy()
         if not has_moved.all():

@@ -67,7 +67,7 @@ def preorder(parents: Ids, counts: Ids) -> Ids:
 
 
 class Ladder:
-    """Climbs from many nodes at once, in strides that grow for those that have far to go."""
+    """A way up from many nodes at once, in strides that grow for those that have far to go."""
 
     def __init__(self, parents: Ids) -> None:
         self._strides = [parents]
@@ -91,7 +91,10 @@ class Ladder:
         return nodes
 
     def _walk(self, nodes: Ids, bounds: Ids) -> Ids | None:
-        """By the longest stride that there is. None once that has cost as much as a longer one."""
+        """The ends of climbs in plain Python, by the longest stride that there is.
+
+        It is None once that has cost as much as a longer stride would.
+        """
         strides, ends = self._strides[-1].data, []
         for node, bound in zip(nodes.tolist(), bounds.tolist(), strict=True):
             for _ in self._steps_left:

@@ -41,14 +41,17 @@ class _Group(NamedTuple):
 
 
 class _Repeats(Exception):
-    """The search is inside a list or a tree, whose first node is at this level."""
+    """A sign that the search is inside a list or a tree, whose first node is at this level."""
 
     def __init__(self, level: int) -> None:
         self.level = level
 
 
 class HolderSearch:
-    """In one tree. `groups` has the nodes of the holders that look alike from there."""
+    """A search for the holders in one tree.
+
+    `groups` has the nodes of the holders that look alike from there.
+    """
 
     def __init__(self, retention: Retention, tree: SizedTree, least: int, roles: Roles) -> None:
         self.tree, self.least, self._roles = tree, least, roles
@@ -65,7 +68,7 @@ class HolderSearch:
         return cls(retention, tree, max(int(tree.sizes[0]) // _SHARE, 1), roles)
 
     def among_shared(self) -> "HolderSearch | None":
-        """For the small objects that nothing retains, each counted on its path from a root."""
+        """A search among the small objects that nothing retains, each on its path from a root."""
         retention, tree = self._retention, self.tree
         is_shared = (tree.parents == 0) & (tree.sizes < self.least)
         is_shared[retention.rooted()] = is_shared[0] = False
@@ -96,7 +99,7 @@ class HolderSearch:
         return sizes, counts
 
     def _holders(self, chain: list[_Group]) -> list[_Group]:
-        """At or below the last of these groups, each of which lies below the one before."""
+        """The holders at or below the last of these groups, which each lie below the previous."""
         group, roles, found = chain[-1], self._roles, list[_Group]()
         is_collection = roles.is_collection(group.kind)
         few = _FEW_ELEMENTS if is_collection or roles.is_inner(group.kind) else _FEW_FIELDS

@@ -13,7 +13,7 @@ NO_OBJECT = -1
 
 
 class Strength(IntEnum):
-    """Of the edge from a java.lang.ref.Reference to its referent."""
+    """The strength of the edge from a java.lang.ref.Reference to its referent."""
 
     SOFT = 1
     FINAL = 2
@@ -25,7 +25,7 @@ CLEARED = (Strength.WEAK, Strength.PHANTOM)  # by a full collection
 
 
 class ObjectGraph(NamedTuple):
-    """Objects are numbered from 0, and those ids index the arrays.
+    """A heap as arrays. Objects are numbered from 0, and those ids index the arrays.
 
     It takes 20 bytes for each object and 4 for each edge. Each object has an edge to the object of
     its class. An object that refers to another twice has two edges to it.
@@ -47,12 +47,15 @@ class ObjectGraph(NamedTuple):
         return len(self.addresses)
 
     def id_at(self, address: int) -> int:
-        """NO_OBJECT if none starts there. It looks at every object, so it is not for loops."""
+        """The id of the object that starts at an address, or NO_OBJECT.
+
+        It looks at every object, so it is not for loops.
+        """
         found = np.flatnonzero(self.addresses == address)
         return int(found[0]) if len(found) else NO_OBJECT
 
     def size_of(self, held: int) -> int:
-        """In bytes."""
+        """An object's own size, in bytes."""
         return 8 * int(self.words[held])
 
     def class_name_of(self, held: int) -> str:
@@ -62,7 +65,7 @@ class ObjectGraph(NamedTuple):
         return self.targets[self.first_edges[holder] : self.first_edges[holder + 1]]
 
     def referrers(self, held: int) -> Ids:
-        """Each once, in order. It looks at every edge."""
+        """The objects that refer to one, each once and in order. It looks at every edge."""
         edges = np.flatnonzero(self.targets == held).astype(np.int32)
         return np.unique(self.first_edges.searchsorted(edges, "right") - 1).astype(np.int32)
 

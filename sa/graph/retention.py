@@ -29,7 +29,7 @@ class SizedTree(NamedTuple):
 
     @classmethod
     def of(cls, parents: Ids, words: NDArray[np.uint32]) -> "SizedTree":
-        """From each node's own size. One of size 0 counts as no object."""
+        """The totals, from each node's own size. One of size 0 counts as no object."""
         sizes, counts = np.multiply(words, 8, dtype=np.int64), (words > 0).astype(np.int32)
         add_up(parents, sizes, counts)
         return cls(parents, sizes, counts)
@@ -86,14 +86,14 @@ class Retention(NamedTuple):
         return self.paths.nodes[roots.objects[~roots.are(RootKind.WEAK)]]
 
     def classes_of(self, nodes: Ids) -> Ids:
-        """Classes of one name count as one."""
+        """The class of each node. Classes of one name count as one."""
         return gather(self.namesakes, gather(self.graph.classes, gather(self.paths.objects, nodes)))
 
     def addresses_of(self, nodes: Ids) -> NDArray[np.int64]:
         return gather(self.graph.addresses, gather(self.paths.objects, nodes))
 
     def nodes_at(self, addresses: NDArray[np.int64]) -> Ids:
-        """0 where no live object starts. It looks at every object."""
+        """The node at each address; 0 where no live object starts. It looks at every object."""
         wanted, rows = np.unique(addresses, return_inverse=True)
         nodes = np.zeros(len(wanted), np.int32)
         for block in blocks(self.graph.object_count if len(wanted) else 0):
@@ -136,7 +136,7 @@ class Retention(NamedTuple):
 
 
 def own_words(graph: ObjectGraph, paths: SpanningTree) -> NDArray[np.uint32]:
-    """By node."""
+    """The size of each node's own object."""
     words = gather(graph.words, paths.objects)
     words[0] = 0
     return words

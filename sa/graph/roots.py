@@ -11,7 +11,7 @@ NO_THREAD = NO_FRAME = -1
 
 
 class RootKind(IntEnum):
-    """Of an object's several roots, the first in this order explains it best."""
+    """What holds an object. Of its several roots, the first in this order explains it best."""
 
     CLASS = 0  # that is never unloaded, such as one of the boot or the application loader
     FRAME = 1
@@ -44,7 +44,7 @@ class Roots(NamedTuple):
         depths: ArrayLike = NO_FRAME,
         are_guesses: ArrayLike = False,
     ) -> "Roots":
-        """A single value stands for a whole column."""
+        """Roots from their columns. A single value stands for a whole column."""
         held = np.asarray(objects, np.int64)
 
         def column(values: ArrayLike, dtype: type[np.generic]) -> NDArray[Any]:

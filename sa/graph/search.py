@@ -19,7 +19,9 @@ class Search(NamedTuple):
 
 
 class Searcher:
-    """The edges of node `i` lead to `targets[first_edges[i] : first_edges[i + 1]]`.
+    """A graph that is searched several times.
+
+    The edges of node `i` lead to `targets[first_edges[i] : first_edges[i + 1]]`.
 
     It has its own copy of `targets`. To cut an edge, set its target there to `origin`.
     """

@@ -16,7 +16,9 @@ _LASTING = (RootKind.CLASS, RootKind.THREAD, RootKind.JNI_GLOBAL, RootKind.VM, R
 
 
 class SpanningTree(NamedTuple):
-    """Its nodes are numbered as they were found. Node 0 stands for all roots, and is no object.
+    """A tree of the paths from the roots to the live objects.
+
+    Its nodes are numbered as they were found. Node 0 stands for all roots, and is no object.
 
     Weak and phantom references lead nowhere. Soft references and finalizers lead only to what
     nothing else holds, and such objects in turn hold nothing that something else does.

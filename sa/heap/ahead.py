@@ -21,7 +21,7 @@ class _Task(Generic[T]):
         self.outcome: SimpleQueue[tuple[T] | Exception] = SimpleQueue()
 
     def run(self) -> bool:
-        """Whether it succeeded."""
+        """Make the call, and say whether it succeeded."""
         try:
             self.outcome.put((self._call(),))
         except Exception as error:

@@ -96,7 +96,7 @@ class CapturedHeap:
         return view._replace(vm=self.vm)
 
     def graph(self, to_lasting_classes: bool = True) -> ObjectGraph:
-        """Of the live objects in that scope, or else of all that are reachable.
+        """The graph of the live objects in that scope, or else of all that are reachable.
 
         The edges from objects to classes that are roots anyway may be left out.
         """
@@ -121,7 +121,7 @@ class CapturedHeap:
 
     @property
     def roots_in_scope(self) -> Roots:
-        """Without the constants and the VM's handles that hold nothing on their own."""
+        """The roots, without the constants and the VM's handles that hold nothing on their own."""
         if self.scope != HeapScope.ALL:
             return self._marking[1]
         return self.roots.select(~self.roots.are(*_LAST_RESORTS))
@@ -138,7 +138,7 @@ class CapturedHeap:
         return problems
 
     def _unreached(self) -> str:
-        """Garbage and what is lost behind damage cannot be told apart."""
+        """The size of what was not reached. Garbage cannot be told from what damage hides."""
         view = self._view_of_marked()
         reached = sum(8 * int(found.sizes.sum()) for found in view.objects())
         return view.share(view.used - reached)

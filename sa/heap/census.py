@@ -71,7 +71,7 @@ class _Young(NamedTuple):
 
 
 class _RunningCount:
-    """One attempt. It raises `Damaged` if a collection spoils it."""
+    """One attempt to count while the VM runs. It raises `Damaged` if a collection spoils it."""
 
     def __init__(self, vm: HotSpot, with_locks: bool) -> None:
         self._with_locks = with_locks

@@ -39,7 +39,7 @@ class FrameReferences(NamedTuple):
 
 
 class Chunks:
-    """Reads stack chunks. One walk serves all that have the same frames."""
+    """A reader of stack chunks. One walk serves all that have the same frames."""
 
     def __init__(
         self, shapes: Shapes, image: HeapImage, pointers: Pointers, code: CodeTies | None

@@ -16,7 +16,9 @@ _LASTING_LOADERS = ("jdk/internal/loader/ClassLoaders$", "sun/misc/Launcher$")
 
 
 class ClassTies:
-    """A class lasts if it can never be unloaded. Then it is a root, and needs nobody to hold it.
+    """The references between classes, their loaders and the VM.
+
+    A class lasts if it can never be unloaded. Then it is a root, and needs nobody to hold it.
 
     `links` has the references that the VM holds on behalf of any other class or loader.
     """

@@ -190,7 +190,7 @@ def _skip_list(held: JavaObject) -> Contents:
 
 
 def _in_pairs(held: JavaObject) -> Contents:
-    """Keys and values take turns in one array."""
+    """The contents of a map whose keys and values take turns in one array."""
 
     def entries() -> Iterator[Entry]:
         for index, key in (table := _part(held, "table")).occupied():

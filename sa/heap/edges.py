@@ -60,7 +60,7 @@ class _Reference(Klass, ctype="InstanceKlass"):
 
 
 class EdgeReader:
-    """Reads the references of objects, and gives the same edges every time.
+    """A reader of the references of objects, which gives the same edges every time.
 
     `damaged` has the objects that it could not read.
     """
@@ -122,7 +122,7 @@ class EdgeReader:
             yield from self._of_chunks(chunks, places[chunks])
 
     def edges_in_order(self, places: Ints, wanted: Wanted) -> Edges:
-        """All at once, without nulls, in the order of their owners."""
+        """The references of many objects at once, without nulls, in the order of their owners."""
         parts = [Edges.plain(places[:0], places[:0]), *self.edges(places, wanted)]
         edges = Edges(*map(np.concatenate, zip(*parts, strict=True)))
         rows = np.flatnonzero(edges.addresses != 0)

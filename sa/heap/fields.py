@@ -24,11 +24,11 @@ T = TypeVar("T")
 
 
 class OverBudget(Exception):
-    """More values were asked for than may be read in this pause."""
+    """A sign that more values were asked for than may be read in this pause."""
 
 
 class JavaValues:
-    """Makes the nodes that `inspect` shows for Java values.
+    """A maker of the nodes that `inspect` shows for Java values.
 
     `limit` is how many elements are read of each array and collection; None for all.
     `view` says whether a collection has its private fields, its contents, or both. With a
@@ -56,7 +56,10 @@ class JavaValues:
         return Opening(Node(name, source_type(signature), None, _shown(value, signature)))
 
     def of(self, name: str, held: JavaObject, opens_all: bool = False) -> Opening:
-        """Strings, boxes and classes stay closed, unless `opens_all`: their value says enough."""
+        """The node of an object, ready to be opened.
+
+        Strings, boxes and classes stay closed, unless `opens_all`: their value says enough.
+        """
         node = Node(name, "?", held.address)
         try:
             node.type = type_name(held.klass)

@@ -31,7 +31,10 @@ Found = JavaObject | Slot | None  # None for a null in a collection
 
 
 def follow(vm: HotSpot, found: Found, so_far: str, steps: list[str]) -> Found:
-    """A step is the name of a field, or an index or a key in brackets."""
+    """What lies at the end of a path.
+
+    A step is the name of a field, or an index or a key in brackets.
+    """
     for step in steps:
         found = _member(as_object(vm, found, so_far), step, so_far)
         so_far += step if step.startswith("[") else f".{step}"
@@ -78,7 +81,10 @@ def _element(contents: Contents, index: int | None, step: str, so_far: str) -> F
 
 
 def _value(vm: HotSpot, contents: Contents, typed: str, so_far: str) -> Found:
-    """A string may have lost its quotes to the shell, so a bare word is tried as one too."""
+    """A map's value for a key as it was typed.
+
+    A string may have lost its quotes to the shell, so a bare word is tried as one too.
+    """
     keys, values = _readings(typed), JavaValues(vm, 0)
     places = [contents.near(key) for key in keys]
     for key, entries in zip(keys, places, strict=True):

@@ -22,7 +22,7 @@ _JOB = "Building the object graph"
 
 
 class _Numbering:
-    """An object's id is the number of marks before its own."""
+    """The ids of the marked objects. Each is the number of marks before its own."""
 
     def __init__(self, bits: NDArray[np.uint8]) -> None:
         self._marks = bits.view(np.uint64)

@@ -121,7 +121,7 @@ class HolderLines:
         return _ARROW.join(word for word, _ in groupby(words)) + " (softly)" * is_soft
 
     def _words(self, path: list[int], ends: bool) -> list[str]:
-        """A collection is one word, and so is a ThreadLocal."""
+        """A path in words. A collection is one word, and so is a ThreadLocal."""
         steps, roles, words = self._steps(path), self.roles, list[str]()
         kinds = self._retention.classes_of(np.array(path, np.int32)).tolist()
         is_inside = is_wrapper = False
@@ -170,7 +170,10 @@ class HolderLines:
         return f"ThreadLocal {_through(_label(step), step.member or '')}"
 
     def _root(self, path: list[int]) -> tuple[GcRoot, list[int]]:
-        """A parked thread explains what it holds better than whatever holds the thread."""
+        """Where a path is said to start.
+
+        A parked thread explains what it holds better than whatever holds the thread.
+        """
         heap, nodes = self._heap, np.array(path, np.int32)
         addresses, kinds = self._retention.addresses_of(nodes), self._retention.classes_of(nodes)
         roots, threads, first = self._roots, heap.threads, 0
@@ -259,5 +262,8 @@ def _root_words(root: GcRoot) -> str:
 
 
 def _without_counters(line: str) -> str:
-    """The numbers in a thread's name and in those of generated classes tell no two apart."""
+    """A line without the numbers in names of threads and generated classes.
+
+    They tell no two holders apart.
+    """
     return re.sub(r'^thread "[^"]*"|\$\w*|:\d+\)', lambda part: re.sub(r"\d+", "0", part[0]), line)

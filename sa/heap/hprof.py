@@ -110,7 +110,7 @@ def _gathered(pieces: Iterator[bytes | memoryview]) -> Iterator[list[bytes | mem
 
 
 def _learn_fields(vm: HotSpot) -> None:
-    """They are remembered, which takes the slowest part of `_describe` out of the pause."""
+    """Read the classes' fields now, to take the slowest part of `_describe` out of the pause."""
     for klass in loaded_classes(vm) if vm.target.is_live else ():
         with suppress(Damaged):
             _ = instance_klass_at(vm, klass.address).fields
@@ -172,7 +172,7 @@ class _Dump:
         return [each for each in fields if each.is_static == static and not each.is_injected]
 
     def _instance_fields(self, kind: int) -> list[JavaField]:
-        """Its own first, then those of each superclass."""
+        """An instance's fields: its own first, then those of each superclass."""
         lineage: dict[int, None] = {}
         while kind in self._classes and kind not in lineage:
             lineage[kind] = None
@@ -190,7 +190,7 @@ class _Dump:
         return with_parked(heap, heap.roots_in_scope, np.concatenate(found))
 
     def _traces(self, threads: list[RootThread]) -> Iterator[bytes]:
-        """Threads that are at the same place share the record of that frame."""
+        """The records of the stack traces. Threads at the same place share that of the frame."""
         yield _record(_TRACE, struct.pack(">III", NO_TRACE, 0, 0))
         shapes = self._heap.shapes
         kinds = {shapes.names[kind].replace("/", "."): kind for kind in self._serials.values()}
@@ -260,7 +260,7 @@ class _Dump:
         return (heap.pointers.address(value) if kind is REFERENCE else value).to_bytes(kind.size)
 
     def _roots(self, roots: Roots) -> Iterator[bytes]:
-        """Of the classes, only the boot loader's are roots in the VM's own dumps."""
+        """The roots' records. Of the classes, the VM's own dumps have only the boot loader's."""
         loaders = self._heap.classes.loaders
         boot = [self._mirrors[kind] for kind in self.kinds if not loaders.get(kind)]
         is_written = ~roots.are(RootKind.CLASS) | np.isin(roots.objects, boot)

@@ -71,7 +71,7 @@ class _Template(NamedTuple):
 
     @classmethod
     def of(cls, tag: int, head: bytes, values: list[tuple[str, str]]) -> "_Template":
-        """`head` lies between the id and the values."""
+        """A template whose `head` lies between the id and the values."""
         layout = np.dtype([("tag", "u1"), ("id", ">i8"), ("head", f"V{len(head)}"), *values])
         return cls(layout, bytearray([tag, *bytes(8), *head]).ljust(layout.itemsize, b"\0"))
 
@@ -82,7 +82,10 @@ class _Template(NamedTuple):
 
 
 class ObjectWriter:
-    """`fields` has, for each kind of instance, its fields in the order of the file."""
+    """A writer of the records of a heap's objects.
+
+    `fields` has, for each kind of instance, its fields in the order of the file.
+    """
 
     def __init__(self, heap: CapturedHeap, fields: dict[int, list[JavaField]]) -> None:
         self._heap, self._fields = heap, fields
@@ -119,7 +122,10 @@ class ObjectWriter:
     def _segments(
         self, batch: RecordBatch, least: int, left: list[Ints]
     ) -> Iterator[bytes | memoryview]:
-        """`left` gets the indexes of the objects whose shape has fewer than `least`."""
+        """The segments of one batch.
+
+        `left` gets the indexes of the objects whose shape has fewer than `least`.
+        """
         records: list[Records] = []
         groups, few = _groups(batch.kinds, least)
         left.append(few)

@@ -103,7 +103,7 @@ class _Rehearsal(Overlay):
 
 
 class _Missed(Exception):
-    """An excerpt lacks some memory. It is no `Damaged`, which a reader would go on after."""
+    """A sign that an excerpt lacks some memory. A reader would go on after a `Damaged`."""
 
 
 class _Excerpt(Overlay):

@@ -106,7 +106,7 @@ def inspect_retained(
 def largest_instances(
     vm: HotSpot, klasses: list[int], depth: int, limit: int | None, view: ViewName
 ) -> Instances:
-    """The live ones, those that retain most first."""
+    """The live instances of some classes, those that retain most first."""
 
     def describe(heap: CapturedHeap, retention: Retention) -> Instances:
         kinds = [heap.shapes.kind_of.get(each, -1) for each in klasses]

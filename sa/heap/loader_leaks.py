@@ -137,6 +137,6 @@ def _group(
 
 
 def _sum(uses: Iterable[MetaspaceUse | None]) -> MetaspaceUse:
-    """One that is missing was unloaded since the pause, or has had its warning."""
+    """The total use. One that is missing was unloaded since the pause, or has had its warning."""
     known = [each for each in uses if each]
     return MetaspaceUse(sum(each.used for each in known), sum(each.committed for each in known))

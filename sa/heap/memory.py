@@ -56,7 +56,7 @@ class HeapStream:
 
 
 class _RegionIndex:
-    """For any address, how many regions start at or below it."""
+    """A count, for any address, of the regions that start at or below it."""
 
     def __init__(self, starts: list[int]) -> None:
         self._starts, self._table = np.array(starts, np.int64), None
@@ -147,7 +147,7 @@ class HeapImage:
             self.release()
 
     def release(self) -> None:
-        """The same at once, before a step that needs little of the heap and much memory."""
+        """Hand the pages back now, before a step that needs little heap and much memory."""
         if self._file and self._is_large:
             self._file.madvise(mmap.MADV_DONTNEED)
             self._resident_limit = _resident_files() + _MAX_RESIDENT

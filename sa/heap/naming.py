@@ -51,7 +51,10 @@ def _at_address(vm: HotSpot, address: int, found: JavaObject | None) -> JavaObje
 
 
 def classes_named(vm: HotSpot, typed: str) -> list[Klass]:
-    """Array classes too, as `[B` or `byte[]`. A full name does not also match as a simple one."""
+    """The classes that match a name, array classes too, as `[B` or `byte[]`.
+
+    A full name does not also match as a simple one.
+    """
     name = typed.strip()
     if name.startswith("[") or name.endswith("[]"):
         element, brackets = re.split(r"(?=\[)", name, maxsplit=1)
@@ -125,7 +128,10 @@ def _mirror(klass: Klass) -> JavaObject:
 
 
 def _start_at(vm: HotSpot, address: int) -> Callable[[], JavaObject]:
-    """A Klass stands for its class, and a ClassLoaderData for its loader."""
+    """A function that finds the object at an address.
+
+    A Klass stands for its class, and a ClassLoaderData for its loader.
+    """
     if address in collector_of(vm).reserved:
         from sa.heap import search  # it loads numpy
 

@@ -21,7 +21,7 @@ _WINDOW = 512 << 10  # bytes; with what is derived from it, it stays in the proc
 
 
 class Parser:
-    """`gaps` collects the ranges in which no objects could be made out."""
+    """A finder of objects. `gaps` collects the ranges in which none could be made out."""
 
     def __init__(self, shapes: Shapes, memory: Words) -> None:
         self._shapes = shapes
@@ -189,7 +189,10 @@ class Parser:
 
 
 class Chain:
-    """Candidates come in runs, in which each ends where the next starts. Only runs cost a step."""
+    """The true objects among the candidates of a window.
+
+    Candidates come in runs, in which each ends where the next starts. Only runs cost a step.
+    """
 
     def __init__(self, starts: Ints, ends: Ints) -> None:
         self._starts, self._ends = starts, ends

@@ -77,7 +77,7 @@ def referrers(vm: HotSpot, find: Callable[[], int], limit: int | None) -> Referr
 
 
 def describe_roots(heap: CapturedHeap, roots: Roots, threads: list[RootThread]) -> list[GcRoot]:
-    """Each once, in the order of the table."""
+    """Descriptions of some roots, each once, in the order of the table."""
     described = []
     for kind, index, depth in zip(roots.kinds.tolist(), roots.threads, roots.depths, strict=True):
         label = threads[index].label(heap.vm) if index >= 0 else None
@@ -104,7 +104,7 @@ def _path_to(heap: CapturedHeap, address: int) -> RootPath:
 
 
 def _referrers(heap: CapturedHeap, address: int, limit: int | None) -> Referrers:
-    """One pass over the edges, which needs no room for a graph."""
+    """An object's referrers, from one pass over the edges, which needs no room for a graph."""
     is_class = address in heap.classes.mirrors
     wanted, virtual = Wanted(True, lasting_classes=is_class), virtual_thread_kind(heap)
     holders, parked = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]

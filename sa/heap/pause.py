@@ -29,5 +29,8 @@ class Pauses:
             yield
 
     def _is_between_allocations(self) -> bool:
-        """A thread inside the VM may have taken memory that it has not yet given a header."""
+        """Whether no thread is inside the VM.
+
+        There, it may have taken memory that it has not yet given a header.
+        """
         return all(thread.state != "in_vm" for thread in java_threads(self._vm))

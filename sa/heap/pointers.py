@@ -23,7 +23,7 @@ Stored = NDArray[np.uint32] | Ints
 
 
 class Pointers:
-    """Turns references as they are stored into addresses.
+    """A decoder of references as they are stored into addresses.
 
     `slots` is the image once more, in units of one reference.
     """
@@ -40,7 +40,7 @@ class Pointers:
             self.slots = image.words.view(np.uint32)
 
     def addresses(self, stored: Stored) -> Ints:
-        """0 stands for null."""
+        """The addresses that stored references name; 0 for null."""
         addresses = stored.astype(np.int64)
         addresses <<= self._shift
         if self._base:
@@ -83,7 +83,7 @@ class Pointers:
 
 
 class _Evacuating(Pointers):
-    """Shenandoah leaves the new address in the mark word of the old copy."""
+    """Shenandoah's references. It leaves the new address in the mark word of the old copy."""
 
     def addresses(self, stored: Stored) -> Ints:
         return self._forwarded(super().addresses(stored))
@@ -221,7 +221,7 @@ class _Coloured(Pointers):
 
 
 def pointers_in(vm: HotSpot, image: HeapImage) -> Pointers:
-    """Call it in the pause in which the image was made."""
+    """The decoder for a VM's references. Call it in the pause in which the image was made."""
     if isinstance(collector := collector_of(vm), Zgc):
         return _Coloured(vm, image, collector)
     is_evacuating = any(region.kind == EVACUATING for region in image.regions)

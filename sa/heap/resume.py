@@ -27,7 +27,7 @@ class Sequels:
         self._likely = starts[(is_plain & ((in_row > 1) | is_last)) | (fits & (in_row == _PROOF))]
 
     def next_likely(self, position: int) -> int | None:
-        """The first after a position."""
+        """The next position that is likely to hold an object."""
         return _first_after(self._likely, position)
 
     def next_proven(self, position: int, before: int) -> int | None:

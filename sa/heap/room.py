@@ -49,7 +49,7 @@ class Room(NamedTuple):
         return spool
 
     def refit(self, spool: Spool | None, regions: list[Region]) -> Spool | None:
-        """The same, or another if the heap has outgrown it and it takes memory."""
+        """The same spool, or another if the heap has outgrown it and it takes memory."""
         size = used_size(regions)
         if not spool or size <= spool.size:
             return spool
@@ -59,7 +59,7 @@ class Room(NamedTuple):
         return self._spool(size)
 
     def _spool(self, size: int) -> Spool:
-        """Refuses a copy that would not fit."""
+        """Room in memory or in a file. It refuses a copy that would not fit."""
         needed = min(_LEAST_WORK + size // 4, _MOST_WORK) + size // _MARK_BITS
         self.require(needed, "the work on a copy of the heap")
         if (output := self.output) and is_in_memory(output.folder):

@@ -99,7 +99,10 @@ class Stacks(NamedTuple):
 
     @classmethod
     def of(cls, vm: HotSpot, sites: Sites | None) -> "Stacks":
-        """A thread at work may be where it cannot be walked, which must be known in time."""
+        """The stacks as they are now.
+
+        A thread at work may be where it cannot be walked, which must be known in time.
+        """
         if sites and vm.target.is_live and not sites.are_current():
             sites.forget()
         copies = capture(vm, vm.target.threads(), with_native=False)

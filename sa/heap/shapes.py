@@ -81,7 +81,7 @@ class Shapes:
         self._index_classes()
 
     def name(self, kind: int) -> str:
-        """As `Class.getName()` gives it. It is empty for fillers and the like."""
+        """A class's name as `Class.getName()` gives it. It is empty for fillers and the like."""
         name = self.names.get(kind, "")
         with suppress(Damaged):  # only the suffix of an anonymous class takes another read
             return name and self.classes[kind].external_name(name)
@@ -131,11 +131,11 @@ class Shapes:
         return self.kind_of.get(address) or self._stranger(address)
 
     def lengths(self, words: Ints, starts: Ints) -> Ints:
-        """Of arrays. For other objects the result means nothing."""
+        """The lengths of arrays. For other objects the result means nothing."""
         return ints_at(words, starts, self.model.header_size)
 
     def sizes(self, words: Ints, starts: Ints, kinds: Ints) -> Ints:
-        """In words."""
+        """The sizes of objects, in words."""
         sizes = self.lengths(words, starts)
         sizes *= self._element_bytes.take(kinds)
         sizes += self._fixed_bytes.take(kinds)
@@ -219,7 +219,7 @@ class Shapes:
 
 
 def sparse_zeros(count: int, dtype: type[np.generic]) -> NDArray[Any]:
-    """Only the pages that are written to take memory; numpy would ask for huge ones."""
+    """Zeros of which only the written pages take memory; numpy would ask for huge ones."""
     return np.frombuffer(mmap.mmap(-1, count * np.dtype(dtype).itemsize, mmap.MAP_PRIVATE), dtype)
 
 

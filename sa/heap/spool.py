@@ -32,7 +32,7 @@ _map.restype = ctypes.c_void_p
 
 
 class Copy(NamedTuple):
-    """Regions end to end."""
+    """A copy of regions, end to end."""
 
     words: Ints
     file: mmap.mmap | None  # that holds them
@@ -130,7 +130,7 @@ class _ReversedFile:
         self._file, self._size = file, size
 
     def write(self, position: int, data: memoryview) -> None:
-        """The data must lie in one segment."""
+        """Write a part of the content, which must lie in one segment."""
         self._file.seek(self._offset(position))
         self._file.write(data)
 

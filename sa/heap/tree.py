@@ -21,7 +21,7 @@ Scalar = bool | int | float | str | None
 
 
 def _spelled(value: Scalar) -> Scalar:
-    """JSON has no NaN and no infinity, so they are given as Java spells them."""
+    """A value for JSON. That has no NaN and no infinity, so they are given as Java spells them."""
     return json.dumps(value) if isinstance(value, float) and not isfinite(value) else value
 
 
@@ -73,7 +73,9 @@ class Opening(NamedTuple):
 
 
 def unfold(root: Opening, depth: int) -> Node:
-    """Breadth first, so that what is reached twice is opened at its shallowest place.
+    """A tree, opened to a depth.
+
+    It is opened breadth first, so that what is reached twice is opened at its shallowest place.
 
     Where a collection has both its fields and its elements, the elements are a second view of the
     same objects, which is opened apart so that it takes nothing from the first.
