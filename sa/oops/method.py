@@ -125,7 +125,7 @@ class ConstMethod(VmRecord, ctype="ConstMethod"):
 
     @property
     def exception_table(self) -> list[Handler]:
-        cells = self.tables.get("exception_table", ())
+        cells = self.tables["exception_table"] if self.has_table("exception_table") else ()
         return [Handler(*cells[at : at + 4]) for at in range(0, len(cells), 4)]
 
 

@@ -86,6 +86,25 @@ def counted_blocks(method: Method, profile: MethodProfile) -> list[CountedBlock]
     return blocks
 
 
+def most_hits(profile: MethodProfile, bci: int) -> int:
+    """A bound on the `hits` of the block that ends at a bci. It needs no bytecodes, so is quick.
+
+    Whatever reaches the block has come past the branch before it, or has jumped to a later place.
+    """
+    before = [site for site in profile.sites if site.bci <= bci]
+    last = next((site for site in reversed(before) if site.target is not None), None)
+    start = last.bci if last else -1
+    hits = (last.not_taken if last else profile.profiled_calls) or 0
+    for site in profile.sites:
+        if site.target is None:
+            hits += (site.hits or 0) * (start < site.bci <= bci)
+            for case in site.cases:
+                hits += case.hits * (start < case.target <= bci)
+        elif start < site.target <= bci:
+            hits += site.taken or 0
+    return hits
+
+
 def flow_graph(vm: HotSpot, profile: MethodProfile) -> FlowGraph:
     method = Method(vm, profile.method.address)
     pool = method.constants

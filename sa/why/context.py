@@ -77,7 +77,7 @@ class Context:
             return True
         if not method.class_name.startswith(("javax.", "com.sun.", "org.")):
             return False
-        return Method(self.vm, method.address).holder.raw(Klass.loader_data) == self._boot_loader
+        return method.loader == self._boot_loader
 
     def counts(self, method: MethodName) -> MethodCounts:
         (counts,) = self.counter.read([method])

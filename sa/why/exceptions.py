@@ -4,11 +4,12 @@ Only the interpreter counts exceptions as such. But the branches and calls on th
 and those in a handler, are counted until tier 4.
 """
 
+import re
 from collections.abc import Iterator
 
 from sa.oops.bytecodes import OPCODES, Instruction
 from sa.oops.method import Handler
-from sa.profiles.flow import counted_blocks
+from sa.profiles.flow import counted_blocks, most_hits
 from sa.profiles.profile import MethodProfile
 from sa.profiles.traps import COUNT_LIMIT
 from sa.runtime.counts import MethodCounts
@@ -21,6 +22,8 @@ _ALWAYS = 100_000  # throws that matter at any share
 _LEAST_INTERPRETED, _LEAST_INTERPRETED_SHARE = 20, 0.05
 _WARM_UP_CALLS = 200  # that the interpreter runs at the least
 _TRAPS_PER_DECOMPILE = 8  # that compiled code may add to a count without any exception
+_THROW = re.compile(bytes([OPCODES["athrow"]]))
+_FEW_THROWS = 20  # to bound more, one by one, takes longer than to count all the blocks
 _FAILED_TYPE_CHECKS = {
     OPCODES["checkcast"]: "ClassCastException",
     OPCODES["aastore"]: "ArrayStoreException",
@@ -50,7 +53,7 @@ def exception_heavy(context: Context, subject: Subject) -> Iterator[Finding]:
 
 
 def _counted(subject: Subject, catches: list[Handler]) -> Finding | None:
-    if not catches and OPCODES["athrow"] not in subject.method.bytecodes:
+    if not (_may_catch_often(subject, catches) or _may_throw_often(subject)):
         return None
     blocks = counted_blocks(subject.method, subject.profile)
     busiest = max((block.hits or 0 for block in blocks), default=0)
@@ -70,6 +73,25 @@ def _counted(subject: Subject, catches: list[Handler]) -> Finding | None:
         message = f"{subject.name.short_name} {what} very often."
         return subject.finding("exception_heavy", message, evidence, ADVICE, bci, hits)
     return None
+
+
+def _may_catch_often(subject: Subject, catches: list[Handler]) -> bool:
+    """The count of a handler's block is that of one of its sites."""
+    for start in {handler.bci for handler in catches}:
+        for site in subject.profile.sites:
+            if site.bci >= start and (site.hits or 0) >= _LEAST_THROWS:
+                return True
+            if site.bci >= start and site.target is not None:
+                break
+    return False
+
+
+def _may_throw_often(subject: Subject) -> bool:
+    """An operand may look like a throw, which only costs a closer look."""
+    throws = [each.start() for each in _THROW.finditer(subject.method.bytecodes)]
+    return len(throws) > _FEW_THROWS or any(
+        most_hits(subject.profile, bci) >= _LEAST_THROWS for bci in throws
+    )
 
 
 def _implicit(subject: Subject, catches: list[Handler]) -> Finding | None:

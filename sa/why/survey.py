@@ -97,11 +97,8 @@ class Survey:
         # At these tiers nothing is counted, so a hot method may have a low count.
         if heat(counts) < HOT and counts.tier not in UNCOUNTED_TIERS:
             return False
-        if self._jdk_bar == HOT or heat(counts) >= self._jdk_bar:
-            return True
-        with suppress(Damaged):  # which its examination then reports
-            return not self.context.is_jdk(counts.method)
-        return True
+        is_enough = self._jdk_bar == HOT or heat(counts) >= self._jdk_bar
+        return is_enough or not self.context.is_jdk(counts.method)
 
     def _attempt(self, profile: MethodProfile | Damaged) -> _Examined | Damaged:
         try:

@@ -10,7 +10,9 @@ import sa
 from sa.errors import Damaged
 from sa.oops.bytecodes import instruction_at
 from sa.oops.method import Method
+from sa.oops.method_names import find_declared
 from sa.profiles import batch
+from sa.profiles.flow import counted_blocks, most_hits
 from sa.profiles.operands import named_by
 from sa.profiles.reader import decode_profiles
 from tests.harness import vms
@@ -40,6 +42,28 @@ def test_lines_and_names_are_those_of_each_bytecode_alone(core):
                 if site.kind != "handler":
                     assert site.member == named_by(method.constants, bytecode)
                     assert site.target == bytecode.branch_target
+
+
+def test_no_block_has_more_hits_than_its_quick_bound(core):
+    with sa.open_core(core) as vm:
+        pairs = [
+            (block.hits or 0, most_hits(profile, block.body[-1].bci))
+            for profile in vm.profiles()
+            for block in counted_blocks(Method(vm, profile.method.address), profile)
+            if block.body[-1].branch_target is None
+        ]
+    assert all(hits <= bound for hits, bound in pairs)
+    assert sum(0 < hits == bound for hits, bound in pairs) > 20
+
+
+def test_bisection_finds_each_method_of_each_class(core):
+    with sa.open_core(core) as vm:
+        for each in vm.methods("java.lang.*"):
+            method = Method(vm, each.address)
+            pool, const = method.constants, method.const
+            name, signature = pool.slot(const.name_index), pool.slot(const.signature_index)
+            assert find_declared(method.holder, name, signature) == each.address
+            assert find_declared(method.holder, name, name) == 0
 
 
 def test_the_size_of_the_batches_changes_nothing(core, monkeypatch):
