@@ -23,6 +23,7 @@ _BITMAP_STEP = 1 << 16  # bytes of that bitmap that are taken up at once
 _LEVEL_COST, _LEAP_COST, _FIRST_LEAP_COST = 100, 3000, 30_000
 _LEAP_SHARE = 0.25  # of the slow work, that leaps may cost while they achieve nothing
 _LONG_JOB = 1 << 16  # objects
+_USUAL_WORDS = 4  # of an object
 _JOB = "Following references"
 
 
@@ -62,7 +63,7 @@ class Trace:
             else:
                 level = self._narrow(level.tolist())
             if self._visited >= _LONG_JOB and len(level) >= _NARROW:
-                self._report()
+                self._report(len(level))
         self._image.allowance = 0
         if self._visited >= _LONG_JOB:
             report_progress(_JOB, 1, 1)
@@ -78,9 +79,11 @@ class Trace:
     def marks(self, region: Region) -> Bitmap:
         return Bitmap(self.bits, region.start - 8 * self._image.place(region.start), 8)
 
-    def _report(self) -> None:
-        # The total is a guess, from the size of a small object.
-        report_progress(_JOB, self._visited, len(self._image.words) // 3 + self._visited)
+    def _report(self, pending: int) -> None:
+        """Tell how many objects are marked, of a total that is a guess."""
+        marked = self._visited + pending + self._waiting_count
+        usual = len(self._image.words) // _USUAL_WORDS
+        report_progress(_JOB, marked, max(usual, marked + marked // 8 + 1))
 
     def _wide(self, level: Ints, may_defer: bool) -> Ints:
         found, count = [level[:0]], 0
@@ -94,6 +97,8 @@ class Trace:
             else:
                 found.append(new)
                 count += len(new)
+            if len(level) >= _LONG_JOB:
+                self._report(len(level) + count)
         self._visited += len(level)
         following = np.concatenate(found)
         following.sort()
@@ -158,7 +163,7 @@ class Trace:
         saved = len(new) * min(1, _LEVEL_COST / len(level))
         self._credit = min(self._credit + saved - _LEAP_COST, _FIRST_LEAP_COST)
         self._visited += len(new)
-        self._report()
+        self._report(len(level))
         return np.sort(np.concatenate([chains.untouched, self._mark(chains.exits)]))
 
     def _mark(self, addresses: Ints) -> Ints:
