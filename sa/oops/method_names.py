@@ -72,7 +72,7 @@ def method_names(vm: HotSpot, addresses: Iterable[int]) -> dict[int, MethodName]
     }
 
 
-def declared_methods(klass: InstanceKlass) -> dict[tuple[str | None, str | None], int]:
+def declared_methods(klass: InstanceKlass) -> dict[tuple[str, str], int]:
     """The addresses of a class's own methods, by name and signature."""
     addresses = klass.method_addresses
     _, names, signatures = name_lists(klass.vm, addresses)
