@@ -13,7 +13,7 @@ from sa.ci.names import (
     site_locations,
     word,
 )
-from sa.ci.overpasses import FreshStart, pool_varies_between_runs
+from sa.ci.overpasses import ARCHIVE_FIRST, FreshStart, pool_varies_between_runs
 from sa.ci.replay_data import CiMethodEntry, ClassEntry, Inlinee, ProfileEntry, ReplayData
 from sa.ci.statics import StaticValue, has_plain_type, static_value
 from sa.errors import incomplete
@@ -122,6 +122,8 @@ class ReplayFile:
     def _lines(self) -> Iterator[str]:
         vm, data = self._vm, self.data
         yield from (f"# {quoted(comment)}" for comment in data.comments)
+        if self._fresh_tags:
+            yield f"# Its constant pools are in the order of a JVM that has {ARCHIVE_FIRST}."
         if self._dialect.version:
             yield f"version {self._dialect.version}"
         for flag in _JVMTI_FLAGS:
