@@ -51,7 +51,7 @@ _FILE_TAGS = bytes.maketrans(
 )
 
 
-@json_form(class_name=Key(via=lambda name: name.replace("/", ".") or None))
+@json_form(class_name=Key(via='value.replace("/", ".") or None'))
 class MemberRef(NamedTuple):
     """A field, method or class as a constant pool names it."""
 

@@ -1,11 +1,10 @@
 """Choosing the methods whose profiles are decoded."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Collection
 from itertools import compress
 
 from sa.errors import Damaged
 from sa.hotspot.vm import HotSpot
-from sa.oops.method import Method
 from sa.oops.search import MethodName, read_methods, without_cycle_collector
 from sa.profiles.profile import MethodProfile, warn_of_losses
 from sa.runtime.counts import CountReader, MethodCounts, heat
@@ -26,27 +25,25 @@ def read_profiles(
     pattern: str | None,
     choose: Callable[[list[int]], list[bool]],
     limit: int = 0,
-    also: Container[int] = (),
+    also: Collection[int] = (),
 ) -> list[MethodProfile]:
     """`choose` says which to decode, given the addresses of many MethodData, with 0 for none.
 
     The methods whose addresses are in `also` are decoded in any case.
     With a `limit`, the result holds that many of the hottest, and perhaps some more.
     """
-    from sa.profiles.reader import decode_profiles  # first, since numpy speeds up the walk too
+    # Before the look at the code, since numpy speeds that up too.
+    from sa.profiles.reader import decode_profiles, profile_addresses
 
     counter = CountReader(vm)
 
-    def profile_addresses(methods: list[int]) -> list[int]:
-        # For a method that cannot be read, 1 is an address that will be reported as damaged.
-        return [row[0] if row else 1 for row in Method.rows(vm, methods, Method.data)]
-
     def are_chosen(methods: list[int], profiles: list[int]) -> list[bool]:
-        return [it or at in also for at, it in zip(methods, choose(profiles), strict=True)]
+        flags = choose(profiles)
+        return [it or at in also for at, it in zip(methods, flags, strict=True)] if also else flags
 
     def read(methods: list[MethodName]) -> list[MethodProfile | Damaged | None]:
         own = [method.address for method in methods]
-        addresses = profile_addresses(own)
+        addresses = profile_addresses(vm, own)
         chosen = list(compress(methods, are_chosen(own, addresses)))
         counts = dict(zip(chosen, counter.read(chosen), strict=True))
         if limit:
@@ -66,7 +63,7 @@ def read_profiles(
         ]
 
     profiles = read_methods(
-        vm, pattern, read, lambda found: are_chosen(found, profile_addresses(found))
+        vm, pattern, read, lambda found: are_chosen(found, profile_addresses(vm, found))
     )
     warn_of_losses(profiles)
     return profiles

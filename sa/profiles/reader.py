@@ -29,6 +29,14 @@ _NO_CACHE = (
 )
 
 
+def profile_addresses(vm: HotSpot, methods: list[int]) -> list[int]:
+    """0 for none. For a method that cannot be read, 1 is an address that will be found damaged."""
+    is_read, (profiles,) = checked_columns(
+        vm.target, column_of(methods), cells(vm, Method, Method.data)
+    )
+    return list(np.where(is_read, profiles, 1).tolist())
+
+
 def decode_profiles(vm: HotSpot, methods: list[MethodCounts]) -> list[MethodProfile | Damaged]:
     """One for each method. A call costs as much as a hundred methods, so give them all at once."""
     found = _decode(vm, methods)
