@@ -12,7 +12,7 @@ from sa.oops.bytecodes import NAMES, OPCODES, Instruction, instructions
 from sa.oops.method import Method
 from sa.oops.method_data import Kind, MethodData, profile_layout
 from sa.profiles.batch import ProfileBatch
-from sa.target.columns import Column, Mask, column_of
+from sa.target.columns import Column, Mask, are_among, column_of
 
 HANDLER = 0xFF  # as a kind, since its record has the tag of an extra trap's
 
@@ -46,7 +46,7 @@ class Records(NamedTuple):
         return Records(*(column[rows] for column in self))
 
 
-class Starts:
+class _Starts:
     """The cells at which some records start."""
 
     def __init__(self, batch: ProfileBatch) -> None:
@@ -74,12 +74,11 @@ def paired_records(batch: ProfileBatch, more: dict[int, MethodData]) -> Records:
     own = _own_records(batch)
     if not more:
         return own
-    parts = zip(_handlers(batch, more), own, _extra_records(batch, more), strict=True)
-    return _in_order(Records(*map(np.concatenate, parts)))
+    return _in_order(_handlers(batch, more), own, _extra_records(batch, more))
 
 
 def _own_records(batch: ProfileBatch) -> Records:
-    starts, damaged = Starts(batch), set()
+    starts, damaged = _Starts(batch), set()
     walk, words = profile_layout(batch.vm).starts, batch.words
     spans = zip(batch.firsts.tolist(), batch.own_ends.tolist(), strict=True)
     for owner, (first, end) in enumerate(spans):
@@ -97,13 +96,14 @@ def _own_records(batch: ProfileBatch) -> Records:
     damaged.update(found.owner[~fits].tolist())
     if not damaged:
         return found if is_kept.all() else found.take(is_kept)
-    is_sound = np.ones(len(batch.ends), np.bool_)
-    is_sound[list(damaged)] = False
-    starts.cells = found.start[is_kept & is_sound[found.owner]].tolist()
+    starts = _Starts(batch)
     for owner in sorted(damaged):
         starts.add(owner, _recover(batch, owner))
-    found = starts.records()
-    return _in_order(found.take(found.opcode != NO_OPCODE))
+    recovered = starts.records()
+    return _in_order(
+        found.take(is_kept & ~are_among(found.owner, column_of(list(damaged)))),
+        _fitting(batch, recovered, _FITS[recovered.opcode, recovered.kind]),
+    )
 
 
 def _recover(batch: ProfileBatch, owner: int) -> list[int]:
@@ -121,7 +121,7 @@ def _recover(batch: ProfileBatch, owner: int) -> list[int]:
 
 
 def _extra_records(batch: ProfileBatch, profiles: dict[int, MethodData]) -> Records:
-    starts = Starts(batch)
+    starts = _Starts(batch)
     for owner, data in profiles.items():
         try:
             if data.extra_records:
@@ -132,7 +132,7 @@ def _extra_records(batch: ProfileBatch, profiles: dict[int, MethodData]) -> Reco
 
 
 def _handlers(batch: ProfileBatch, profiles: dict[int, MethodData]) -> Records:
-    starts = Starts(batch)
+    starts = _Starts(batch)
     for owner, data in profiles.items():
         by_bci: dict[int, int] = {}  # several ranges may share a handler
         try:
@@ -148,13 +148,18 @@ def _handlers(batch: ProfileBatch, profiles: dict[int, MethodData]) -> Records:
 
 
 def _with_bytecodes(batch: ProfileBatch, records: Records) -> Records:
-    strays = records.take(records.opcode == NO_OPCODE)
+    return _fitting(batch, records, records.opcode != NO_OPCODE)
+
+
+def _fitting(batch: ProfileBatch, records: Records, fits: Mask) -> Records:
+    strays = records.take(~fits)
     for owner, bci in zip(strays.owner.tolist(), strays.bci.tolist(), strict=True):
-        batch.lose(owner, f"the record at bci {bci} is missing: there is no bytecode there")
-    return records.take(records.opcode != NO_OPCODE)
+        batch.lose(owner, f"the record at bci {bci} is missing: it fits no bytecode")
+    return records.take(fits)
 
 
-def _in_order(records: Records) -> Records:
+def _in_order(*parts: Records) -> Records:
+    records = Records(*map(np.concatenate, zip(*parts, strict=True)))
     return records.take(np.argsort(records.owner << 16 | records.bci, kind="stable"))
 
 

@@ -141,7 +141,8 @@ class Context:
         return defaults[0] if len(defaults) == 1 else None
 
     def _find_concrete(self, klass: InstanceKlass, callee: _Callee) -> MethodName | None:
-        address = find_declared(klass, *callee.symbols)
+        # A new record, since an agent may have redefined the class.
+        address = find_declared(InstanceKlass(self.vm, klass.address), *callee.symbols)
         if not address or Method(self.vm, address).access_flags & ACC_ABSTRACT:
             return None
         loader = klass.raw(Klass.loader_data)
