@@ -2,7 +2,8 @@
 
 import time
 from bisect import bisect_right, insort
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import accumulate
 from operator import attrgetter
 from typing import Any
@@ -34,6 +35,26 @@ class StaleCode:
             del by_pc[pc]
 
 
+class _Pace:
+    """How often a check is made, so that it takes a small part of the time."""
+
+    def __init__(self) -> None:
+        self.is_wanted = False  # at once, whatever it costs
+        self.began = 0.0  # the last one
+        self._cost = _BRIEFLY / _REST
+
+    def is_due(self, rest: int = _REST) -> bool:
+        return self.is_wanted or time.monotonic() > self.began + self._cost * rest
+
+    @contextmanager
+    def checking(self) -> Iterator[None]:
+        began, clock = time.monotonic(), time.thread_time()
+        yield
+        # One that was slow by chance, as for an import, must not put off the next for long.
+        self._cost = min(max(time.thread_time() - clock, _BRIEFLY / _REST), 2 * self._cost)
+        self.began, self.is_wanted = began, False
+
+
 class CodeMap(Sites):
     """Sites that are forgotten one by one as they go stale, and never pause the VM."""
 
@@ -44,7 +65,7 @@ class CodeMap(Sites):
         self.sampled_at = 0.0  # the time of the sample that is being decoded
         self._freed: dict[Code, float] = {}  # with when each was last seen
         self._known_until = 0.0  # all in `_codes` was still there then
-        self._checked = self._cost = self._methods_due = 0.0
+        self._code_checks, self._method_checks = _Pace(), _Pace()
         self._holders: dict[int, InstanceKlass] = {}  # of the methods, by address
         self._used_at = HeapBlock.offset_of(vm, HeapBlock.used) - HeapBlock.sizeof(vm)
         self._id_at = NMethod.offset_of(vm, NMethod.compile_id)
@@ -69,10 +90,17 @@ class CodeMap(Sites):
         number = read(nmethod.address + self._id_at, 4)
         return is_used and int.from_bytes(number, "little", signed=True) == nmethod.compile_id
 
+    def doubt(self) -> None:
+        """Have all that is known checked before the next sample is decoded."""
+        self._code_checks.is_wanted = self._method_checks.is_wanted = True
+
     def forget_stale_code(self, *, is_suspected: bool = False) -> StaleCode | None:
         """Drop the blobs that may have been freed by `sampled_at`, and say where they were."""
-        if time.monotonic() > self._checked + self._cost * (_SHORT_REST if is_suspected else _REST):
-            self._find_freed_code()
+        checks = self._code_checks
+        if checks.is_due(_SHORT_REST if is_suspected else _REST):
+            with checks.checking():
+                self._find_freed_code(last_seen=checks.began)
+            self._known_until = min(self._freed.values(), default=checks.began)
         if self.sampled_at < self._known_until or not self._freed:
             return None
         stale = {code for code, last_seen in self._freed.items() if last_seen <= self.sampled_at}
@@ -80,19 +108,16 @@ class CodeMap(Sites):
         self._starts = sorted(self._codes)
         self._returns = {pc: it for pc, it in self._returns.items() if it.code not in stale}
         self._freed = {code: seen for code, seen in self._freed.items() if code not in stale}
-        self._known_until = min(self._freed.values(), default=self._checked)
+        self._known_until = min(self._freed.values(), default=checks.began)
         return StaleCode(code.range for code in stale)
 
-    def _find_freed_code(self) -> None:
-        began, clock = time.monotonic(), time.thread_time()
+    def _find_freed_code(self, last_seen: float) -> None:
         codes = sorted(
             set(self._codes.values()) - self._freed.keys(), key=lambda it: not it.nmethod
         )
         for code, is_current in zip(codes, self._are_current(codes), strict=True):
             if not is_current:
-                self._freed[code] = self._checked
-        self._checked, self._cost = began, max(time.thread_time() - clock, _BRIEFLY / _REST)
-        self._known_until = min(self._freed.values(), default=began)
+                self._freed[code] = last_seen
 
     def _are_current(self, codes: list[Code]) -> list[bool]:
         """The nmethods come first among them."""
@@ -107,12 +132,12 @@ class CodeMap(Sites):
 
     def forget_stale_methods(self) -> bool:
         """Drop the methods of classes that were unloaded or redefined. Says if there were any."""
-        if (began := time.monotonic()) < self._methods_due:
+        if not self._method_checks.is_due():
             return False
-        clock, holders = time.thread_time(), self._holders
-        with withhold_notices():  # a list of loaders that changes only costs what is known
+        holders = self._holders
+        # A list of loaders that changes only costs what is known.
+        with self._method_checks.checking(), withhold_notices():
             gone = holders.keys() - unchanged(self.vm, list(holders.values()))
-        self._methods_due = began + max(_REST * (time.thread_time() - clock), _BRIEFLY)
         if not gone:
             return False
         stale = {at for at, (method, _) in self._methods.items() if method.holder.address in gone}

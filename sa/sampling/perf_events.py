@@ -15,6 +15,7 @@ import os
 import random
 import resource
 import struct
+import threading
 import time
 from contextlib import ExitStack, suppress
 from itertools import product
@@ -52,6 +53,7 @@ class PerfEvents(Source):
         self._pid, self._arch, self._rate = process.pid, process.arch, rate
         self._head = struct.Struct(f"<IIQQ{len(self.register_names)}QQ")
         self._rings: dict[int, Ring] = {}  # by processor
+        self._reading = threading.Lock()  # of the rings
         self._owners: dict[int, int] = {}  # likewise, the descriptor of the ring
         self._openers: set[int] = set()  # their ids
         self._opened: set[tuple[int, int]] = set()  # the threads and processors that have one
@@ -152,12 +154,22 @@ class PerfEvents(Source):
 
     def _collect(self) -> None:
         with self._held:
+            self._held.callback(self._drop_rings)
             while not self.stopping.wait(self._nap):
-                self._empty_rings()
-            self._empty_rings()
+                self.flush()
+            self.flush()
             if any(ring.was_full for ring in self._rings.values()):
                 time.sleep(max(0.05, min(3 / self._rate, 0.5)))  # the count comes with a sample
-                self._empty_rings()
+                self.flush()
+
+    def flush(self) -> None:
+        with self._reading:
+            self._empty_rings()
+
+    def _drop_rings(self) -> None:
+        """They are about to be unmapped."""
+        with self._reading:
+            self._rings = {}
 
     def _empty_rings(self) -> None:
         for cpu, ring in self._rings.items():

@@ -58,7 +58,7 @@ class StackSampler:
             raise SaError(f"{rate} samples a second cannot be had", f"Ask for 1 to {MAX_RATE:,}.")
         self.has_exited = False
         self._vm, self._process, self._is_wall = vm, process, wall
-        code_map = CodeMap(vm)
+        self._code_map = code_map = CodeMap(vm)
         self._labels = Labels(vm)
         self._reader = StackReader(code_map, self._labels)
         flags = vm.flags
@@ -121,6 +121,7 @@ class StackSampler:
         if now < self._until:
             self._look_at_process()
             self._look_at_waits(now)
+        source.flush()
         self._decode(len(source))
         tally, self._tally = self._tally, StackTally()
         stacks = tally.stacks(self._labels.frames)
@@ -145,6 +146,7 @@ class StackSampler:
             locks=self._waits.take_locks() if self._waits else [],
         )
         counts.clear()
+        self._code_map.doubt()
         self._since, self._cpu_drained, self._lost_drained = now, self._cpu_seconds, lost
         return recording
 

@@ -47,7 +47,7 @@ class Source(ABC):
         self.stack_ends: dict[int, int] = {}  # by thread, where known: what lies beyond is not kept
         self.stopping = threading.Event()
         self._backlog: deque[RawSample] = deque()
-        self._bytes_in = self._bytes_out = 0  # each is written by one thread only
+        self._bytes_in = self._bytes_out = 0  # each is written by one thread at a time
         self._error: Exception | None = None
         self._thread = threading.Thread(target=self._run, name="sa sampler", daemon=True)
 
@@ -62,6 +62,9 @@ class Source(ABC):
         self.stopping.set()
         if self._thread.ident:
             self._thread.join()
+
+    def flush(self) -> None:  # noqa: B027 (a source need not keep any elsewhere)
+        """Put into the backlog all the samples that have been taken so far."""
 
     def take(self) -> RawSample:
         """The oldest of the backlog."""

@@ -119,11 +119,9 @@ def test_code_and_methods_in_the_memory_of_freed_ones_have_their_own_names(relea
         for turn in range(8):
             java.send()
             java.wait_for("RAN")
-            sampler.run(0.05)
             stacks = [it for it in sampler.drain().stacks if {"left", "right"} & {*names(it)}]
             java.send()
             java.wait_for("UNLOADED")
-            time.sleep(0.3)  # in which the next check of what is known falls due
             side = "Right" if turn % 2 else "Left"
             assert stacks
             for stack in stacks:
