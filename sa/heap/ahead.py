@@ -18,13 +18,13 @@ class _Task(Generic[T]):
 
     def __init__(self, call: Callable[[], T]) -> None:
         self._call = call
-        self.outcome: SimpleQueue[tuple[T] | Exception] = SimpleQueue()
+        self.outcome: SimpleQueue[tuple[T] | BaseException] = SimpleQueue()
 
-    def run(self) -> bool:
-        """Make the call, and say whether it succeeded."""
+    def run(self, kept: type[BaseException]) -> bool:
+        """Make the call, and say whether it succeeded. Errors that are `kept` are its outcome."""
         try:
             self.outcome.put((self._call(),))
-        except Exception as error:
+        except kept as error:
             self.outcome.put(error)
             return False
         return True
@@ -43,15 +43,15 @@ def ahead(
     owed: deque[_Task[T]] = deque()
 
     def work() -> None:
-        while (task := waiting.get()) and task.run():
+        while (task := waiting.get()) and task.run(BaseException):
             del task  # with its result
 
     def take() -> T:
         first = owed.popleft()
         with suppress(Empty):
             while are_independent and first.outcome.empty() and (task := waiting.get_nowait()):
-                task.run()
-        if isinstance(outcome := first.outcome.get(), Exception):
+                task.run(Exception)  # an interrupt does not wait for its turn
+        if isinstance(outcome := first.outcome.get(), BaseException):
             raise outcome
         return outcome[0]
 

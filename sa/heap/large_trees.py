@@ -33,7 +33,6 @@ def open_at_one_moment(vm: HotSpot, find: Callable[[], Start], open_tree: Opener
 
     `find` is called in the pause. `open_tree` must read only from the VM that it is given.
     """
-
     starts: list[Start] = []
 
     def in_pause(budget: int | None) -> Node:

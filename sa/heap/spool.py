@@ -83,8 +83,10 @@ class Spool:
         with self._explained(), ExitStack() as on_failure:
             on_failure.enter_context(self._file)
             for address, part in _pieces(regions):
-                target.read_into(address, data := buffer[: part.stop - part.start])
-                file.write(part.start, data)
+                first = part.start - part.start % _STEP  # of the step that the buffer holds
+                target.read_into(address, buffer[part.start - first : part.stop - first])
+                if part.stop in (first + _STEP, size):
+                    file.write(first, buffer[: part.stop - first])
             mapped = file.mapped()
             weakref.finalize(mapped, on_failure.pop_all().close)
         return Copy(np.frombuffer(mapped, np.int64, size // 8), mapped, file.discard)
@@ -102,7 +104,10 @@ class Spool:
 
     @cached_property
     def _memory(self) -> mmap.mmap:
-        memory = mmap.mmap(-1, _padded(self.size), mmap.MAP_PRIVATE)
+        try:
+            memory = mmap.mmap(-1, _padded(self.size), mmap.MAP_PRIVATE)
+        except OSError as error:
+            raise MemoryError from error
         with suppress(OSError):  # a kernel may have none
             memory.madvise(mmap.MADV_HUGEPAGE)
         return memory
