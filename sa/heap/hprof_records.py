@@ -172,10 +172,11 @@ class ObjectWriter:
     ) -> Records:
         records = self._array_starts(kind, klass, length, ids, length)
         if length:
+            header = klass.header_size
             # One element for each word of the image, each as wide as an array's whole content.
             width = length * klass.element_size
-            count = (self._words.nbytes - klass.header_size - width) // 8 + 1
-            contents = np.ndarray(count, f"V{width}", self._words, klass.header_size, (8,))[places]
+            count = (self._words.nbytes - header - width) // 8 + 1
+            contents = np.ndarray(count, f"V{width}", self._words, header, (8,))[places]
             elements = contents.view(f"u{klass.element_size}")
             elements = self._ids(elements) if klass.holds_references else elements
             ordered = elements.astype(f">u{elements.itemsize}", copy=False)
@@ -215,7 +216,7 @@ class ObjectWriter:
 
 def _groups(keys: Ints, least: int) -> tuple[list[tuple[int, Ints]], Ints]:
     """Each key that occurs `least` times with the indexes at which it stands, and the others'."""
-    narrow = keys.astype(np.uint16) if keys.max() <= 0xFFFF else keys  # these sort in linear time
+    narrow = keys.astype(np.min_scalar_type(keys.max()))  # up to 16 bits sort in linear time
     order = np.argsort(narrow, kind="stable")
     ordered = narrow.take(order)
     cuts = np.concatenate([[0], np.flatnonzero(ordered[1:] != ordered[:-1]) + 1, [len(keys)]])
