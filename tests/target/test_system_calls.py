@@ -12,6 +12,7 @@ from sa.errors import PauseBroken
 from sa.target import procfs
 from sa.target.steady import until_steady, while_paused
 from sa.target.tracer.calls import call_of
+from sa.target.tracer_client import TracerClient
 from tests.harness import vms
 from tests.harness.answers import answer
 from tests.harness.java import PROGRAMS, TIMEOUT, running
@@ -166,7 +167,13 @@ def test_a_server_whose_threads_keep_waking_gets_whole_answers(library, tmp_path
 
 def test_where_calls_cannot_be_repeated_they_are_all_left_asleep(sleepers, monkeypatch):
     """As on AArch64. The tracer is made a thread, so that it can be told so."""
-    monkeypatch.setattr("sys.executable", "")
+
+    def start_as_thread(client):
+        client._is_in_process = True
+        return start(client)
+
+    start = TracerClient.start
+    monkeypatch.setattr(TracerClient, "start", start_as_thread)
     for module in ("hold", "ptrace"):
         monkeypatch.setattr(f"sa.target.tracer.{module}.CAN_REPEAT_CALLS", False)
     tids = asleep(sleepers, [*LEFT_ASLEEP, "epoll_forever", "sigwaitinfo"])
