@@ -21,9 +21,8 @@ class Subject:
         self.name = profile.method
         self.is_jdk = is_jdk
         self.bar = bar
-        self.was_named = (
-            was_named  # by a pattern; if not, minor findings of inlining are never shown
-        )
+        # By a pattern. If not, minor findings about inlining are never shown.
+        self.was_named = was_named
 
     @cached_property
     def activity(self) -> str:

@@ -22,9 +22,8 @@ def may_be_hot_or_main(vm: HotSpot, code: CompiledCode, methods: list[int]) -> l
     is_read, (consts, profiles, counters, entries) = checked_columns(vm.target, addresses, wanted)
     most = _most_counted(vm, MethodData, profiles) + _most_counted(vm, MethodCounters, counters)
     if keeps_calls_apart(vm):
-        most += columns(vm, MethodCounters, counters, MethodCounters.interpreter_invocation_count)[
-            0
-        ]
+        apart = MethodCounters.interpreter_invocation_count
+        most += columns(vm, MethodCounters, counters, apart)[0]
     uncounted = [each.method for each in code.versions.values() if each.tier in UNCOUNTED_TIERS]
     is_kept = ~is_read | (most >= HOT) | are_among(addresses, column_of(uncounted))
     has_run = np.flatnonzero(profiles | counters | entries)
