@@ -103,7 +103,7 @@ class _Bounds(NamedTuple):
             if not (is_changed := self._round(is_changed)).any():
                 return
             advance()
-            if rounds % _ROUNDS_BETWEEN_LEAPS == 0:
+            if (rounds - 1) % _ROUNDS_BETWEEN_LEAPS == 0:
                 is_changed[self._leap(np.flatnonzero(is_changed).astype(np.int32))] = True
 
     def _edges(self) -> Iterator[tuple[Ids, Ids]]:

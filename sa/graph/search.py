@@ -45,6 +45,11 @@ class Searcher:
         return Search(order[1:], parents[: self.origin])
 
 
+def load_search() -> None:
+    """Load SciPy now, while there is something else to wait for."""
+    import scipy.sparse.csgraph  # noqa: F401
+
+
 def breadth_first(first_edges: Ids, targets: Ids, starts: NDArray[Any]) -> Search:
     """One search, over edges as `Searcher` takes them."""
     return Searcher(first_edges, targets, len(starts)).search(starts)

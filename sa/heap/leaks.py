@@ -11,7 +11,7 @@ from sa.errors import NoMatch
 from sa.graph.holders import HolderSearch
 from sa.graph.objects import ObjectGraph
 from sa.graph.retention import Retention, SizedTree
-from sa.graph.search import Ids
+from sa.graph.search import Ids, load_search
 from sa.heap.capture import CapturedHeap, capture_heap
 from sa.heap.fields import JavaValues, ViewName
 from sa.heap.holder_lines import HeldAlike, HolderLines
@@ -195,4 +195,11 @@ def _with_retention(
     def with_tree(heap: CapturedHeap) -> T:
         return use(heap, retention_of(heap))
 
-    return capture_heap(vm, with_tree, HeapScope.LIVE, lambda shapes: in_pause(), prefers_disk=True)
+    return capture_heap(
+        vm,
+        with_tree,
+        HeapScope.LIVE,
+        lambda shapes: in_pause(),
+        prefers_disk=True,
+        beforehand=load_search,
+    )

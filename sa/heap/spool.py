@@ -7,23 +7,20 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
-from itertools import accumulate
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sa.errors import SaError
 from sa.gc.collector import Region
-from sa.heap.ahead import ahead
 from sa.heap.shapes import Ints
 from sa.progress import report_progress
 from sa.target.base import Target
 
 MAX_IN_MEMORY = 256 << 20
-_STEP, _HUGE_PAGE, _SEGMENT = 1 << 20, 2 << 20, 64 << 20
+_STEP, _HUGE_PAGE, _WARMING_STEP, _SEGMENT = 1 << 20, 2 << 20, 32 << 20, 64 << 20
 _JOB = "Making room for a copy of the heap"
 _MAP_FIXED = 0x10
 _map = ctypes.CDLL(None, use_errno=True).mmap  # Python's own cannot choose the address
@@ -45,30 +42,40 @@ class Spool:
     def __init__(self, size: int, is_file: bool) -> None:
         self.size, self.is_file = size, is_file
         self._warming: threading.Thread | None = None
+        self._cold: Iterator[int] = iter(())  # the offsets of the parts that are yet to be warmed
 
     def warm(self) -> None:
         """Get its pages ahead of the pause. That can take ten times as long as to fill them.
 
-        Those of memory are got by another thread, until `await_warmth`.
+        Another thread begins with it, and `await_warmth` joins in.
         """
-        if not self.is_file:
-            self._warming = threading.Thread(target=np.copyto, args=(self._pages(), 0), daemon=True)
-            self._warming.start()
-            return
-        with self._explained(), open(os.devnull, "wb") as nowhere:
-            os.posix_fallocate(self._file.fileno(), 0, size := _padded(self.size))
-            # Reading gives cached pages that the kernel need not write out, and may take back.
-            read = partial(os.sendfile, nowhere.fileno(), self._file.fileno())
-            readings = (partial(read, at, _SEGMENT) for at in range(0, size, _SEGMENT))
-            with closing(ahead(readings, 2, are_independent=True)) as sizes:
-                for done in accumulate(sizes):
-                    report_progress(_JOB, done, size)
+        if self.is_file:
+            with self._explained():
+                os.posix_fallocate(self._file.fileno(), 0, _padded(self.size))
+        else:
+            _ = self._memory  # one, for both threads
+        self._cold = iter(range(0, self.size, _WARMING_STEP))
+        self._warming = threading.Thread(target=self._warm_the_rest, daemon=True)
+        self._warming.start()
 
     def await_warmth(self) -> None:
         if self._warming:
-            np.copyto(self._pages()[::-1], 0)  # the two threads meet in the middle
+            self._warm_the_rest(reports=self.is_file)
             self._warming.join()
             self._warming = None
+
+    def _warm_the_rest(self, reports: bool = False) -> None:
+        for at in self._cold:
+            if self.is_file:
+                # Reading gives cached pages that the kernel need not write out, and may take back.
+                with suppress(OSError), open(os.devnull, "wb") as nowhere:  # `fill` will tell
+                    os.sendfile(nowhere.fileno(), self._file.fileno(), at, _WARMING_STEP)
+            else:
+                np.frombuffer(self._memory, np.uint8)[at : at + _WARMING_STEP : mmap.PAGESIZE] = 0
+            if reports:
+                report_progress(_JOB, at, self.size)
+        if reports:
+            report_progress(_JOB, self.size, self.size)
 
     def fill(self, target: Target, regions: list[Region]) -> Copy:
         """Copy the used parts of some regions. It can be filled once."""
@@ -93,14 +100,9 @@ class Spool:
 
     def close(self) -> None:
         """Give up what was not filled."""
-        self._warming = None
         vars(self).pop("_memory", None)
         if file := vars(self).pop("_file", None):
             file.close()
-
-    def _pages(self) -> NDArray[np.uint8]:
-        """The first byte of each page of memory."""
-        return np.frombuffer(self._memory, np.uint8)[:: mmap.PAGESIZE]
 
     @cached_property
     def _memory(self) -> mmap.mmap:

@@ -58,7 +58,7 @@ class Trace:
                 level = self._leap(level)
             if len(level) >= _NARROW:
                 self._credit += _LEAP_SHARE * _LEVEL_COST * (len(level) < _THIN)
-                self._image.allowance = self._later_cost * (self._visited + len(level))
+                self._image.allowance = self._later_cost * self._marked(len(level))
                 level = self._wide(level, may_defer=goal is None)
             else:
                 level = self._narrow(level.tolist())
@@ -79,10 +79,12 @@ class Trace:
     def marks(self, region: Region) -> Bitmap:
         return Bitmap(self.bits, region.start - 8 * self._image.place(region.start), 8)
 
+    def _marked(self, pending: int) -> int:
+        return self._visited + pending + self._waiting_count
+
     def _report(self, pending: int) -> None:
         """Tell how many objects are marked, of a total that is a guess."""
-        marked = self._visited + pending + self._waiting_count
-        usual = len(self._image.words) // _USUAL_WORDS
+        marked, usual = self._marked(pending), len(self._image.words) // _USUAL_WORDS
         report_progress(_JOB, marked, max(usual, marked + marked // 8 + 1))
 
     def _wide(self, level: Ints, may_defer: bool) -> Ints:
