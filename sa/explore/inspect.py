@@ -1,12 +1,11 @@
 """Opening a Java object, a class's statics or a struct of the VM, to a chosen depth."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 
 from sa.errors import Damaged, NoMatch, Unsupported, notice
-from sa.gc.moving import while_held
 from sa.gc.registry import collector_of
 from sa.heap.fields import JavaValues, ViewName
 from sa.heap.following import Found, Slot
@@ -28,18 +27,23 @@ _REFERENCES = ("oop", "objArrayOop", "typeArrayOop", "OopHandle")
 def inspect(
     vm: HotSpot, what: int | str, depth: int, limit: int | None, ctype: str | None, view: ViewName
 ) -> Node:
-    structs = _Structs(vm, JavaValues(vm, limit, view))
+    def from_struct(start: Callable[["_Structs"], Opening]) -> Node:
+        def open_tree(source: HotSpot, nothing: None, budget: int | None) -> Node:
+            return unfold(start(_Structs(source, JavaValues(source, limit, view, budget))), depth)
+
+        return open_at_one_moment(vm, lambda: None, open_tree, is_all_in_heap=False)
+
     name = what.strip() if isinstance(what, str) else ""
     if ctype is None and (static := vm.types.find(name)) and static.address:
-        member = partial(structs.member, name, static, static.address)
-        return while_held(vm, lambda: unfold(member(), depth))
+        place = static.address
+        return from_struct(lambda structs: structs.member(name, static, place))
     if ctype is not None and re.search(r"0x[0-9a-f]+>?(\.\w|\[.+\])", name, re.I):
         raise NoMatch(f"--type takes an address, and '{name}' is a path")
     if ctype is not None or (
         is_address(what) and parse_address(vm, what) not in collector_of(vm).reserved
     ):
         struct, address = _typed(vm, parse_address(vm, what), ctype)
-        return while_held(vm, lambda: unfold(structs.at("", struct, address), depth))
+        return from_struct(lambda structs: structs.at("", struct, address))
 
     def open_tree(source: HotSpot, found: Found, budget: int | None) -> Node:
         return unfold(_open(source, JavaValues(source, limit, view, budget), found), depth)

@@ -28,10 +28,13 @@ _BYTES_PER_VALUE = 128 << 10  # of heap, which take as long to copy as one value
 _BLOCK = 256  # bytes
 
 
-def open_at_one_moment(vm: HotSpot, find: Callable[[], Start], open_tree: Opener[Start]) -> Node:
+def open_at_one_moment(
+    vm: HotSpot, find: Callable[[], Start], open_tree: Opener[Start], is_all_in_heap: bool = True
+) -> Node:
     """The tree that `open_tree` reads from what `find` gives, with as short a pause as can be had.
 
     `find` is called in the pause. `open_tree` must read only from the VM that it is given.
+    A copy of the heap will only do for a tree that `is_all_in_heap`.
     """
     starts: list[Start] = []
 
@@ -58,7 +61,7 @@ def open_at_one_moment(vm: HotSpot, find: Callable[[], Start], open_tree: Opener
             tree = open_tree(OverlaidVm(vm, excerpt), start, None)
         give_notices(notices)
         return tree
-    if value_count <= values_worth_a_copy(vm):
+    if not is_all_in_heap or value_count <= values_worth_a_copy(vm):
         return while_held(vm, partial(in_pause, None))
     return _from_whole_copy(vm, find, open_tree)
 

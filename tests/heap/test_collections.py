@@ -160,6 +160,14 @@ def test_a_map_at_rest_needs_no_copy_of_the_heap(vm, monkeypatch, read_in_pause)
     assert len(read_in_pause) < 200
 
 
+def test_a_list_behind_a_struct_of_the_vm_is_read_after_the_pause(vm, read_in_pause):
+    (keeper,) = [each for each in vm.threads() if each.name == "keeper"]
+    tree = vm.inspect(keeper.address, ctype="JavaThread", depth=3, limit=2000)
+    numbers = tree["_threadObj"]["numbers"]
+    assert [each.value for each in numbers.elements] == list(range(2000))
+    assert len(read_in_pause) < 200
+
+
 def test_instances_with_many_values_are_read_after_the_pause(vm, monkeypatch, read_in_pause):
     monkeypatch.setattr("sa.heap.large_trees._BYTES_PER_VALUE", 1 << 40)
     (cache,) = vm.inspect_instances("Containers$Cache", depth=1, limit=None).shown
