@@ -112,12 +112,19 @@ class ConstantNames:
         )
 
     def _objects_in(self, code: bytes) -> dict[int, str | None]:
-        """The names of whatever the code may refer to in the heap."""
-        words = set(self._nmethod.oops)
-        for skip in range(min(8, len(code))):
-            words.update(memoryview(code)[skip : len(code) - (len(code) - skip) % 8].cast("Q"))
-        heap = collector_of(self._vm).reserved
-        return {at: _first_of(at, self._read_object) for at in words if at in heap}
+        """The names of whatever the code may refer to in the heap.
+
+        ZGC mends the code, and then forgets where the objects went, with no pause in between.
+        """
+        nmethod, collector = self._nmethod, collector_of(self._vm)
+        in_code = _words_within(code, collector.reserved)
+        words = in_code.union(at for at in nmethod.oops if at in collector.reserved)
+        names = {at: _first_of(at, self._read_object) for at in words}
+        if in_code and collector.moves_concurrently:
+            now = nmethod.read_section(range(nmethod.content_begin, nmethod.code_end))
+            if not all(at.to_bytes(8, "little") in now for at in in_code):
+                raise Damaged("the collector changed it while it was read")
+        return names
 
     def _object(self, address: int) -> str | None:
         return self._read_object(address) if self._objects is None else self._objects.get(address)
@@ -151,6 +158,14 @@ class ConstantNames:
                 break
             address = Klass(self._vm, address).super_address
         return address == root
+
+
+def _words_within(code: bytes, wanted: range) -> set[int]:
+    """The 64-bit numbers at any offset that lie in this range."""
+    words: set[int] = set()
+    for skip in range(min(8, len(code))):
+        words.update(memoryview(code)[skip : len(code) - (len(code) - skip) % 8].cast("Q"))
+    return {word for word in words if word in wanted}
 
 
 @per_vm

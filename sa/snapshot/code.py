@@ -15,7 +15,9 @@ from sa.hotspot.vm import HotSpot
 from sa.snapshot.metadata import column
 from sa.snapshot.recorder import Recorder
 from sa.snapshot.spans import Numbers, Spans, distinct, numbers, sized, spans_of, steps
+from sa.target.memory import WORD
 from sa.types import Field
+from sa.types.columns import columns_at
 
 _MAX_PART = 64 << 20
 _MAX_MAPS = 1 << 20
@@ -43,10 +45,12 @@ class Blobs:
                     metadata.append(nmethod.metadata_section)
                     oops.append(nmethod.oops_section)
         methods = self._of_each(NMethod.method)
-        self.metadata = np.concatenate((methods, _words(recorder, metadata)))
-        self.oops = _words(recorder, oops)  # as they are stored
+        self.metadata = np.concatenate((methods, distinct(recorder.values(_slots(metadata)))))
+        self._oop_slots = _slots(oops)
         if collector_of(vm).moves_concurrently:
-            self.oops = np.concatenate((self.oops, self._immediates()))
+            self._oop_slots = np.concatenate((self._oop_slots, self._immediates()))
+        self._stored_oops = recorder.values(self._oop_slots)
+        self.oops = distinct(self._stored_oops)  # as they are stored
         # Among other words, the native functions that they wrap.
         self.functions = recorder.values(methods, offset=vm.types["Method"].size)
 
@@ -72,23 +76,31 @@ class Blobs:
         is_outside = NMethod.has(running, NMethod._immutable_data)
         return not is_outside or all(NMethod.unchanged(running, self._compiled))
 
+    def have_same_oops_in(self, running: HotSpot) -> bool:
+        """Whether none was mended. ZGC then forgets where their objects went, without a pause."""
+        if not collector_of(running).moves_concurrently:
+            return True
+        (now,) = columns_at(running.target, self._oop_slots, [(0, "q")])
+        return np.array_equal(now, self._stored_oops)
+
     def _immediates(self) -> Numbers:
-        """The references that only instructions hold. They may be stale, so each is looked up."""
-        heap, found = collector_of(self._vm).reserved, set[int]()
+        """Where instructions hold references. Those may be stale, so each is looked up."""
+        heap, places = collector_of(self._vm).reserved, list[int]()
         for nmethod in self._compiled:
             with suppress(Damaged):
                 code = nmethod.read_section(range(nmethod.code_begin, nmethod.code_end))
-                found.update(int.from_bytes(each, "little") for each in _MOVABS.findall(code))
-        return numbers(each for each in found if each in heap)
+                found = (it for it in _MOVABS.finditer(code) if WORD.unpack(it[1])[0] in heap)
+                places += (nmethod.code_begin + each.start(1) for each in found)
+        return numbers(places)
 
     def _of_each(self, field: Field[Any]) -> Numbers:
         addresses = numbers(each.address for each in self._compiled)
         return column(self._vm, self._recorder, addresses, NMethod, field)
 
 
-def _words(recorder: Recorder, sections: list[range]) -> Numbers:
+def _slots(sections: list[range]) -> Numbers:
     found = spans_of((it.start, it.stop) for it in sections if it.stop - it.start < _MAX_PART)
-    return distinct(recorder.values(steps(found[:, 0], (found[:, 1] - found[:, 0]) // 8, 8)))
+    return steps(found[:, 0], (found[:, 1] - found[:, 0]) // 8, 8)
 
 
 def _keep_oop_maps(vm: HotSpot, recorder: Recorder, sets: Numbers) -> None:

@@ -147,6 +147,10 @@ class SnapshotDraft:
         firsts = metadata.of(metadata.instance_classes, InstanceKlass, InstanceKlass.breakpoints)
         structures.keep_breakpoints(vm, firsts)
 
+    def has_oops_of_the_pause(self) -> bool:
+        """Whether the references in the running code are still those that were copied."""
+        return self._blobs.have_same_oops_in(self._source)
+
     def has_classes_of_the_pause(self) -> bool:
         """Whether those lay where the survey expected them, and none has been unloaded since."""
         loaders = set(self._metadata.loaders.tolist())

@@ -97,7 +97,8 @@ def _steps(vm: HotSpot, recording: SnapshotDraft, pause: _Pause) -> _Pause | Non
         if are_in_place:
             were_found = collector_of(recording.vm).watch()
             recording.keep_what_collections_move()
-            if recording.has_restless_threads or not (are_in_place() and were_found()):
+            is_sound = recording.has_oops_of_the_pause() and are_in_place() and were_found()
+            if recording.has_restless_threads or not is_sound:
                 return _Pause.OBJECTS
         recording.keep_what_unloading_frees()
         return None if recording.has_classes_of_the_pause() else _Pause.ALL

@@ -11,12 +11,15 @@ from collections import Counter
 import pytest
 
 import sa
-from sa.errors import incomplete
+from sa.code.blob import NMethod
+from sa.code.constants import ConstantNames
+from sa.code.instructions import MachineCode
+from sa.errors import Damaged, incomplete
 from sa.gc.moving import Guard
 from sa.gc.registry import collector_of
 from tests.harness import vms
 from tests.harness.answers import ask
-from tests.harness.java import running
+from tests.harness.java import TIMEOUT, running
 from tests.heap.planted import COLLECTORS, COMMON, by_name, cases, vm_histograms
 
 STOPS = int(os.environ.get("SA_TEST_STOPS", "4"))
@@ -217,3 +220,18 @@ def test_a_verb_is_right_or_says_that_a_collection_was_under_way(version, gc, fl
         questions.put(questions.usual, core, may_be_partial=collects)
         core.unlink()
     print(f"answers by exit status: {dict(questions.statuses)}")
+
+
+def test_code_that_zgc_has_mended_since_it_was_copied_names_no_object(tmp_path):
+    """It drops its forwarding tables next, with no pause in between that would give that away."""
+    flags = [*FLAGS, *COLLECTORS["ZGC"][0]]
+    with (
+        running(vms.jdk(17), "Movers", folder=tmp_path, flags=flags) as java,
+        sa.attach(java.pid) as vm,
+        sa.collect_notices(),
+    ):
+        nmethod = NMethod(vm, vm.nmethods("Movers.hot")[0].address)
+        copy, deadline = MachineCode(nmethod).content, time.monotonic() + TIMEOUT
+        with pytest.raises(Damaged, match="the collector changed it"):
+            while time.monotonic() < deadline:
+                ConstantNames(nmethod, copy)
