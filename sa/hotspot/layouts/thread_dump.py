@@ -14,7 +14,6 @@ ACTIVITIES = (
     *("allocated", "initialized", "runnable", "waiting for monitor entry"),
     *("waiting on condition", "in Object.wait()", "at breakpoint", "sleeping", "zombie"),
 )
-_OLD_STATE_OFFSET = 16  # after the thread's start routine and its argument
 _TAIL = struct.Struct("<32Q")
 _BLOCK_BITMAP = 8 * 64  # a block of an OopStorage has 64 slots, and then a bit for each
 _MAX_BLOCKS = 1 << 20
@@ -40,9 +39,9 @@ def activity_of(vm: HotSpot, os_thread: int) -> str | None:
 
 @per_vm
 def _state_offset(vm: HotSpot) -> int:
-    if feature_release(vm) == 8:
-        return _OLD_STATE_OFFSET
-    return vm.types.field("OSThread::_state").offset
+    if state := vm.types.find("OSThread::_state"):
+        return state.offset
+    return vm.types.field("OSThread::_interrupted").offset - 4  # JDK 8 and 9 export only the next
 
 
 def last_words(vm: HotSpot, java_thread: int) -> Row:
