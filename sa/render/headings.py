@@ -52,7 +52,7 @@ def heading(thread: ThreadStack, details: JstackDetails) -> str:
     if thread.tid:
         text += f" nid={thread.tid}" if style.has_decimal_ids else f" nid={thread.tid:#x}"
     if thread.state or thread.activity:
-        text += f" {_activity(thread)}{'  ' if style.is_modern else ' '}"
+        text += f" {_activity(thread)}{'  ' if style.has_wide_gap else ' '}"
     if thread.kind == "native":
         return text
     return f"{text}{' ' * (text[-1:] != ' ')}[{thread.last_java_sp & _PAGE_MASK:#018x}]"

@@ -60,8 +60,8 @@ def jstack_details(vm: HotSpot, dump: RawDump) -> JstackDetails:
         style,
         thread_list,
         others,
-        _scheduling(vm, dump, style.is_modern),
-        _compile_tasks(vm, dump.threads) if style.is_modern else {},
+        _scheduling(vm, dump, style.has_times),
+        _compile_tasks(vm, dump.threads) if style.has_tasks else {},
         references,
     )
 

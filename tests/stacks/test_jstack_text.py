@@ -50,7 +50,7 @@ def test_headings(dumps):
 
 def test_frames_and_locks(dumps, jdk):
     theirs, *ours = map(jstack.parse, dumps)
-    if jdk.release == 11:  # it takes the monitor of a thread in wait() for one to re-lock
+    if 9 <= jdk.release <= 11:  # it takes the monitor of a thread in wait() for one to re-lock
         theirs["init-joining"][4] = theirs["init-joining"][4].replace(RELOCK, "locked")
     line = "- waiting on the Class initialization monitor for Hangs$Right"
     planted = [name for name, lines in theirs.items() if "Hangs" in "".join(lines)]
@@ -72,7 +72,7 @@ def test_the_lines_around_the_threads(dumps, jdk):
         return [re.sub(r"\):?$", ")", each) for each in lines if "JDK version" not in each]
 
     theirs, live, core = dumps
-    if jdk.release == 11:  # it does not export its list
+    if jdk.release in (10, 11):  # it does not export its list
         theirs = re.sub(r"Threads class SMR info:[^}]*}\n\n", "", theirs)
     assert around(live) == around(core) == around(theirs)
     assert re.match(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\nFull thread dump .*:\n", live)

@@ -20,7 +20,7 @@ _NEW_HEAD = struct.Struct("<Qi4xi")  # the owner, then glibc's lock word and the
 _CONTENDED = 2
 _NAME_POINTERS = (96, 104)  # after the mutex and its condition, whose size goes by the processor
 _OLD_HEAD = struct.Struct("<4Q")  # the lock bit with the newest event, the owner, two more lists
-_OLD_NAME, _OLDEST_NAME = 49, 56  # the name itself follows a flag, and on JDK 8 a counter
+_OLD_NAME, _OLDEST_NAME = 49, 56  # the name itself follows a flag, and up to JDK 10 a counter
 _EVENT_SIZE = 256  # and its alignment
 _STACK_WORDS = 64
 _NAME = re.compile(r"[A-Za-z][ -~]{2,63}")
@@ -79,7 +79,7 @@ def _with_events(
         for event in queued:  # its only link to another event is to the next in its list
             links = set(words_at(vm.target, event, _EVENT_SIZE // 8)) & events.keys()
             queued += links.difference(queued)
-        name = _name(vm, [address + (_OLDEST_NAME if feature_release(vm) == 8 else _OLD_NAME)])
+        name = _name(vm, [address + (_OLDEST_NAME if feature_release(vm) < 11 else _OLD_NAME)])
         yield ContendedMutex(address, name, owner, tuple(sorted(events[each] for each in queued)))
 
 

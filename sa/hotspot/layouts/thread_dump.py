@@ -22,13 +22,15 @@ _MAX_BLOCKS = 1 << 20
 class DumpStyle(NamedTuple):
     """How this VM's jstack differs from that of others."""
 
-    is_modern: bool  # it has the times of threads and the tasks of compilers
+    has_tasks: bool  # of the compilers
+    has_wide_gap: bool  # after what a thread is doing
+    has_times: bool
     has_decimal_ids: bool
 
 
 def dump_style(vm: HotSpot) -> DumpStyle:
     release = feature_release(vm)
-    return DumpStyle(release >= 11, release >= 18)
+    return DumpStyle(release >= 9, release >= 10, release >= 11, release >= 18)
 
 
 def activity_of(vm: HotSpot, os_thread: int) -> str | None:
