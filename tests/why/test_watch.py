@@ -33,6 +33,7 @@ if os.environ.get("SA_TEST_WHY"):
     SETUPS = [(version, program) for version in vms.WANTED for program in JARS]
     SETUPS = [it for it in SETUPS if it != ("8", "h2")]  # Debian builds H2 for Java 11
 FLAGS = ("-Xmx96m", "-Xms96m", "-XX:ReservedCodeCacheSize=64m", "-XX:+UseSerialGC")
+FLAGS += ("-XX:CompileCommand=dontinline,Afflicted::convert",)  # or its caller's code is discarded
 SECONDS = 1
 
 

@@ -11,6 +11,7 @@ from sa.target.memory import WORD
 from sa.types import per_vm
 
 _REWRITTEN = 1  # the first bit of InstanceKlassFlags, which every linked class has
+_OLD_REDEFINED = 1 << 7  # among the flags, up to JDK 20
 
 
 class Bit(NamedTuple):
@@ -56,7 +57,9 @@ class ClassBits(NamedTuple):
 def class_bits(vm: HotSpot) -> ClassBits:
     klass, release = vm.types["InstanceKlass"], feature_release(vm)
     if flags := klass.get("_misc_flags"):
-        redefined = vm.types.constants.get("InstanceKlass::_misc_has_been_redefined", 1 << 7)
+        redefined = vm.types.constants.get(
+            "InstanceKlass::_misc_has_been_redefined", _OLD_REDEFINED
+        )
         handles = {11: Bit(flags.offset, 1 << 15), 17: Bit(flags.offset, 1 << 13)}.get(release)
         member_names = klass["_oop_map_cache"].offset + 8  # a pointer to their table
         if release == 8 and klass["_jni_ids"].offset == member_names + 8:
@@ -72,4 +75,6 @@ def class_bits(vm: HotSpot) -> ClassBits:
         vm.well_known_class("Object") + offset
     ) & _REWRITTEN:
         raise refuse("a class's status", "it does not lie before InstanceKlass::_init_thread")
+    if release < 21:  # JDK 20 has the flags there, but no status yet
+        return ClassBits(Bit(offset, _OLD_REDEFINED), None)
     return ClassBits(Bit(status, 1 << 2), Bit(status, 1 << 1))
