@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from sa.hotspot.layouts.thread_names import WATCHER
 from sa.render.diagnoses import diagnosis_lines
 from sa.render.headings import heading, jni_references, preamble
 from sa.render.text import Line, Styled
 from sa.stacks.results import (
     INITIALIZING,
     PARKING,
-    WATCHER,
     JavaFrame,
     Lock,
     NativeFrame,

@@ -6,6 +6,7 @@ from contextlib import suppress
 import numpy as np
 
 from sa.errors import Damaged
+from sa.hotspot.layouts.thread_names import vm_thread_names
 from sa.hotspot.vm import HotSpot
 from sa.runtime.java_thread import JavaThread
 from sa.snapshot.metadata import column
@@ -72,21 +73,8 @@ def other_threads(vm: HotSpot, recorder: Recorder, candidates: Numbers, java: Nu
             thread = JavaThread(vm, address)
             if (sp := natives.get(thread.tid or 0)) and thread.stack_holds(sp):
                 found.append(address)
-    addresses = numbers(found)
-    if name := vm.types.find("NamedThread::_name"):
-        names = recorder.values(addresses, offset=name.offset, keep=True)
-        # Not every such thread has a name, and then the word is another field.
-        recorder.keep_strings(
-            names[[_is_name(row.tobytes()) for row in recorder.rows(names, 64)]].tolist()
-            if found
-            else ()
-        )
-    return addresses
-
-
-def _is_name(data: bytes) -> bool:
-    text, end, _ = data.partition(b"\0")
-    return bool(end) and text[:1].isalpha() and text.isascii() and text.decode().isprintable()
+    vm_thread_names(vm, found)
+    return numbers(found)
 
 
 def variables(module: Module) -> Spans:

@@ -12,7 +12,6 @@ LOCKED, ELIMINATED = "locked", "eliminated"
 ENTERING, PARKING = "waiting to lock", "parking to wait for"
 WAITING, REENTERING = "waiting on", "waiting to re-lock in wait()"
 INITIALIZING = "waiting on the Class initialization monitor for"
-WATCHER = "VM Periodic Task Thread"
 
 
 class ObjectRef(NamedTuple):

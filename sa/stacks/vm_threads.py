@@ -1,18 +1,17 @@
 """The VM's own threads that run no Java code, such as the collector's."""
 
-import re
 from contextlib import suppress
 
 from sa.errors import Damaged
-from sa.hotspot.layouts.probing import rows_at, words_at
+from sa.hotspot.layouts.probing import rows_at
 from sa.hotspot.layouts.thread_dump import activity_of
+from sa.hotspot.layouts.thread_names import vm_thread_names
 from sa.hotspot.vm import HotSpot
 from sa.runtime.java_thread import JavaThread
-from sa.stacks.results import WATCHER, ThreadStack
+from sa.stacks.results import ThreadStack
 from sa.target.base import NativeThread
 from sa.target.memory import WORD
 
-_NAME = re.compile(r"[A-Za-z][ -~]{2,63}")
 _DEPTHS = (1 << 11, 1 << 15)  # bytes of stack to search: for one that sleeps, and for one at work
 _MAX_STACK = 1 << 32
 
@@ -23,27 +22,15 @@ def vm_threads(vm: HotSpot, natives: list[NativeThread]) -> list[ThreadStack]:
     for depth in _DEPTHS:
         pointers = {it.tid: it.registers.sp for it in natives if it.registers}
         records |= _on_stacks(vm, {k: sp for k, sp in pointers.items() if k not in records}, depth)
+    tids = sorted(records)
+    names = vm_thread_names(vm, [records[tid].address for tid in tids])
     threads = []
-    for tid, record in sorted(records.items()):
-        thread = ThreadStack(vm_thread_name(vm, record.address), "native", tid=tid)
-        thread.address = record.address
-        thread.activity = activity_of(vm, record.raw(JavaThread.os_thread))
+    for tid, name in zip(tids, names, strict=True):
+        thread = ThreadStack(name, "native", tid=tid)
+        thread.address = records[tid].address
+        thread.activity = activity_of(vm, records[tid].raw(JavaThread.os_thread))
         threads.append(thread)
-    # The watcher has its name in its code. Of the few such threads, it alone notes that it sleeps.
-    unnamed = [thread for thread in threads if not thread.name]
-    if watcher := min(unnamed, key=lambda it: it.activity != "waiting on condition", default=None):
-        watcher.name = WATCHER
     return threads
-
-
-def vm_thread_name(vm: HotSpot, address: int) -> str | None:
-    """A NamedThread's name; None for any other Thread, where that word is another field."""
-    with suppress(Damaged):
-        text = vm.target.word(address + vm.types["NamedThread"]["_name"].offset)
-        if words_at(vm.target, text & ~7, 1):
-            name = vm.target.c_string(text, 4096)
-            return name if _NAME.fullmatch(name) else None
-    return None
 
 
 def _on_stacks(vm: HotSpot, pointers: dict[int, int], depth: int) -> dict[int, JavaThread]:
