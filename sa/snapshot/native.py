@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 
 from sa.errors import Damaged
-from sa.hotspot.layouts.thread_names import vm_thread_names
+from sa.hotspot.layouts.thread_names import vm_thread_name
 from sa.hotspot.vm import HotSpot
 from sa.runtime.java_thread import JavaThread
 from sa.snapshot.metadata import column
@@ -73,7 +73,7 @@ def other_threads(vm: HotSpot, recorder: Recorder, candidates: Numbers, java: Nu
             thread = JavaThread(vm, address)
             if (sp := natives.get(thread.tid or 0)) and thread.stack_holds(sp):
                 found.append(address)
-    vm_thread_names(vm, found)
+                vm_thread_name(vm, address)
     return numbers(found)
 
 

@@ -1,11 +1,11 @@
 """C and C++ frames, and their place among the Java frames."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 
 from sa.code.names import code_place
 from sa.errors import Damaged
+from sa.hotspot.layouts.thread_names import vm_thread_name
 from sa.runtime.java_thread import JavaThread
 from sa.stacks.capture import ThreadCopy
 from sa.stacks.results import JavaFrame, NativeFrame
@@ -15,8 +15,6 @@ from sa.target import procfs
 from sa.target.demangle import demangle
 from sa.target.stack import Cpu
 from sa.target.unwind import Unwinder, UnwindStep
-
-_THREAD_NAME = re.compile(r"[A-Za-z][ -~]{2,63}")
 
 
 class NativeFrames:
@@ -53,12 +51,9 @@ class NativeFrames:
 
     def thread_name(self, copy: ThreadCopy) -> tuple[str | None, int | None]:
         """The name of a thread that runs no Java code, and its address if the VM started it."""
-        vm, address = self._sites.vm, self._vm_thread(copy)
-        with suppress(Damaged):
-            if address:
-                text = vm.target.word(address + vm.types["NamedThread"]["_name"].offset)
-                if _THREAD_NAME.fullmatch(name := vm.target.c_string(text, 4096)):
-                    return name, address
+        address = self._vm_thread(copy)
+        if address and (name := vm_thread_name(self._sites.vm, address)):
+            return name, address
         with suppress(OSError):
             if copy.native and copy.native.host_tid:
                 return procfs.read_text(f"/proc/{copy.native.host_tid}/comm").rstrip("\n"), address

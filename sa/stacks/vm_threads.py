@@ -5,7 +5,7 @@ from contextlib import suppress
 from sa.errors import Damaged
 from sa.hotspot.layouts.probing import rows_at
 from sa.hotspot.layouts.thread_dump import activity_of
-from sa.hotspot.layouts.thread_names import vm_thread_names
+from sa.hotspot.layouts.thread_names import vm_thread_name
 from sa.hotspot.vm import HotSpot
 from sa.runtime.java_thread import JavaThread
 from sa.stacks.results import ThreadStack
@@ -22,13 +22,11 @@ def vm_threads(vm: HotSpot, natives: list[NativeThread]) -> list[ThreadStack]:
     for depth in _DEPTHS:
         pointers = {it.tid: it.registers.sp for it in natives if it.registers}
         records |= _on_stacks(vm, {k: sp for k, sp in pointers.items() if k not in records}, depth)
-    tids = sorted(records)
-    names = vm_thread_names(vm, [records[tid].address for tid in tids])
     threads = []
-    for tid, name in zip(tids, names, strict=True):
-        thread = ThreadStack(name, "native", tid=tid)
-        thread.address = records[tid].address
-        thread.activity = activity_of(vm, records[tid].raw(JavaThread.os_thread))
+    for tid, record in sorted(records.items()):
+        thread = ThreadStack(vm_thread_name(vm, record.address), "native", tid=tid)
+        thread.address = record.address
+        thread.activity = activity_of(vm, record.raw(JavaThread.os_thread))
         threads.append(thread)
     return threads
 

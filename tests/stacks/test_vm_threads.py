@@ -5,7 +5,7 @@ import struct
 
 import sa
 from tests.harness import foreign, jstack
-from tests.harness.answers import ask
+from tests.harness.answers import answer, ask
 from tests.harness.cores import overwrite
 from tests.harness.hangs import settle
 
@@ -34,6 +34,8 @@ def test_stale_memory_behind_the_watcher_is_not_its_name(jdk, tmp_path):
         assert ours.items() >= theirs.items()
         assert ours.keys() - theirs.keys() <= {"AsyncLog Thread"}  # which older dumps leave out
         assert ("AsyncLog Thread" in ours) == bool(async_log)
+        with_natives = answer("threads", target, "--native")["threads"]
+        assert {each["name"] for each in with_natives} >= ours.keys()
 
 
 def test_on_aarch64():

@@ -13,49 +13,46 @@ from sa.errors import Damaged
 from sa.hotspot.layouts.probing import words_at
 from sa.hotspot.vm import HotSpot
 from sa.target.arch import AARCH64, X86_64
+from sa.types import per_vm
 
 WATCHER = "VM Periodic Task Thread"
-_NAME = re.compile(r"(?!Unknown [Tt]hread)[A-Za-z][ -~]{2,63}")
+_NAME = re.compile(r"[A-Za-z][ -~]{2,63}")
+_CONSTANT_NAME = re.compile(r"(?!Unknown )[A-Z][\w ]+ Thread", re.A)
 _MAX_VIRTUALS = 48
 _CODE = struct.Struct("<6I")  # enough for any prologue and the load of an address
 _LEA_RAX = re.compile(rb"[^\xc3]*?\x48\x8d\x05(....)", re.S)  # before any `ret`
 _ADRP_X0, _ADD_X0, _RET = 0x90000000, 0x91000000, 0xD65F03C0
 
 
-def vm_thread_names(vm: HotSpot, threads: list[int]) -> list[str | None]:
-    """For the addresses of all such Threads, in the order in which they were started."""
-    vtables = [_vtable(vm, thread) for thread in threads]
-    slots = (  # every VM has a watcher, which it starts late
-        slot
-        for vtable in dict.fromkeys(reversed(vtables))
-        for slot, function in enumerate(vtable)
-        if _text_returned(vm, function) == WATCHER
-    )
-    slot = next(slots, _MAX_VIRTUALS)
-    return [
-        (slot < len(vtable) and _text_returned(vm, vtable[slot])) or _name_field(vm, thread)
-        for thread, vtable in zip(threads, vtables, strict=True)
-    ]
-
-
-def _vtable(vm: HotSpot, thread: int) -> tuple[int, ...]:
-    """The next class's begins with a zero."""
-    return tuple(takewhile(bool, words_at(vm.target, vm.target.word(thread), _MAX_VIRTUALS)))
-
-
-def _name_field(vm: HotSpot, thread: int) -> str | None:
+def vm_thread_name(vm: HotSpot, thread: int) -> str | None:
+    """For the address of a Thread that is no JavaThread."""
+    with suppress(Damaged):
+        known, vtable = _names_by_vtable(vm), vm.target.word(thread)
+        if vtable not in known:
+            known[vtable] = _name_in_code(vm, vtable)
+        if known[vtable]:
+            return known[vtable]
     with suppress(Damaged):
         text = vm.target.word(thread + vm.types["NamedThread"]["_name"].offset)
-        if text % 8 == 0 and words_at(vm.target, text, 1):
-            return _name_at(vm, text)
+        if _NAME.fullmatch(name := vm.target.c_string(text, 4096)):
+            return name
     return None
 
 
-def _text_returned(vm: HotSpot, function: int) -> str | None:
-    """The name that a function of libjvm begins by loading as its result."""
-    with suppress(Damaged):
-        if vm.libjvm.base <= function < vm.libjvm.end and (text := _address_loaded(vm, function)):
-            return _name_at(vm, text) if vm.libjvm.base <= text < vm.libjvm.end else None
+@per_vm
+def _names_by_vtable(vm: HotSpot) -> dict[int, str | None]:
+    return {}
+
+
+def _name_in_code(vm: HotSpot, vtable: int) -> str | None:
+    """The name that one of the functions begins by loading as its result."""
+    libjvm = range(vm.libjvm.base, vm.libjvm.end)
+    # The next class's vtable begins with a zero.
+    for function in takewhile(libjvm.__contains__, words_at(vm.target, vtable, _MAX_VIRTUALS)):
+        with suppress(Damaged):
+            text = _address_loaded(vm, function) or 0
+            if text in libjvm and _CONSTANT_NAME.fullmatch(name := vm.target.c_string(text, 4096)):
+                return name
     return None
 
 
@@ -71,8 +68,3 @@ def _address_loaded(vm: HotSpot, function: int) -> int | None:
                 page: int = (function + 4 * index >> 12) + pages
                 return page << 12 | int(add >> 10 & 0xFFF)
     return None
-
-
-def _name_at(vm: HotSpot, address: int) -> str | None:
-    name = vm.target.c_string(address, 4096)
-    return name if _NAME.fullmatch(name) else None
