@@ -1,11 +1,9 @@
 """The watch on VMs that do little, stand still or end."""
 
-import signal
-import threading
-
 import pytest
 
 import sa
+from sa.sampling.sampler import StackSampler
 from tests.harness import vms
 from tests.harness.cli import run_sa
 from tests.harness.java import running
@@ -23,12 +21,18 @@ def test_idle_acceptors_are_no_contention_but_thread_dumps_are_stops(release, tm
     assert stops.kind == "safepoint" and "ThreadDump" in stops.evidence[-1]
 
 
-def test_a_vm_that_is_stopped_or_ends(tmp_path):
+def test_a_vm_that_is_stopped_or_ends(tmp_path, monkeypatch):
+    run = StackSampler.run
+
+    def kill_and_run(sampler, seconds):
+        java.process.kill()
+        run(sampler, seconds)
+
     with running(vms.jdk(21), "Counts", folder=tmp_path) as java, sa.attach(java.pid) as vm:
         for wrong in ("-1", "nan"):
             run_sa("why", java.pid, "--seconds", wrong, status=2)
         with vm.paused():
             assert vm.why(seconds=600).seconds == 0
-        threading.Timer(1, java.process.send_signal, [signal.SIGKILL]).start()
+        monkeypatch.setattr(StackSampler, "run", kill_and_run)
         with pytest.warns(sa.Incomplete, match="exited during the watch"):
             assert not vm.why("Counts.warm", seconds=600).is_ranked_by_samples
