@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from tests.harness import vms
 from tests.harness.debian import Archive
+from tests.harness.hangs import settle
 from tests.harness.java import SMALL, Child, compiled
 
 # sa's and qemu's name for each processor, and Debian's.
@@ -38,27 +39,33 @@ def sysroot(arch):
     return root if root.exists() else vms.missing(f"Debian's JVM for {arch}")
 
 
-def core(arch, program, *arguments, flags=(), classes=None, ready="READY"):
-    """A core of the program, taken once it prints `ready`. It is cached, so do not change it."""
+def core(arch, program, *arguments, flags=(), classes=None, ready="READY", is_busy=False):
+    """A core of the program, taken once it has printed `ready` and, unless busy, come to rest.
+
+    It is cached, so do not change it.
+    """
     root = sysroot(arch)
     java = next(root.glob("usr/lib/jvm/java-17-openjdk-*/bin/java"))
     command = [vms.tool(f"qemu-{arch}-static"), "-L", root, java, *SMALL, "-XX:-UsePerfData"]
     command += [*flags, "-cp", classes or compiled(program), program, *arguments]
-    key = hashlib.sha256(repr((command, ready, java.stat().st_mtime)).encode()).hexdigest()[:20]
+    recipe = command, ready, is_busy, java.stat().st_mtime
+    key = hashlib.sha256(repr(recipe).encode()).hexdigest()[:20]
     folder = vms.CACHE / "foreign" / "cores" / key
     folder.parent.mkdir(exist_ok=True)
     with open(folder.with_suffix(".lock"), "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not folder.exists():
-            _record(command, ready, folder)
+            _record(command, ready, is_busy, folder)
     return ForeignCore(folder / "core", root, (folder / "output").read_text().splitlines())
 
 
-def _record(command, ready, folder):
+def _record(command, ready, is_busy, folder):
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         qemu = Child(command, scratch)
         try:
             qemu.wait_for(ready)
+            if not is_busy:
+                settle(qemu.pid)
             # The kernel's core of the emulator itself is of no use.
             Path(f"/proc/{qemu.pid}/coredump_filter").write_text("0")
             qemu.process.send_signal(6)

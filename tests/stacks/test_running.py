@@ -69,7 +69,8 @@ def test_a_spinning_thread_shows_its_inlined_frames_and_its_lock(release, flag, 
 
 
 def test_a_spinning_thread_in_an_aarch64_core():
-    core = foreign.core("aarch64", "Busy", "spin", flags=("-Xbatch", "-XX:-TieredCompilation"))
+    flags = ("-Xbatch", "-XX:-TieredCompilation")
+    core = foreign.core("aarch64", "Busy", "spin", flags=flags, is_busy=True)
     with sa.open_core(core.path, sysroot=core.sysroot) as vm:
         threads = {thread.name: thread for thread in vm.threads()}
     frames = threads["spinner"].frames
