@@ -4,7 +4,13 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.harness.java import TIMEOUT, running
+from tests.harness.java import TIMEOUT, active_threads, running
+
+
+def fixed_threads(jdk):
+    """With these flags, jcmd starts no thread and runs no Java code, and no compiler ends."""
+    compilers = ["-XX:-UseDynamicNumberOfCompilerThreads"] * (jdk.release >= 11)
+    return "-XX:+StartAttachListener", *compilers
 
 
 def wait_until(condition):
@@ -26,23 +32,25 @@ def system_calls(pid):
     return calls
 
 
-def settle(pid):
-    """Wait until no thread runs and all stay in the calls that they are in."""
+def settle(pid, spinners=0):
+    """Wait until only so many threads run, and all others stay in the calls that they are in."""
 
     def look():
-        return {tid: words[:1] + words[-2:] for tid, words in system_calls(pid).items()}
+        calls = {tid: words[:1] + words[-2:] for tid, words in system_calls(pid).items()}
+        return calls, active_threads(pid)
 
     def is_still():
-        before = look()
+        if len((before := look())[1]) != spinners:
+            return False
         time.sleep(0.1)
-        return ["running"] * 2 not in before.values() and before == look()
+        return before == look()
 
     wait_until(is_still)
 
 
 @contextmanager
 def hangs(jdk, folder, mode, *flags):
-    with running(jdk, "Hangs", mode, folder=folder, flags=flags) as java:
+    with running(jdk, "Hangs", mode, folder=folder, flags=(*fixed_threads(jdk), *flags)) as java:
         settle(java.pid)
         java.send()
         settle(java.pid)

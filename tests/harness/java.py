@@ -9,8 +9,11 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import psutil
 
 from tests.harness import vms
 
@@ -19,6 +22,7 @@ PROGRAMS = ROOT / "fixtures" / "programs"
 # Small reservations, because gcore writes out reserved memory too.
 SMALL = ("-Xmx32m", "-XX:ReservedCodeCacheSize=16m", "-XX:CompressedClassSpaceSize=16m", "-Xss512k")
 TIMEOUT = 180
+_BUSY = 0.05  # seconds of processor time after READY, by which a program shows that it works on
 
 
 def compiled(*programs, jdk=None, options=()):
@@ -47,6 +51,16 @@ def allow_cores():
 def kernel_core_in(folder):
     cores = list(Path(folder).glob("core")) + list(Path(folder).glob("core.[0-9]*"))
     return cores[0] if cores else vms.missing("a kernel core (core_pattern must be 'core')")
+
+
+def active_threads(pid):
+    """The ids of those that run, or wait for a processor or a disk."""
+    active = set()
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        with suppress(OSError):  # it has ended
+            if (task / "stat").read_bytes().rpartition(b") ")[2][:1] in (b"R", b"D"):
+                active.add(int(task.name))
+    return active
 
 
 class Child:
@@ -88,6 +102,20 @@ class Child:
                 return line
         errors = (self.folder / "stderr.log").read_text(errors="replace")
         raise AssertionError(f"the program ended before {text}: {self.output[-20:]} {errors}")
+
+    def get_past(self, text):
+        """Wait for the text, and until the program sleeps or shows that it is busy.
+
+        One that has just printed is on its way to its sleep, and may be amid loading a class.
+        """
+        self.wait_for(text)
+        process, deadline = psutil.Process(self.pid), time.monotonic() + 1
+        enough = sum(process.cpu_times()[:2]) + _BUSY
+        # A second look finds the thread that was woken behind the back of the first.
+        while active_threads(self.pid) or active_threads(self.pid):
+            if sum(process.cpu_times()[:2]) > enough or time.monotonic() > deadline:
+                break
+            time.sleep(0.002)
 
     def send(self, line=""):
         self.process.stdin.write(f"{line}\n".encode())
@@ -158,7 +186,7 @@ def running(jdk, program, *arguments, folder, flags=(), classes=None, ready="REA
     java = Java(jdk, [*SMALL, *flags, "-cp", classes, program, *arguments], folder, **options)
     try:
         if ready:
-            java.wait_for(ready)
+            java.get_past(ready)
         yield java
     finally:
         java.kill()

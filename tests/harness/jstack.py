@@ -2,7 +2,8 @@
 
 import re
 
-from tests.harness.java import running
+from tests.harness.hangs import fixed_threads
+from tests.harness.rest import resting
 
 STACKS_FLAGS = (
     "-Xbatch",
@@ -12,7 +13,7 @@ STACKS_FLAGS = (
 
 
 def stacks(jdk, folder, *flags):
-    return running(jdk, "Stacks", folder=folder, flags=(*STACKS_FLAGS, *flags))
+    return resting(jdk, "Stacks", folder=folder, flags=(*STACKS_FLAGS, *fixed_threads(jdk), *flags))
 
 
 def parse(dump):

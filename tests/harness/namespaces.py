@@ -9,12 +9,15 @@ from tests.harness import vms
 from tests.harness.java import ROOT, TIMEOUT
 
 _INSIDE = "SA_TEST_HAS_OWN_PIDS"
+# A JVM that starts removes the counter files of the pids that it cannot see.
+_OWN_COUNTER_FILES = 'mkdir -p "$0" && mount -t tmpfs -o mode=755 none "$0" && exec "$@"'
 
 
 @cache
 def unshare():
     """What goes before a command to give it a pid namespace of its own."""
     command = [vms.tool("unshare"), "-Urpfm", "--mount-proc", "--kill-child"]
+    command += ["sh", "-c", _OWN_COUNTER_FILES, "/tmp/hsperfdata_root"]
     if subprocess.run([*command, "true"]).returncode:
         vms.missing("the right to make namespaces")
     return command

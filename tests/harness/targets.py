@@ -8,14 +8,15 @@ from pathlib import Path
 
 from tests.harness import vms
 from tests.harness.answers import answer
-from tests.harness.java import PROGRAMS, SMALL, Child, compiled, running
+from tests.harness.java import PROGRAMS, SMALL, Child, compiled
+from tests.harness.rest import resting
 
 TIER_3 = ("-Xbatch", "-XX:CompileCommand=exclude,Counts::main", "-XX:TieredStopAtLevel=3")
 _REAL_FILES = ("java", "libjli.so", "libjvm.so", "classes.jsa")
 
 
 def counts(jdk, folder, *flags, **options):
-    return running(jdk, "Counts", folder=folder, flags=(*TIER_3, *flags), **options)
+    return resting(jdk, "Counts", folder=folder, flags=(*TIER_3, *flags), **options)
 
 
 def counts_command(jdk):

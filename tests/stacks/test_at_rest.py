@@ -11,6 +11,7 @@ from sa.runtime.java_thread import java_threads
 from tests.harness import foreign, jstack, vms
 from tests.harness.cli import run_sa, sa_json
 from tests.harness.java import compiled, running
+from tests.harness.rest import resting
 
 DEADLOCKS = [["left", "right"], ["lock first", "monitor first"]]
 ODD_NAME = "odd \x1b[31m\x07\n世界"
@@ -33,8 +34,7 @@ def assert_same_dump(text, expected):
     ours = jstack.parse(text)
     ours[ODD_NAME] = ours.pop(r"odd \u001b[31m\u0007\u000a世界")
     planted = [name for name, lines in expected.items() if "Stacks" in "".join(lines)]
-    planted.remove("main")  # which may still be printing
-    assert len(planted) == 16
+    assert len(planted) == 17
     for name in [*planted, "Finalizer", "Reference Handler"]:
         theirs = expected[name]
         assert jstack.frames_of(ours[name]) == jstack.frames_of(theirs), name
@@ -176,7 +176,7 @@ def test_an_aarch64_core(tmp_path):
         expected = jstack.parse(java.jcmd("Thread.print"))
     for name, lines in expected.items():
         own = [int(line) for line in re.findall(r"\(Stacks.java:(\d+)\)", "".join(lines))]
-        if own and name != "main":  # which may still be printing
+        if own:
             assert [
                 each["line"] for each in ours[name]["frames"] if each["file"] == "Stacks.java"
             ] == own
@@ -195,7 +195,7 @@ def test_an_upcall_from_c(jdk, tmp_path):
         pytest.skip("the foreign function API came in JDK 21")
     preview = ["--enable-preview"] if jdk.release == 21 else []
     classes = compiled("Upcall", jdk=jdk, options=(*preview, "--release", str(jdk.release)))
-    with running(jdk, "Upcall", folder=tmp_path, flags=preview, classes=classes) as java:
+    with resting(jdk, "Upcall", folder=tmp_path, flags=preview, classes=classes) as java:
         expected = jstack.parse(java.jcmd("Thread.print"))["main"]
         text = run_sa("threads", java.pid, "--native").stdout
     lines = jstack.parse(text)["main"]

@@ -1,6 +1,7 @@
 """The text against the VM's own dump, and against what analysers need of it."""
 
 import re
+from pathlib import Path
 
 import pytest
 
@@ -16,13 +17,21 @@ TIMES = r" cpu=([\d.]+)ms elapsed=([\d.]+)s"
 
 
 @pytest.fixture(scope="module")
-def dumps(jdk, scratch):
-    """The VM's, and those of `sa` on the process and on its core."""
+def observed(jdk, scratch):
+    """The dumps, and by the kernel's account the milliseconds that "upgrader" had run by then."""
     with hangs(jdk, scratch(), "hung") as java:
         theirs = java.jcmd("Thread.print")
         settle(java.pid)
         live = ask("threads", java.pid).stdout
-        return theirs, live, ask("threads", java.kernel_core()).stdout
+        tid = int(re.search(r'"upgrader" .* nid=(\w+)', theirs)[1], 0)
+        nanoseconds = int(Path(f"/proc/{tid}/task/{tid}/schedstat").read_text().split()[0])
+        return (theirs, live, ask("threads", java.kernel_core()).stdout), nanoseconds / 1e6
+
+
+@pytest.fixture
+def dumps(observed):
+    """The VM's, and those of `sa` on the process and on its core."""
+    return observed[0]
 
 
 def headings(text):
@@ -31,7 +40,7 @@ def headings(text):
     return {name: re.sub(r"(#\d+) \[\d+\]", r"\1", rest) for name, rest in lines}
 
 
-def test_headings(dumps):
+def test_headings(dumps, observed):
     theirs, live, core = map(headings, dumps)
     for name in theirs.keys() - {"Attach Listener"}:  # which was at work for the VM's dump
         expected = re.sub(TIMES, "", theirs[name])
@@ -44,7 +53,7 @@ def test_headings(dumps):
     if times := re.search(TIMES, theirs["upgrader"]):
         cpu, elapsed = re.search(TIMES, live["upgrader"]).groups()
         # It has slept since, but for the stop in which `sa` confirmed that it holds the read lock.
-        assert float(times[1]) <= float(cpu) < float(times[1]) + 5
+        assert float(times[1]) <= float(cpu) <= round(observed[1], 2)
         assert float(times[2]) - 0.02 <= float(elapsed) < float(times[2]) + 180
 
 

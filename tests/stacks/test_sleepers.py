@@ -5,7 +5,9 @@ import pytest
 import sa
 from sa.stacks.sleepers import EarlyCopies
 from sa.target import procfs
+from sa.target.tracer.calls import state_of
 from tests.harness import vms
+from tests.harness.hangs import settle, wait_until
 from tests.harness.java import running
 
 
@@ -33,9 +35,11 @@ def test_threads_that_wake_end_or_start_around_the_pause(relay, step, monkeypatc
         if not holders:
             relay.send()
             holders.append(relay.read_line())
+            wait_until(lambda: state_of(ending.tid) in "ZX")  # it outlasts Thread.join()
 
+    settle(relay.pid)
     with sa.attach(relay.pid) as vm:
-        vm.threads()  # by the end of which the program has come to rest
+        ending = next(each for each in vm.threads() if each.name.startswith("runner-"))
         monkeypatch.setattr(EarlyCopies, step, then_pass_the_lock)
         threads = vm.threads()
     check_runners(threads, *holders)
@@ -46,6 +50,7 @@ def test_sleeping_threads_are_not_woken(relay):
         runners = [each for each in threads if each.name.startswith("runner-")]
         return [procfs.status(each.tid)["voluntary_ctxt_switches"] for each in runners]
 
+    settle(relay.pid)
     with sa.attach(relay.pid) as vm:
         before = switches(vm.threads())
         assert switches(vm.threads()) == before and len(before) == 5

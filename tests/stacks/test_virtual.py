@@ -3,6 +3,7 @@ import pytest
 import sa
 from tests.harness import vms
 from tests.harness.cli import sa_json
+from tests.harness.hangs import settle
 from tests.harness.java import compiled, running
 from tests.heap.planted import cases, restless
 
@@ -37,6 +38,7 @@ def names(thread):
 )
 def test_parked_and_mounted(release, kind, flag, tmp_path):
     with virtual(release, tmp_path, flags=[flag]) as java:
+        settle(java.pid, spinners=1)
         expected = [line.split()[1:] for line in java.output if line.startswith("FRAME")]
         answer = sa_json("threads", java.target(kind))
     threads = {each["name"]: each for each in answer["threads"]}
@@ -68,6 +70,7 @@ def test_parked_and_mounted(release, kind, flag, tmp_path):
 @pytest.mark.parametrize(("release", "kind"), [(21, "live"), (25, "kernel")])
 def test_a_crowd_whose_stacks_are_nearly_alike(release, kind, tmp_path):
     with virtual(release, tmp_path, "crowd") as java:
+        settle(java.pid)
         answer = sa_json("threads", java.target(kind))
     crowd = {int(each["name"]): each for each in answer["threads"] if each["kind"] == "virtual"}
     assert sorted(crowd) == list(range(600))
