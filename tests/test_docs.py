@@ -11,8 +11,9 @@ from sa.cli.app import VERBS
 from tests.harness import vms
 from tests.harness.answers import ask
 from tests.harness.cli import ENV, SA
-from tests.harness.java import PROGRAMS, ROOT, running
+from tests.harness.java import PROGRAMS, ROOT
 from tests.harness.namespaces import unshare
+from tests.harness.rest import resting
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -25,7 +26,8 @@ def blocks(page, language):
 def targets(scratch):
     sources = [PROGRAMS / f"{name}.java" for name in ("Crash", "Heap", "Service")]
     flags = ("-Xmx64m", "-XX:ReservedCodeCacheSize=48m", "-XX:+UseG1GC")
-    with running(vms.jdk(21), "Service", 12, 4, *sources, folder=scratch(), flags=flags) as java:
+    flags += ("-XX:-UseCodeCacheFlushing",)  # the examples name methods that must keep their code
+    with resting(vms.jdk(21), "Service", 12, 4, *sources, folder=scratch(), flags=flags) as java:
         yield java.pid, java.gcore()
 
 

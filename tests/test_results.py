@@ -12,7 +12,8 @@ import sa
 from sa import results
 from sa.dart import DartVm
 from tests.harness import vms
-from tests.harness.java import ROOT, running
+from tests.harness.java import ROOT
+from tests.harness.rest import resting
 
 TYPES = {name: kind for name, kind in vars(results).items() if isinstance(kind, type)}
 CLASSES = [
@@ -86,7 +87,8 @@ def test_the_results_of_a_crash_outlive_their_vm():
 
 
 def test_the_results_of_a_live_vm_outlive_it(tmp_path):
-    with running(vms.jdk(21), "Counts", folder=tmp_path) as java, sa.attach(java.pid) as vm:
+    program = resting(vms.jdk(21), "Counts", folder=tmp_path, flags=["-Xbatch"])
+    with program as java, sa.attach(java.pid) as vm:
         code = vm.nmethods("Counts.warm")[-1]
         answers = {
             "flags": vm.list_flags(),

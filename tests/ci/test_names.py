@@ -11,9 +11,9 @@ from sa.render.text import method_label, safe
 from tests.harness import vms
 from tests.harness.answers import answer, ask
 from tests.harness.cli import ENV, SA
-from tests.harness.java import running
 from tests.harness.renaming import USUAL_NAMES, generated_names, odd_names_jar
 from tests.harness.replays import end_if_refused, replay_in
+from tests.harness.rest import resting
 
 SEEDS = range(int(os.environ.get("SA_TEST_NAMES", "2")))
 FLAGS = ("-Xbatch", "-XX:+UseSerialGC", "-XX:CompileCommand=exclude,odd.OddNames::main")
@@ -22,7 +22,7 @@ REPLAYING = [each for each in vms.RELEASES if int(each.partition(".")[0]) >= 21]
 
 def odd_program(jdk, names, folder):
     jar = odd_names_jar(folder / "odd.jar", names)
-    return running(jdk, "odd.OddNames", folder=folder, flags=FLAGS, classes=jar)
+    return resting(jdk, "odd.OddNames", folder=folder, flags=FLAGS, classes=jar)
 
 
 def printed_forms(method):

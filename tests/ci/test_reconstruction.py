@@ -12,8 +12,9 @@ import pytest
 import sa
 from tests.harness import vms
 from tests.harness.cli import ENV, refusal, run_sa, sa_json
-from tests.harness.java import PROGRAMS, TIMEOUT, compiled, running
+from tests.harness.java import PROGRAMS, TIMEOUT, compiled
 from tests.harness.replays import end_if_refused, inlinees, records, replay_in
+from tests.harness.rest import resting
 
 QUIET = (
     "-Xbatch",
@@ -29,7 +30,7 @@ LARGEST = int(os.environ.get("SA_TEST_LARGEST", "8"))
 
 @pytest.fixture(scope="module")
 def program(jdk, scratch):
-    with running(jdk, "Compiling", folder=scratch(), flags=(*QUIET, *DUMP)) as java:
+    with resting(jdk, "Compiling", folder=scratch(), flags=(*QUIET, *DUMP)) as java:
         yield java
 
 
@@ -89,7 +90,7 @@ def test_what_cannot_be_chosen(program):
 
 
 def test_an_older_product_build_cannot_run_it(tmp_path):
-    with running(vms.jdk(17), "Compiling", folder=tmp_path, flags=QUIET) as java:
+    with resting(vms.jdk(17), "Compiling", folder=tmp_path, flags=QUIET) as java:
         command = ("replay", java.pid, "--method", "Compiling.hot", "--bundle", tmp_path / "bundle")
         assert "21" in refusal(*command, "--run")
     env = {**ENV, "JAVA_HOME": str(java.jdk.home)}
@@ -102,7 +103,7 @@ def test_a_bundle_replays_after_the_classes_are_deleted(release, tmp_path):
     jdk, classes, bundle = vms.jdk(release), tmp_path / "classes", tmp_path / "a bundle"
     shutil.copytree(compiled("Compiling"), classes)
     flags = (*QUIET, "-XX:MaxInlineLevel=12", "-XX:OnError=touch pwned", "-Dpassword=hunter2")
-    with running(jdk, "Compiling", folder=tmp_path / "vm", classes=classes, flags=flags) as java:
+    with resting(jdk, "Compiling", folder=tmp_path / "vm", classes=classes, flags=flags) as java:
         core = java.kernel_core()
     shutil.rmtree(classes)
     command = ("replay", core, "--method", "Compiling.hot", "--bundle", bundle)
@@ -128,7 +129,7 @@ def test_a_bundle_replays_after_the_classes_are_deleted(release, tmp_path):
 
 def test_two_loaders_with_one_class_name_keep_both(tmp_path):
     jdk, bundle = vms.jdk(21), tmp_path / "bundle"
-    with running(jdk, "TwoLoaders", folder=tmp_path, flags=["-Xbatch"]) as java:
+    with resting(jdk, "TwoLoaders", folder=tmp_path, flags=["-Xbatch"]) as java:
         command = ("replay", java.pid, "--method", "TwoLoaders.hot", "--bundle", bundle)
         answer = sa_json(*command, status=3)
     names = zipfile.ZipFile(bundle / "classes.jar").namelist()
@@ -154,7 +155,7 @@ def test_the_largest_methods_of_a_real_program_replay(release, name, tmp_path):
     main, arguments, classes = real_program(name)
     flags = ("-Xmx128m", "-XX:ReservedCodeCacheSize=64m", "-XX:+UseSerialGC", *DUMP)
     options = {"folder": tmp_path / "vm", "flags": flags, "classes": classes, "env": {}}
-    with running(jdk, main, *arguments, **options) as java:
+    with resting(jdk, main, *arguments, **options) as java:
         time.sleep(2 if LARGEST > 50 else 0)
         core = java.kernel_core()
     scores, errors = {"sa": [], "vm": []}, []

@@ -8,8 +8,9 @@ import pytest
 
 from tests.harness import vms
 from tests.harness.cli import ENV, refusal, run_sa, sa_json
-from tests.harness.java import TIMEOUT, compiled, running
+from tests.harness.java import TIMEOUT, compiled
 from tests.harness.renaming import with_texts
+from tests.harness.rest import resting
 
 PASSWORD, IN_URL, PROPERTY = "env-Zq81-password", "urlPart77x", "prop-Kd93-value"
 ARGUMENT, COMMAND, COMPUTED = "arg-Mw20-token", "cmd-Jf55-text", "secret-computed"
@@ -30,7 +31,7 @@ def customer(request, scratch):
     flags = ("-Xbatch", "-XX:CompileCommand=exclude,Customer::main", f"-Ddb.password={PROPERTY}")
     flags += (f"-XX:OnError=echo {COMMAND}",)
     options = {"folder": folder, "classes": classes, "flags": flags, "env": env}
-    with running(vms.jdk(request.param), "Customer", "--token", ARGUMENT, **options) as java:
+    with resting(vms.jdk(request.param), "Customer", "--token", ARGUMENT, **options) as java:
         assert (folder / "initializer").exists() and (folder / "bootstrap").exists()
         java.env = ENV | env | {"JAVA_HOME": str(java.jdk.home)}
         yield java

@@ -13,20 +13,20 @@ from sa.classfile.paths import class_path
 from sa.errors import Damaged
 from tests.harness import vms
 from tests.harness.cli import refusal, run_sa, sa_json
-from tests.harness.java import running
+from tests.harness.rest import resting
 
 ATTEMPTS = int(os.environ.get("SA_TEST_ATTEMPTS", 60))
 
 
 @pytest.fixture(scope="module")
 def program(scratch):
-    with running(vms.jdk(vms.RELEASES[-1]), "Attributes", folder=scratch()) as java:
+    with resting(vms.jdk(vms.RELEASES[-1]), "Attributes", folder=scratch()) as java:
         yield java
 
 
 def test_the_classes_are_those_that_the_vm_loaded(jdk, tmp_path):
     with (
-        running(jdk, "Attributes", folder=tmp_path, flags=["-verbose:class"]) as java,
+        resting(jdk, "Attributes", folder=tmp_path, flags=["-verbose:class"]) as java,
         sa.attach(java.pid) as vm,
     ):
         classes = vm.classes()
@@ -114,7 +114,7 @@ def test_any_name_gets_a_safe_path_of_its_own():
 def test_damage_to_a_class_is_never_a_crash(tmp_path, monkeypatch):
     """Each attempt sees one read with a changed byte. Without stack maps, types are inferred."""
     jdk, rng, outcomes = vms.jdk(vms.RELEASES[0]), random.Random(4), Counter()
-    with running(jdk, "Attributes", folder=tmp_path, flags=["-Xverify:none"]) as java:
+    with resting(jdk, "Attributes", folder=tmp_path, flags=["-Xverify:none"]) as java:
         core = java.kernel_core()
     with sa.open_core(core) as vm:
         (loaded,) = [each for each in vm.classes(loader="application") if each.name == "Attributes"]

@@ -9,7 +9,8 @@ import sa
 from tests.classfile.javap import QUICK, details, javap, members
 from tests.harness import vms
 from tests.harness.cli import sa_json
-from tests.harness.java import PROGRAMS, compiled, running
+from tests.harness.java import PROGRAMS, compiled
+from tests.harness.rest import resting
 
 # SA_TEST_EVERY_CLASS=1 gives every class of javac to javap, and not a sample.
 STRIDE = 1 if os.environ.get("SA_TEST_EVERY_CLASS") else 20
@@ -33,7 +34,7 @@ def assert_same_attributes(jdk, original, rebuilt):
 
 def test_every_attribute_survives_and_the_program_runs_the_same(jdk, tmp_path):
     classes = compiled("Attributes", options=("-parameters",))
-    with running(jdk, "Attributes", folder=tmp_path / "vm", classes=classes) as program:
+    with resting(jdk, "Attributes", folder=tmp_path / "vm", classes=classes) as program:
         target = program.target("kernel" if jdk.release in (8, 21) else "live")
         sa_json("dumpclass", target, "--loader", "application", "-o", tmp_path / "out")
     files = assert_same_attributes(jdk, classes, tmp_path / "out")
@@ -51,7 +52,7 @@ def test_a_redefined_class_is_written_as_it_is_now(jdk, tmp_path):
         agent.writestr("META-INF/MANIFEST.MF", manifest)
         agent.write(compiled("Redefiner") / "Redefiner.class", "Redefiner.class")
     flags = [f"-javaagent:{tmp_path}/agent.jar={tmp_path}/new.class"]
-    with running(jdk, "Attributes", folder=tmp_path, flags=flags) as it, sa.attach(it.pid) as vm:
+    with resting(jdk, "Attributes", folder=tmp_path, flags=flags) as it, sa.attach(it.pid) as vm:
         vm.dump_classes(tmp_path / "out.jar", loader="application")
     report = java(jdk, "-Xverify:all", "-cp", tmp_path / "out.jar", "Attributes", "once")
     assert "fresh" in report and report.splitlines() == it.output[:1]
@@ -61,7 +62,7 @@ def test_nests_records_and_sealed_classes(jdk, tmp_path):
     if jdk.release < 17:
         pytest.skip("records and sealed classes came later")
     classes = compiled("Records", jdk=vms.jdk(17))
-    with running(jdk, "Records", folder=tmp_path, classes=classes) as it, sa.attach(it.pid) as vm:
+    with resting(jdk, "Records", folder=tmp_path, classes=classes) as it, sa.attach(it.pid) as vm:
         vm.dump_classes(tmp_path / "out", "Records*")
     assert len(assert_same_attributes(jdk, classes, tmp_path / "out")) == 6
 
@@ -74,7 +75,7 @@ def javac(jdk, scratch):
     flags = [*QUICK, "-Dfile.encoding=UTF-8"]
     if jdk.release == 17:
         flags.append("-Xverify:none")  # then the VM drops the stack maps of javac too
-    with running(jdk, "Service", *map(str, arguments), folder=folder, flags=flags) as service:
+    with resting(jdk, "Service", *map(str, arguments), folder=folder, flags=flags) as service:
         rows = sa_json("dumpclass", service.pid, "-o", folder / "all.jar")["classes"]
     assert len(rows) > 1500
     return folder / "all.jar", [row["name"] for row in rows]

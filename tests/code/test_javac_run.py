@@ -11,7 +11,8 @@ from sa.code.blob import NMethod
 from sa.code.scopes import DebugInfo
 from tests.harness import foreign
 from tests.harness.cli import sa_json
-from tests.harness.java import PROGRAMS, running
+from tests.harness.java import PROGRAMS
+from tests.harness.rest import resting
 
 ROUNDS = os.environ.get("SA_TEST_JAVAC_ROUNDS")
 SOURCES = ("Heap", "Crash", "Service") if ROUNDS else ("Heap",)
@@ -32,7 +33,7 @@ CODELIST = re.compile(r"^(\d+) (\d+) (?:(-?\d) )?(\S+) \[(\w+), (\w+) - (\w+)\]"
 
 @pytest.fixture(scope="module")
 def javac(jdk, scratch):
-    with running(jdk, "Service", *ARGUMENTS, folder=scratch(), flags=FLAGS) as java:
+    with resting(jdk, "Service", *ARGUMENTS, folder=scratch(), flags=FLAGS) as java:
         yield java
 
 

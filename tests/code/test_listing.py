@@ -11,6 +11,7 @@ from tests.harness import foreign, vms
 from tests.harness.cli import refusal, run_sa, sa_json
 from tests.harness.cores import overwrite
 from tests.harness.java import running
+from tests.harness.rest import resting
 
 ONLY_SITES = (
     "-XX:CompileCommand=quiet",
@@ -44,7 +45,7 @@ SWITCHES = {
 @pytest.fixture(scope="module")
 def sites(jdk, scratch):
     flags = (*TIER_3, "-XX:+PrintCompilation")
-    with running(jdk, "Sites", ROUNDS, folder=scratch(), flags=flags) as java:
+    with resting(jdk, "Sites", ROUNDS, folder=scratch(), flags=flags) as java:
         yield java
 
 
@@ -112,8 +113,9 @@ def test_any_code_address_has_a_name(sites):
 
 
 def test_optimized_and_osr_code(jdk, tmp_path):
-    flags = (*C2, "-XX:+PreserveFramePointer")
-    with running(jdk, "Sites", 30_000, folder=tmp_path, flags=flags) as java:
+    # The OSR code is discarded as its loop ends, and a sweeper would free it in time.
+    flags = (*C2, "-XX:+PreserveFramePointer", "-XX:-MethodFlushing")
+    with resting(jdk, "Sites", 30_000, folder=tmp_path, flags=flags) as java:
         listings = sa_json("disasm", java.pid, "Sites", "--all")["nmethods"]
     assert any(each["name"] == "loop" and each["osr"] for each in listings)
     assert all(each["prologue"]["stack_bytes"] == each["frame_size"] for each in listings)
@@ -150,7 +152,7 @@ def test_a_full_code_cache_is_counted(jdk, tmp_path):
 @pytest.fixture(scope="module")
 def java(scratch):
     """For what does not differ between releases."""
-    with running(vms.jdk(21), "Sites", ROUNDS, folder=scratch(), flags=TIER_3) as java:
+    with resting(vms.jdk(21), "Sites", ROUNDS, folder=scratch(), flags=TIER_3) as java:
         yield java
 
 
@@ -197,7 +199,7 @@ def test_damage_costs_one_record(java):
 
 
 def test_code_that_the_collector_has_purged_but_not_yet_freed_is_dead(tmp_path):
-    with running(vms.jdk(25), "Sites", ROUNDS, folder=tmp_path, flags=TIER_3) as java:
+    with resting(vms.jdk(25), "Sites", ROUNDS, folder=tmp_path, flags=TIER_3) as java:
         core = java.kernel_core()
     with sa.open_core(core) as vm:
         code = {each.method.name: each for each in vm.nmethods("Sites")}

@@ -3,7 +3,7 @@ import pytest
 import sa
 from tests.harness import foreign
 from tests.harness.cli import refusal, run_sa, sa_json
-from tests.harness.java import running
+from tests.harness.rest import resting
 
 FLAGS = (
     "-Xbatch",
@@ -15,7 +15,7 @@ FLAGS = (
 
 @pytest.fixture(scope="module")
 def shapes(jdk, scratch):
-    with running(jdk, "Shapes", folder=scratch(), flags=FLAGS) as java:
+    with resting(jdk, "Shapes", folder=scratch(), flags=FLAGS) as java:
         yield java
 
 
@@ -74,9 +74,9 @@ def test_the_hot_instruction_is_the_division(shapes):
     assert "no compiled code" in refusal("disasm", shapes.pid, "Shapes.main", "--seconds", 600)
     shapes.send()
     with sa.attach(shapes.pid) as vm:
-        listings = [next(vm.disassemble(seconds=0.4))]
+        listings = [next(vm.disassemble(seconds=1))]
         while sum(line.hits for it in listings for line in it.lines) < 100:
-            listings.append(next(vm.disassemble(seconds=0.4)))
+            listings.append(next(vm.disassemble(seconds=1)))
     lines = [line for listing in listings for line in listing.lines]
     assert {listing.nmethod.method.name for listing in listings} == {"divide"}
     dividing = sum(line.hits for line in lines if line.text.startswith("idiv"))

@@ -12,6 +12,7 @@ from sa.dart.heap import Heap
 from sa.dart.records import Group
 from tests.harness.cli import refusal
 from tests.harness.dart import EXACT, SERVICE, SHAPES, running_dart
+from tests.harness.hangs import settle
 from tests.harness.java import TIMEOUT
 
 ROUNDS = int(os.environ.get("SA_TEST_DART_ROUNDS", "5"))
@@ -42,7 +43,7 @@ def state(vm):
 @pytest.fixture(scope="module")
 def churning(sdk, scratch):
     command = [sdk / "bin" / "dartvm", *EXACT, *MOVING, SHAPES, "churn"]
-    with running_dart(command, scratch()) as dart:
+    with running_dart(command, scratch(), is_busy=True) as dart:
         dart.process.send_signal(signal.SIGSTOP)  # each test lets it run for as long as it needs
         yield dart
 
@@ -82,6 +83,7 @@ def test_a_scavenge_repeats_only_a_read_of_young_objects(sdk, tmp_path, is_young
             if len(attempts) == 1:
                 dart.send()
                 dart.wait_for("LITTERED")
+                settle(dart.pid)
             return []
 
         group = next(group for group in vm.isolate_groups() if not group.is_system)
@@ -101,9 +103,10 @@ def test_reads_under_constant_collection(churning):
             edges = {function.name: edges for function, (edges, _) in expected.items()}
             assert sorted(edges["classify"]) == [0, 300, 700, 1000]
             first = groups.collections(state(vm).group).old
-            for _ in range(ROUNDS):
-                assert values(vm) == expected
-            assert groups.collections(state(vm).group).old > first
+            rounds, deadline = 0, time.monotonic() + TIMEOUT + ROUNDS
+            while rounds < ROUNDS or groups.collections(state(vm).group).old == first:
+                assert values(vm) == expected and time.monotonic() < deadline
+                rounds += 1
     finally:
         churning.process.send_signal(signal.SIGSTOP)
 

@@ -11,6 +11,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import urlencode, urlsplit
 
+from tests.harness.hangs import settle
 from tests.harness.java import PROGRAMS, TIMEOUT, Child
 
 SHAPES = PROGRAMS / "shapes.dart"
@@ -58,9 +59,13 @@ class Dart(Child):
     def errors(self):
         return (self.folder / "stderr.log").read_text(errors="replace")
 
+    def line_with(self, text):
+        """Isolates print in any order, so it may have been read already."""
+        return next((line for line in self.output if text in line), None) or self.wait_for(text)
+
     @property
     def service_url(self):
-        return re.search(r"listening on (http://\S+)", "\n".join(self.output))[1]
+        return re.search(r"http://\S+/", self.line_with("listening on http://"))[0]
 
     @contextmanager
     def service(self):
@@ -69,16 +74,21 @@ class Dart(Child):
             yield service
         finally:
             service.close()
+        settle(self.pid)
 
 
 @contextmanager
-def running_dart(command, folder, ready=("READY",)):
-    """Start a command, wait until it has printed each text of `ready`, and end it after."""
+def running_dart(command, folder, ready=("READY",), is_busy=False):
+    """Start a command, and end it after.
+
+    It has then printed each text of `ready` and, unless it is busy, come to rest.
+    """
     dart = Dart(command, folder)
     try:
         for text in ready:
-            if not any(text in line for line in dart.output):
-                dart.wait_for(text)
+            dart.line_with(text)
+        if not is_busy:
+            settle(dart.pid)
         yield dart
     finally:
         dart.kill()

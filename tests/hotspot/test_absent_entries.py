@@ -19,7 +19,7 @@ from sa.hotspot.layouts.expected import expected_flags
 from tests.harness import vms
 from tests.harness.answers import ask
 from tests.harness.crashes import crash_in_compiler
-from tests.harness.java import running
+from tests.harness.rest import resting
 
 IS_EXHAUSTIVE = os.environ.get("SA_TEST_ABSENT") == "all"
 SAMPLE = 6  # for each question
@@ -157,7 +157,7 @@ def test_an_absent_entry_changes_no_answer(core, question):
 
 
 def test_every_expected_entry_is_there(jdk, tmp_path):
-    with running(jdk, "Sites", 1, folder=tmp_path) as java, sa.attach(java.pid) as vm:
+    with resting(jdk, "Sites", 1, folder=tmp_path) as java, sa.attach(java.pid) as vm:
         names = {ctype.name for ctype in vm.types}
         lost = {name for name in vm.types.expected - names if not vm.types.lookup(name)}
         assert lost | (expected_flags(vm) - set(vm.flags)) == set()
@@ -166,7 +166,7 @@ def test_every_expected_entry_is_there(jdk, tmp_path):
 def test_a_profile_that_does_not_fit_the_placed_fields_is_refused(tmp_path, monkeypatch):
     """As if a VM had moved the fields of MethodData, and kept its size."""
     moved = [(name, kind, offset - 8) for name, kind, offset in method_data._TAIL]
-    with running(vms.jdk(27), "Counts", folder=tmp_path, flags=("-Xcomp", *ONLY_STRING)) as java:
+    with resting(vms.jdk(27), "Counts", folder=tmp_path, flags=("-Xcomp", *ONLY_STRING)) as java:
         assert ask("methods", java.pid, "String.*").status == 0
         monkeypatch.setattr(method_data, "_TAIL", moved)
         outcome = ask("methods", java.pid, "String.*")

@@ -4,15 +4,15 @@ import pytest
 
 import sa
 from tests.harness.cli import refusal, run_sa, sa_json
-from tests.harness.java import running
 from tests.harness.namespaces import in_own_pid_namespace
+from tests.harness.rest import resting
 
 CHOSEN = ("-XX:MaxInlineLevel=7", "-XX:-UseCompressedOops", "-XX:ErrorFile=a b.log", "-Xint")
 
 
 @pytest.fixture(scope="module")
 def java(jdk, scratch):
-    with running(jdk, "Counts", folder=scratch(), flags=CHOSEN) as java:
+    with resting(jdk, "Counts", folder=scratch(), flags=CHOSEN) as java:
         yield java
 
 

@@ -6,7 +6,7 @@ import sa
 from sa.hotspot.layouts.tlab import tlab_of
 from sa.runtime.java_thread import java_threads
 from tests.harness import vms
-from tests.harness.java import running
+from tests.harness.rest import resting
 
 THREADS = 20
 FLAGS = ["-XX:+UseSerialGC", "-XX:TLABSize=16k", "-XX:-ResizeTLAB"]
@@ -28,7 +28,7 @@ C1_ONLY = "-XX:TieredStopAtLevel=1"
 def test_a_buffer_ends_where_the_next_begins(version, flags, tmp_path):
     jdk, flags = vms.jdk(version), [*FLAGS, *flags]
     with (
-        running(jdk, "Neighbours", THREADS, folder=tmp_path, flags=flags) as java,
+        resting(jdk, "Neighbours", THREADS, folder=tmp_path, flags=flags) as java,
         sa.attach(java.pid) as vm,
     ):
         buffers = sorted(tlab_of(vm, thread.address) for thread in java_threads(vm))

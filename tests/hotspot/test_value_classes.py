@@ -4,7 +4,8 @@ import pytest
 
 from tests.harness import vms
 from tests.harness.answers import answer, ask
-from tests.harness.java import compiled, running
+from tests.harness.java import compiled
+from tests.harness.rest import resting
 
 PREVIEW = "--enable-preview"
 
@@ -13,7 +14,7 @@ PREVIEW = "--enable-preview"
 def java(request, scratch):
     jdk = vms.jdk(request.param)
     classes = compiled("Values", jdk=jdk, options=(PREVIEW, "--release", str(jdk.release)))
-    with running(jdk, "Values", folder=scratch(), flags=(PREVIEW,), classes=classes) as java:
+    with resting(jdk, "Values", folder=scratch(), flags=(PREVIEW,), classes=classes) as java:
         yield java
 
 

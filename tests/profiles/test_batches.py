@@ -16,7 +16,7 @@ from sa.profiles.flow import counted_blocks, most_hits
 from sa.profiles.operands import named_by
 from sa.profiles.reader import decode_profiles
 from tests.harness import vms
-from tests.harness.java import running
+from tests.harness.rest import resting
 
 # Whatever runs gets a profile, the JDK's own start-up too.
 FLAGS = ("-XX:Tier0ProfilingStartPercentage=0", "-XX:Tier3InvocationThreshold=2", "-Xbatch")
@@ -26,7 +26,7 @@ SEEDS = int(os.environ.get("SA_TEST_DAMAGE", "60"))
 
 @pytest.fixture(scope="module", params=[8, 25])
 def core(request, scratch):
-    with running(vms.jdk(request.param), "Profiled", folder=scratch(), flags=FLAGS) as java:
+    with resting(vms.jdk(request.param), "Profiled", folder=scratch(), flags=FLAGS) as java:
         return java.kernel_core()
 
 

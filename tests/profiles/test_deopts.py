@@ -8,7 +8,8 @@ from sa.profiles.deopts import parse_event
 from sa.runtime.events import Event
 from tests.harness import vms
 from tests.harness.cli import run_sa, sa_json
-from tests.harness.java import PROGRAMS, running
+from tests.harness.java import PROGRAMS
+from tests.harness.rest import resting
 
 LOGGED = ("-Xbatch", "-XX:+UnlockDiagnosticVMOptions", "-XX:+LogCompilation", "-XX:LogFile=log.xml")
 # Each method is compiled on its own, and the rings keep every event.
@@ -35,7 +36,7 @@ def traps_in(answer):
 
 
 def test_traps_and_events_equal_log_compilation(jdk, tmp_path):
-    with running(jdk, "Traps", folder=tmp_path, flags=LOGGED + APART) as java:
+    with resting(jdk, "Traps", folder=tmp_path, flags=LOGGED + APART) as java:
         answer = sa_json("deopts", java.pid, "Traps")
         assert sa_json("deopts", java.gcore(), "Traps") == answer
         with sa.attach(java.pid) as vm:
@@ -72,7 +73,7 @@ def test_traps_and_events_equal_log_compilation(jdk, tmp_path):
 def test_the_profiles_of_javac_account_for_every_logged_trap(jdk, tmp_path):
     sources = [PROGRAMS / f"{name}.java" for name in ("Crash", "Heap", "Service")]
     flags = (*LOGGED, "-Xmx256m")
-    with running(jdk, "Profiled", "-d", tmp_path, *sources, folder=tmp_path, flags=flags) as java:
+    with resting(jdk, "Profiled", "-d", tmp_path, *sources, folder=tmp_path, flags=flags) as java:
         with sa.attach(java.pid) as vm:
             ours = {profile[:3]: profile for profile in vm.profiles()}
         java.send()
@@ -87,7 +88,7 @@ def test_the_profiles_of_javac_account_for_every_logged_trap(jdk, tmp_path):
 
 def test_text_and_a_vm_without_events(tmp_path):
     flags = ("-Xbatch", APART[0], "-XX:+UnlockDiagnosticVMOptions", "-XX:-LogEvents")
-    with running(vms.jdk(21), "Traps", folder=tmp_path, flags=flags) as java:
+    with resting(vms.jdk(21), "Traps", folder=tmp_path, flags=flags) as java:
         done = run_sa("deopts", java.pid, "Traps")
         assert "has trapped" in run_sa("deopts", java.pid, "Traps.steady").stdout
     assert re.search(r"1 +11 +ifge 8 +unstable_if +yes +a branch went a way", done.stdout)

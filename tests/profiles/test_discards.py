@@ -2,7 +2,7 @@
 
 import sa
 from tests.harness.answers import answer, ask
-from tests.harness.java import running
+from tests.harness.rest import resting
 
 FLAGS = ("-Xbatch", "-XX:+PrintCompilation", "-XX:CompileCommand=exclude,Relinking::main")
 RELINKS = 7
@@ -21,7 +21,7 @@ def printed_discards(java):
 
 def test_relinking_shows_in_deopts_why_and_top(jdk, tmp_path):
     flags = (*FLAGS, "-XX:-MethodFlushing")
-    with running(jdk, "Relinking", folder=tmp_path, flags=flags) as java, sa.attach(java.pid) as vm:
+    with resting(jdk, "Relinking", folder=tmp_path, flags=flags) as java, sa.attach(java.pid) as vm:
         assert vm.findings("Relinking.hot", seconds=0) == []
         sampler = vm.sampler()
         relink(java, 3)
@@ -48,7 +48,7 @@ def test_relinking_shows_in_deopts_why_and_top(jdk, tmp_path):
 
 def test_the_log_still_shows_code_that_was_freed(jdk, tmp_path):
     flags = (*FLAGS, "-XX:+UnlockDiagnosticVMOptions", "-XX:LogEventsBufferEntries=200")
-    with running(jdk, "Relinking", folder=tmp_path, flags=flags) as java, sa.attach(java.pid) as vm:
+    with resting(jdk, "Relinking", folder=tmp_path, flags=flags) as java, sa.attach(java.pid) as vm:
         relink(java, RELINKS)
         java.jcmd("GC.run")  # which frees the old code, from JDK 20 on
         assert jdk.release < 21 or len(vm.nmethods("Relinking.hot")) < RELINKS

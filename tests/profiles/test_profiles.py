@@ -11,7 +11,8 @@ from sa.oops.method import Method
 from tests.harness import foreign, vms
 from tests.harness.cli import refusal, run_sa, sa_json
 from tests.harness.cores import overwrite
-from tests.harness.java import PROGRAMS, running
+from tests.harness.java import PROGRAMS
+from tests.harness.rest import resting
 
 # Tier 3 from the first call on, so that a profile holds every call.
 EXACT = (
@@ -27,7 +28,7 @@ DAMAGED = ("main", "switches", "calls")
 
 @pytest.fixture(scope="module")
 def program(jdk, scratch):
-    with running(jdk, "Profiled", folder=scratch(), flags=EXACT) as java:
+    with resting(jdk, "Profiled", folder=scratch(), flags=EXACT) as java:
         yield java
 
 
@@ -86,7 +87,7 @@ def test_counts_in_a_foreign_core(arch):
 
 
 def test_counts_in_a_stripped_vm(tmp_path):
-    with running(vms.debian_jdk(), "Profiled", folder=tmp_path, flags=EXACT) as java:
+    with resting(vms.debian_jdk(), "Profiled", folder=tmp_path, flags=EXACT) as java:
         check_arithmetic(profiles_of(java.kernel_core()), 17)
 
 
@@ -125,7 +126,7 @@ def test_every_count_equals_print_method_data(jdk, tmp_path):
         pytest.skip("only a debug build has -XX:+PrintMethodData")
     flags = ("-Xbatch", "-XX:+UnlockDiagnosticVMOptions", "-XX:+PrintMethodData", "-Xmx128m")
     javac = ("-d", tmp_path, *PROGRAMS.glob("[A-C]*.java")) * ("SA_TEST_LARGE" in os.environ)
-    with running(jdk, "Profiled", *javac, folder=tmp_path, flags=flags) as java:
+    with resting(jdk, "Profiled", *javac, folder=tmp_path, flags=flags) as java:
         with sa.attach(java.pid) as vm:
             ours = vm.profiles()
         java.send()
@@ -166,7 +167,7 @@ def test_the_graph_conserves_flow(program):
 
 @pytest.fixture(scope="module")
 def one_program(scratch):
-    with running(vms.jdk(21), "Profiled", folder=scratch(), flags=EXACT) as java:
+    with resting(vms.jdk(21), "Profiled", folder=scratch(), flags=EXACT) as java:
         yield java
 
 
@@ -201,7 +202,7 @@ def test_no_thread_of_the_target_is_woken(one_program):
 
 @pytest.mark.parametrize("release", [8, 21])
 def test_a_damaged_record_costs_only_itself(release, tmp_path):
-    with running(vms.jdk(release), "Profiled", folder=tmp_path, flags=EXACT) as java:
+    with resting(vms.jdk(release), "Profiled", folder=tmp_path, flags=EXACT) as java:
         core = java.kernel_core()
     whole = profiles_of(core)
     with sa.open_core(core) as vm:

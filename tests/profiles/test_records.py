@@ -9,7 +9,7 @@ import sa
 from sa.oops.method import Method
 from sa.oops.method_data import Kind, ProfileLayout
 from tests.harness import vms
-from tests.harness.java import running
+from tests.harness.rest import resting
 
 
 class Flags(dict):
@@ -57,7 +57,7 @@ def test_one_bad_header_or_length_loses_one_record(counters):
 def test_a_first_profile_that_fits_both_layouts_picks_the_right_one(release, tmp_path):
     flags = ["-Xbatch", "-XX:TypeProfileLevel=2", "-XX:CompileCommand=exclude,OneCall::main"]
     jdk = vms.jdk(release)
-    with running(jdk, "OneCall", folder=tmp_path, flags=flags) as java, sa.attach(java.pid) as vm:
+    with resting(jdk, "OneCall", folder=tmp_path, flags=flags) as java, sa.attach(java.pid) as vm:
         (found,) = vm.methods("OneCall.call")
         profile = Method(vm, found.method.address).data
         (record,) = profile.records

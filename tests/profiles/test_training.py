@@ -7,7 +7,7 @@ import pytest
 import sa
 from sa.render.report.data import page_data
 from tests.harness.answers import answer, ask
-from tests.harness.java import running
+from tests.harness.rest import resting
 from tests.harness.self_counting import jar_of, trained
 
 
@@ -17,7 +17,7 @@ def start(jdk, scratch):
         pytest.skip("this VM's caches hold no profiles")
     jar = jar_of("Trained", scratch())
     cache = trained(jdk, jar, "Trained", "train", flags=["-Xbatch"])
-    return lambda *flags: running(
+    return lambda *flags: resting(
         jdk, "Trained", folder=scratch(), flags=(*cache, *flags), classes=jar
     )
 
@@ -83,7 +83,7 @@ def test_what_this_run_adds_to_a_trained_profile(start):
 def test_without_the_cache_nothing_of_a_trained_profile_is_shown(start, jdk, tmp_path):
     jar = jar_of("Trained", tmp_path)
     flags = ("-Xbatch", *trained(jdk, jar, "Trained", "train", flags=["-Xbatch"]))
-    with running(jdk, "Trained", folder=tmp_path, flags=flags, classes=jar) as java:
+    with resting(jdk, "Trained", folder=tmp_path, flags=flags, classes=jar) as java:
         core = java.gcore()
     (cache,) = tmp_path.glob("*.aot")
     cache.unlink()

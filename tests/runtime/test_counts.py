@@ -4,7 +4,7 @@ import sa
 from tests.harness import vms
 from tests.harness.answers import answer, ask
 from tests.harness.cli import refusal, run_sa, sa_json
-from tests.harness.java import running
+from tests.harness.rest import resting
 from tests.harness.self_counting import jar_of
 
 NO_OSR = ("-Xbatch", "-XX:CompileCommand=exclude,Counts::main")
@@ -24,13 +24,13 @@ EXPECTED = {
 
 @pytest.fixture(scope="module")
 def counts(jdk, scratch):
-    with running(jdk, "Counts", folder=scratch(), flags=TIER_3) as java:
+    with resting(jdk, "Counts", folder=scratch(), flags=TIER_3) as java:
         yield java
 
 
 @pytest.mark.parametrize("kind", ["live", "gcore", "kernel"])
 def test_counts_are_exact(jdk, kind, tmp_path):
-    with running(jdk, "Counts", folder=tmp_path, flags=TIER_3) as java:
+    with resting(jdk, "Counts", folder=tmp_path, flags=TIER_3) as java:
         rows = sa_json("methods", java.target(kind))["methods"]
     ours = {row["name"]: row for row in rows if row["class"] == "Counts"}
     for name, expected in EXPECTED.items():
@@ -51,7 +51,7 @@ def test_a_lambda_has_the_name_that_java_gives_it(counts):
 
 
 def test_tier_4_code_and_its_inlinees_are_lower_bounds(jdk, tmp_path):
-    with running(jdk, "Counts", folder=tmp_path, flags=NO_OSR) as java, sa.attach(java.pid) as vm:
+    with resting(jdk, "Counts", folder=tmp_path, flags=NO_OSR) as java, sa.attach(java.pid) as vm:
         ours = {method.name: method for method in vm.methods("Counts")}
         text = run_sa("methods", java.pid, "Counts.caller").stdout
     assert ours["caller"].tier == 4 and ours["caller"].invocation_count < 200_000
@@ -62,7 +62,7 @@ def test_tier_4_code_and_its_inlinees_are_lower_bounds(jdk, tmp_path):
 
 @pytest.mark.parametrize("flag", ["-Xint", "-XX:-TieredCompilation", "-XX:TieredStopAtLevel=1"])
 def test_a_count_is_exact_or_marked_in_every_mode(jdk, flag, tmp_path):
-    with running(jdk, "Counts", folder=tmp_path, flags=("-Xbatch", flag)) as java:
+    with resting(jdk, "Counts", folder=tmp_path, flags=("-Xbatch", flag)) as java:
         rows = sa_json("methods", java.pid, "Counts")["methods"]
     for row in (row for row in rows if row["name"] in EXPECTED):
         calls, loops, _, _ = EXPECTED[row["name"]]
@@ -90,7 +90,7 @@ def test_a_pasted_frame_picks_the_overload_on_its_line(counts):
 
 def test_a_lambda_that_is_inlined_without_a_trace_is_a_lower_bound(jdk, tmp_path):
     flags = ("-Xbatch", "-XX:CompileCommand=exclude,Compiling::main")
-    with running(jdk, "Compiling", folder=tmp_path, flags=flags) as java, sa.attach(java.pid) as vm:
+    with resting(jdk, "Compiling", folder=tmp_path, flags=flags) as java, sa.attach(java.pid) as vm:
         (body,) = vm.methods("Compiling.lambda$static$0")
     assert body.invocation_count < 50_000 and body.is_lower_bound
 
@@ -99,7 +99,7 @@ def test_a_lambda_that_is_inlined_without_a_trace_is_a_lower_bound(jdk, tmp_path
 def test_calls_that_went_uncounted_make_a_lower_bound(jdk, flag, tmp_path):
     jar = jar_of("Missed", tmp_path)
     flags = ("-Xbatch", flag, f"-javaagent:{jar}")
-    with running(jdk, "Missed", folder=tmp_path, flags=flags, classes=jar) as java:
+    with resting(jdk, "Missed", folder=tmp_path, flags=flags, classes=jar) as java:
         rows = {row["name"]: row for row in answer("methods", java.pid, "Missed*")["methods"]}
     for name, calls in {"inlined": 200_000, "step": 103, "late": 77}.items():
         count = rows[name]["invocations"]
@@ -112,7 +112,7 @@ def test_a_class_that_is_being_redefined_stays_listed(release, tmp_path):
     jar = jar_of("Missed", tmp_path)
     flags = (f"-javaagent:{jar}",)
     with (
-        running(vms.jdk(release), "Missed", folder=tmp_path, flags=flags, classes=jar) as java,
+        resting(vms.jdk(release), "Missed", folder=tmp_path, flags=flags, classes=jar) as java,
         sa.attach(java.pid) as vm,
     ):
         java.send()
@@ -126,7 +126,7 @@ def test_a_class_that_is_being_redefined_stays_listed(release, tmp_path):
 
 
 def test_methods_of_one_name_differ_in_their_loader(tmp_path):
-    with running(vms.jdk(21), "TwoLoaders", folder=tmp_path, flags=TIER_3) as java:
+    with resting(vms.jdk(21), "TwoLoaders", folder=tmp_path, flags=TIER_3) as java:
         with sa.attach(java.pid) as vm:
             loaders = {each.loader.id for each in vm.classes("TwoLoaders$Plugin")}
             assert {each.method.loader for each in vm.methods("*Plugin.getAsInt")} == loaders

@@ -2,7 +2,8 @@ import re
 
 import sa
 from tests.harness import vms
-from tests.harness.java import compiled, kernel_core_in, running
+from tests.harness.java import compiled, kernel_core_in
+from tests.harness.rest import resting
 
 
 def check_against_the_crash_log(jdk, folder):
@@ -12,7 +13,7 @@ def check_against_the_crash_log(jdk, folder):
     thread id in pthread_join. JDK 8 follows it if it is aligned, and dies in mid-log.
     """
     flags, classes = ("-Xbatch", "-XX:+CrashOnOutOfMemoryError"), compiled("Traps", "TrapsThenDies")
-    with running(jdk, "TrapsThenDies", folder=folder, flags=flags, classes=classes) as java:
+    with resting(jdk, "TrapsThenDies", folder=folder, flags=flags, classes=classes) as java:
         java.send()
         java.finish()
     log = next(folder.glob("hs_err*.log")).read_text(errors="replace")

@@ -8,7 +8,7 @@ import pytest
 
 import sa
 from tests.harness import self_counting, vms
-from tests.harness.java import running
+from tests.harness.rest import resting
 
 RUNS = int(os.environ.get("SA_TEST_COUNTS", "8"))
 RUNS_OF_A_PROGRAM = 25
@@ -40,7 +40,7 @@ def test_no_exact_count_differs_and_no_lower_bound_exceeds(seed, program_of, tmp
     program = program_of(seed // RUNS_OF_A_PROGRAM)
     jdk, flags = mix(seed, program.jar)
     with (
-        running(jdk, "SelfCounting", folder=tmp_path, flags=flags, classes=program.jar) as java,
+        resting(jdk, "SelfCounting", folder=tmp_path, flags=flags, classes=program.jar) as java,
         sa.attach(java.pid) as vm,
     ):
         found = vm.methods("SelfCounting$*")
@@ -68,7 +68,7 @@ def test_backedges_that_the_vm_counts_too_often_are_taken_off(jdk, tmp_path):
     # Tier 3 takes over, asks for OSR code 40,960 later, and the loop ends before it gets there.
     rounds = 60_416 + 40_960 + 100
     with (
-        running(jdk, "Loops", rounds, folder=tmp_path, flags=["-Xbatch"]) as java,
+        resting(jdk, "Loops", rounds, folder=tmp_path, flags=["-Xbatch"]) as java,
         sa.attach(java.pid) as vm,
     ):
         found = {each.name: each for each in vm.methods("Loops.*")}

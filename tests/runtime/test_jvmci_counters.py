@@ -7,7 +7,7 @@ from sa.hotspot.layouts import jvmci
 from sa.runtime.java_thread import java_threads
 from tests.harness import vms
 from tests.harness.cli import refusal, run_sa, sa_json
-from tests.harness.java import running
+from tests.harness.rest import resting
 
 JVMCI = ("-XX:+UnlockExperimentalVMOptions", "-XX:+EnableJVMCI", "-XX:JVMCICounterSize=64")
 GRAAL = (
@@ -22,7 +22,7 @@ GRAAL = (
 @pytest.mark.parametrize("how", ["live", "gcore", "stripped"])
 def test_counters_are_those_that_graal_writes_at_exit(how, tmp_path):
     jdk = vms.stripped_copy(vms.jdk(11), tmp_path) if how == "stripped" else vms.jdk(11)
-    with running(jdk, "Allocations", folder=tmp_path, flags=GRAAL) as java:
+    with resting(jdk, "Allocations", folder=tmp_path, flags=GRAAL) as java:
         target = java.gcore() if how == "gcore" else java.pid
         answer = sa_json("counters", target)
         text = run_sa("counters", target).stdout
@@ -55,7 +55,7 @@ def test_the_probe_finds_what_the_symbol_names(jdk, tracking, tmp_path):
     if not 8 < jdk.release < 27:
         pytest.skip(f"JDK {jdk.release} has no JVMCI")
     flags = (*JVMCI, "-Xint", f"-XX:NativeMemoryTracking={tracking}")
-    with running(jdk, "Sites", 1, folder=tmp_path, flags=flags) as java, sa.attach(java.pid) as vm:
+    with resting(jdk, "Sites", 1, folder=tmp_path, flags=flags) as java, sa.attach(java.pid) as vm:
         array = vm.target.word(java_threads(vm)[0].address + jvmci.thread_counters_offset(vm))
         named = vm.libjvm.symbols.address_of("_ZN10JavaThread26_jvmci_old_thread_countersE")
         assert named and jvmci.probe_exited_counters(vm, array) == named
@@ -65,5 +65,5 @@ def test_the_probe_finds_what_the_symbol_names(jdk, tracking, tmp_path):
 
 @pytest.mark.parametrize(("release", "why"), [(8, "without JVMCI"), (21, "JVMCICounterSize is 0")])
 def test_a_vm_without_counters_says_so(release, why, tmp_path):
-    with running(vms.jdk(release), "Sites", 1, folder=tmp_path) as java:
+    with resting(vms.jdk(release), "Sites", 1, folder=tmp_path) as java:
         assert why in refusal("counters", java.pid)

@@ -9,14 +9,14 @@ from sa.errors import Damaged
 from sa.runtime.perf import parse_counters
 from tests.harness import vms
 from tests.harness.cli import refusal, run_sa, sa_json
-from tests.harness.java import running
+from tests.harness.rest import resting
 
 ODD = "grüße \x1b[31m\\ 世界\n"
 
 
 @pytest.fixture(scope="module")
 def java(jdk, scratch):
-    with running(jdk, "Counts", folder=scratch(), flags=[f"-Dodd.one={ODD}"]) as java:
+    with resting(jdk, "Counts", folder=scratch(), flags=[f"-Dodd.one={ODD}"]) as java:
         yield java
 
 
@@ -43,7 +43,7 @@ def test_counters_equal_jcmd(java):
 
 def test_text_names_and_refusals(tmp_path):
     flags = [f"-Dodd.one={ODD}", "-XX:-UsePerfData"]
-    with running(vms.jdk(21), "Counts", folder=tmp_path, flags=flags) as java:
+    with resting(vms.jdk(21), "Counts", folder=tmp_path, flags=flags) as java:
         assert "-XX:-UsePerfData" in refusal("perf", java.pid)
         core = java.kernel_core()
     assert run_sa("props", core, " ODD.one=x").stdout == "odd.one=grüße \\u001b[31m\\\\ 世界\\n\n"
@@ -51,15 +51,15 @@ def test_text_names_and_refusals(tmp_path):
 
 
 def test_counters_in_cores(tmp_path):
-    with running(vms.jdk(21), "Counts", folder=tmp_path / "21") as java:
+    with resting(vms.jdk(21), "Counts", folder=tmp_path / "21") as java:
         text = run_sa("perf", java.kernel_core(), "javaCommand").stdout
     assert text == 'sun.rt.javaCommand="Counts"\n'
-    with running(vms.jdk(8), "Counts", folder=tmp_path / "8") as java:
+    with resting(vms.jdk(8), "Counts", folder=tmp_path / "8") as java:
         assert "PerfDisableSharedMem" in refusal("perf", java.kernel_core())
 
 
 def test_damaged_counters_raise_nothing_else(tmp_path):
-    with running(vms.jdk(21), "Counts", folder=tmp_path) as java, sa.attach(java.pid) as vm:
+    with resting(vms.jdk(21), "Counts", folder=tmp_path) as java, sa.attach(java.pid) as vm:
         start = vm.static("PerfMemory::_start")
         memory = vm.target.read(start, vm.static("PerfMemory::_top") - start)
     whole, chance = len(list(parse_counters(memory))), random.Random(1)
