@@ -1,5 +1,6 @@
 """Compilations in flight, copied out of the compiler threads."""
 
+from collections.abc import Container
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from sa.ci.replay_data import (
     profile_references,
     raw_counters,
 )
-from sa.errors import Damaged, Unreadable, bounded, salvage
+from sa.errors import Damaged, Unreadable, Unsupported, bounded, salvage
 from sa.gc.moving import undisturbed, while_held
 from sa.hotspot.layouts import refuse
 from sa.hotspot.layouts.ci import add_ci_fields, replay_dialect
@@ -90,7 +91,7 @@ def compilations(vm: HotSpot) -> list[Compilation]:
         for thread in java_threads(vm):
             if (env := env_of(thread)) and (task := env.task):
                 with salvage(f"compilation {task.compile_id}"):
-                    data = _Copier(env, task).copy()
+                    data = _copy(thread, env, task)
                     copies.append((task, _name_of(thread), thread == crashed, data))
         return copies
 
@@ -159,14 +160,33 @@ def _expect(condition: object, check: str) -> None:
         raise refuse("a compilation in flight", check)
 
 
+def _copy(thread: JavaThread, env: records.CiEnv, task: records.CompileTask) -> ReplayData:
+    """A thread names its ciEnv before it has set that up. Till then it holds stale pointers."""
+    if thread.state != "in_vm" or env.raw(records.CiEnv.compile):
+        return _Copier(env, task).copy()
+    with suppress(Damaged, Unsupported):
+        data = _Copier(env, task).copy()
+        if any(isinstance(each, CiMethodEntry) for each in data.entries):
+            return data
+    comment = "The compiler had not looked at anything yet."
+    return ReplayData(task.method, task.entry_bci, task.tier, [], [], [comment])
+
+
+def _objects_of(env: records.CiEnv) -> list[int]:
+    """An insertion that is under way shows one object twice, and has the last beyond the end."""
+    array = env.factory.objects
+    found = array.pointers(_MAX_OBJECTS)
+    if len(set(found)) < len(found) < array.capacity:
+        found += (int.from_bytes(env.vm.target.peek(array.data + 8 * len(found), 8), "little"),)
+    return list(filter(None, found))
+
+
 class _Copier:
     def __init__(self, env: records.CiEnv, task: records.CompileTask) -> None:
         self._vm = vm = env.vm
         self._env = env
         self._task = task
-        # The compiler may be shifting the array to insert an object, which shows one twice.
-        addresses = dict.fromkeys(env.factory.objects.pointers(_MAX_OBJECTS))
-        self._metadata = {at: records.CiMetadata(vm, at).metadata for at in addresses if at}
+        self._metadata = {at: records.CiMetadata(vm, at).metadata for at in _objects_of(env)}
 
     def copy(self) -> ReplayData:
         vm, task = self._vm, self._task
@@ -176,8 +196,8 @@ class _Copier:
         class_kind = vtable_of.get(vm.well_known_class("Object"))
         _expect(class_kind, "the compiler's objects lack java.lang.Object")
         method_kind = vtable_of.get(task.method.address)
-        methods = [self._metadata[at] for at, kind in vtables.items() if kind == method_kind]
-        profiles = {row[0] for row in Method.rows(vm, methods, Method.data) if row}
+        methods = {at: self._metadata[at] for at, kind in vtables.items() if kind == method_kind}
+        profiles = {row[0] for row in Method.rows(vm, [*methods.values()], Method.data) if row}
         entries: list[ClassEntry | CiMethodEntry | ProfileEntry] = []
         for at, kind in vtables.items():
             if kind == class_kind:
@@ -187,9 +207,13 @@ class _Copier:
             elif self._metadata[at] in profiles:
                 entries.append(self._profile(records.CiMethodData(vm, at)))
         comment = f"{len(self._metadata)} ciObject found"
-        return ReplayData(
-            task.method, task.entry_bci, task.tier, entries, self._inlinees(), [comment]
-        )
+        try:
+            inlinees = self._inlinees(methods)
+        except (Damaged, Unsupported):
+            if len(methods) > 1:
+                raise
+            inlinees = []  # C2 has parsed nothing, and old VMs leave a stale tree until it does
+        return ReplayData(task.method, task.entry_bci, task.tier, entries, inlinees, [comment])
 
     def _class(self, seen: records.CiInstanceKlass) -> ClassEntry:
         klass = seen.klass
@@ -241,7 +265,7 @@ class _Copier:
             raise Damaged(f"a profile names {address:#x}, which the compiler does not know")
         return self._metadata[address]
 
-    def _inlinees(self) -> list[Inlinee]:
+    def _inlinees(self, methods: Container[int]) -> list[Inlinee]:
         state = self._env.compile if self._task.tier == C2_TIER else None
         root = state.inline_tree if state else None
         has_late_flag = root and records.InlineTree.has(self._vm, records.InlineTree.is_late)
@@ -251,7 +275,7 @@ class _Copier:
             depth, tree = pending.pop()
             caller = tree.caller
             _expect(
-                tree.raw(records.InlineTree.method) in self._metadata
+                tree.raw(records.InlineTree.method) in methods
                 and (caller.depth if caller else 0) == depth,
                 "C2's inline tree does not hold together",
             )
@@ -260,5 +284,6 @@ class _Copier:
                 Inlinee(depth, caller.bci if caller else -1, tree.method.method, is_late)
             )
             callees = tree.subtrees.pointers(_MAX_INLINEES - len(inlinees) - len(pending))
-            pending += [(depth + 1, records.InlineTree(self._vm, at)) for at in reversed(callees)]
+            added = filter(None, reversed(callees))  # the array grows before it is filled
+            pending += [(depth + 1, records.InlineTree(self._vm, at)) for at in added]
         return inlinees

@@ -79,7 +79,7 @@ class CiObjectFactory(VmRecord, ctype="ciObjectFactory"):
 class CiEnv(VmRecord, ctype="ciEnv"):
     factory = pointer(CiObjectFactory, "_factory")
     task = nullable(CompileTask, "_task")
-    compile = nullable(Compile, "_compiler_data")  # at tier 4 only
+    compile = nullable(Compile, "_compiler_data")  # null until a compiler starts; C1 has its own
 
 
 class CompilerThread(VmRecord, ctype="CompilerThread"):

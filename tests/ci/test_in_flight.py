@@ -6,8 +6,11 @@ import time
 import pytest
 
 import sa
+from sa.ci.compilation import env_of
+from sa.runtime.java_thread import crashed_thread
 from tests.harness import vms
 from tests.harness.cli import refusal, run_sa, sa_json
+from tests.harness.cores import overwrite
 from tests.harness.crashes import crash, crash_in_compiler, function_offset
 from tests.harness.java import PROGRAMS, running
 from tests.harness.replays import end_if_refused, inlinees, records, replay_in
@@ -113,6 +116,31 @@ def test_a_crash_in_a_large_compilation_of_javac(jdk, tmp_path):
 
 # C2 starts early, and the interpreter does the profiling, so that a few rounds are enough.
 JAVAC = ("-Xmx96m", "-XX:-TieredCompilation", "-XX:CompileThreshold=1500")
+
+
+@pytest.mark.parametrize(
+    ("function", "seen"), [("_ZN15ciObjectFactoryC2E", []), ("_ZN7Compile4InitE", ["hot"])]
+)
+def test_a_compilation_that_has_only_begun_shows_nothing_of_the_last(function, seen, tmp_path):
+    """JDK 8 leaves the last compilation's pointers in place for longest."""
+    jdk, flags = vms.jdk(8), ["-XX:CompileCommand=exclude,Crash::main"]
+    crashed = crash(jdk, tmp_path, "Crash", "c2", function_offset(jdk, function), flags=flags)
+    (found,) = sa_json("ci", crashed.core)["compilations"]
+    assert (found["name"], found["tier"], found["inline_tree"][1:]) == ("hot", 4, [])
+    assert [each["name"] for each in found["methods"]] == seen
+
+
+def test_an_insertion_among_the_compilers_objects_hides_none(tmp_path):
+    core = crash_in_compiler(vms.jdk(21), "c2", tmp_path).core
+    with sa.open_core(core) as vm:
+        whole = vm.replay().text
+        array = env_of(crashed_thread(vm)).factory.objects
+        assert array.length < array.capacity
+        last = array.data + 8 * (array.length - 1)
+        shifted = vm.target.read(last - 8, 16)
+    overwrite(core, {last: shifted})
+    with sa.open_core(core) as vm:
+        assert vm.replay().text == whole
 
 
 def test_a_compilation_is_caught_in_a_live_jvm(jdk, tmp_path):
