@@ -121,7 +121,8 @@ def _choose(vm: HotSpot, pattern: str | None, compile_id: int | None) -> Compila
     compiled = [
         each
         for each, row in zip(found, rows, strict=True)
-        if row and row[1] and is_wanted(*row) and each.state != "dead"
+        # Code that is not installed may be half made, and its compilation is still in flight.
+        if row and row[1] and is_wanted(*row) and each.state not in ("dead", "not_installed")
     ]
     # A compilation that crashed matters more than older code of the same method.
     has_crashed = not vm.target.is_live and crashed_thread(vm)

@@ -104,8 +104,10 @@ def test_osr_and_awkward_statics(jdk, tmp_path):
 def test_a_crash_in_a_large_compilation_of_javac(jdk, tmp_path):
     # Only compilations with loops unswitched or split get this far, and they are the large ones.
     offset = function_offset(jdk, "_ZN14PhaseIdealLoop14do_unswitching")
+    # A decay of the counters could come between the VM's file and its core.
+    flags = (*JAVAC, *["-XX:-UseCounterDecay"] * (jdk.release < 17))
     crashed = crash(
-        jdk, tmp_path / "crash", "CrashJavac", 6, offset, "-d", ".", *SOURCES, flags=JAVAC, env={}
+        jdk, tmp_path / "crash", "CrashJavac", 6, offset, "-d", ".", *SOURCES, flags=flags, env={}
     )
     ours = assert_same_file(crashed, jdk)
     if jdk.release >= 21:
@@ -155,7 +157,7 @@ def test_a_compilation_is_caught_in_a_live_jvm(jdk, tmp_path):
             deadline = time.monotonic() + 120
             while True:
                 with vm.paused():
-                    found = [each for each in vm.compilations() if len(each.inline_tree) > 1]
+                    found = [each for each in replayable(vm.compilations()) if each.inline_tree[1:]]
                     if found and jdk.release >= 28:
                         with pytest.raises(sa.SaError, match="version 3 of the replay file"):
                             found[0].replay()
@@ -171,6 +173,11 @@ def test_a_compilation_is_caught_in_a_live_jvm(jdk, tmp_path):
             text, "ciInstanceKlass"
         ).keys()
         assert len(records(text, "ciMethodData")) > 0 and java.process.poll() is None
+
+
+def replayable(compilations):
+    """No file can name a hidden class until a call site leads to it."""
+    return [each for each in compilations if "/" not in each.method.class_name]
 
 
 def attach_once_started(pid):
@@ -200,7 +207,7 @@ def test_with_several_in_flight_it_lists_them(tmp_path):
             deadline = time.monotonic() + 120
             while time.monotonic() < deadline:
                 with vm.paused():
-                    if len(found := vm.compilations()) > 1:
+                    if len(found := vm.compilations()) > 1 and found == replayable(found):
                         with pytest.raises(sa.SaError, match="--compile-id") as error:
                             vm.replay()
                         assert all(f"{each.id} (tier" in str(error.value) for each in found)
