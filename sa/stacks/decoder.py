@@ -30,10 +30,11 @@ from sa.stacks.sites import shared_sites
 from sa.stacks.thread_objects import (
     BLOCKED,
     IN_OBJECT_WAIT,
+    PARKED,
     state_of,
     thread_fields,
 )
-from sa.stacks.thread_walk import Walk, collect, walk_thread
+from sa.stacks.thread_walk import SWITCHING, Walk, collect, walk_thread
 from sa.stacks.values import FrameContext, frame_values, lock_object
 from sa.stacks.walk import Frame, Walker
 
@@ -128,6 +129,12 @@ class Decoder:
         return thread
 
     def _parked(self, copy: ParkedCopy) -> ThreadStack:
+        thread = self._unmounted(copy)
+        if self._vm.target.is_live and not thread.problem and _was_thawed(thread, copy.status):
+            thread.problem = SWITCHING
+        return thread
+
+    def _unmounted(self, copy: ParkedCopy) -> ThreadStack:
         thread = ThreadStack(None, "virtual", problem=copy.problem)
         self._identify(thread, copy.address, copy.status)
         if (frames := self._plain_frames(copy)) is not None:
@@ -236,6 +243,13 @@ def _may_await_class(thread: ThreadStack, copy: ThreadCopy) -> bool:
     if copy.last_words == () or (copy.wait and copy.wait.action != WAITING) or not thread.frames:
         return False
     return thread.frames[0].name not in _OTHER_WAITS
+
+
+def _was_thawed(thread: ThreadStack, status: int | None) -> bool:
+    """Whether it woke between the reads of its state and of its frames, and so lacks the newest."""
+    if not thread.frames:
+        return bool(status and status & (PARKED | BLOCKED | IN_OBJECT_WAIT))
+    return bool(status and status & PARKED) and "yield" not in thread.frames[0].name.lower()
 
 
 def _entering(thread: ThreadStack, status: int | None) -> Wait | None:

@@ -22,7 +22,7 @@ from sa.stacks.pools import awaits_future, mark_starved_workers
 from sa.stacks.read_locks import READ_WRITE_LOCK, ReadLocks, wants_to_write
 from sa.stacks.results import PARKING, WAITING, Obstacle, ThreadStack
 from sa.stacks.sites import shared_sites
-from sa.stacks.thread_objects import TERMINATED, thread_fields
+from sa.stacks.thread_objects import BLOCKED, TERMINATED, thread_fields
 from sa.stacks.values import FrameContext, frame_values
 from sa.stacks.walk import Frame
 
@@ -159,7 +159,9 @@ class Obstacles:
             return wait_of(JavaThread(vm, copy.thread.address), status, own)
         if before.action == PARKING:
             return parked_on(vm, own)
-        return before  # a monitor that only its frames name is still held if its owner still waits
+        # Only its frames name the monitor, which is still held if its owner still waits.
+        is_blocked = self._status(copy.object_address if copy else own) & BLOCKED
+        return before if is_blocked or before.action == WAITING else None
 
     def _note_ended_holder(self, lock: int, waiters: list[ThreadStack]) -> None:
         vm, wait = self._vm, self._waits[waiters[0]]
@@ -171,7 +173,7 @@ class Obstacles:
 
         # It may have let go just before it ended, so the lock is read once more after that.
         address = holder()
-        if not address or address in self._by_object or not self._has_ended(address):
+        if not address or address in self._by_object or self._status(address) != TERMINATED:
             return
         if holder() != address:
             return
@@ -192,7 +194,7 @@ class Obstacles:
     def _is_virtual(self, thread: int) -> bool:
         return self._fields.klass(thread).name == "java.lang.VirtualThread"
 
-    def _has_ended(self, thread: int) -> bool:
+    def _status(self, thread: int) -> int:
         if self._is_virtual(thread):
-            return virtual_status(JavaObject(self._vm, thread)) == TERMINATED
-        return thread_fields(self._vm).status(thread) == TERMINATED
+            return virtual_status(JavaObject(self._vm, thread))
+        return thread_fields(self._vm).status(thread)

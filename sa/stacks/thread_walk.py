@@ -11,6 +11,8 @@ from sa.stacks.sites import Sites
 from sa.stacks.walk import Frame, Position, ReturnBarrier, Walker, anchored
 from sa.target.stack import Cpu, Stack
 
+SWITCHING = "it was caught while its frames were moving to or from the heap"
+
 
 class Walk(NamedTuple):
     """Physical frames, and why the rest of them is missing."""
@@ -37,7 +39,7 @@ def walk_thread(sites: Sites, thread: JavaThread, copy: ThreadCopy) -> tuple[Wal
         if stack is not None:
             frames, position = _start(sites, walker, thread, copy, stack)
             if continuation and _is_switching(walker, thread, stack, frames, position):
-                raise Damaged("it was caught while its frames were moving to or from the heap")
+                raise Damaged(SWITCHING)
             frames.extend(walker.frames(stack, position))
         elif thread.state == "in_Java":
             raise Damaged("it is running, and its registers are not known")

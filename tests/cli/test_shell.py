@@ -62,7 +62,7 @@ def test_the_prompt_completes_and_survives_errors(pid, tmp_path):
         terminal.type("1 / 0\n")
         terminal.wait_for("ZeroDivisionError")
         terminal.type("_[0].invocation_count * 1000\n")
-        terminal.wait_for("37000")
+        terminal.wait_for("37000\n>>>")  # a Ctrl-D that comes before the prompt is lost
         terminal.press("C-d")
         terminal.wait_for("STATUS 0")
 

@@ -39,8 +39,8 @@ def sysroot(arch):
     return root if root.exists() else vms.missing(f"Debian's JVM for {arch}")
 
 
-def core(arch, program, *arguments, flags=(), classes=None, ready="READY", is_busy=False):
-    """A core of the program, taken once it has printed `ready` and, unless busy, come to rest.
+def core(arch, program, *arguments, flags=(), classes=None, ready="READY", spinners=0):
+    """A core of the program, taken once it has printed `ready` and only `spinners` run on.
 
     It is cached, so do not change it.
     """
@@ -48,24 +48,23 @@ def core(arch, program, *arguments, flags=(), classes=None, ready="READY", is_bu
     java = next(root.glob("usr/lib/jvm/java-17-openjdk-*/bin/java"))
     command = [vms.tool(f"qemu-{arch}-static"), "-L", root, java, *SMALL, "-XX:-UsePerfData"]
     command += [*flags, "-cp", classes or compiled(program), program, *arguments]
-    recipe = command, ready, is_busy, java.stat().st_mtime
+    recipe = command, ready, spinners, java.stat().st_mtime
     key = hashlib.sha256(repr(recipe).encode()).hexdigest()[:20]
     folder = vms.CACHE / "foreign" / "cores" / key
     folder.parent.mkdir(exist_ok=True)
     with open(folder.with_suffix(".lock"), "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not folder.exists():
-            _record(command, ready, is_busy, folder)
+            _record(command, ready, spinners, folder)
     return ForeignCore(folder / "core", root, (folder / "output").read_text().splitlines())
 
 
-def _record(command, ready, is_busy, folder):
+def _record(command, ready, spinners, folder):
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         qemu = Child(command, scratch)
         try:
             qemu.wait_for(ready)
-            if not is_busy:
-                settle(qemu.pid)
+            settle(qemu.pid, spinners)
             # The kernel's core of the emulator itself is of no use.
             Path(f"/proc/{qemu.pid}/coredump_filter").write_text("0")
             qemu.process.send_signal(6)

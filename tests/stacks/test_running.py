@@ -10,6 +10,7 @@ import pytest
 import sa
 from tests.harness import foreign, vms
 from tests.harness.calls import can_call
+from tests.harness.hangs import settle, wait_until
 from tests.harness.java import PROGRAMS, running
 
 SAMPLES = int(os.environ.get("SA_TEST_SAMPLES", 20))
@@ -37,6 +38,22 @@ def test_a_busy_javac_walks_to_its_first_frame_and_no_frame_is_invented(jdk, tmp
     assert outcomes == {"whole": SAMPLES}
 
 
+def is_seen_in_the_callee(threads):
+    """Checks a dump of Busy.spin, wherever in its loop the spinner was caught.
+
+    At the exit test, which takes a third of the time in C1's code, the paths ahead part. The
+    inlined callee is then left out.
+    """
+    spinner = threads["spinner"]
+    names = [frame.name for frame in spinner.frames]
+    assert names[:2] in (["stir", "holdAndStir"], ["holdAndStir", "lambda$spin$0"])
+    assert names[-1] == "run" and threads["waiter"].blocked_by is spinner
+    locks = [lock for frame in spinner.frames for lock in frame.locks]
+    assert [(lock.action, lock.object.class_name) for lock in locks] == [("locked", "Busy$Held")]
+    assert names[0] != "stir" or spinner.frames[1].line == 30
+    return names[0] == "stir"
+
+
 @pytest.mark.parametrize(
     ("release", "flag"),
     [
@@ -54,23 +71,14 @@ def test_a_spinning_thread_shows_its_inlined_frames_and_its_lock(release, flag, 
         running(jdk, "Busy", "spin", folder=tmp_path, flags=("-Xbatch", *flag.split())) as java,
         sa.attach(java.pid) as vm,
     ):
-        dumps = [{thread.name: thread for thread in vm.threads()} for _ in range(5)]
-    # At the loop's exit test the paths ahead part, and then the inlined callee is left out.
-    for each in dumps:
-        names = [frame.name for frame in each["spinner"].frames]
-        assert names[:2] == ["stir", "holdAndStir"] or names[:2] == ["holdAndStir", "lambda$spin$0"]
-    threads = max(dumps, key=lambda each: len(each["spinner"].frames))
-    spinner = threads["spinner"]
-    assert [frame.name for frame in spinner.frames[:2]] == ["stir", "holdAndStir"]
-    assert spinner.frames[1].line == 30 and spinner.frames[-1].name == "run"
-    locks = [lock for frame in spinner.frames for lock in frame.locks]
-    assert [(lock.action, lock.object.class_name) for lock in locks] == [("locked", "Busy$Held")]
-    assert threads["waiter"].blocked_by is spinner
+        settle(java.pid, spinners=1)
+        for _ in range(5):
+            wait_until(lambda: is_seen_in_the_callee({each.name: each for each in vm.threads()}))
 
 
 def test_a_spinning_thread_in_an_aarch64_core():
     flags = ("-Xbatch", "-XX:-TieredCompilation")
-    core = foreign.core("aarch64", "Busy", "spin", flags=flags, is_busy=True)
+    core = foreign.core("aarch64", "Busy", "spin", flags=flags, spinners=1)
     with sa.open_core(core.path, sysroot=core.sysroot) as vm:
         threads = {thread.name: thread for thread in vm.threads()}
     frames = threads["spinner"].frames

@@ -1,6 +1,7 @@
 import pytest
 
 import sa
+from sa.stacks import parked as unmounted
 from tests.harness import vms
 from tests.harness.cli import sa_json
 from tests.harness.hangs import settle
@@ -80,6 +81,24 @@ def test_a_crowd_whose_stacks_are_nearly_alike(release, kind, tmp_path):
         assert {"rest", "restToo", "lock"}.intersection(found) == {bottom}
         assert (thread["awaits"] or {}).get("held_by") == ("main" if bottom == "lock" else None)
     assert len({each["awaits"]["address"] for each in crowd.values() if each["awaits"]}) == 200
+
+
+def test_a_thread_that_woke_between_the_reads_of_its_state_and_its_frames(tmp_path, monkeypatch):
+    """Its chunks are then empty, and may be so again when the copy is checked."""
+    attempts, copy, begin = [], unmounted.copy_continuations, unmounted.ParkedThreads.__init__
+
+    def thawed_at_first(vm, threads):
+        return [it._replace(chunks=[]) if len(attempts) < 2 else it for it in copy(vm, threads)]
+
+    def counted(*arguments):
+        attempts.append(None)
+        begin(*arguments)
+
+    monkeypatch.setattr(unmounted, "copy_continuations", thawed_at_first)
+    monkeypatch.setattr(unmounted.ParkedThreads, "__init__", counted)
+    with virtual(21, tmp_path, "crowd") as java, sa.attach(java.pid) as vm:
+        crowd = [each for each in vm.threads() if each.kind == "virtual"]
+    assert sum("descend" in [frame.name for frame in each.frames] for each in crowd) == 600
 
 
 @pytest.mark.parametrize("release", RELEASES)

@@ -12,6 +12,7 @@ import traceback
 from collections import Counter
 from contextlib import contextmanager, nullcontext
 
+import psutil
 import pytest
 
 from sa.target.core import Core
@@ -23,7 +24,8 @@ from tests.harness.crashes import crash_in_compiler
 FIRST = int(os.environ.get("SA_TEST_DAMAGE_FROM", "0"))
 CASES = range(FIRST, FIRST + int(os.environ.get("SA_TEST_DAMAGE", "60")))
 RELEASES = vms.RELEASES if len(CASES) > 100 else vms.RELEASES[-1:]
-CPU_SECONDS, MAX_KILOBYTES = 60, 1 << 20
+CPU_SECONDS = 60
+MAX_KILOBYTES = (1024 - 100) << 10  # beyond the start, which takes a plain `sa` less than 100 MB
 RAISED = 99
 QUICK = [
     ["info"],
@@ -110,6 +112,8 @@ def truncated(core, chance):
 
 def run_limited(arguments):
     """The exit status, or a text that says what went wrong. A child can be limited and measured."""
+    own = psutil.Process().memory_info()
+    inherited = own.rss - own.shared >> 10  # which grows with the tests that ran before
     if not (pid := os.fork()):
         try:
             gc.disable()
@@ -131,7 +135,7 @@ def run_limited(arguments):
     if status == RAISED:
         with open("fault") as report:
             return report.read()
-    is_sound = status in (0, 1, 3) and usage.ru_maxrss <= MAX_KILOBYTES
+    is_sound = status in (0, 1, 3) and usage.ru_maxrss - inherited <= MAX_KILOBYTES
     return status if is_sound else f"exit status {status}, {usage.ru_maxrss} KB"
 
 

@@ -19,7 +19,9 @@ from sa.target.steady import while_paused
 from tests.harness import seccomp, vms
 from tests.harness.answers import ask
 from tests.harness.cli import ENV
-from tests.harness.java import PROGRAMS, TIMEOUT, running
+from tests.harness.hangs import fixed_threads
+from tests.harness.java import PROGRAMS, TIMEOUT
+from tests.harness.rest import resting
 from tests.harness.targets import started
 
 KILLS = int(os.environ.get("SA_TEST_KILLS", "12"))
@@ -62,7 +64,8 @@ OUTCOMES = {"user": "ENDED 1 Incomplete", "verb": "ENDED 2"}
 
 @pytest.fixture(scope="module")
 def service(scratch):
-    with running(vms.jdk(21), "Service", 0, 200, PROGRAMS / "Heap.java", folder=scratch()) as java:
+    jdk, arguments = vms.jdk(21), (0, 200, PROGRAMS / "Heap.java")
+    with resting(jdk, "Service", *arguments, folder=scratch(), flags=fixed_threads(jdk)) as java:
         yield java
 
 
@@ -70,7 +73,7 @@ def await_states(pid, is_wanted):
     def states():
         found = set()
         for tid in procfs.thread_ids(pid):
-            with suppress(OSError):  # a compiler thread may end
+            with suppress(OSError):  # it has ended
                 status = procfs.status(tid)
                 if status["Name"] != "Attach Listener":  # left asleep, in accept()
                     found.add(status["State"][0])
@@ -221,8 +224,8 @@ def test_where_only_sa_itself_may_trace_it_lets_go_too(service, kind, cause, pyt
 
 
 def test_closing_ends_the_tracer(service):
-    before = psutil.Process().children()
+    before = set(psutil.Process().children())  # those of earlier tests may end at any time
     with sa.attach(service.pid) as vm:
         vm.threads()
-        assert len(psutil.Process().children()) == len(before) + 1
-    assert psutil.Process().children() == before
+        assert len(set(psutil.Process().children()) - before) == 1
+    assert set(psutil.Process().children()) <= before

@@ -12,6 +12,7 @@ import sa
 from sa.target import elf
 from tests.harness import vms
 from tests.harness.answers import answer
+from tests.harness.hangs import settle
 from tests.harness.java import SMALL, compiled
 from tests.harness.namespaces import in_own_pid_namespace, unshare
 from tests.harness.targets import (
@@ -51,6 +52,7 @@ def test_a_container_with_a_jdk_of_its_own(tmp_path):
         [*unshare(), "sh", "-c", script, "sh", jdk.home, inside, *java], tmp_path
     ) as outer:
         (child,) = psutil.Process(outer.pid).children()
+        settle(child.pid)
         assert not list(inside.iterdir())
         check_every_layer(child.pid)
         assert has_full_symbols(child.pid)
@@ -96,7 +98,7 @@ def test_a_jlink_image_and_a_thread_id(tmp_path):
         subprocess.run([*jlink, "--add-modules", "java.base"], check=True)
         shutil.move(tmp_path / "i", image)
     with counts(vms.Jdk(21, image), tmp_path) as java:
-        tid = psutil.Process(java.pid).threads()[1].id
+        tid = next(it.id for it in psutil.Process(java.pid).threads() if it.id != java.pid)
         check_every_layer(tid)
         assert answer("info", tid)["pid"] == java.pid != tid
 

@@ -3,7 +3,8 @@
 import os
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,6 +12,7 @@ import sa
 from sa.errors import PauseBroken
 from sa.target import procfs
 from sa.target.steady import until_steady, while_paused
+from sa.target.tracer import channel, hold
 from sa.target.tracer.calls import call_of
 from sa.target.tracer_client import TracerClient
 from tests.harness import vms
@@ -62,9 +64,10 @@ def asleep(java, names):
     while True:
         tids = {}
         for tid in procfs.thread_ids(java.pid):
-            name, call = procfs.status(tid)["Name"], call_of(tid)
-            if name in names and call and call.name != "futex":
-                tids[name] = tid
+            with suppress(OSError):  # a compiler thread may end
+                name, call = procfs.status(tid)["Name"], call_of(tid)
+                if name in names and call and call.name != "futex":
+                    tids[name] = tid
         if len(tids) == len(names) and all(
             procfs.status(t)["State"][0] == "S" for t in tids.values()
         ):
@@ -141,6 +144,16 @@ def test_a_sleeper_that_wakes_breaks_the_pause_and_the_next_one_holds(library, t
                     outlast_the_timeout()
         while_paused(vm.target, outlast_the_timeout)
         assert tell(java) == "{}"
+
+
+def test_a_writer_that_wakes_after_two_broken_pauses_is_learnt_from_too(monkeypatch):
+    """By then only writers are left asleep. To go on at once would make the answer partial."""
+    monkeypatch.setattr(hold, "Tracees", lambda tick: None)
+    policy = hold.SleeperChoice(SimpleNamespace(woken=list))
+    for tid in (1, 2, 3):
+        pause = hold.Hold(policy, channel.STRICT, [tid], SimpleNamespace(tick=lambda: None))
+        with pytest.raises(hold.Woke):
+            pause.watch()
 
 
 def test_a_server_whose_threads_keep_waking_gets_whole_answers(library, tmp_path):

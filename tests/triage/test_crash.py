@@ -10,7 +10,7 @@ import pytest
 from tests.harness import vms
 from tests.harness.cli import run_sa, sa_json
 from tests.harness.crashes import crash, crash_in_compiler, function_offset
-from tests.harness.java import running
+from tests.harness.rest import resting
 from tests.harness.triage import triage
 
 FLAGS = ("-XX:+CrashOnOutOfMemoryError", "-XX:CompileCommand=exclude,Fatal::compiled")
@@ -79,7 +79,7 @@ def test_an_error_that_the_vm_found_itself(release, is_stripped, folder):
 
 
 def test_a_healthy_vm_and_one_that_was_ended(folder):
-    with running(vms.jdk(21), "Counts", folder=folder, flags=["-XX:+UseParallelGC"]) as java:
+    with resting(vms.jdk(21), "Counts", folder=folder, flags=["-XX:+UseParallelGC"]) as java:
         live, copy = sa_json("info", java.pid), sa_json("info", java.gcore())
         ended = sa_json("info", java.kernel_core())["crash"]
     assert live == copy and live["crash"] is None

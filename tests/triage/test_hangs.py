@@ -10,6 +10,7 @@ from tests.harness import vms
 from tests.harness.answers import answer, ask
 from tests.harness.hangs import hangs, settle, system_calls, wait_until
 from tests.harness.java import ROOT, compiled, running
+from tests.harness.rest import resting
 
 PLANTED = [
     ("abandoned_lock", ["lock-orphan"]),
@@ -81,12 +82,11 @@ def pinned(jdk, folder, carriers):
         ["-Djdk.virtualThreadScheduler.parallelism=2"],
         compiled("Pinned", jdk=vms.jdk(21)),
     )
-    return running(jdk, "Pinned", carriers, folder=folder, flags=flags, classes=classes)
+    return resting(jdk, "Pinned", carriers, folder=folder, flags=flags, classes=classes)
 
 
 def test_pinned_carriers(jdk, tmp_path):
     with pinned(jdk, tmp_path, 2) as java:
-        settle(java.pid)
         grouped = ask("threads", java.pid, "--group").stdout
         assert re.search(r'^20 virtual threads: ("request-\d+",? )+and 12 more$', grouped, re.M)
         assert "Diagnosis (pinned)" in grouped
@@ -123,6 +123,9 @@ def test_the_owner_of_a_vm_mutex(jdk, tmp_path):
     flags = ["-XX:+IgnoreUnrecognizedVMOptions", "-XX:-UseDynamicNumberOfCompilerThreads"]
     flags += ["-XX:-TieredCompilation", "-XX:CICompilerCount=2", "-XX:+PrintCompilation"]
     flags += ["-XX:CompileCommand=compileonly,Clogged::*", "-XX:CompileCommand=quiet"]
+    # The owner would hold up any safepoint too, such as JDK 8's after four seconds.
+    flags += ["-XX:-UseBiasedLocking", "-XX:+UnlockDiagnosticVMOptions"]
+    flags += ["-XX:GuaranteedSafepointInterval=0"]
 
     def writers(count):
         found = [tid for tid, call in system_calls(java.pid).items() if call[:2] == ["1", "0x1"]]

@@ -16,7 +16,8 @@ from sa.triage.recursion import Recursion, folded, recursions_in
 from tests.harness import vms
 from tests.harness.answers import answer, ask
 from tests.harness.doomed import SECRET, build_library, doom
-from tests.harness.java import PROGRAMS, ROOT, running
+from tests.harness.java import PROGRAMS, ROOT
+from tests.harness.rest import resting
 from tests.harness.triage import gdb, triage, values_of
 
 SOURCE = (PROGRAMS / "doomed.c").read_text().splitlines()
@@ -167,7 +168,7 @@ def test_the_recorded_core_tells_what_it_can():
 
 def test_the_registers_of_every_thread(library, tmp_path):
     jdk = vms.jdk(21)
-    with running(jdk, "Doomed", "wait", library, folder=tmp_path) as java:
+    with resting(jdk, "Doomed", "wait", library, folder=tmp_path) as java:
         live = answer("threads", java.pid, "--registers")["threads"]
         core = java.kernel_core()
     ours = {it["tid"]: it["registers"] for it in answer("threads", core, "--registers")["threads"]}

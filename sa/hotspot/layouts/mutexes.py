@@ -76,10 +76,12 @@ def _with_events(
         queued = [each for each in {lock & -_EVENT_SIZE, *lists} if each in events]
         if lock % _EVENT_SIZE != 1 or not owner or not queued:
             continue
+        name = _name(vm, [address + (_OLDEST_NAME if feature_release(vm) < 11 else _OLD_NAME)])
+        if not name:  # every mutex has one, but registers that were saved on a stack have none
+            continue
         for event in queued:  # its only link to another event is to the next in its list
             links = set(words_at(vm.target, event, _EVENT_SIZE // 8)) & events.keys()
             queued += links.difference(queued)
-        name = _name(vm, [address + (_OLDEST_NAME if feature_release(vm) < 11 else _OLD_NAME)])
         yield ContendedMutex(address, name, owner, tuple(sorted(events[each] for each in queued)))
 
 

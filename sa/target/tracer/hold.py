@@ -16,7 +16,8 @@ from sa.target.tracer.watchdog import INTERVAL, Watchdog
 _TRIAL = 0.01  # seconds for which a fragile call must sleep before it is trusted to sleep on
 _SHORT_TIMEOUT = 1.0  # seconds
 _WATCH_INTERVAL = 0.001  # seconds
-_LAST_RESORT = 2  # after this many broken pauses
+_LAST_RESORT = 2  # broken pauses, after which every call that can be made again is stopped
+_MOST_BROKEN = 3  # after that many a pause goes on, disturbed, when a sleeper wakes
 _MEMORY = 120  # seconds for which they count; a query may take several pauses, and some hold
 _MAX_LISTINGS = 100  # threads that still run can start others
 
@@ -115,7 +116,7 @@ class Hold:
         if self._mode == channel.SPARING or not self.asleep:
             return INTERVAL
         began = time.monotonic()
-        if self._mode == channel.PATIENT or self._policy.broken >= _LAST_RESORT:
+        if self._mode == channel.PATIENT or self._policy.broken >= _MOST_BROKEN:
             self.was_disturbed |= self.hold_woken() is not None
         elif woken := self._sleepers.woken(self.asleep):
             self._policy.learn(woken)
