@@ -98,7 +98,7 @@ def _loaders(heap: CapturedHeap, retention: Retention) -> list[_Defined]:
             loader,
             node,
             list({node, *(class_nodes[kind] for kind in own)} - {0}),
-            [name for kind in own if (name := shapes.names.get(kind, "["))[0] != "["],
+            [name for kind in own if (name := shapes.names.get(kind, "["))[:1] != "["],
             _sum(uses.get(each) for each in data[loader]) if uses else None,
             not loader or not ties.mortal_mirrors[own].all(),
         )

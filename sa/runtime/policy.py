@@ -64,7 +64,7 @@ def compilation_policy(vm: HotSpot) -> CompilationPolicy:
         or any(map(number, ("WhiteBoxAPI", "AOTCompileEagerly", "AlwaysCompileLoopMethods")))
         or is_scaled
     )
-    first_event = 0 if is_eager else 1 << min(number("Tier0InvokeNotifyFreqLog"), 30)
+    first_event = 0 if is_eager else _period(number("Tier0InvokeNotifyFreqLog"))
     unprofiled = None
     if is_eager:
         unprofiled = Thresholds(0, 0, 0, 0)
@@ -72,7 +72,7 @@ def compilation_policy(vm: HotSpot) -> CompilationPolicy:
         calls, loops = number("Tier3InvocationThreshold"), number("Tier3BackEdgeThreshold")
         if is_trained:  # what the training run compiled is compiled as soon as the VM is asked
             calls = min(calls, first_event)
-            loops = min(loops, 1 << min(number("Tier0BackedgeNotifyFreqLog"), 30))
+            loops = min(loops, _period(number("Tier0BackedgeNotifyFreqLog")))
         unprofiled = Thresholds(
             calls,
             number("Tier3MinInvocationThreshold"),
@@ -89,7 +89,7 @@ def compilation_policy(vm: HotSpot) -> CompilationPolicy:
     loop_events = None
     if is_tiered and top > 1:
         logs = (0 if is_scaled else number(f"Tier{tier}BackedgeNotifyFreqLog") for tier in (2, 3))
-        tier_2, tier_3 = (1 << min(log, 30) for log in logs)
+        tier_2, tier_3 = map(_period, logs)
         first_osr = min(number("Tier3BackEdgeThreshold"), number("Tier4BackEdgeThreshold"))
         # A backedge and its repeat go to one counter at tier 3, so at most every other is one.
         loop_events = LoopEvents(
@@ -127,3 +127,8 @@ def _top_tier(vm: HotSpot) -> int:
         return 1
     level = flags.get("TieredStopAtLevel")
     return level if flags.get("TieredCompilation") and isinstance(level, int) else C2_TIER
+
+
+def _period(log: int) -> int:
+    """Of the events that a NotifyFreqLog flag stands for. In a damaged core it is any number."""
+    return 1 << min(max(log, 0), 30)

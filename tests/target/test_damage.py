@@ -55,13 +55,16 @@ HEADERS = [(0, 64), (64, 8000), (8000, 30_000)]  # the ELF header, the segments,
 
 
 def places_read(core, question, monkeypatch):
-    """Spans of the file that a clean run reads. Damage elsewhere would test nothing."""
-    places, read = set(), Core.read
+    """Spans of the file that a clean run reads. Damage elsewhere would test nothing.
+
+    They are in the order of the reads, so that a seed picks the same fields in every core.
+    """
+    places, read = {}, Core.read
 
     def note_and_read(self, address, size):
         offset, held = self._locate(address)
         if held > 0 and size > 0:
-            places.add((offset, offset + min(size, held)))
+            places[offset, offset + min(size, held)] = None
         return read(self, address, size)
 
     with monkeypatch.context() as patch:
@@ -146,10 +149,11 @@ def test_damage_never_crashes_or_hangs(release, tmp_path, monkeypatch):
     # Every verb reads the type tables, and would seldom get past them if they had their share.
     tables = places_read(core, ["types", "Method"], monkeypatch)
     questions = [
-        (question, sorted(places_read(core, question, monkeypatch) - tables or tables))
+        (question, [it for it in places_read(core, question, monkeypatch) if it not in tables])
         for question in QUICK
     ]
-    questions += [(question, sorted(tables)) for question in QUICK[::4]]
+    questions = [(question, spans or list(tables)) for question, spans in questions]
+    questions += [(question, list(tables)) for question in QUICK[::4]]
     faults, statuses = [], Counter()
     for case in CASES[RELEASES.index(release) :: len(RELEASES)]:
         chance = random.Random(case)
