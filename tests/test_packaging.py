@@ -13,19 +13,20 @@ from tests.harness import vms
 from tests.harness.java import ROOT
 
 PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
+OFFLINE = ["--no-deps", "--no-index", "--no-build-isolation"]
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_copy_does_the_main_job(source, tmp_path):
     if source == "wheel":
-        subprocess.run([*PIP, "wheel", "--no-deps", "-w", tmp_path, ROOT], check=True)
+        subprocess.run([*PIP, "wheel", *OFFLINE, "-w", tmp_path, ROOT], check=True)
         (package,) = tmp_path.glob("hotspot_sa-*.whl")
     else:
         package = (
             f"git+file://{ROOT}" if (ROOT / ".git").exists() else vms.missing("a git checkout")
         )
     site = tmp_path / "site"
-    subprocess.run([*PIP, "install", "--no-deps", "--target", site, package], check=True)
+    subprocess.run([*PIP, "install", *OFFLINE, "--target", site, package], check=True)
     assert (site / "sa" / "py.typed").exists()
 
     def installed(*arguments):
