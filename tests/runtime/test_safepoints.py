@@ -5,8 +5,9 @@ from sa.runtime.safepoints import awaited_threads, current_operation, safepoint_
 from tests.harness.answers import answer
 from tests.harness.java import TIMEOUT, running
 
-# The VM itself then names the threads that it waits for.
-FLAGS = ("-Xbatch", "-XX:+UseSerialGC", "-XX:+SafepointTimeout", "-XX:SafepointTimeoutDelay=300")
+# The VM itself then names the threads that it waits for. It does so once, so not for a mere stall.
+FLAGS = ("-Xbatch", "-XX:+UseSerialGC", "-XX:+SafepointTimeout", "-XX:SafepointTimeoutDelay=1000")
+FLAGS += ("-XX:+IgnoreUnrecognizedVMOptions", "-XX:-UseBiasedLocking")  # it has safepoints too
 
 
 def test_a_pending_safepoint_and_the_thread_that_it_waits_for(jdk, tmp_path):
