@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import subprocess
-import time
 import zipfile
 
 import pytest
@@ -26,6 +25,7 @@ DUMP = ("-XX:+UnlockDiagnosticVMOptions", "-XX:CompileCommand=option,*::*,DumpRe
 INITIALIZED = ("-XX:+UseSerialGC", "-XX:ReplaySuppressInitializers=0")
 # SA_TEST_LARGEST=100 is the full measure of docs/benchmarks.md; run it with `pytest -s`.
 LARGEST = int(os.environ.get("SA_TEST_LARGEST", "8"))
+IS_MEASURED = LARGEST > 50
 
 
 @pytest.fixture(scope="module")
@@ -140,50 +140,53 @@ def test_two_loaders_with_one_class_name_keep_both(tmp_path):
 def real_program(name):
     if name == "javac":
         sources = [PROGRAMS / f"{each}.java" for each in ("Crash", "Heap", "Service", "Counts")]
-        return "Service", (60 if LARGEST > 50 else 12, 0, *sources), compiled("Service")
+        return "Service", (60 if IS_MEASURED else 4, 0, *sources), compiled("Service")
     jar = "/usr/share/java/js.jar"
     if not os.path.exists(jar):
         vms.missing("Debian's rhino")
-    script = (PROGRAMS / "busy.js", 400 if LARGEST > 50 else 40)
+    script = (PROGRAMS / "busy.js", 400 if IS_MEASURED else 40)
     return "org.mozilla.javascript.tools.shell.Main", ("-opt", "-1", *script), jar
+
+
+def largest_code(vm):
+    c2 = [each for each in vm.nmethods(inlined=False) if (each.tier, each.state) == (4, "in_use")]
+    return sorted(c2, key=lambda each: -each.code_size)[:LARGEST]
+
+
+def is_close(replayed, code):
+    return abs(replayed.size / code.sizes.instructions - 1) <= 0.25
 
 
 @pytest.mark.parametrize("name", ["javac", "rhino"])
 @pytest.mark.parametrize("release", [21, 25])
 def test_the_largest_methods_of_a_real_program_replay(release, name, tmp_path):
+    """With -Xbatch the VM compiles the same methods in each run, so a few are no random draw."""
     jdk = vms.jdk(release)
     main, arguments, classes = real_program(name)
-    flags = ("-Xmx128m", "-XX:ReservedCodeCacheSize=64m", "-XX:+UseSerialGC", *DUMP)
+    flags = ("-Xmx128m", "-XX:ReservedCodeCacheSize=64m", "-XX:+UseSerialGC")
+    flags += DUMP if IS_MEASURED else ("-Xbatch",)
     options = {"folder": tmp_path / "vm", "flags": flags, "classes": classes, "env": {}}
     with resting(jdk, main, *arguments, **options) as java:
-        time.sleep(2 if LARGEST > 50 else 0)
         core = java.kernel_core()
-    scores, errors = {"sa": [], "vm": []}, []
+
+    def replayed(text, folder):
+        return replay_in(jdk, text, tmp_path / folder, classes, INITIALIZED)
+
     with sa.open_core(core) as vm:
-        c2 = [
-            each for each in vm.nmethods(inlined=False) if (each.tier, each.state) == (4, "in_use")
-        ]
-        done = [each for each in c2 if list(java.folder.glob(f"replay_*_compid{each.id}.log"))]
-        for code in sorted(done, key=lambda each: -each.code_size)[:LARGEST]:
-            theirs = dumped(java, code.id)
-            files = {"sa": vm.replay(compile_id=code.id).text, "vm": theirs}
-            for writer in scores if LARGEST > 50 else ["sa"]:
-                folder = tmp_path / f"{writer}{code.id}"
-                replayed = replay_in(jdk, files[writer], folder, classes, INITIALIZED)
-                errors += replayed.errors if writer == "sa" else []
-                is_close = abs(replayed.size / code.sizes.instructions - 1) <= 0.25
-                kept = len(replayed.inlinees & inlinees(theirs)) / len(inlinees(theirs))
-                scores[writer].append((not replayed.errors, is_close, is_close and kept >= 0.9))
-    for writer, rows in scores.items():
-        print(
-            release,
-            name,
-            writer,
-            "parsed, size, size and inlinees:",
-            *map(sum, zip(*rows, strict=True)),
-        )
-    assert errors == []
-    parsed, close, good = map(sum, zip(*scores["sa"], strict=True))
-    assert parsed == len(scores["sa"]) == LARGEST
-    # The few very largest methods are the hardest, so the rate holds for the full hundred only.
-    assert good >= 85 if LARGEST >= 100 else close >= 0.75 * LARGEST
+        codes = largest_code(vm)
+        ours = [replayed(vm.replay(compile_id=it.id).text, f"sa{it.id}") for it in codes]
+    assert [each.errors for each in ours] == [[]] * LARGEST
+    assert sum(map(is_close, ours, codes)) >= 0.75 * LARGEST
+    if IS_MEASURED:
+        files = [dumped(java, code.id) for code in codes]
+        theirs = [replayed(text, f"vm{number}") for number, text in enumerate(files)]
+        good = {}
+        for writer, replays in {"sa": ours, "vm": theirs}.items():
+            good[writer] = sum(
+                is_close(replay, code) and len(replay.inlinees & tree) >= 0.9 * len(tree)
+                for replay, code, tree in zip(replays, codes, map(inlinees, files), strict=True)
+            )
+            parsed = sum(not each.errors for each in replays)
+            print(release, name, writer, "parsed:", parsed, "close:", good[writer])
+        # The few very largest methods are the hardest, so the rate holds for the full hundred only.
+        assert LARGEST < 100 or good["sa"] >= 85

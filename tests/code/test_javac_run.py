@@ -18,8 +18,8 @@ ROUNDS = os.environ.get("SA_TEST_JAVAC_ROUNDS")
 SOURCES = ("Heap", "Crash", "Service") if ROUNDS else ("Heap",)
 ARGUMENTS = (ROUNDS or 1, 1, *(PROGRAMS / f"{name}.java" for name in SOURCES))
 FLAGS = ("-Xmx128m", "-XX:ReservedCodeCacheSize=48m", "-XX:CompressedClassSpaceSize=64m")
-if not ROUNDS:  # half as much code to decode
-    FLAGS += ("-XX:Tier3InvocationThreshold=600", "-XX:Tier3MinInvocationThreshold=400")
+if not ROUNDS:  # half as much code to decode, and the same in each run
+    FLAGS += ("-Xbatch", "-XX:Tier3InvocationThreshold=600", "-XX:Tier3MinInvocationThreshold=400")
 BYTECODES = {
     "branch": r"if.*",
     "jump": r"(goto|jsr)(_w)?",
