@@ -1,24 +1,18 @@
 """Machine code, with the edge counters and calls in it marked."""
 
-import re
-from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
+from sa.dart.code import code_bodies, increments
 from sa.dart.functions import ABOUT_FUNCTION, DartFunction, FunctionTable
 from sa.dart.heap import Heap
 from sa.dart.layout import HEAP_TAG
 from sa.dart.positions import decode_calls, descriptor_tables
 from sa.dart.profiles import DartCallSite, DartProfile, profiles_of
-from sa.dart.records import Array, DartCode, Instructions, ObjectPool
+from sa.dart.records import Array, DartCode, ObjectPool
 from sa.schema import Key, if_set, json_form, only
 from sa.target.disassembler import MachineInstruction, disassemble
 from sa.types import Image
-
-# An edge counter is bumped in two steps: its array is loaded from the object pool, which r15 points
-# to, and the small integer 1 is added to one element.
-_POOL_LOAD = re.compile(r"mov (\w+), qword ptr \[r15 \+ (\w+)\]")
-_INCREMENT = re.compile(r"add qword ptr \[(\w+) \+ (\w+)\], 2")
 
 
 class EdgeCounter(NamedTuple):
@@ -74,30 +68,24 @@ def read_machine_code(heap: Heap, table: FunctionTable) -> list[CopiedCode]:
     profiles = {id(profile.function): profile for profile in profiles_of(heap, functions)}
     optimized = {each.code for each in functions if each.function.is_optimized}
     unoptimized = {each.unoptimized_code for each in functions}
-    codes = heap.load(
-        DartCode, optimized | unoptimized, DartCode.instructions, DartCode.object_pool
-    )
+    bodies = code_bodies(heap, optimized | unoptimized)
+    pools = heap.follow(DartCode, unoptimized, DartCode.object_pool)
     descriptors = descriptor_tables(heap, unoptimized)
     arrays = heap.arrays(heap.only(Array, (each.ic_data_array for each in functions)))
-    slots = _pool_slots(heap, (codes[code][1] for code in unoptimized if code in codes))
-    widths = {heap.class_id(Instructions): 1}
-    shift = heap.vm.types.constant("Instructions::kSizeShift")
-    contents = heap.contents(Instructions, (body for body, _ in codes.values()), widths, shift)
-    bodies = {pointer: data for pointer, _, data in contents}
-    start = Instructions.offset_of(heap.vm, Instructions.data) - HEAP_TAG
+    slots = _pool_slots(heap, pools.values())
     found = []
     for each in functions:
         for code in dict.fromkeys((each.unoptimized_code, each.code)):
-            body, pool = codes.get(code, (0, 0))
-            if body not in bodies:
+            if code not in bodies:
                 continue
+            pool = pools.get(code, 0)
             edge_array = arrays.get(each.ic_data_array, [])[:1]
             found.append(
                 CopiedCode(
                     each.function,
                     code in optimized,
-                    body + start,
-                    bodies[body],
+                    bodies[code].address,
+                    bodies[code].code,
                     None if code in optimized else profiles.get(id(each.function)),
                     descriptors.get(code, b""),
                     {slot for slot, word in slots.get(pool, {}).items() if word in edge_array},
@@ -108,7 +96,7 @@ def read_machine_code(heap: Heap, table: FunctionTable) -> list[CopiedCode]:
 
 def listing_of(vm: Image, code: CopiedCode) -> DartListing:
     instructions = list(disassemble(vm.target.arch, code.code, code.address))
-    counters = dict(_edge_counters(vm, code, instructions))
+    counters = _edge_counters(vm, code)
     sites = {site.deopt_id: site for site in code.profile.sites} if code.profile else {}
     returns = {
         code.address + each.pc_offset: sites[each.deopt_id]
@@ -140,17 +128,12 @@ def _pool_slots(heap: Heap, pools: Iterable[int]) -> dict[int, dict[int, int]]:
     }
 
 
-def _edge_counters(
-    vm: Image, code: CopiedCode, instructions: list[MachineInstruction]
-) -> Iterator[tuple[int, EdgeCounter]]:
-    """Each increment by its address."""
+def _edge_counters(vm: Image, code: CopiedCode) -> dict[int, EdgeCounter]:
+    """By the address of the instruction that increments each."""
     counts = code.profile and (code.profile.with_training or code.profile)
     edges = (counts and counts.edges) or []
-    first = Array.offset_of(vm, Array.data) - HEAP_TAG
-    for before, instruction in pairwise(instructions):
-        increment = _INCREMENT.fullmatch(str(instruction))
-        load = increment and _POOL_LOAD.fullmatch(str(before))
-        if increment and load and load[1] == increment[1] and int(load[2], 0) in code.edge_slots:
-            edge = (int(increment[2], 0) - first) // 8
-            if 0 <= edge < len(edges):
-                yield instruction.address, EdgeCounter(edge, edges[edge])
+    return {
+        code.address + each.offset: EdgeCounter(each.edge, edges[each.edge])
+        for each in increments(vm, code.code)
+        if each.pool_slot in code.edge_slots and 0 <= each.edge < len(edges)
+    }

@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from operator import attrgetter
 from typing import NamedTuple
 
+from sa.dart.code import code_bodies, increments
 from sa.dart.functions import ABOUT_FUNCTION, DartFunction, Found, FunctionTable
 from sa.dart.heap import Heap
 from sa.dart.positions import decode_calls, descriptor_tables
@@ -47,31 +48,38 @@ class DartCounts(NamedTuple):
     """The counts of a snapshot's training run and of this run together."""
 
     edges: list[int] | None
+    blocks: list[int | None] | None
     sites: list[DartCallSite]
 
 
-@json_form(**ABOUT_FUNCTION, edges=SHOWN, sites=SHOWN, with_training=SHOWN)
+@json_form(**ABOUT_FUNCTION, edges=SHOWN, blocks=SHOWN, sites=SHOWN, with_training=SHOWN)
 class DartProfile:
     """What a function's unoptimized code has counted in this run."""
 
     def __init__(
         self,
         function: DartFunction,
-        edges: list[int] | None,
+        blocks: list[int | None] | None,
         sites: Callable[[], list[DartCallSite]],
         is_trained: bool,
     ) -> None:
         self.function = function
-        # One for each basic block; empty if the VM does not count them, and None if unknown.
-        self.edges = None if is_trained and edges else edges
-        self._edges, self._decode_sites, self._is_trained = edges, sites, is_trained
+        # The runs of each basic block, or None for one that has no counter. The list is empty if
+        # the VM counts no block, and None if it is unknown.
+        self.blocks = None if is_trained and blocks else blocks
+        self._blocks, self._decode_sites, self._is_trained = blocks, sites, is_trained
 
     def __repr__(self) -> str:
         return f"<Profile of {self.function}>"
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         sites: Callable[[], list[DartCallSite]] = partial(list, self._decode_sites())
-        return DartProfile, (self.function, self._edges, sites, self._is_trained)
+        return DartProfile, (self.function, self._blocks, sites, self._is_trained)
+
+    @property
+    def edges(self) -> list[int] | None:
+        """The VM's own array: `blocks`, with 0 for a block that has no counter."""
+        return _as_stored(self.blocks)
 
     @cached_property
     def sites(self) -> list[DartCallSite]:
@@ -83,7 +91,9 @@ class DartProfile:
     @cached_property
     def with_training(self) -> DartCounts | None:
         """For code from an app-JIT snapshot, which has no counts of this run alone."""
-        return DartCounts(self._edges, self._decode_sites()) if self._is_trained else None
+        if not self._is_trained:
+            return None
+        return DartCounts(_as_stored(self._blocks), self._blocks, self._decode_sites())
 
 
 class DartTrap(NamedTuple):
@@ -153,6 +163,7 @@ def profiles_of(heap: Heap, functions: list[Found]) -> list[DartProfile]:
     caches = [cache for each in recorded for cache in each.caches]
     arrays = heap.arrays(each.edge_array for each in recorded)
     edges = {heap.null: [], **{pointer: _integers(words) for pointer, words in arrays.items()}}
+    bodies = code_bodies(heap, (each.found.unoptimized_code for each in recorded))
     entries = heap.arrays(cache.entries for cache in caches)
     class_names = heap.class_names()
     selectors = heap.names(cache.selector for cache in caches)
@@ -174,10 +185,15 @@ def profiles_of(heap: Heap, functions: list[Found]) -> list[DartProfile]:
         lines = each.lines()
         return [site(cache, lines) for cache in each.caches]
 
+    def blocks(each: _Recorded) -> list[int | None] | None:
+        if (counts := edges.get(each.edge_array)) is None:
+            return None
+        body = bodies.get(each.found.unoptimized_code)
+        counted = {it.edge for it in increments(heap.vm, body.code)} if body else set()
+        return [count if count or edge in counted else None for edge, count in enumerate(counts)]
+
     return [
-        DartProfile(
-            each.found.function, edges.get(each.edge_array), partial(sites, each), each.is_trained
-        )
+        DartProfile(each.found.function, blocks(each), partial(sites, each), each.is_trained)
         for each in recorded
     ]
 
@@ -213,6 +229,10 @@ def read_deopts(heap: Heap, table: FunctionTable, reasons: list[str]) -> list[Da
         for each in functions
         if each.function.deoptimizations or each.pointer in traps or each.pointer in mixed
     ]
+
+
+def _as_stored(blocks: list[int | None] | None) -> list[int] | None:
+    return None if blocks is None else [count or 0 for count in blocks]
 
 
 def _integers(words: list[int]) -> list[int]:

@@ -60,7 +60,7 @@ def profiles_text(profiles: list[DartProfile], limit: int) -> Iterator[Line]:
             yield Styled(
                 "  This run's counts are unknown. With the snapshot's training run:", "yellow"
             )
-        yield from _edge_lines(counts.edges)
+        yield from _edge_lines(counts.blocks)
         if reached := [site for site in counts.sites if site.calls != 0]:
             rows = table(
                 (">LINE", ">DEOPT ID", ">CALLS", "CALL", "RECEIVERS"),
@@ -77,7 +77,7 @@ def profiles_text(profiles: list[DartProfile], limit: int) -> Iterator[Line]:
             )
             yield from (["  ", *row] for row in rows)
         yield ""
-    note = "Only unoptimized code counts, and not on every edge: `sa disasm` shows which."
+    note = "Only unoptimized code counts. An edge with a dash has no counter."
     yield Styled(note, "dim") if profiles else "No matching function has run."
     yield from shown_of(len(shown), len(profiles), "functions")
 
@@ -123,11 +123,11 @@ def _title(function: DartFunction) -> Line:
     return Styled(str(function), "bold"), f"  {counts}, {state}, group {function.group.number}"
 
 
-def _edge_lines(edges: list[int] | None) -> Iterator[Line]:
+def _edge_lines(edges: list[int | None] | None) -> Iterator[Line]:
     if not edges:
         yield "  edges: ?" if edges is None else "  edges: not counted"
         return
-    cells = [f"#{edge} {count:,}" for edge, count in enumerate(edges)]
+    cells = [f"#{edge} {'-' if n is None else number(n)}" for edge, n in enumerate(edges)]
     for at in range(0, len(cells), _EDGES_ON_A_LINE):
         yield ("         " if at else "  edges: ") + "   ".join(cells[at : at + _EDGES_ON_A_LINE])
 

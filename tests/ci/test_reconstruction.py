@@ -24,7 +24,7 @@ QUIET = (
 DUMP = ("-XX:+UnlockDiagnosticVMOptions", "-XX:CompileCommand=option,*::*,DumpReplay")
 INITIALIZED = ("-XX:+UseSerialGC", "-XX:ReplaySuppressInitializers=0")
 # SA_TEST_LARGEST=100 is the full measure of docs/benchmarks.md; run it with `pytest -s`.
-LARGEST = int(os.environ.get("SA_TEST_LARGEST", "8"))
+LARGEST = int(os.environ.get("SA_TEST_LARGEST", "20"))
 IS_MEASURED = LARGEST > 50
 
 

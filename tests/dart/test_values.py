@@ -16,6 +16,7 @@ from tests.harness.dart import EXACT, SERVICE, SHAPES, running_dart
 
 CORES = ("gcore", "kernel")
 FLAGS = [*SERVICE, *EXACT, "--trace-deoptimization"]
+INCREMENT = re.compile(r"add qword ptr \[rax \+ \w+\], 2")
 
 
 def line_of(text):
@@ -153,6 +154,9 @@ def test_profiles_equal_the_service(run):
 
 def test_profiles_equal_the_arithmetic(run):
     assert sorted(own(run.profiles, "classify").edges) == [0, 300, 700, 1000]
+    # A block that has a counter and never ran is 0: main has neither churned nor littered.
+    assert own(run.profiles, "main").blocks.count(0) >= 2
+    assert own(run.profiles, "classify").blocks.count(None) == 1
     (site,) = own(run.profiles, "measure").sites
     assert (site.selector, site.line, site.calls) == ("area", line_of("// polymorphic"), 600)
     receivers = [(each.class_name, each.calls) for each in site.receivers]
@@ -217,6 +221,11 @@ def test_disassembly_finds_every_counter_that_counted(run):
         profile = profiles[listing.function]
         counters = dict(each.counter for each in listing.instructions if each.counter)
         assert [counters.get(edge, 0) for edge in range(len(profile.edges))] == profile.edges
+        assert [counters.get(edge) for edge in range(len(profile.edges))] == profile.blocks
+        adding = [
+            each for each in listing.instructions if INCREMENT.fullmatch(str(each.instruction))
+        ]
+        assert adding == [each for each in listing.instructions if each.counter]
         calls = [each for each in listing.instructions if each.call]
         assert all(each.instruction.mnemonic == "call" for each in calls)
         assert {each.call.deopt_id for each in calls} == {site.deopt_id for site in profile.sites}

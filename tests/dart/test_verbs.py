@@ -60,6 +60,7 @@ def test_profile(dart):
     receivers = {each["class"]: each["count"] for each in row["sites"][0]["receivers"]}
     assert row["edges"] == [0, 600] and receivers == {"Square": 300, "Circle": 200, "_Hidden": 100}
     text = run_sa("profile", dart.pid, "measure* (shapes.dart)").stdout
+    assert row["blocks"] == [None, 600] and "edges: #0 -   #1 600" in text
     assert "Square 300, Circle 200, _Hidden 100" in text and "megamorphic" in text
 
 
