@@ -185,6 +185,9 @@ class CapturedHeap:
         trace.run(roots.objects[counts & (~roots.are_guesses | (goal is not None))], goal)
         self._lost = max(self._lost, trace.lost + len(self.reader.damaged))
         if goal is None or not trace.is_marked(goal):
+            is_false = np.zeros_like(counts)
+            is_false[roots.are_guesses] = trace.are_inside(roots.objects[roots.are_guesses])
+            roots, counts = roots.select(~is_false), counts[~is_false]
             trace.run(roots.objects[counts], goal)
             counts |= ~trace.are_marked(roots.objects)
             trace.run(roots.objects[counts], goal)

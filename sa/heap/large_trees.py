@@ -61,8 +61,11 @@ def open_at_one_moment(
             tree = open_tree(OverlaidVm(vm, excerpt), start, None)
         give_notices(notices)
         return tree
-    if not is_all_in_heap or value_count <= values_worth_a_copy(vm):
+    if not is_all_in_heap:
         return while_held(vm, partial(in_pause, None))
+    if value_count <= (budget := values_worth_a_copy(vm)):
+        with suppress(OverBudget):  # a collection had cut the rehearsal short
+            return while_held(vm, partial(in_pause, budget))
     return _from_whole_copy(vm, find, open_tree)
 
 

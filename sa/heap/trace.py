@@ -1,6 +1,7 @@
 """Marking what the roots lead to, a level of objects at a time."""
 
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -76,8 +77,21 @@ class Trace:
         found: NDArray[np.bool_] = self.bits.take(places >> 3) & _bit(places) != 0
         return found & (places >= 0)
 
+    def are_inside(self, addresses: Ints) -> list[bool]:
+        """Which addresses lie within a marked object, whose content may look like a header."""
+        places = np.where(self.are_marked(addresses), -1, self._image.places(addresses))
+        return list(map(cache(self._is_inside), places.tolist()))
+
     def marks(self, region: Region) -> Bitmap:
         return Bitmap(self.bits, region.start - 8 * self._image.place(region.start), 8)
+
+    def _is_inside(self, place: int) -> bool:
+        shapes, words, marks = self._reader.shapes, self._image.words, Bitmap(self.bits, 0, 8)
+        for end in range(place, 0, -_BITMAP_STEP):
+            first = max(end - _BITMAP_STEP, 0)
+            if len(last := first + marks.starts(8 * first, 8 * end)[-1:]):
+                return bool(last + shapes.sizes(words, last, shapes.kinds(words, last)) > place)
+        return False
 
     def _marked(self, pending: int) -> int:
         return self._visited + pending + self._waiting_count

@@ -20,6 +20,7 @@ from sa.target.steady import until_steady
 
 T = TypeVar("T")
 _ATTEMPTS = 4
+_BETWEEN_MOMENTS = 0.1  # seconds; a thread that was caught at a bad one may be waiting for a core
 _MAX_WARNINGS = 10
 _WORTH_A_THREAD = 64 << 20  # bytes of heap
 _ROOM_FOR_A_SCOUT = 256 << 20  # bytes, of which its blocks take about a tenth
@@ -129,7 +130,9 @@ def read_until_sound(vm: HotSpot, attempt: Callable[[bool], tuple[T, list[str]]]
 
     last = partial(attempt, True)
     if vm.target.is_running:
-        result, problems = until_steady(vm.target, early, attempts=_ATTEMPTS - 1, otherwise=last)
+        result, problems = until_steady(
+            vm.target, early, attempts=_ATTEMPTS - 1, interval=_BETWEEN_MOMENTS, otherwise=last
+        )
     else:
         result, problems = until_steady(vm.target, last, attempts=1)
     incomplete_each(problems, "parts of the heap are missing", _MAX_WARNINGS)

@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
-from contextlib import contextmanager
 
 import pytest
 
 from tests.harness import vms
+from tests.harness.hangs import settle
 from tests.harness.java import compiled, running
+from tests.harness.rest import resting
 
 # The flags of each collector, and the releases that have it.
 COLLECTORS = {
@@ -27,6 +28,8 @@ COMMON = [
     "-XX:TieredStopAtLevel=1",
     "-Xmx64m",
 ]
+# In a tight heap ZGC starts cycles of its own, which move objects and clear references.
+ROOMY = ("-Xms16m", "-Xmx1g")
 # What Planted.plant makes and keeps.
 KEPT = {
     "Planted$Kept": 5000,
@@ -53,11 +56,13 @@ def cases(*wanted):
     ]
 
 
-@contextmanager
+def calm_flags(gc):
+    """Those under which an idle program has no collections."""
+    return [*COMMON, *COLLECTORS[gc][0], *(ROOMY if "ZGC" in gc else ())]
+
+
 def planted(version, gc, folder, flags=()):
-    all_flags = [*COMMON, *COLLECTORS[gc][0], *flags]
-    with running(vms.jdk(version), "Planted", folder=folder, flags=all_flags) as java:
-        yield java
+    return resting(vms.jdk(version), "Planted", folder=folder, flags=[*calm_flags(gc), *flags])
 
 
 def restless(version, gc, folder):
@@ -71,6 +76,11 @@ def tell(java, *commands):
     for command in commands:
         java.send(command)
         java.wait_for("DONE")
+
+
+def litter(java):
+    tell(java, "litter")
+    settle(java.pid)
 
 
 def jcmd_all(java, *commands):

@@ -13,7 +13,7 @@ from sa.heap.ahead import ahead
 from sa.heap.scout import ScoutedBlock
 from sa.heap.walk import walk_heap
 from tests.harness import vms
-from tests.harness.java import running
+from tests.harness.rest import resting
 
 
 @pytest.mark.parametrize("are_independent", [False, True])
@@ -70,7 +70,7 @@ def test_a_scout_changes_no_object(version, gc, tmp_path, monkeypatch):
     part, used = ScoutedBlock.part, []
     monkeypatch.setattr(ScoutedBlock, "part", counted_part)
     flags = [f"-XX:+Use{gc}GC"]
-    with running(vms.jdk(version), "Heap", 40_000, folder=tmp_path, flags=flags) as java:
+    with resting(vms.jdk(version), "Heap", 40_000, folder=tmp_path, flags=flags) as java:
         core = java.kernel_core()
     with sa.open_core(core) as vm:
         monkeypatch.setattr("sa.heap.view._WORTH_A_THREAD", 1 << 60)
@@ -95,7 +95,7 @@ def test_no_scout_runs_in_a_pause_or_where_memory_is_short(tmp_path, monkeypatch
         ScoutedBlock, "part", lambda *arguments: used.append(True) or part(*arguments)
     )
     monkeypatch.setattr("sa.heap.view._WORTH_A_THREAD", 0)
-    with running(vms.jdk(21), "Heap", 1000, folder=tmp_path) as java, sa.attach(java.pid) as vm:
+    with resting(vms.jdk(21), "Heap", 1000, folder=tmp_path) as java, sa.attach(java.pid) as vm:
         assert is_scouted(1 << 30) and not is_scouted(100 << 20)
         with vm.paused():
             assert not is_scouted(1 << 30)

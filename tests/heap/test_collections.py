@@ -3,11 +3,13 @@
 import pytest
 
 import sa
+from sa.heap import large_trees
 from sa.heap.fields import JavaValues
 from tests.harness import vms
 from tests.harness.cli import refusal, run_sa, sa_json
 from tests.harness.java import running
-from tests.heap.planted import COLLECTORS, COMMON, cases
+from tests.harness.rest import resting
+from tests.heap.planted import COMMON, calm_flags, cases
 
 UNORDERED = (
     "ImmutableCollections$Set",
@@ -19,8 +21,7 @@ UNORDERED = (
 
 
 def containers(version, gc, folder):
-    flags = [*COMMON, *COLLECTORS[gc][0]]
-    return running(vms.jdk(version), "Containers", folder=folder, flags=flags)
+    return resting(vms.jdk(version), "Containers", folder=folder, flags=calm_flags(gc))
 
 
 def as_java_prints(node):
@@ -158,6 +159,19 @@ def test_a_map_at_rest_needs_no_copy_of_the_heap(vm, monkeypatch, read_in_pause)
     monkeypatch.setattr("sa.heap.large_trees._from_whole_copy", None)
     assert len(vm.inspect("Containers.OLD", limit=2000).elements) == 2000
     assert len(read_in_pause) < 200
+
+
+def test_a_collection_under_the_rehearsal_makes_no_long_pause(tmp_path, monkeypatch, read_in_pause):
+    def after_a_collection(process):
+        java.jcmd("GC.run")
+        return rehearsal(process)
+
+    rehearsal = large_trees._Rehearsal
+    monkeypatch.setattr(large_trees, "_Rehearsal", after_a_collection)
+    with containers(21, "G1", tmp_path) as java, sa.attach(java.pid) as vm:
+        found = vm.inspect("Containers.SORTED", limit=2000).elements
+    assert [each.value for each in found] == list(range(2000))
+    assert len(read_in_pause) < 1000
 
 
 def test_a_list_behind_a_struct_of_the_vm_is_read_after_the_pause(vm, read_in_pause):

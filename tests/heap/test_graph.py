@@ -12,7 +12,7 @@ from sa.heap.members import step_from
 from sa.heap.view import HeapScope
 from sa.oops.objects import JavaObject
 from tests.harness import vms
-from tests.harness.java import running
+from tests.harness.rest import resting
 from tests.heap.planted import COMMON, by_name, cases, planted, tell
 
 LINKS = 300_000  # Unseen.inChains keeps three in four
@@ -22,7 +22,7 @@ LINKS = 300_000  # Unseen.inChains keeps three in four
 def vm(scratch):
     flags = [*COMMON, "-XX:+UseEpsilonGC"]
     with (
-        running(vms.jdk(21), "Unseen", "chains", folder=scratch(), flags=flags) as java,
+        resting(vms.jdk(21), "Unseen", "chains", folder=scratch(), flags=flags) as java,
         sa.attach(java.pid) as vm,
     ):
         yield vm

@@ -9,15 +9,19 @@ from sa.gc.registry import collector_of
 from sa.oops.objects import static_value
 from tests.harness import foreign, vms
 from tests.harness.cli import run_sa, sa_json
-from tests.harness.java import compiled, running
+from tests.harness.hangs import settle
+from tests.harness.java import compiled
+from tests.harness.rest import resting
 from tests.heap.planted import (
     COLLECTORS,
     COMMON,
     KEPT,
     by_name,
+    calm_flags,
     cases,
     excess,
     instances,
+    litter,
     only_planted,
     planted,
     restless,
@@ -50,10 +54,10 @@ def rows_of(answer):
 @pytest.mark.parametrize("version, gc, flags", cases(*((None, gc) for gc in COLLECTORS), *LAYOUTS))
 def test_counts_equal_the_vms_own(version, gc, flags, tmp_path):
     with planted(version, gc, tmp_path, flags) as java, sa.attach(java.pid) as vm:
-        tell(java, "litter")
+        litter(java)
         everything, live = vm.histogram(), vm.histogram(live=True)
         # References resolve to where the objects are now, whatever the collector did to them.
-        with vm.paused():  # ZGC begins cycles of its own
+        with vm.paused():
             kept = static_value(vm.classes("Planted")[0].klass, "kept").references()
             texts = [each["text"].text for each in kept[::499]]
         assert texts == [f"kept-{i}" for i in range(0, 5000, 499)]
@@ -88,7 +92,7 @@ if THOROUGH:
 
 @pytest.mark.parametrize("version, gc, flags", cases(*CHURNED))
 def test_a_program_that_allocates_flat_out(version, gc, flags, tmp_path):
-    with planted(version, gc, tmp_path, flags) as java, sa.attach(java.pid) as vm:
+    with planted(version, gc, tmp_path, ["-Xmx64m"]) as java, sa.attach(java.pid) as vm:
         tell(java, "churn")
         for round in range(10 if THOROUGH else 2):
             assert instances(by_name(vm.histogram(live=round % 2 == 1))) == KEPT
@@ -102,6 +106,7 @@ def test_dead_objects_of_an_unloaded_class(version, gc, flags, tmp_path):
         tell(java, "unload", "gc")
         for _ in range(2):  # older VMs have two bitmaps, which change places with each marking
             tell(java, "gc")
+            settle(java.pid)
             assert len(vm.classes("Planted$Doomed")) == 1
             ours, (theirs,) = by_name(vm.histogram()), vm_histograms(java, "-all")
             assert instances(ours) == KEPT and only_planted(ours) == only_planted(theirs)
@@ -110,9 +115,9 @@ def test_dead_objects_of_an_unloaded_class(version, gc, flags, tmp_path):
 
 @pytest.mark.parametrize("version, gc, flags", cases((21, "G1"), (25, "GenerationalZGC")))
 def test_parked_virtual_threads_keep_their_objects(version, gc, flags, tmp_path):
-    jdk, flags = vms.jdk(version), [*COMMON, *COLLECTORS[gc][0]]
+    jdk, flags = vms.jdk(version), calm_flags(gc)
     classes = compiled("ParkedHolders", jdk=vms.jdk(21))
-    with running(jdk, "ParkedHolders", folder=tmp_path, flags=flags, classes=classes) as java:
+    with resting(jdk, "ParkedHolders", folder=tmp_path, flags=flags, classes=classes) as java:
         with sa.attach(java.pid) as vm:
             ours, live = by_name(vm.histogram()), by_name(vm.histogram(live=True))
             root = vm.path_to(vm.instances("ParkedHolders$Token")[0].address).root
@@ -145,7 +150,7 @@ def test_a_core_gives_the_same_answer(version, gc, flags, tmp_path):
     answer = sa_json("histo", core)
     rows = rows_of(answer)
     assert instances(rows) == KEPT and only_planted(rows) == only_planted(before)
-    assert excess(rows, before) <= 2 * FEW  # the program was still getting ready to read a line
+    assert excess(rows, before) == 0
     assert answer["total"]["instances"] == sum(count for count, _ in rows.values())
     assert answer["pause_seconds"] == 0
     with sa.open_core(core) as vm:
@@ -154,7 +159,7 @@ def test_a_core_gives_the_same_answer(version, gc, flags, tmp_path):
 
 def test_a_stripped_libjvm_and_the_text(tmp_path):
     flags = [*COMMON, "-XX:+UseG1GC"]
-    with running(vms.debian_jdk(), "Planted", folder=tmp_path, flags=flags) as java:
+    with resting(vms.debian_jdk(), "Planted", folder=tmp_path, flags=flags) as java:
         live = run_sa("histo", java.pid, "--live", "--regions", "-n", "3").stdout
         core = java.gcore()
         (theirs,) = vm_histograms(java, "-all")

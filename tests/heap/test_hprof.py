@@ -11,7 +11,7 @@ from sa.heap.spool import _ReversedFile
 from sa.progress import watch_progress
 from tests.harness.cli import refusal, run_sa, sa_json
 from tests.harness.visualvm import visualvm_command
-from tests.heap.planted import cases, only_planted, planted, tell
+from tests.heap.planted import cases, litter, only_planted, planted, tell
 
 VARIANTS = [(None, "G1"), (17, "ZGC"), (25, "Serial", "-XX:+UseCompactObjectHeaders")]
 
@@ -34,7 +34,7 @@ def test_it_reads_like_the_vms_own_dump(version, gc, flags, tmp_path, monkeypatc
     monkeypatch.setattr("sa.heap.hprof._BATCH_WORDS", 1)  # as many batches as a large heap has
     monkeypatch.setattr("sa.heap.hprof_records._BATCHES_TOGETHER", 3)
     with planted(version, gc, tmp_path, flags) as java, sa.attach(java.pid) as vm:
-        tell(java, "litter")
+        litter(java)
         dump = vm.dump_heap(tmp_path / "ours.hprof")
         java.jcmd("GC.heap_dump", "-all", str(tmp_path / "theirs.hprof"))
         core = java.kernel_core()
@@ -62,7 +62,7 @@ def test_it_reads_like_the_vms_own_dump(version, gc, flags, tmp_path, monkeypatc
 @pytest.fixture(scope="module")
 def java(scratch):
     with planted(21, "Parallel", scratch()) as java:
-        tell(java, "litter")
+        litter(java)
         yield java
 
 

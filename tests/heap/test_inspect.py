@@ -2,16 +2,14 @@ import pytest
 
 import sa
 from tests.harness.cli import refusal, run_sa, sa_json
-from tests.heap.planted import cases, planted, tell
+from tests.heap.planted import KEPT, by_name, cases, instances, litter, planted
 
 VARIANTS = cases((8, "CMS"), (11, "ZGC"), (17, "Shenandoah"), (21, "G1"), (25, "GenerationalZGC"))
-# An address holds only until the next collection. In a tight heap, ZGC starts ten a second.
-ROOMY = "-Xmx1g"
 
 
 @pytest.mark.parametrize("version, gc, flags", VARIANTS)
 def test_values_instances_and_paths(version, gc, flags, tmp_path):
-    with planted(version, gc, tmp_path, [*flags, ROOMY]) as java, sa.attach(java.pid) as vm:
+    with planted(version, gc, tmp_path, flags) as java, sa.attach(java.pid) as vm:
         statics = vm.inspect("Planted")
         assert (statics["ANSWER"].value, statics["GREETING"].value) == (42, "grüße\n世界")
         kept = vm.inspect("Planted.kept[7]", depth=2)
@@ -51,15 +49,15 @@ def test_values_instances_and_paths(version, gc, flags, tmp_path):
 @pytest.fixture(scope="module")
 def java(scratch):
     with planted(21, "Serial", scratch()) as java:
-        tell(java, "litter")
+        litter(java)
         yield java
 
 
 def test_unreachable_and_weakly_reachable_objects(vm):
-    litter = vm.inspect_instances("Planted$Litter", limit=2)
-    assert (litter.total, len(litter.shown)) == (700, 2)
+    dead = vm.inspect_instances("Planted$Litter", limit=2)
+    assert (dead.total, len(dead.shown)) == (700, 2)
     assert vm.instances("Planted$Litter", live=True) == []
-    assert vm.path_to(litter.shown[0].address).root is None
+    assert vm.path_to(dead.shown[0].address).root is None
     weak = vm.path_to("Planted.weak.referent")
     assert weak.is_weak and [step.member for step in weak.steps] == ["weak", "referent", None]
     assert not vm.path_to("Planted.soft.referent").is_weak
@@ -76,6 +74,12 @@ def test_content_that_looks_like_an_object_is_none(vm):
     assert (decoys.length, len(decoys.fields)) == (20_000, 2)
     with pytest.warns(sa.Notice, match="16 bytes into the object"):
         assert vm.inspect(decoys.address + 16).type == "long[]"
+
+
+def test_a_register_that_points_at_such_content_is_no_root(vm, monkeypatch):
+    inside = vm.inspect("Planted.decoys", limit=1).address + 16 + 16 * 9000
+    monkeypatch.setattr("sa.heap.thread_roots._loose_words", lambda copy, newest: [inside])
+    assert instances(by_name(vm.histogram(live=True))) == KEPT
 
 
 def test_array_classes_and_cycles(vm):

@@ -11,6 +11,7 @@ import sa
 from tests.harness import vms
 from tests.harness.cli import refusal, run_sa, sa_json
 from tests.harness.java import compiled, kernel_core_in, running
+from tests.harness.rest import resting
 from tests.harness.visualvm import visualvm_command
 from tests.heap.planted import COLLECTORS, COMMON, cases
 
@@ -55,9 +56,9 @@ class Sizes(NamedTuple):
         return self.instance(1, 2) + self.array(capacity * self.reference)
 
 
-def leaky(version, gc, folder, *arguments, flags=(), **options):
+def leaky(version, gc, folder, *arguments, flags=(), start=resting, **options):
     flags = [*COMMON, *COLLECTORS[gc][0], "-Xmx128m", *flags]
-    return running(vms.jdk(version), "Leaky", *arguments, folder=folder, flags=flags, **options)
+    return start(vms.jdk(version), "Leaky", *arguments, folder=folder, flags=flags, **options)
 
 
 def starting(holders, text):
@@ -107,7 +108,7 @@ def test_holders_and_their_sizes(version, gc, flags, tmp_path):
 @pytest.mark.parametrize("version, gc, flags", cases((8, "Parallel"), (21, "G1"), (25, "Serial")))
 def test_the_core_of_an_out_of_memory_error(version, gc, flags, tmp_path):
     flags = ["-Xmx32m", "-XX:+CrashOnOutOfMemoryError"]
-    with leaky(version, gc, tmp_path, "die", flags=flags, ready=None) as java:
+    with leaky(version, gc, tmp_path, "die", flags=flags, start=running, ready=None) as java:
         java.finish()
     contexts, listeners, *_ = sa_json("leaks", kernel_core_in(tmp_path))["holders"]
     assert contexts["held_by"].startswith(CONTEXTS) and contexts["class"] == "java.util.HashMap"
@@ -174,7 +175,7 @@ def test_holders_that_are_hard_to_name(tmp_path):
     jdk = vms.jdk(21)
     classes = compiled("OddHolders", jdk=jdk)
     with (
-        running(jdk, "OddHolders", folder=tmp_path, classes=classes) as java,
+        resting(jdk, "OddHolders", folder=tmp_path, classes=classes) as java,
         sa.attach(java.pid) as vm,
     ):
         lines = [re.sub(r"\(\w+.java:\d+\)", "", each.held_by) for each in vm.leaks().holders]

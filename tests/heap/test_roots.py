@@ -9,12 +9,14 @@ from sa.heap.view import HeapScope
 from sa.oops.objects import JavaObject
 from tests.harness import vms
 from tests.harness.java import running
-from tests.heap.planted import COLLECTORS, COMMON, by_name, cases, vm_histograms
+from tests.harness.rest import resting
+from tests.heap.planted import by_name, calm_flags, cases, vm_histograms
 
 
 def unseen(version, gc, way, folder, *flags):
-    flags = [*COMMON, *COLLECTORS[gc][0], "-Xbatch", *flags]
-    return running(vms.jdk(version), "Unseen", way, folder=folder, flags=flags)
+    start = running if way == "register" else resting
+    flags = [*calm_flags(gc), "-Xbatch", *flags]
+    return start(vms.jdk(version), "Unseen", way, folder=folder, flags=flags)
 
 
 def live_count(vm, name):
@@ -36,7 +38,7 @@ def test_a_compressed_reference_in_a_register(version, gc, flags, tmp_path):
     ),
 )
 def test_the_class_of_a_running_frame(version, gc, flags, tmp_path):
-    with unseen(version, gc, *flags, tmp_path, "-Xmx1g") as java, sa.attach(java.pid) as vm:
+    with unseen(version, gc, *flags, tmp_path) as java, sa.attach(java.pid) as vm:
         assert live_count(vm, "Unseen$Payload") == 50_000
         path = vm.path_to("Unseen$Plugin.CACHE")
         holders = vm.referrers("Unseen$Plugin")

@@ -16,7 +16,7 @@ from tests.harness.answers import answer, ask
 from tests.harness.cli import sa_json
 from tests.harness.cores import overwrite
 from tests.harness.doomed import build_library, doom
-from tests.harness.java import running
+from tests.harness.rest import resting
 
 ORDERS = 40_000
 
@@ -29,7 +29,7 @@ def library(scratch):
 @pytest.fixture(scope="module")
 def core(library, scratch):
     flags = ["-XX:+UseSerialGC"]
-    with running(vms.jdk(21), "Doomed", "wait", library, folder=scratch(), flags=flags) as java:
+    with resting(vms.jdk(21), "Doomed", "wait", library, folder=scratch(), flags=flags) as java:
         return java.kernel_core()
 
 
@@ -103,6 +103,8 @@ def test_from_the_roots_all_that_may_hang_on_a_smashed_object_is_stated(core, wh
 @pytest.mark.parametrize("release", [17, 21, 25])
 def test_a_crash_of_g1_while_its_marks_are_half_made(release, library, tmp_path):
     flags = ["-XX:+UseG1GC", "-XX:ParallelGCThreads=1"]
+    # At a random base below 4 GB, the smashed class pointer might lead into the heap.
+    flags += ["-XX:+UnlockDiagnosticVMOptions", "-XX:ArchiveRelocationMode=0"]
     core = doom(vms.jdk(release), "gc", library, tmp_path, flags).core
     histogram = sa_json("histo", core, status=3)
     core.unlink()

@@ -5,14 +5,14 @@ import re
 import sa
 from sa.oops.loaders import all_classes
 from sa.oops.metaspace import metaspace_by_loader, metaspace_spans
-from tests.harness.java import running
+from tests.harness.rest import resting
 
 _ROW = re.compile(r"^0x\w+ +0x\w+ +(0x\w+) +\d+ +(\d+) +(\d+) ", re.MULTILINE)
 _TOTAL = re.compile(r"^Total = \d+ +\d+ +(\d+) +(\d+)", re.MULTILINE)
 
 
 def test_every_loader_has_the_bytes_that_jcmd_gives(jdk, tmp_path):
-    with running(jdk, "TwoLoaders", folder=tmp_path, flags=["-Xint", "-Xshare:off"]) as java:
+    with resting(jdk, "TwoLoaders", folder=tmp_path, flags=["-Xint", "-Xshare:off"]) as java:
         table = java.jcmd("VM.classloader_stats")
         with sa.attach(java.pid) as vm:
             live, spans = metaspace_by_loader(vm), metaspace_spans(vm)
