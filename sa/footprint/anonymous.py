@@ -69,8 +69,7 @@ def _take_arenas(
 ) -> tuple[list[MallocArena], Spans]:
     """Their rows, and the addresses that are in use."""
     resident, rows, in_use = ledger.resident & ledger.unowned, [], []
-    for arena in arenas:
-        free = free_memory(vm.target, arena)
+    for arena, free in zip(arenas, free_memory(vm.target, arenas), strict=True):
         in_use.append(arena.memory - free)
         sizes = resident.size_within(in_use[-1]), resident.size_within(free)
         rows.append(MallocArena(arena.address, *sizes, arena.is_main))

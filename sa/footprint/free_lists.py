@@ -6,13 +6,14 @@ do for `malloc_info`.
 
 import struct
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
 from sa.errors import Damaged, incomplete
-from sa.footprint.malloc import BINS, MAX_SIZE, SIZE_MASK, TOP, Arena
+from sa.footprint.malloc import BINS, INTERVAL, MAX_SIZE, PATIENT_ATTEMPTS, SIZE_MASK, TOP, Arena
 from sa.footprint.spans import Spans
 from sa.target.base import Target
 from sa.target.memory import PAGE
@@ -21,10 +22,16 @@ from sa.target.steady import moments
 _FAST_BINS = 10
 _CHUNK = struct.Struct("<4Q")
 _MAX_CHUNKS = 1 << 26  # in one list
-_ATTEMPTS = 500  # nearly all are short, as a list changes at its ends
+_QUICK_ATTEMPTS = 500  # nearly all are short, as a list changes at its ends
 
 
-def free_memory(target: Target, arena: Arena) -> Spans:
+def free_memory(target: Target, arenas: list[Arena]) -> Iterator[Spans]:
+    """What is free in each arena."""
+    later = moments(target, PATIENT_ATTEMPTS, INTERVAL)  # all share them, to bound the wait
+    return (_free_in(target, arena, later) for arena in arenas)
+
+
+def _free_in(target: Target, arena: Arena, later: Iterator[int]) -> Spans:
     firsts = target.array(arena.bins, "Q", 2 * BINS)[::2]
     heads = range(arena.bins - 16, arena.bins - 16 + 16 * BINS, 16)
     rings = [head for head, first in zip(heads, firsts, strict=True) if first != head]
@@ -32,15 +39,20 @@ def free_memory(target: Target, arena: Arena) -> Spans:
     fast_bins = range(arena.bins + TOP - 8 * _FAST_BINS, arena.bins + TOP, 8)
     if fast_bins.start > arena.address:  # glibc 2.43 has none
         walks += [partial(_walk_stack, target, head, arena.memory) for head in fast_bins]
-    chunks = np.frombuffer(b"".join(_whole_list(target, arena, each) for each in walks), np.int64)
+    lists = (
+        _whole_list(arena, each, chain(moments(target, _QUICK_ATTEMPTS), later)) for each in walks
+    )
+    chunks = np.frombuffer(b"".join(lists), np.int64)
     starts, sizes = chunks[::2], chunks[1::2]
     return (Spans.between(starts, starts + sizes) | Spans.of(arena.unused)) & arena.memory
 
 
-def _whole_list(target: Target, arena: Arena, walk: "Callable[[array[int]], None]") -> "array[int]":
+def _whole_list(
+    arena: Arena, walk: "Callable[[array[int]], None]", tries: Iterator[int]
+) -> "array[int]":
     """The start and size of each chunk. After a break it backs up, further each time."""
     chunks = array("q")
-    for attempt in moments(target, _ATTEMPTS):
+    for attempt, _ in enumerate(tries):
         del chunks[-(1 << min(attempt, 32)) :]
         try:
             walk(chunks)

@@ -26,7 +26,8 @@ _IS_SCATTERED = 2  # in the main arena's flags: `brk` failed, so it took memory 
 _IS_MAPPED, SIZE_MASK = 2, ~7  # in a chunk's size
 _HEAP_ALIGNMENTS = (64 << 20, 8 << 20, 4 << 30)  # the usual one, then those for huge pages
 _MAX_ARENAS, _MAX_HEAPS, MAX_SIZE = 1 << 14, 1 << 18, 1 << 48
-_ATTEMPTS = 10
+# A thread that is changing an arena may have to wait for a core before it can finish.
+PATIENT_ATTEMPTS, INTERVAL = 300, 0.01
 _MOST_PAGES_AT_ONCE = 1 << 14
 _LIBC = re.compile(r"libc(\.so\.6|-2\.\d+\.so)")
 _GLIBC = re.compile(r"(libc|ld)[-.]")
@@ -57,7 +58,8 @@ def find_arenas(target: Target) -> list[Arena]:
     libc = next((each for each in target.modules if _LIBC.fullmatch(each.name)), None)
     for span in libc.variables() if libc else ():
         if bins := _bins_in(target, span):
-            return until_steady(target, partial(_ring, target, bins, span), attempts=_ATTEMPTS)
+            read = partial(_ring, target, bins, span)
+            return until_steady(target, read, attempts=PATIENT_ATTEMPTS, interval=INTERVAL)
     return []
 
 

@@ -6,11 +6,14 @@ import re
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 
 import sa
+from sa.errors import Damaged
+from sa.footprint import free_lists, malloc
 from tests.harness import foreign, vms
 from tests.harness.answers import answer, ask
 from tests.harness.cli import refusal
@@ -152,6 +155,7 @@ def test_zgc_has_taken_more_than_it_has_touched(lib, tmp_path):
 def test_nmt_has_jcmds_rows(jdk, lib, tmp_path):
     with native_memory(jdk, lib, tmp_path, NMT, "-XX:+UseSerialGC") as java:
         take(java, "direct", 5, MB)
+        take(java, "halt", 1, 0)  # or the row of spare chunks may change after jcmd has printed it
         java.jcmd("VM.native_memory", "baseline")  # which leaves a copy of the counters
         printed = java.jcmd("VM.native_memory")
         check_nmt(answer("footprint", java.pid), printed)
@@ -198,6 +202,22 @@ def test_threads_that_keep_calling_malloc(lib, tmp_path):
             found = sizes(answer("footprint", java.pid))
             assert 0.95 * 20_000 * 2048 < found["malloc_free"] + found["malloc"] < 100 * MB
             assert found["other"] < 2 * MB
+
+
+@pytest.mark.parametrize("module, step", [(malloc, "_top"), (free_lists, "_walk_ring")])
+def test_a_thread_that_loses_its_core_inside_malloc(module, step, lib, tmp_path, monkeypatch):
+    def half_changed_at_first(*arguments):
+        calls.append(time.monotonic())
+        if calls[-1] < calls[0] + 0.4:
+            raise Damaged("it is half changed")
+        return read(*arguments)
+
+    read, calls = getattr(module, step), []
+    with native_memory(vms.jdk(21), lib, tmp_path) as java:
+        take(java, "free", 8192, 3072)
+        monkeypatch.setattr(module, step, half_changed_at_first)
+        assert sizes(checked(java.pid))["malloc_free"] == pytest.approx(24 * MB, rel=0.1)
+    assert len(calls) > 1
 
 
 def test_small_free_chunks_are_found_in_the_fast_bins(lib, tmp_path):
