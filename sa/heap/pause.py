@@ -24,13 +24,11 @@ class Pauses:
     @contextmanager
     def at_rest(self, suits: Callable[[], bool] = lambda: True) -> Iterator[None]:
         """Hold the VM outside a collection and, if it can soon be had, between allocations."""
-        with paused(self._vm, HEAP_PATIENCE, lambda: self._is_between_allocations() and suits()):
+        with paused(self._vm, HEAP_PATIENCE, lambda: is_outside_vm(self._vm) and suits()):
             self._guard.check()
             yield
 
-    def _is_between_allocations(self) -> bool:
-        """Whether no thread is inside the VM.
 
-        There, it may have taken memory that it has not yet given a header.
-        """
-        return all(thread.state != "in_vm" for thread in java_threads(self._vm))
+def is_outside_vm(vm: HotSpot) -> bool:
+    """Whether no thread is inside the VM, where an object, a class or code may be half made."""
+    return all(thread.state != "in_vm" for thread in java_threads(vm))

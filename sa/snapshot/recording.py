@@ -31,7 +31,7 @@ from sa.snapshot.spans import Numbers, Spans, merged, numbers, sized, spans_of
 from sa.snapshot.strings import Strings
 from sa.stacks.capture import ThreadCopy, capture
 from sa.stacks.describe import Options
-from sa.stacks.dump import thread_dump
+from sa.stacks.dump import thread_dump, was_bad_moment
 from sa.stacks.thread_objects import RUNNABLE
 from sa.target.module import Module
 from sa.triage.hangs.vm_state import futex_waits
@@ -86,6 +86,7 @@ class SnapshotDraft:
         # A virtual thread's frames are in the heap, where they change when it runs. So do
         # the readers of a lock.
         self.has_restless_threads = False
+        self.is_of_bad_moment = False  # a stack cannot be walked, and might be a moment later
         _ = vm.flags
         recorder.keep(recorder.reads, public=True)  # the tables, and the names that lead to them
 
@@ -247,6 +248,7 @@ class SnapshotDraft:
         threads = []
         with _part("a thread"):
             threads = thread_dump(self.vm, Options())
+        self.is_of_bad_moment = was_bad_moment(threads)
         self.has_restless_threads = any(
             each.kind == "virtual" and (each.state == "RUNNABLE" or each.problem)
             for each in threads

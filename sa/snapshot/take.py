@@ -2,6 +2,7 @@
 
 A live VM is paused while its regions are copied. What collections change is read once it runs
 again, and if one came too soon, it is all done again with a pause that covers more.
+No reader of a snapshot can wait for a better moment, so a bad one is turned down here.
 """
 
 import os
@@ -13,14 +14,17 @@ from typing import NamedTuple
 from sa.errors import Damaged, give_notices, withhold_notices
 from sa.gc.moving import paused
 from sa.gc.registry import collector_of
+from sa.heap.pause import is_outside_vm
 from sa.hotspot.vm import HotSpot
 from sa.output import check_output, whole_file
 from sa.schema import json_form
 from sa.secrets.policy import SecretKind
-from sa.snapshot.recording import SnapshotDraft, SnapshotSurvey, survey_of
+from sa.snapshot.recording import SnapshotDraft, survey_of
 from sa.snapshot.writer import write_snapshot
 from sa.target.compression import FORMATS
 from sa.target.steady import until_steady
+
+_BETWEEN_MOMENTS = 0.03  # seconds, in which a thread can get further
 
 
 @json_form(path="file", size="bytes", has_secrets="secrets")
@@ -60,32 +64,31 @@ def take_snapshot(vm: HotSpot, path: Path, force: bool, secrets: bool) -> Snapsh
 def _record(vm: HotSpot, secrets: bool) -> SnapshotDraft:
     was_calm = collector_of(vm).watch() if vm.target.is_running else None
     survey = survey_of(vm)
-    outcome: SnapshotDraft | _Pause = _Pause.ALL
+    pause, drafts = _Pause.ALL, list[SnapshotDraft]()
     if was_calm:
-        outcome = _Pause.REGIONS if was_calm() else _Pause.OBJECTS
-    while not isinstance(outcome, SnapshotDraft):
-        outcome = until_steady(
-            vm.target, partial(_attempt, vm, survey, secrets, outcome), attempts=1
-        )
-    return outcome
+        pause = _Pause.REGIONS if was_calm() else _Pause.OBJECTS
 
+    def attempt() -> SnapshotDraft:
+        nonlocal pause
+        while True:
+            if drafts:
+                drafts.pop().recorder.close()  # the next needs the room
+            drafts.append(recording := SnapshotDraft(vm, survey, secrets))
+            with withhold_notices() as notices:
+                needed = _steps(vm, recording, pause)
+            if needed is None:
+                give_notices(notices)
+                return recording
+            pause = needed
 
-def _attempt(
-    vm: HotSpot, survey: SnapshotSurvey, secrets: bool, pause: _Pause
-) -> SnapshotDraft | _Pause:
-    """The recording, or else the longer pause that it takes."""
-    recording = SnapshotDraft(vm, survey, secrets)
-    with withhold_notices() as notices:
-        needed = _steps(vm, recording, pause)
-    if needed is not None:
-        recording.recorder.close()  # the next attempt needs the room
-        return needed
-    give_notices(notices)
-    return recording
+    return until_steady(
+        vm.target, attempt, lambda it: not it.is_of_bad_moment, interval=_BETWEEN_MOMENTS
+    )
 
 
 def _steps(vm: HotSpot, recording: SnapshotDraft, pause: _Pause) -> _Pause | None:
-    with paused(vm):
+    """Fill the recording, or else give the longer pause that this takes."""
+    with paused(vm, suits=partial(is_outside_vm, vm)):
         are_in_place = collector_of(vm).watch() if pause == _Pause.REGIONS else None
         recording.keep_the_moment()
         if pause != _Pause.REGIONS:

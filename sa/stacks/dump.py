@@ -44,7 +44,7 @@ def raw_dump(vm: HotSpot, options: Options) -> RawDump:
     dump = until_steady(
         vm.target,
         lambda: _live_dump(vm, options) if vm.target.is_live else _dump(vm, options),
-        lambda dump: not _was_bad_moment(dump.threads),
+        lambda dump: not was_bad_moment(dump.threads),
         interval=_BETWEEN_MOMENTS,
     )
     _warn_of_gaps(dump.threads)
@@ -86,7 +86,7 @@ def _live_dump(vm: HotSpot, options: Options) -> RawDump:
     return undisturbed(vm, read)
 
 
-def _was_bad_moment(threads: list[ThreadStack]) -> bool:
+def was_bad_moment(threads: list[ThreadStack]) -> bool:
     """Whether a thread was caught where it cannot be walked, as amid a change of stacks."""
     switches = any(each.kind == "virtual" for each in threads)
     return any(each.problem and (switches or each.vm_state == "in_Java") for each in threads)

@@ -8,16 +8,22 @@ from typing import NamedTuple
 import pytest
 
 import sa
+from sa.gc.zgc import Zgc
+from sa.snapshot.recording import SnapshotDraft
+from sa.stacks.running import find_start
 from sa.target import manifest
 from tests.harness import foreign, vms
 from tests.harness.answers import answer, ask, jit_answers
 from tests.harness.cli import refusal, run_sa, sa_json
 from tests.harness.crashes import crash_in_compiler
+from tests.harness.hangs import settle
 from tests.harness.java import PROGRAMS, running
 from tests.harness.secretive import HOT, SECRETS, secretive
+from tests.heap.planted import ROOMY
 
 # The oldest JDK, and the newest with the collector that hides its objects best.
-SETUPS = [(vms.RELEASES[0],), (vms.RELEASES[-1], "-XX:+UnlockExperimentalVMOptions", "-XX:+UseZGC")]
+ZGC = ("-XX:+UnlockExperimentalVMOptions", "-XX:+UseZGC", *ROOMY)
+SETUPS = [(vms.RELEASES[0],), (vms.RELEASES[-1], *ZGC)]
 WHOLE_VM = ("methods", "profile", "deopts", "why", "code", "classes", "perf", "threads --native")
 
 
@@ -30,6 +36,9 @@ class Pair(NamedTuple):
 def pair(request, scratch):
     release, *flags = request.param
     with secretive(vms.jdk(release), scratch(), *flags) as java:
+        if flags:
+            java.jcmd("GC.run")  # which leaves stale references
+        settle(java.pid)
         core = java.kernel_core()
     answer("snapshot", core, "-o", java.folder / "snapshot", "--secrets")
     return Pair(core, java.folder / "snapshot")
@@ -117,6 +126,40 @@ def test_a_busy_vm_gives_whole_answers(release, program, arguments, tmp_path):
     threads = answer("threads", tmp_path / "snapshot")["threads"]
     (main,) = (thread for thread in threads if thread["name"] == "main")
     assert (main["frames"][-1]["class"], main["frames"][-1]["name"]) == (program, "main")
+
+
+def test_a_moment_at_which_a_stack_cannot_be_walked_is_turned_down(tmp_path, monkeypatch):
+    def not_at_first(*arguments):
+        calls.append(arguments)
+        return find_start(*arguments) if len(calls) > 1 else None
+
+    calls = []
+    monkeypatch.setattr("sa.stacks.running.find_start", not_at_first)
+    with running(vms.jdk(21), "Unseen", "register", folder=tmp_path, flags=["-Xbatch"]) as java:
+        answer("snapshot", java.pid, "-o", tmp_path / "snapshot")
+    assert len(calls) > 1
+    threads = answer("threads", tmp_path / "snapshot")["threads"]
+    (walker,) = (thread for thread in threads if thread["name"] == "walker")
+    assert walker["frames"][0]["name"] == "circle"
+
+
+def test_code_that_zgc_mends_after_the_pause_keeps_its_objects(tmp_path, monkeypatch):
+    """No pause gives the mending away, so here no check sees the cycle's own pauses."""
+
+    def after_cycles(draft):
+        were_held.append(draft.recorder.is_paused)
+        for _ in range(0 if were_held[-1] else 2):
+            java.jcmd("GC.run")
+        keep(draft)
+
+    keep, were_held = SnapshotDraft.keep_what_collections_move, []
+    monkeypatch.setattr(SnapshotDraft, "keep_what_collections_move", after_cycles)
+    monkeypatch.setattr(Zgc, "watch", lambda collector: lambda: True)
+    with secretive(vms.jdk(17), tmp_path, *ZGC) as java:
+        answer("snapshot", java.pid, "-o", tmp_path / "snapshot", "--secrets")
+        ours, theirs = (answer("disasm", it, HOT) for it in (tmp_path / "snapshot", java.pid))
+    assert ours == theirs and "a [B" in str(ours)
+    assert were_held == [False, True]
 
 
 def test_a_crash_keeps_its_compilation(tmp_path):
