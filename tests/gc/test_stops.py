@@ -17,6 +17,8 @@ from sa.code.instructions import MachineCode
 from sa.errors import Damaged, incomplete
 from sa.gc.moving import Guard
 from sa.gc.registry import collector_of
+from sa.hotspot.layouts.tlab import tlab_of
+from sa.runtime.java_thread import java_threads
 from tests.harness import vms
 from tests.harness.answers import ask
 from tests.harness.java import TIMEOUT, running
@@ -54,7 +56,7 @@ def check_threads(answer):
             assert values["tag"]["detail"] == f"tag-{values['id']}"
             assert [lock["class"] for lock in frame["locks"]] == ["Movers$Gate"]
             working += 1
-    assert working >= 4  # of six; one may be on its way to sleep, and one being replaced
+    assert working >= 5  # of six, as one may be being replaced
 
 
 def check_loaders(answer):
@@ -169,6 +171,11 @@ def is_collecting(vm):
     return collector_of(vm).collections().is_under_way
 
 
+def is_taking_a_buffer(vm):
+    """Then part of eden may belong to no buffer yet, which makes a walk over the heap partial."""
+    return any(it.state == "in_vm" and not tlab_of(vm, it.address).start for it in java_threads(vm))
+
+
 def stop(java, vm, inside, chance):
     """Stop it at a random moment, inside a collection's pause or outside."""
     deadline = time.monotonic() + 120
@@ -181,7 +188,7 @@ def stop(java, vm, inside, chance):
             time.sleep(chance.uniform(0, 0.01))
         java.process.send_signal(signal.SIGSTOP)
         os.waitid(os.P_PID, java.pid, os.WSTOPPED)
-        if is_collecting(vm) == inside:
+        if is_collecting(vm) == inside and (inside or not is_taking_a_buffer(vm)):
             return
     raise AssertionError("there was no such moment")
 
