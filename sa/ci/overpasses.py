@@ -5,7 +5,7 @@ follows the addresses of their names, so a replay may find other tags at the end
 its file lists, and reject the line. By then it has read all that matters of that line.
 
 A JVM that has only just started puts names in one order: the archived ones first, then the others
-as it meets them. So a reconstruction loads these classes first, and lists the tags for that.
+as it meets them. So a file loads these classes first, and lists the tags for that.
 """
 
 import re

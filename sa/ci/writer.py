@@ -1,6 +1,7 @@
 """The replay file, in the dialect of the VM that it is for."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from sa.ci.bodies import Static
 from sa.ci.call_sites import References
@@ -16,7 +17,7 @@ from sa.ci.names import (
 from sa.ci.overpasses import ARCHIVE_FIRST, FreshStart, pool_varies_between_runs
 from sa.ci.replay_data import CiMethodEntry, ClassEntry, Inlinee, ProfileEntry, ReplayData
 from sa.ci.statics import StaticValue, has_plain_type, static_value
-from sa.errors import incomplete
+from sa.errors import Unreadable, incomplete
 from sa.hotspot.layouts.ci import replay_dialect
 from sa.hotspot.layouts.value_classes import has_value_classes, refuse_value_classes
 from sa.hotspot.tiers import C2_TIER
@@ -61,11 +62,10 @@ class ReplayFile:
         hosts = [location.host for location in self._locations.values()]
         self.classes = list(dict.fromkeys([*named, *hosts]))
         self._fresh_tags: dict[InstanceKlass, bytes] = {}
-        if data.is_reconstruction and self._dialect.version:
-            listed = [entry.klass for entry in data.entries if isinstance(entry, ClassEntry)]
-            varying = list(filter(pool_varies_between_runs, listed))
-            fresh = FreshStart([data.method.holder, *varying] if varying else [])
-            self._fresh_tags = {klass: fresh.tags(klass) for klass in varying}
+        is_the_vms_own = policy.keeps_secrets and not data.is_reconstruction
+        if self._dialect.version and not is_the_vms_own:
+            with suppress(Unreadable):  # an old snapshot may lack the supertypes' constants
+                self._fresh_tags = _fresh_tags(data)
         self.text = "".join(f"{line}\n" for line in self._lines())
 
     def linking_lines(self) -> list[str]:
@@ -230,6 +230,14 @@ class ReplayFile:
     def _inlinee(self, inlinee: Inlinee) -> str:
         late = [int(inlinee.is_late)] if self._dialect.version else []
         return f"{_numbers((inlinee.depth, inlinee.bci, *late))} {self._method(inlinee.method)}"
+
+
+def _fresh_tags(data: ReplayData) -> dict[InstanceKlass, bytes]:
+    """The tags that a replay will find in each constant pool whose order varies between runs."""
+    listed = [entry.klass for entry in data.entries if isinstance(entry, ClassEntry)]
+    varying = list(filter(pool_varies_between_runs, listed))
+    fresh = FreshStart([data.method.holder, *varying] if varying else [])
+    return {klass: fresh.tags(klass) for klass in varying}
 
 
 def _classes_in(data: ReplayData) -> list[Klass]:

@@ -11,8 +11,8 @@ from tests.harness import vms
 from tests.harness.answers import answer, ask
 from tests.harness.cli import ENV
 from tests.harness.crashes import crash, function_offset
-from tests.harness.java import PROGRAMS, TIMEOUT
-from tests.harness.replays import end_if_refused
+from tests.harness.java import PROGRAMS, TIMEOUT, compiled
+from tests.harness.replays import end_if_refused, replay_in
 from tests.harness.targets import movable_jdk
 
 ONLY_HOT = ("-XX:-TieredCompilation", "-XX:CompileCommand=compileonly,Compiling::hot")
@@ -52,6 +52,12 @@ def test_a_planted_crash_comes_back_only_where_it_is_planted(release, tmp_path):
     run = answer("replay", core, "--run", "--jdk", healthy.home)["run"]
     assert (run["reproduced"], run["verdict"]) == (False, "not_reproduced")
     assert run["replayed_crash"] is None and run["replayed_size"] > 0
+
+    # The target had the constants of Shape's overpasses in another order than this JVM.
+    plain = replay_in(
+        healthy, ask("replay", core).stdout, tmp_path / "plain", compiled("Compiling")
+    )
+    assert plain.errors == [] and plain.size > 0
 
     other = planted(healthy, INSTALLER, tmp_path / "other")
     shown = ask("replay", core, "--run", "--jdk", other.home)
