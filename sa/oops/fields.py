@@ -52,7 +52,7 @@ def fields_from_array(
 
 def _stream(vm: HotSpot, data: bytes) -> Iterator[_Raw]:
     initialized, injected, generic, contended = (
-        1 << vm.types.constant(f"FieldInfo::FieldFlags::_ff_{name}")
+        1 << vm.types.shift(f"FieldInfo::FieldFlags::_ff_{name}")
         for name in ("initialized", "injected", "generic", "contended")
     )
     read, flat = compressed_stream(vm, data).unsigned, flat_field_bits(vm)

@@ -30,7 +30,7 @@ class ObjectModel:
             "oopDesc::_metadata._klass", "oopDesc::_compressed_klass"
         ).offset
         if self.compact_headers:
-            self.mark_klass_shift = vm.types.constant("markWord::klass_shift")
+            self.mark_klass_shift = vm.types.shift("markWord::klass_shift")
             self.header_size = self.klass_offset
         else:
             self.header_size = self.klass_offset + (4 if self.compressed_classes else 8)

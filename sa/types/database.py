@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sa.errors import Unsupported
+from sa.errors import Unsupported, bounded
 
 _MAX_BASES = 64
 _FORMATS = {1: "b", 2: "h", 4: "i", 8: "q"}
@@ -126,6 +126,10 @@ class TypeDatabase:
             if name in self.constants:
                 return self.constants[name]
         raise _missing("constant", names)
+
+    def shift(self, name: str) -> int:
+        """A constant that is the number of a bit."""
+        return bounded(self.constant(name), 63, f"the constant {name}")
 
     def format_of(self, field: CField) -> str:
         """The `struct` format character that reads a scalar field."""

@@ -24,7 +24,7 @@ def refuse_value_classes(what: str) -> Unsupported:
 def flat_field_bits(vm: HotSpot) -> int:
     """The flags of a field that holds an object's own fields in place of a reference."""
     names = ("flat", "null_marker") if has_value_classes(vm) else ()
-    return sum(1 << vm.types.constant(f"FieldInfo::FieldFlags::_ff_{name}") for name in names)
+    return sum(1 << vm.types.shift(f"FieldInfo::FieldFlags::_ff_{name}") for name in names)
 
 
 def check_not_flat(vm: HotSpot, array_class: int) -> None:
