@@ -47,7 +47,22 @@ def stack_regions(vm: HotSpot, recorder: Recorder, threads: Numbers) -> Spans:
     for registers, index in zip(states, indexes, strict=True):
         if span := stack_in_use(recorder, registers, _RED_ZONE):
             found.append((span[0], (int(known[index, 1]) if index >= 0 else span[1]) & -8))
-    return merged(spans_of(found))
+    pointers = np.sort(numbers(each.sp for each in states))
+    is_left = np.searchsorted(pointers, bases - sizes) == np.searchsorted(pointers, bases)
+    return merged(spans_of([*found, *_interrupted_stacks(vm, recorder, threads[is_left])]))
+
+
+def _interrupted_stacks(vm: HotSpot, recorder: Recorder, threads: Numbers) -> Iterator[Span]:
+    """Of those among `threads` whose signal handler runs on another stack."""
+    natives = {each.tid: each.registers for each in recorder.natives}
+    for thread in (JavaThread(vm, address) for address in threads.tolist()):
+        from sa.stacks.signal_stack import handler_of  # it loads pyelftools
+
+        with suppress(Damaged):
+            registers = natives.get(thread.tid or 0)
+            handler = handler_of(thread, registers) if registers else None
+            if handler and (span := stack_in_use(recorder, handler.interrupted, _RED_ZONE)):
+                yield span[0], thread.stack_base & -8
 
 
 def stack_words(recorder: Recorder, stacks: Spans) -> Numbers:

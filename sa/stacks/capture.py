@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from sa.errors import Damaged, Unreadable, bounded
 from sa.hotspot.layouts.frames import monitors_hold_weak_handles
@@ -22,6 +22,9 @@ from sa.target.guards import LARGE_FRAME, MAX_STACK, readable_part, stack_in_use
 from sa.target.memory import Row
 from sa.target.stack import Stack
 from sa.types import integer, per_vm
+
+if TYPE_CHECKING:
+    from sa.stacks.signal_stack import Handler
 
 _NEWEST_PART = 1 << 16
 _RED_ZONE = 128  # below the stack pointer, where a function's last instructions still read
@@ -61,13 +64,14 @@ class ThreadCopy:
     virtual_thread: int = 0
     continuation: Continuation | None = None
     problem: str | None = None
-    # Of one that Java takes for runnable, though the VM may have it wait.
-    activity: str | None = None
+    handler: "Handler | None" = None  # of a signal, if it runs on another stack
+    activity: str | None = None  # where Java's state does not tell what the VM has it do
     last_words: Row | None = ()  # of the JavaThread; None if an old snapshot lacks them
 
     @property
     def registers(self) -> Registers | None:
-        return self.native and self.native.registers
+        """Those that belong to `stack`."""
+        return self.handler.interrupted if self.handler else self.native and self.native.registers
 
 
 def capture(vm: HotSpot, natives: list[NativeThread], *, with_native: bool) -> list[ThreadCopy]:
@@ -177,6 +181,15 @@ def _copy_stack(thread: JavaThread, copy: ThreadCopy, with_native: bool) -> None
     anchor = copy.anchor = thread.anchor
     lows = [anchor.sp - 16] if anchor.sp else []
     registers = copy.registers
+    if registers and with_native and not thread.stack_holds(registers.sp):
+        from sa.stacks.signal_stack import handler_of  # it loads pyelftools
+
+        if handler := handler_of(thread, registers):
+            with suppress(Unreadable):  # an old snapshot has only the Java frames of its stack
+                low = max(handler.interrupted.sp - _RED_ZONE, thread.stack_base - thread.stack_size)
+                copy.stack = read_stack(thread.vm.target, low, thread.stack_base)
+                copy.handler = handler
+                return
     if registers and (with_native or not is_away(thread)):
         end = thread.stack_base - thread.stack_size
         if end - LARGE_FRAME <= registers.sp < thread.stack_base:
@@ -198,13 +211,13 @@ def _copy_state(thread: JavaThread, copy: ThreadCopy) -> None:
     copy.wait = wait_of(thread, status, current)
     if thread.state == "in_Java":
         copy.lightweight_locks = thread.lightweight_locks()
-    if status & RUNNABLE:
+    if status & RUNNABLE or (copy.wait and copy.wait.action == REENTERING):
         with suppress(Unreadable):
             copy.activity = activity_of(vm, thread.raw(JavaThread.os_thread))
-        if thread.state == "blocked" and copy.stack:
-            copy.last_words = None
-            with suppress(Unreadable):
-                copy.last_words = last_words(vm, thread.address)
+    if status & RUNNABLE and thread.state == "blocked" and copy.stack:
+        copy.last_words = None
+        with suppress(Unreadable):
+            copy.last_words = last_words(vm, thread.address)
 
 
 def wait_of(thread: JavaThread, status: int, current: int) -> Wait | None:

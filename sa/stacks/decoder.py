@@ -210,8 +210,8 @@ class Decoder:
         gaps: list[str] = []
         if self._options.native:
             newest = copy if is_newest else None
-            if self._options.registers and newest and newest.registers:
-                thread.registers = self._vm.target.arch.general(newest.registers.named)
+            if self._options.registers and newest and newest.native and newest.native.registers:
+                thread.registers = self._vm.target.arch.general(newest.native.registers.named)
             thread.mixed_frames = list(
                 self._native_frames.interleave(newest, walk.frames, described, gaps)
             )

@@ -38,6 +38,7 @@ class NativeFrames:
         `copy` is given if these are the thread's newest frames. Gaps go to `problems`.
         """
         if copy and copy.stack and copy.registers:
+            yield from map(self._native, copy.handler.steps if copy.handler else ())
             cpu = Cpu.of(self._target.arch, copy.stack, copy.registers)
             yield from self._up_to_java(cpu, frames[:1], problems)
         elif copy:

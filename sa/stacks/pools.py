@@ -14,13 +14,16 @@ _ANY_OF = ("Or", "AnyOf")  # stages that another future may complete as well
 _MAX_TASKS, _MAX_TASKS_IN_PAUSE = 200_000, 5_000
 _BETWEEN_LOOKS = 500  # tasks
 _MAX_STAGES = 10_000
+_PARKING_FRAMES = 12  # a virtual thread parks through more of them than a platform thread
 
 
 def awaits_future(thread: ThreadStack) -> bool:
     if not thread.awaits or not (name := thread.awaits.object.class_name):
         return False
-    waiting = (frame.class_name for frame in thread.frames[:6])
-    return name == _SIGNALLER or "java.util.concurrent.FutureTask" in waiting
+    return name == _SIGNALLER or any(
+        frame.name == "awaitDone" and frame.class_name == "java.util.concurrent.FutureTask"
+        for frame in thread.frames[:_PARKING_FRAMES]
+    )
 
 
 def mark_starved_workers(

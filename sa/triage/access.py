@@ -55,7 +55,7 @@ class FaultState(NamedTuple):
             what = f"the field at offset {address:#x} of a null" if address else "a null"
             where = f", in {base}" if base and not self.registers[base] else ""
             return Access(address, action, "null", f"{what} pointer{where}", offset=address)
-        origin = f"; it comes from {base}" if base else ""
+        origin = f"; it comes from {base}" if base not in (None, self.vm.target.arch.pc) else ""
         if mapping and mapping.path.startswith("/") and self.signal.number == SIGBUS:
             offset = mapping.offset + address - mapping.start
             why = "the file was cut short while it was mapped, or its disk is full or failing"

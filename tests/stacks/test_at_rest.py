@@ -12,6 +12,7 @@ from tests.harness import foreign, jstack, vms
 from tests.harness.cli import run_sa, sa_json
 from tests.harness.java import compiled, running
 from tests.harness.rest import resting
+from tests.heap.planted import ROOMY
 
 DEADLOCKS = [["left", "right"], ["lock first", "monitor first"]]
 ODD_NAME = "odd \x1b[31m\x07\n世界"
@@ -20,7 +21,8 @@ ODD_NAME = "odd \x1b[31m\x07\n世界"
 @pytest.fixture(scope="module")
 def java(jdk, scratch):
     with jstack.stacks(jdk, scratch()) as java:
-        java.dump = jstack.parse(java.jcmd("Thread.print"))
+        java.text = java.jcmd("Thread.print")
+        java.dump = jstack.parse(java.text)
         yield java
 
 
@@ -54,6 +56,8 @@ def test_states_frames_and_locks_equal_jcmd(java):
     text = run_sa("threads", java.pid).stdout
     assert_same_dump(text, java.dump)
     assert "Found 2 deadlocks." in text
+    heading = re.compile(r'^"woken" .* nid=\w+ (.*)', re.M)
+    assert heading.search(text)[1] == heading.search(java.text)[1]
     assert not re.search("[\0-\x08\x0b-\x1f]", text)
 
 
@@ -145,7 +149,7 @@ def test_a_corrupt_frame_costs_the_rest_of_that_thread_alone(java, threads):
         (17, "-XX:+UseShenandoahGC"),
         (21, "-XX:+UnlockExperimentalVMOptions -XX:LockingMode=0"),
         (25, "-XX:LockingMode=1"),
-        (25, "-XX:+UseCompactObjectHeaders -XX:+UseZGC"),
+        (25, f"-XX:+UseCompactObjectHeaders -XX:+UseZGC {' '.join(ROOMY)}"),
     ],
 )
 def test_other_locking_modes_and_collectors(release, flags, tmp_path):

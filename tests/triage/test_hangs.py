@@ -103,6 +103,12 @@ def test_one_free_carrier_is_enough(jdk, tmp_path):
         assert all(kinds(dump) == [] for dump in everywhere(java, with_snapshot=False))
 
 
+def test_a_starved_pool_of_virtual_threads(tmp_path):
+    with pinned(vms.jdk(21), tmp_path, "pool") as java:
+        for dump in everywhere(java):
+            assert kinds(dump) == [("starved_pool", ["worker"])]
+
+
 def test_a_safepoint_that_is_not_reached(jdk, tmp_path):
     flags = (
         "-Xbatch",

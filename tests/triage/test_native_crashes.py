@@ -1,5 +1,6 @@
 """Crashes in native code: registers, addresses and frames against hs_err and gdb."""
 
+import gzip
 import json
 import re
 import shutil
@@ -96,6 +97,18 @@ def test_a_stack_overflow_in_a_thread_that_the_vm_does_not_know(some_jdk, die):
     assert ours["frames"][int(re.search(r"#(\d+) .* in run ", theirs)[1])]["symbol"] == "run"
 
 
+@pytest.mark.parametrize(("release", "how"), [(8, "null"), (25, "overflow")])
+def test_a_handler_that_runs_on_another_stack(release, how, die, tmp_path):
+    crashed = die(vms.jdk(release), how, "-Daside=true")
+    ours, _ = triage(crashed)
+    names = [each.get("symbol") or each.get("name") for each in ours["frames"]]
+    assert names[0] in ("look_up", "step", "descend") and "main" in names
+    assert ours["access"]["kind"] == {"null": "null", "overflow": "stack_guard"}[how]
+    assert ask("snapshot", crashed.core, "-o", tmp_path / "small").status == 0
+    small = answer("info", tmp_path / "small")["crash"]
+    assert (small["pc"], len(small["frames"])) == (ours["pc"], len(names))
+
+
 def test_a_frame_that_takes_the_rest_of_the_stack(die):
     ours = answer("info", die(vms.jdk(21), "large").core)["crash"]
     names = [each.get("symbol") or each.get("name") for each in ours["frames"]]
@@ -144,9 +157,10 @@ def test_in_the_collector(die):
     assert "Compilation events" not in str(ours["related_events"])
 
 
-@pytest.mark.parametrize("how", ["null", "wild"])
-def test_no_text_in_or_behind_a_register_is_passed_on(how, die, tmp_path):
-    crashed = die(vms.jdk(21), how)
+@pytest.mark.parametrize("case", ["null", "wild", "wild -Daside=true"])
+def test_no_text_in_or_behind_a_register_is_passed_on(case, die, tmp_path):
+    how, *flags = case.split()
+    crashed = die(vms.jdk(21), how, *flags)
     ours, _ = triage(crashed)
     word = int.from_bytes(SECRET[:8].encode(), "little")
     if how == "wild":
@@ -157,6 +171,7 @@ def test_no_text_in_or_behind_a_register_is_passed_on(how, die, tmp_path):
         masked = vm.report().info.crash
     for text in (json.dumps(answer("info", tmp_path / "small")), repr(masked)):
         assert not any(each in text for each in (SECRET[:8], str(word), f"{word:x}"))
+    assert SECRET[:8].encode() not in gzip.decompress((tmp_path / "small").read_bytes())
     assert any(each.points_to == 'thread "doomed"' for each in masked.registers)
 
 

@@ -19,7 +19,7 @@ _LINKS = {
     "reader": "waits{place} to write-lock {lock}, which {other} holds for reading",
     "writer": "waits{place} to read-lock {lock}, behind the writer {other}",
     "initializer": "waits{place} for the class {detail}, which {other} is initializing",
-    "joined": "waits{place} for the end of {other}",
+    "joined": "waits{place} until {other} ends",
     "runner": "waits{place} for the result of {lock}, which {other} is running",
 }
 _UNKNOWN = ObjectRef(None, None)
