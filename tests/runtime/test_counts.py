@@ -8,7 +8,8 @@ from tests.harness.rest import resting
 from tests.harness.self_counting import jar_of
 
 NO_OSR = ("-Xbatch", "-XX:CompileCommand=exclude,Counts::main")
-TIER_3 = (*NO_OSR, "-XX:TieredStopAtLevel=3")
+# Once a sweeper has freed any code, a tiny method may have had some that counts nothing.
+TIER_3 = (*NO_OSR, "-XX:TieredStopAtLevel=3", "-XX:-MethodFlushing")
 # Invocations, backedges, throwouts and tier, by the arithmetic of Counts.main.
 EXPECTED = {
     "cold": (37, 37 * 11, 0, 0),

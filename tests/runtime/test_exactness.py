@@ -59,7 +59,7 @@ def test_no_exact_count_differs_and_no_lower_bound_exceeds(seed, program_of, tmp
             truth = tallies[f"loops_{name}"]
             is_right = loops <= truth if counts.is_lower_bound else loops == truth
             assert is_right, f"{truth} loops in {seen}"
-    lets_counts_decay = jdk.release == 11 and "-XX:+NeverActAsServerClassMachine" in flags
+    lets_counts_decay = 9 <= jdk.release <= 11 and "-XX:+NeverActAsServerClassMachine" in flags
     for name in ("Quiet_plain", "Quiet_apply", "Quiet_get"):
         assert ours[name].is_lower_bound == lets_counts_decay, (name, jdk.release, flags)
 
