@@ -24,7 +24,7 @@ from sa.heap.room import Output, Room
 from sa.heap.root_copy import RootCopy, RootSurvey, Stacks
 from sa.heap.shapes import Ints, Shapes
 from sa.heap.spool import Spool
-from sa.heap.stretches import Stretch, stretches_of
+from sa.heap.stretches import Stretch, held_regions, stretches_of
 from sa.heap.thread_roots import CodeTies, RootThread, ThreadRoots
 from sa.heap.trace import Trace
 from sa.heap.view import HeapScope, HeapView, read_until_sound
@@ -53,8 +53,9 @@ class HeapCopy:
         collector = collector_of(vm)
         self.shapes = Shapes(vm)
         self.regions = collector.regions()
-        self.image = HeapImage(vm.target, self.regions, room.refit(spool, self.regions))
-        self.stretches = stretches_of(vm, self.image.regions) if scope == HeapScope.ALL else []
+        used = held_regions(vm, self.regions)
+        self.image = HeapImage(vm.target, used, room.refit(spool, used))
+        self.stretches = stretches_of(vm, used) if scope == HeapScope.ALL else []
         self.pointers = pointers_in(vm, self.image)
         self.roots = RootCopy(self.shapes, self.pointers, survey, stacks)
         self.frozen = FrozenVm(vm, self.image, self.pointers) if vm.target.is_live else vm

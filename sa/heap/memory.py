@@ -10,7 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
-from sa.errors import SaError, Unreadable, incomplete
+from sa.errors import SaError, Unreadable
 from sa.gc.collector import Region
 from sa.heap.shapes import Ints
 from sa.heap.spool import MAX_IN_MEMORY, Spool, used_size
@@ -76,15 +76,15 @@ class _RegionIndex:
 class HeapImage:
     """Every region in one array: the core file itself, or a copy that outlasts the pause.
 
-    An object's place is the index of its first word in `words`.
+    The regions are those of `held_regions`. An object's place is the index of its first word in
+    `words`.
     """
 
     def __init__(self, target: Target, regions: list[Region], spool: Spool | None = None) -> None:
         self._file: mmap.mmap | None = None
         self.allowance = 0  # bytes of a file that may be resident, beyond the usual
         self._discard: Callable[[int], None] = lambda size: None
-        used = [region for region in regions if region.top > region.start]
-        self.regions = used if target.is_live else _held(target, used)
+        self.regions = regions
         if not self.regions:
             remedy = "Give a full core: a snapshot or a truncated core leaves the heap out."
             raise SaError(f"{target.name} holds no part of the Java heap", remedy)
@@ -182,23 +182,6 @@ class HeapImage:
         self.words, self._file, self._discard = spool.fill(target, self.regions)
         sizes = [(region.top - region.start) // 8 for region in self.regions]
         return [0, *accumulate(sizes[:-1])]
-
-
-def _held(target: Target, regions: list[Region]) -> list[Region]:
-    """Each region as far as a truncated core holds it."""
-    kept = []
-    for region in regions:
-        top = region.start
-        for start, end in target.held(region.start, region.top):
-            top = end & ~7 if start == top else top
-        if top > region.start:
-            kept.append(region._replace(top=top, marked_below=min(top, region.marked_below)))
-    missing = sum(each.top - each.start for each in regions) - sum(
-        each.top - each.start for each in kept
-    )
-    if missing and kept:
-        incomplete(f"{missing:,} bytes of the heap are missing: the core does not hold them")
-    return kept
 
 
 def _resident_files() -> int:

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from sa.gc.registry import collector_of
-from sa.heap.memory import HeapImage, HeapStream, Words
+from sa.heap.memory import HeapImage, HeapStream
 from sa.heap.pause import Pauses
 from sa.heap.shapes import Shapes
-from sa.heap.stretches import stretches_of
+from sa.heap.stretches import held_regions, stretches_of
 from sa.heap.view import HeapScope, HeapView, read_until_sound
 from sa.hotspot.vm import HotSpot
 
@@ -28,10 +28,6 @@ def stream_heap(vm: HotSpot, use: Callable[[HeapView], T]) -> tuple[T, float]:
 
 def _view(vm: HotSpot) -> HeapView:
     shapes, regions = Shapes(vm), collector_of(vm).regions()
-    words: Words
-    if vm.target.is_live:
-        words, used = HeapStream(vm.target), [each for each in regions if each.top > each.start]
-    else:
-        words = image = HeapImage(vm.target, regions)
-        used = image.regions
+    used = held_regions(vm, regions)
+    words = HeapStream(vm.target) if vm.target.is_live else HeapImage(vm.target, used)
     return HeapView.of(HeapScope.ALL, shapes, regions, stretches_of(vm, used), words)

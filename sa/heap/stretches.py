@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sa.errors import salvage
+from sa.errors import incomplete, salvage
 from sa.gc.collector import Region
 from sa.gc.registry import collector_of
 from sa.heap.shapes import Ints
@@ -52,6 +52,31 @@ class Buffer(NamedTuple):
     top: int
     end: int
     is_busy: bool = False  # its thread may be between taking memory and writing a header
+
+
+def held_regions(vm: HotSpot, regions: list[Region]) -> list[Region]:
+    """The regions that are in use, each as far as a core holds it.
+
+    Even a whole core lacks a mapping that was never touched, as the rest of a buffer may be.
+    """
+    used = [region for region in regions if region.top > region.start]
+    if vm.target.is_live:
+        return used
+    kept, lacking = [], []
+    for region in used:
+        top = region.start
+        for start, end in vm.target.held(region.start, region.top):
+            top = end & ~7 if start == top else top
+        if top > region.start:
+            kept.append(region._replace(top=top, marked_below=min(top, region.marked_below)))
+        if top < region.top:
+            lacking.append(range(top, region.top))
+    if lacking and kept:
+        unused = {each.end: each.top for each in allocation_buffers(vm)}
+        ends = (unused.get(each.stop, each.stop) for each in lacking)
+        if missing := sum(len(range(it.start, end)) for it, end in zip(lacking, ends, strict=True)):
+            incomplete(f"{missing:,} bytes of the heap are missing: the core does not hold them")
+    return kept
 
 
 def stretches_of(

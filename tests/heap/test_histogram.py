@@ -6,6 +6,7 @@ import pytest
 
 import sa
 from sa.gc.registry import collector_of
+from sa.heap.stretches import allocation_buffers
 from sa.oops.objects import static_value
 from tests.harness import foreign, vms
 from tests.harness.cli import run_sa, sa_json
@@ -203,6 +204,29 @@ def test_damage_costs_only_its_own_place(g1_core, tmp_path):
     assert rows_of(answer)["Planted$Kept"][0] == 4990
     assert len(answer["warnings"]) == 1 and f"{start:#x}" in answer["warnings"][0]
     assert dump["warnings"] == answer["warnings"]
+
+
+def test_the_untouched_rest_of_a_buffer_need_not_be_in_a_core(tmp_path, monkeypatch):
+    """The kernel leaves out a mapping that was never touched, as G1 may have at its heap's end."""
+
+    def held_up_to(end):
+        def held(start, stop):
+            return really_held(start, min(stop, end) if start <= buffer.start < stop else stop)
+
+        monkeypatch.setattr(vm.target, "held", held)
+
+    with planted(21, "Serial", tmp_path) as java, sa.open_core(java.kernel_core()) as vm:
+        (eden,) = (each for each in collector_of(vm).regions() if each.kind == "eden")
+        (buffer,) = (each for each in allocation_buffers(vm) if each.end == eden.top)
+        whole, really_held = [vm.histogram(live=live) for live in (False, True)], vm.target.held
+        held_up_to(buffer.top)
+        assert [vm.histogram(live=live) for live in (False, True)] == whole
+        held_up_to(buffer.start)
+        with sa.collect_notices() as notices:
+            vm.histogram()
+    assert str(notices[0]).startswith(
+        f"{buffer.top - buffer.start:,} bytes of the heap are missing"
+    )
 
 
 def test_a_damaged_region_costs_that_region(g1_core):
