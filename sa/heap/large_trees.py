@@ -1,13 +1,13 @@
 """Opening many Java values as they were at one moment, without holding the VM while they are read.
 
 A rehearsal reads them from the running VM, and notes which memory that takes. A pause copies just
-that memory, and the values are read again from the copy. If this needs no other memory, it gives
-what a reading in that pause would have. Otherwise the values have moved or changed, and they are
-read in a pause or from a copy of the whole heap, whichever holds the VM for less time.
+that memory, and if any of it has changed, the values are read again from the copy. If this needs no
+other memory, it gives what a reading in that pause would have. Otherwise the values have moved, and
+they are read in a pause or from a copy of the whole heap, whichever holds the VM for less time.
 """
 
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 from typing import TypeVar
@@ -44,11 +44,10 @@ def open_at_one_moment(
 
     with suppress(OverBudget):
         return while_held(vm, partial(in_pause, _FEW_VALUES if can_shorten_pause(vm) else None))
-    rehearsal, value_count = _Rehearsal(vm.target), 0
-    with withhold_notices(), suppress(Damaged):
+    rehearsal, tree = _Rehearsal(vm.target), None
+    with withhold_notices() as rehearsed, suppress(Damaged):
         tree = open_tree(OverlaidVm(vm, rehearsal), starts[-1], None)
-        value_count = sum(1 for _ in tree.walk())
-        del tree
+    value_count = sum(1 for _ in tree.walk()) if tree else 0
     excerpt = _Excerpt(vm.target, rehearsal.blocks)
 
     def copy() -> Start:
@@ -58,7 +57,11 @@ def open_at_one_moment(
     with suppress(_Missed):
         with withhold_notices() as notices:
             start = while_held(vm, copy)
-            tree = open_tree(OverlaidVm(vm, excerpt), start, None)
+            if tree and start == starts[-1] and excerpt.is_as_in(rehearsal):
+                give_notices(rehearsed)
+            else:
+                del tree, rehearsal
+                tree = open_tree(OverlaidVm(vm, excerpt), start, None)
         give_notices(notices)
         return tree
     if not is_all_in_heap:
@@ -95,16 +98,25 @@ def _from_whole_copy(vm: HotSpot, find: Callable[[], Start], open_tree: Opener[S
 
 
 class _Rehearsal(Overlay):
-    """The running process itself, with a note of the `blocks` that were read."""
+    """The running process itself. It keeps the `blocks` that were read, as they were then."""
 
     def __init__(self, process: Target) -> None:
         super().__init__(process)
-        self.blocks: set[int] = set()
+        self.blocks: dict[int, bytes] = {}
+        self.has_failed = False  # to read something, which the pause might have read
 
     def read(self, address: int, size: int) -> bytes:
-        data = self.process.read(address, size)
-        self.blocks.update(_blocks_of(address, size))
-        return data
+        offset, first = address % _BLOCK, self.blocks.get(address // _BLOCK)
+        if first and 0 <= size <= _BLOCK - offset:
+            return first[offset : offset + size]
+        blocks = _blocks_of(address, size)
+        try:
+            data = self.process.read(blocks.start * _BLOCK, len(blocks) * _BLOCK)
+        except Damaged:
+            self.has_failed = True
+            raise
+        parts = (data[at : at + _BLOCK] for at in range(0, len(data), _BLOCK))
+        return b"".join(map(self.blocks.setdefault, blocks, parts))[offset : offset + size]
 
 
 class _Missed(Exception):
@@ -114,7 +126,7 @@ class _Missed(Exception):
 class _Excerpt(Overlay):
     """A copy of some blocks of a process."""
 
-    def __init__(self, process: Target, blocks: set[int]) -> None:
+    def __init__(self, process: Target, blocks: Collection[int]) -> None:
         super().__init__(process)
         self._offsets = {block: index * _BLOCK for index, block in enumerate(sorted(blocks))}
         self._bytes = memoryview(bytearray(len(blocks) * _BLOCK))
@@ -129,6 +141,11 @@ class _Excerpt(Overlay):
         """Fill it. Call this in a pause."""
         if self.process.gather(memoryview(self._runs), self._bytes):
             raise _Missed
+
+    def is_as_in(self, rehearsal: _Rehearsal) -> bool:
+        """Whether a reading of it would repeat the rehearsal."""
+        content = b"".join(map(rehearsal.blocks.__getitem__, self._offsets))
+        return not rehearsal.has_failed and content == self._bytes.obj
 
     def read(self, address: int, size: int) -> bytes:
         blocks = _blocks_of(address, size)

@@ -103,6 +103,8 @@ def finder(vm: HotSpot, typed: int | str) -> Callable[[], Found]:
             failure = failure or error
         else:
             return partial(_from_class, klass, steps)
+    if re.search(r"\.\w+\(", text):
+        raise NoMatch(f"'{text}' calls a method, and sa runs no code in the VM", _PATH_FORMS)
     raise failure or NoMatch(f"'{text}' names nothing", _PATH_FORMS)
 
 

@@ -3,8 +3,10 @@
 import pytest
 
 import sa
+from sa.gc.registry import collector_of
 from sa.heap import large_trees
-from sa.heap.fields import JavaValues
+from sa.heap.fields import JavaValues, OverBudget
+from sa.heap.tree import Node
 from tests.harness import vms
 from tests.harness.cli import refusal, run_sa, sa_json
 from tests.harness.java import running
@@ -84,6 +86,7 @@ def test_paths(vm, path, value):
         ('KEYS["7"]', "has no key"),
         ('HASHED["k25000"]', 'has no key "k25000"\\.'),
         ('KEYS["db.url', "not closed"),
+        ('KEYS.get("db.url")', "calls a method"),
         ("SORTED[1]", "has no key 1"),
         ('ALL["java.util.ArrayList 0"][40]', "list of 40 elements"),
         ("KEYS[7][0]", "no array or collection"),
@@ -172,6 +175,22 @@ def test_a_collection_under_the_rehearsal_makes_no_long_pause(tmp_path, monkeypa
         found = vm.inspect("Containers.SORTED", limit=2000).elements
     assert [each.value for each in found] == list(range(2000))
     assert len(read_in_pause) < 1000
+
+
+@pytest.mark.parametrize("changes", [0, 1])
+def test_the_rehearsal_is_the_answer_only_if_its_memory_has_not_changed(changes, tmp_path):
+    def open_tree(source, start, budget):
+        if budget:
+            raise OverBudget
+        readings.append(collector_of(source).collections().total)
+        if len(readings) == changes:
+            java.jcmd("GC.run")
+        return Node("", "int", value=readings[-1])
+
+    readings = []
+    with containers(21, "Serial", tmp_path) as java, sa.attach(java.pid) as vm:
+        tree = large_trees.open_at_one_moment(vm, lambda: None, open_tree)
+    assert (tree.value, len(readings)) == (readings[0] + changes, 1 + changes)
 
 
 def test_a_list_behind_a_struct_of_the_vm_is_read_after_the_pause(vm, read_in_pause):
