@@ -1,20 +1,23 @@
 """Metaspace and the class archive, whole, and the symbols that classes name.
 
-No table gives the bounds of metaspace, and the kernel joins its mappings with their neighbours.
-So it is found from what lies in it: the classes with their pools, methods and profiles.
+No table says what part of metaspace is in use, and the kernel joins its mappings with their
+neighbours. So it is found from what lies in it: the classes with their pools, methods and profiles.
 """
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from sa.errors import Damaged, Unsupported
 from sa.gc.registry import collector_of
 from sa.hotspot.vm import HotSpot
 from sa.oops.constant_pool import ConstantPool, ConstantPoolCache, Tag
 from sa.oops.klass import InstanceKlass, Klass
 from sa.oops.loaders import all_classes
+from sa.oops.metaspace import metaspace_spans
 from sa.oops.method import ConstMethod, Method, MethodCounters
 from sa.oops.method_data import MethodData
 from sa.oops.symbol import Symbol
@@ -88,10 +91,12 @@ class Metadata:
         points = sized(np.concatenate((self.classes, self.pools, methods, *others)), 8)
         return merged(spans.aligned(points, PAGE), self._archives(merged(points)))
 
-    def regions(self, structures: Spans) -> Spans:
+    def regions(self, structures: Spans, source: HotSpot) -> Spans:
         """The structures with all that lies between them, and the class archives."""
-        vm = self._vm
-        anonymous = anonymous_memory(vm)
+        anonymous = anonymous_memory(self._vm)
+        with suppress(Damaged, Unsupported):  # what borders on metaspace may be the program's data
+            reserved = spans_of((it.start, it.stop) for it in metaspace_spans(source))
+            anonymous = within(anonymous, merged(reserved))
         runs = within(
             spans.aligned(merged(within(structures, anonymous), gap=_GAP), PAGE), anonymous
         )

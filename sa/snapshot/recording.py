@@ -142,7 +142,7 @@ class SnapshotDraft:
         known = metadata.structures()
         self._is_all_held = not len(recorder.not_held(known))
         self._keep_essential(known)
-        recorder.keep(metadata.regions(known), public=True)
+        recorder.keep(metadata.regions(known, self._source), public=True)
         self._essential = merged(self._essential, metadata.keep_symbols())
         recorder.keep(metadata.symbols_among(recorder.reads), public=True)
         firsts = metadata.of(metadata.instance_classes, InstanceKlass, InstanceKlass.breakpoints)

@@ -3,6 +3,7 @@
 import gzip
 import json
 import re
+import struct
 import zipfile
 
 from tests.harness import vms
@@ -11,6 +12,7 @@ from tests.harness.cli import run_sa
 from tests.harness.doomed import SECRET, build_library, doom
 from tests.harness.java import kernel_core_in, running
 from tests.harness.replays import is_refused
+from tests.harness.rest import resting
 from tests.harness.secretive import FATAL, SECRETS, leaks, secretive
 
 ALL = SECRETS | {"fatal": FATAL}
@@ -85,6 +87,15 @@ def test_of_a_live_vm_and_with_the_option(tmp_path):
     assert f"-XX:HeapDumpPath=/dumps/{stars['environment']}" in info["arguments"]
     names = [thread["name"] for thread in answer("threads", masked)["threads"]]
     assert f"pool-{stars['part of a variable']}-{stars['argument']}" in names
+
+
+def test_of_a_buffer_that_borders_on_metaspace(tmp_path):
+    key, flags = 0x1A02B3C4D5E6F708, ["-XX:MaxDirectMemorySize=64m"]
+    with resting(vms.jdk(11), "Bordering", f"{key:x}", folder=tmp_path, flags=flags) as java:
+        answer("snapshot", java.pid, "-o", tmp_path / "snapshot")
+    content = gzip.decompress((tmp_path / "snapshot").read_bytes())
+    assert content.count(struct.pack(">qq", key, ~key)) == 0
+    assert len(answer("classes", tmp_path / "snapshot", "Bordering")["classes"]) == 2001
 
 
 def test_of_the_troubles_in_a_report(tmp_path):
