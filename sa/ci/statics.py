@@ -26,7 +26,7 @@ def static_value(klass: InstanceKlass, field: JavaField, policy: Policy) -> Stat
     if value is None:
         if not (replay_dialect(vm).reads_null_statics and has_plain_type(field)):
             return StaticValue("null", False)
-        return StaticValue("-1" if field.signature[0] == "[" else "")
+        return StaticValue("-1" if field.signature.startswith("[") else "")
     if not isinstance(value, JavaObject):
         is_real = value and field.signature in ("F", "D")  # the parser takes the bits for a number
         number = repr(read_value(vm, address, field.signature)) if is_real else None
@@ -42,7 +42,7 @@ def static_value(klass: InstanceKlass, field: JavaField, policy: Policy) -> Stat
     text, is_readable = word(value.klass.internal_name), not value.klass.is_hidden
     if isinstance(value.klass, ArrayKlass):
         text = f"{value.length} {text}" if value.klass.holds_references else str(value.length)
-        is_readable &= field.signature[0] == "["
+        is_readable &= field.signature.startswith("[")
     is_readable &= has_plain_type(field)
     return StaticValue(text, is_readable, None if is_readable else "lost")
 

@@ -168,7 +168,8 @@ class EdgeReader:
 
     def _of_special(self, owners: Ints, places: Ints, kinds: Ints) -> Edges:
         held = list(map(self._beyond_fields, places.tolist(), kinds.tolist()))
-        addresses = np.fromiter(chain.from_iterable(held), np.uint64).view(np.int64)
+        unsigned = (each % (1 << 64) for each in chain.from_iterable(held))  # if it is damaged
+        addresses = np.fromiter(unsigned, np.uint64).view(np.int64)
         return Edges.plain(np.repeat(owners, list(map(len, held))), addresses)
 
     def _of_chunks(self, owners: Ints, places: Ints) -> Iterator[Edges]:
@@ -230,7 +231,7 @@ class EdgeReader:
             base = instance_klass_at(vm, lineage[-2:][0].address).instance_fields
             slots.update(each.offset // self._unit for each in base.values() if each.is_reference)
             strength = max(_STRENGTHS.get(each.internal_name, 0) for each in lineage)
-            if strength and "referent" in base:
+            if strength and "referent" in base and base["referent"].is_reference:
                 self._referent_slot = base["referent"].offset // self._unit
                 slots.remove(self._referent_slot)
                 layout = layout._replace(strength=strength)

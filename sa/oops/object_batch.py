@@ -52,7 +52,7 @@ class ObjectBatch:
         offsets = {}
         for address, klass in self.classes.items():
             field = klass.instance_fields.get(name) if isinstance(klass, InstanceKlass) else None
-            if (field.signature[0].replace("[", "L") if field else "L") != signature:
+            if (field.signature[:1].replace("[", "L") if field else "L") != signature:
                 raise Damaged(f"{klass.name} has no field {name} of the type {signature}")
             offsets[address] = field.offset if field else 0
         pairs = zip(self.addresses, map(offsets.__getitem__, self.class_addresses), strict=True)

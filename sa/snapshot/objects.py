@@ -213,7 +213,7 @@ class KeptObjects:
         return _Part(
             "mirror" if name == "java/lang/Class" else "fields",
             size,
-            tuple(field.offset for field in followed if field.signature[0] in "L["),
+            tuple(field.offset for field in followed if field.is_reference),
             label.offset if label else 0,
             name in _MODULE_NAMES,
         )

@@ -30,7 +30,7 @@ class ObjectFields:
         for name in path:
             klass = self.klass(address) if address else None
             field = klass.instance_fields.get(name) if isinstance(klass, InstanceKlass) else None
-            if field is None or field.signature[0] not in "L[":
+            if field is None or not field.is_reference:
                 return 0
             address = self._model.load(address + field.offset)
         return address
