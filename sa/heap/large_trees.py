@@ -22,6 +22,7 @@ from sa.hotspot.vm import HotSpot
 from sa.target.base import Target
 
 Start = TypeVar("Start")
+T = TypeVar("T")
 Opener = Callable[[HotSpot, Start, int | None], Node]  # from a VM, with a budget of values
 _FEW_VALUES = 500  # so many are read in the pause itself
 _BYTES_PER_VALUE = 128 << 10  # of heap, which take as long to copy as one value takes to read
@@ -69,7 +70,7 @@ def open_at_one_moment(
     if value_count <= (budget := values_worth_a_copy(vm)):
         with suppress(OverBudget):  # a collection had cut the rehearsal short
             return while_held(vm, partial(in_pause, budget))
-    return _from_whole_copy(vm, find, open_tree)
+    return from_whole_copy(vm, find, lambda copy, start: open_tree(copy, start, None))
 
 
 def can_shorten_pause(vm: HotSpot) -> bool:
@@ -79,19 +80,23 @@ def can_shorten_pause(vm: HotSpot) -> bool:
 
 def values_worth_a_copy(vm: HotSpot) -> int:
     """How many values take as long to read as the whole heap takes to copy."""
-    with withhold_notices():  # regions change under a reading without a pause
+    used = 0
+    with withhold_notices(), suppress(Damaged):  # regions change under a reading without a pause
         used = sum(each.top - each.start for each in collector_of(vm).regions())
     return max(used // _BYTES_PER_VALUE, _FEW_VALUES)
 
 
-def _from_whole_copy(vm: HotSpot, find: Callable[[], Start], open_tree: Opener[Start]) -> Node:
+def from_whole_copy(
+    vm: HotSpot, find: Callable[[], Start], read: Callable[[HotSpot, Start], T]
+) -> T:
+    """What `read` makes of a copy of the heap, from what `find` gave in the pause."""
     from sa.heap.capture import capture_heap  # with numpy and the stack walker
     from sa.heap.view import HeapScope
 
     starts: list[Start] = []
     return capture_heap(
         vm,
-        lambda heap: open_tree(heap.vm, starts[-1], None),
+        lambda heap: read(heap.vm, starts[-1]),
         HeapScope.LIVE,
         lambda shapes: starts.append(find()),
     )[0]

@@ -1,15 +1,15 @@
 import re
-import time
 
 import pytest
 
 import sa
 from sa.oops.method import Method
-from sa.oops.objects import static_value
+from sa.oops.objects import read_value, static_value
 from tests.classfile.javap import javap
 from tests.harness import vms
 from tests.harness.cli import refusal, run_sa, sa_json
-from tests.harness.java import TIMEOUT, compiled, running
+from tests.harness.hangs import wait_until
+from tests.harness.java import compiled, running
 
 FLAGS = ("-Xbatch", "-XX:CompileCommand=quiet", "-XX:CompileCommand=exclude,Finalizers::main")
 
@@ -18,11 +18,8 @@ FLAGS = ("-Xbatch", "-XX:CompileCommand=quiet", "-XX:CompileCommand=exclude,Fina
 def program(jdk, scratch):
     """Its thread dump, and a core."""
     with running(jdk, "Finalizers", folder=scratch(), flags=FLAGS) as java:
-        deadline = time.monotonic() + TIMEOUT / 6
         with sa.attach(java.pid) as vm:  # the VM fills the queue in the background
-            while vm.pending_finalizers().get("Finalizers$Waiting") != 5:
-                assert time.monotonic() < deadline
-                time.sleep(0.05)
+            wait_until(lambda: vm.pending_finalizers().get("Finalizers$Waiting") == 5)
         return java.jcmd("Thread.print"), java.kernel_core()
 
 
@@ -85,6 +82,24 @@ def test_a_value_is_found_inside_its_array(program, vm):
     assert [word.value for word in vm.words(element - 8, 3)] == [0, 0x1122334455667788, 0]
     rows = sa_json("finalizers", program[1])["classes"]
     assert {"name": "Finalizers$Waiting", "instances": 5} in rows
+
+
+@pytest.mark.parametrize("release, gc", [(8, "Parallel"), (25, "Z")])
+def test_a_long_finalizer_queue_is_read_after_the_pause(release, gc, tmp_path, monkeypatch):
+    def noted(source, *slot):
+        were_held.append(vm.target.is_paused)
+        return read_value(source, *slot)
+
+    were_held, flags = [], [f"-XX:+Use{gc}GC"]
+    with (
+        running(vms.jdk(release), "Finalizers", folder=tmp_path, flags=flags) as java,
+        sa.attach(java.pid) as vm,
+    ):
+        wait_until(lambda: vm.pending_finalizers().get("Finalizers$Waiting") == 5)
+        monkeypatch.setattr("sa.explore.finalizers.read_value", noted)
+        monkeypatch.setattr("sa.explore.finalizers.values_worth_a_copy", lambda vm: 4)
+        assert vm.pending_finalizers()["Finalizers$Waiting"] == 5
+    assert len(were_held) >= 5 and not any(were_held)
 
 
 @pytest.fixture(scope="module")

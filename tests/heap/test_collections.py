@@ -159,7 +159,7 @@ def test_many_values_are_read_after_the_pause(version, gc, flags, tmp_path, read
 
 
 def test_a_map_at_rest_needs_no_copy_of_the_heap(vm, monkeypatch, read_in_pause):
-    monkeypatch.setattr("sa.heap.large_trees._from_whole_copy", None)
+    monkeypatch.setattr("sa.heap.large_trees.from_whole_copy", None)
     assert len(vm.inspect("Containers.OLD", limit=2000).elements) == 2000
     assert len(read_in_pause) < 200
 
