@@ -1,5 +1,6 @@
 """The objects that wait for their `finalize` method to be run."""
 
+import math
 from collections import Counter
 
 from sa.errors import bounded
@@ -19,12 +20,11 @@ def pending_finalizers(vm: HotSpot) -> dict[str, int]:
         return {}
     # Finalizer has a `next` of its own, for another list.
     link = classes["java/lang/ref/Reference"].instance_fields["next"]
-    most_in_pause = values_worth_a_copy(vm) if can_shorten_pause(vm) else 0  # 0 for no limit
+    most_in_pause = values_worth_a_copy(vm) if can_shorten_pause(vm) else math.inf
 
     def queue() -> int:
-        return (
-            held.address if isinstance(held := static_value(finalizer, "queue"), JavaObject) else 0
-        )
+        held = static_value(finalizer, "queue")
+        return held.address if isinstance(held, JavaObject) else 0
 
     def count(source: HotSpot, address: int) -> Counter[str]:
         counts: Counter[str] = Counter()
@@ -40,8 +40,7 @@ def pending_finalizers(vm: HotSpot) -> dict[str, int]:
         return counts
 
     def count_if_short() -> Counter[str] | None:
-        may_be_long = (at := queue()) and most_in_pause
-        is_long = may_be_long and JavaObject(vm, at).number("queueLength") > most_in_pause
+        is_long = (at := queue()) and JavaObject(vm, at).number("queueLength") > most_in_pause
         return None if is_long else count(vm, at)
 
     # The finalizer thread takes entries off the queue, so it must be read as of one moment.

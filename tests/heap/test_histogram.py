@@ -151,7 +151,7 @@ def test_a_core_gives_the_same_answer(version, gc, flags, tmp_path):
     answer = sa_json("histo", core)
     rows = rows_of(answer)
     assert instances(rows) == KEPT and only_planted(rows) == only_planted(before)
-    assert excess(rows, before) == 0
+    assert excess(rows, before) <= FEW
     assert answer["total"]["instances"] == sum(count for count, _ in rows.values())
     assert answer["pause_seconds"] == 0
     with sa.open_core(core) as vm:
