@@ -67,6 +67,11 @@ class ReplayLocation(NamedTuple):
     klass: int  # the address of the class that it leads to
     runs_application: bool  # to follow it, a JVM calls a bootstrap method that is not the JDK's
 
+    @property
+    def may_lead_elsewhere(self) -> bool:
+        """A handle can get another lambda form once it has run, and in a replay none runs."""
+        return " form vmentry " in self.text
+
 
 def hidden_class_locations(
     vm: HotSpot, wanted: set[int], hosts: set[str] | None, is_sealed: bool

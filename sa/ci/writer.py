@@ -117,7 +117,14 @@ class ReplayFile:
             {each.internal_name.partition("$$Lambda")[0] for each in hidden} if is_local else None
         )
         self._locations |= hidden_class_locations(self._vm, elsewhere, hosts, self._is_sealed)
-        self._nameless = elsewhere - self._locations.keys()
+        if self.data.is_reconstruction:
+            needed = {each.method.holder.address for each in own if not each.is_withheld}
+            self._locations = {
+                at: each
+                for at, each in self._locations.items()
+                if at in needed or not each.may_lead_elsewhere
+            }
+        self._nameless = {klass.address for klass in hidden} - self._locations.keys()
 
     def _lines(self) -> Iterator[str]:
         vm, data = self._vm, self.data

@@ -127,6 +127,16 @@ def test_a_bundle_replays_after_the_classes_are_deleted(release, tmp_path):
     run_sa(*command, "--force")
 
 
+def test_a_switch_on_types_replays(tmp_path):
+    jdk = vms.jdk(21)
+    classes, flags = compiled("Switching", jdk=jdk), ("-Xbatch", "-XX:+UseSerialGC")
+    with resting(jdk, "Switching", folder=tmp_path, flags=flags, classes=classes) as java:
+        text = run_sa("replay", java.pid, "--method", "Switching.hot").stdout
+    replayed = replay_in(jdk, text, tmp_path / "replay", classes)
+    assert replayed.errors == []
+    assert {"off", "percent"} <= {name for _, _, name, _ in replayed.inlinees}
+
+
 def test_two_loaders_with_one_class_name_keep_both(tmp_path):
     jdk, bundle = vms.jdk(21), tmp_path / "bundle"
     with resting(jdk, "TwoLoaders", folder=tmp_path, flags=["-Xbatch"]) as java:
