@@ -169,6 +169,7 @@ def paused(
                     is_taken = is_last or guard.is_outwaited(moment, patience, began)
                 else:
                     is_taken = is_last or not moments_left or suits()
+                    began = time.monotonic()  # being choosy must not end inside a collection
                 if is_taken:
                     yield
                     return
