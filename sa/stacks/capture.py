@@ -24,7 +24,7 @@ from sa.target.stack import Stack
 from sa.types import integer, per_vm
 
 if TYPE_CHECKING:
-    from sa.stacks.signal_stack import Handler
+    from sa.stacks.signal_stack import SignalHandler
 
 _NEWEST_PART = 1 << 16
 _RED_ZONE = 128  # below the stack pointer, where a function's last instructions still read
@@ -64,7 +64,7 @@ class ThreadCopy:
     virtual_thread: int = 0
     continuation: Continuation | None = None
     problem: str | None = None
-    handler: "Handler | None" = None  # of a signal, if it runs on another stack
+    handler: "SignalHandler | None" = None  # of a signal, if it runs on another stack
     activity: str | None = None  # where Java's state does not tell what the VM has it do
     last_words: Row | None = ()  # of the JavaThread; None if an old snapshot lacks them
 

@@ -12,14 +12,14 @@ from sa.target.stack import Cpu, Stack
 from sa.target.unwind import Unwinder, UnwindStep
 
 
-class Handler(NamedTuple):
+class SignalHandler(NamedTuple):
     """The frames on that stack, and what they interrupted."""
 
     steps: list[UnwindStep]  # the last is the kernel's
     interrupted: Registers
 
 
-def handler_of(thread: JavaThread, registers: Registers) -> Handler | None:
+def handler_of(thread: JavaThread, registers: Registers) -> SignalHandler | None:
     """None unless these registers lead to a signal that struck on the thread's own stack."""
     target, arch, steps = thread.vm.target, thread.vm.target.arch, []
     own_stack = range(thread.stack_base - thread.stack_size - LARGE_FRAME, thread.stack_base)
@@ -31,5 +31,7 @@ def handler_of(thread: JavaThread, registers: Registers) -> Handler | None:
                 if step.signal and step.signal.context:
                     saved = saved_registers(target, arch, step.signal.context)
                     if (sp := saved[arch.sp]) in own_stack:
-                        return Handler(steps, Registers(saved[arch.pc], sp, saved[arch.fp], saved))
+                        return SignalHandler(
+                            steps, Registers(saved[arch.pc], sp, saved[arch.fp], saved)
+                        )
     return None
