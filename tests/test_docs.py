@@ -26,7 +26,8 @@ def blocks(page, language):
 def targets(scratch):
     sources = [PROGRAMS / f"{name}.java" for name in ("Crash", "Heap", "Service")]
     flags = ("-Xmx64m", "-XX:ReservedCodeCacheSize=48m", "-XX:+UseG1GC")
-    flags += ("-XX:-UseCodeCacheFlushing",)  # the examples name methods that must keep their code
+    # The examples name methods that must have code, and keep it.
+    flags += ("-Xbatch", "-XX:-UseCodeCacheFlushing")
     with resting(vms.jdk(21), "Service", 12, 4, *sources, folder=scratch(), flags=flags) as java:
         yield java.pid, java.gcore()
 
