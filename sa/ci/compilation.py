@@ -19,7 +19,7 @@ from sa.ci.replay_data import (
 from sa.errors import Damaged, Unreadable, Unsupported, bounded, salvage
 from sa.gc.moving import undisturbed, while_held
 from sa.hotspot.layouts import refuse
-from sa.hotspot.layouts.ci import add_ci_fields, replay_dialect
+from sa.hotspot.layouts.ci import add_ci_fields, leaves_stale_inline_tree, replay_dialect
 from sa.hotspot.tiers import C2_TIER
 from sa.hotspot.vm import HotSpot
 from sa.oops.klass import InstanceKlass
@@ -91,7 +91,7 @@ def compilations(vm: HotSpot) -> list[Compilation]:
         for thread in java_threads(vm):
             if (env := env_of(thread)) and (task := env.task):
                 with salvage(f"compilation {task.compile_id}"):
-                    data = _copy(thread, env, task)
+                    data = _copy(thread, env, task, thread == crashed)
                     copies.append((task, _name_of(thread), thread == crashed, data))
         return copies
 
@@ -160,12 +160,14 @@ def _expect(condition: object, check: str) -> None:
         raise refuse("a compilation in flight", check)
 
 
-def _copy(thread: JavaThread, env: records.CiEnv, task: records.CompileTask) -> ReplayData:
+def _copy(
+    thread: JavaThread, env: records.CiEnv, task: records.CompileTask, is_crashed: bool
+) -> ReplayData:
     """A thread names its ciEnv before it has set that up. Till then it holds stale pointers."""
     if thread.state != "in_vm" or env.raw(records.CiEnv.compile):
-        return _Copier(env, task).copy()
+        return _Copier(env, task).copy(is_crashed)
     with suppress(Damaged, Unsupported):
-        data = _Copier(env, task).copy()
+        data = _Copier(env, task).copy(is_crashed)
         if any(isinstance(each, CiMethodEntry) for each in data.entries):
             return data
     comment = "The compiler had not looked at anything yet."
@@ -188,7 +190,7 @@ class _Copier:
         self._task = task
         self._metadata = {at: records.CiMetadata(vm, at).metadata for at in _objects_of(env)}
 
-    def copy(self) -> ReplayData:
+    def copy(self, is_crashed: bool) -> ReplayData:
         vm, task = self._vm, self._task
         # No vtable symbols are needed: each kind of ci object is known by one whose kind is sure.
         vtables = {at: vm.target.word(at) for at in self._metadata}
@@ -210,9 +212,10 @@ class _Copier:
         try:
             inlinees = self._inlinees(methods)
         except (Damaged, Unsupported):
-            if len(methods) > 1:
+            # The tree of a crash matters too much to be taken for stale, once C2 has seen callees.
+            if not leaves_stale_inline_tree(vm) or (is_crashed and len(methods) > 1):
                 raise
-            inlinees = []  # C2 has parsed nothing, and old VMs leave a stale tree until it does
+            inlinees = []
         return ReplayData(task.method, task.entry_bci, task.tier, entries, inlinees, [comment])
 
     def _class(self, seen: records.CiInstanceKlass) -> ClassEntry:

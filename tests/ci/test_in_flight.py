@@ -132,6 +132,19 @@ def test_a_compilation_that_has_only_begun_shows_nothing_of_the_last(function, s
     assert [each["name"] for each in found["methods"]] == seen
 
 
+def test_a_second_try_of_c2_has_no_tree_until_it_parses(tmp_path, monkeypatch):
+    core = crash_in_compiler(vms.jdk(8), "c2", tmp_path).core
+    with sa.open_core(core) as vm:
+        (whole,) = vm.compilations()
+        tree_at = env_of(crashed_thread(vm)).compile.address + vm.types["Compile"]["_ilt"].offset
+    overwrite(core, {tree_at: b"\xff" * 8})
+    assert sa_json("ci", core, status=3)["compilations"] == []
+    monkeypatch.setattr("sa.ci.compilation.crashed_thread", lambda vm: None)
+    with sa.open_core(core) as vm:
+        (found,) = vm.compilations()
+    assert (found.methods, found.inline_tree) == (whole.methods, [])
+
+
 def test_an_insertion_among_the_compilers_objects_hides_none(tmp_path):
     core = crash_in_compiler(vms.jdk(21), "c2", tmp_path).core
     with sa.open_core(core) as vm:

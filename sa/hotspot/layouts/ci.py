@@ -57,6 +57,11 @@ def add_ci_fields(vm: Image) -> None:
         types.add_field(CField("InlineTree", "_late_inline", "u1", tree["_method"].offset + 8))
 
 
+def leaves_stale_inline_tree(vm: Image) -> bool:
+    """Whether C2's pointer to its tree is uninitialized until it parses, also on a second try."""
+    return feature_release(vm) < 21
+
+
 class Dialect(NamedTuple):
     """How one VM writes and reads replay files."""
 
