@@ -154,15 +154,16 @@ def test_the_owner_of_a_vm_mutex(jdk, tmp_path):
 
 
 def test_restless_locks_and_pools_have_none(tmp_path):
-    rounds = int(os.environ.get("SA_TEST_HEALTHY", "25"))
+    def roles_in_a_healthy_dump():
+        with sa.collect_notices():
+            dump = vm.thread_dump()
+        assert dump.diagnoses == []
+        return {each.role for thread in dump.threads for each in thread.waits_for}
+
     with running(vms.jdk(21), "Restive", folder=tmp_path) as java, sa.attach(java.pid) as vm:
-        roles = set()
-        for _ in range(rounds):
-            with sa.collect_notices():
-                dump = vm.thread_dump()
-            assert dump.diagnoses == []
-            roles |= {each.role for thread in dump.threads for each in thread.waits_for}
-        assert "reader" in roles
+        for _ in range(int(os.environ.get("SA_TEST_HEALTHY", "25"))):
+            roles_in_a_healthy_dump()
+        wait_until(lambda: "reader" in roles_in_a_healthy_dump())
 
 
 def test_an_old_snapshot_says_what_it_cannot_tell():
