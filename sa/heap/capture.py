@@ -24,7 +24,7 @@ from sa.heap.room import Output, Room
 from sa.heap.root_copy import RootCopy, RootSurvey, Stacks
 from sa.heap.shapes import Ints, Shapes
 from sa.heap.spool import Spool
-from sa.heap.stretches import Stretch, held_regions, stretches_of
+from sa.heap.stretches import Stretch, allocation_buffers, held_regions, stretches_of
 from sa.heap.thread_roots import CodeTies, RootThread, ThreadRoots
 from sa.heap.trace import Trace
 from sa.heap.view import HeapScope, HeapView, read_until_sound
@@ -55,8 +55,9 @@ class HeapCopy:
         self.regions = collector.regions()
         used = held_regions(vm, self.regions)
         self.image = HeapImage(vm.target, used, room.refit(spool, used))
-        self.stretches = stretches_of(vm, used) if scope == HeapScope.ALL else []
-        self.pointers = pointers_in(vm, self.image)
+        buffers = allocation_buffers(vm)
+        self.stretches = stretches_of(vm, used, buffers) if scope == HeapScope.ALL else []
+        self.pointers = pointers_in(vm, self.image, buffers)
         self.roots = RootCopy(self.shapes, self.pointers, survey, stacks)
         self.frozen = FrozenVm(vm, self.image, self.pointers) if vm.target.is_live else vm
         self.are_in_place = collector.watch() if vm.target.is_live else lambda: True
@@ -189,10 +190,13 @@ class CapturedHeap:
             is_false = np.zeros_like(counts)
             is_false[roots.are_guesses] = trace.are_inside(roots.objects[roots.are_guesses])
             roots, counts = roots.select(~is_false), counts[~is_false]
-            trace.run(roots.objects[counts], goal)
+            trace.run_on_guesses(roots.objects[counts], goal, self._are_objects)
             counts |= ~trace.are_marked(roots.objects)
             trace.run(roots.objects[counts], goal)
         return trace, roots.select(counts)
+
+    def _are_objects(self, addresses: Ints) -> NDArray[np.bool_]:
+        return self.pointers.are_objects(self.shapes, addresses)
 
 
 def capture_heap(

@@ -14,6 +14,7 @@ from sa.gc.shenandoah import EVACUATING
 from sa.gc.zgc import Forwarding, Zgc
 from sa.heap.memory import HeapImage
 from sa.heap.shapes import Ints, Shapes
+from sa.heap.stretches import Buffer
 from sa.hotspot.layouts.marks import FORWARDED
 from sa.hotspot.vm import HotSpot
 from sa.oops.references import object_model
@@ -30,9 +31,12 @@ class Pointers:
 
     has_stale_frames = False  # what stacks hold needs `moved_among`
 
-    def __init__(self, vm: HotSpot, image: HeapImage) -> None:
+    def __init__(self, vm: HotSpot, image: HeapImage, buffers: list[Buffer]) -> None:
         model = object_model(vm)
         self._image = image
+        unused = [(it.top, it.end) for it in buffers] + [(it.top, it.top) for it in image.regions]
+        self._unused_starts, ends = np.array(sorted(unused), np.int64).T
+        self._unused_ends = np.maximum.accumulate(ends)
         self._base, self._shift = 0, 0
         self.slots: Stored = image.words
         if model.compressed_oops:
@@ -70,7 +74,10 @@ class Pointers:
         return {}
 
     def are_objects(self, shapes: Shapes, addresses: Ints) -> NDArray[np.bool_]:
-        """Which of some addresses, which may be anything, have the header of an object."""
+        """Which of some addresses, which may be anything, are those of objects.
+
+        A header is not enough: memory that is not in use keeps what it held before a collection.
+        """
         places, words = self._image.places(addresses), self._image.words
         order = np.flatnonzero(places >= 0)
         order = order[np.argsort(places[order])]
@@ -78,7 +85,10 @@ class Pointers:
         for batch in self._image.batches(places[order]):
             rows = order[done : (done := done + len(batch))]
             is_stale = words.take(batch) & FORWARDED == FORWARDED
-            found[rows] = (shapes.known_kinds(words, batch) != 0) & ~is_stale
+            kinds, starts = shapes.known_kinds(words, batch), addresses[rows]
+            limits = self._unused_starts[self._unused_ends.searchsorted(starts, "right")]
+            fits = shapes.sizes(words, batch, kinds) <= (limits - starts) // 8
+            found[rows] = (kinds != 0) & fits & ~is_stale
         return found
 
 
@@ -148,8 +158,8 @@ def _page_of(forwarding: Forwarding) -> tuple[int, int]:
 
 
 class _Coloured(Pointers):
-    def __init__(self, vm: HotSpot, image: HeapImage, heap: Zgc) -> None:
-        super().__init__(vm, image)
+    def __init__(self, vm: HotSpot, image: HeapImage, buffers: list[Buffer], heap: Zgc) -> None:
+        super().__init__(vm, image, buffers)
         self._zgc = heap
         forwardings = {table: list(heap.forwardings(table)) for table in heap.maps}
         moves = {table: _Moves(vm, each) for table, each in forwardings.items()}
@@ -220,9 +230,9 @@ class _Coloured(Pointers):
         return self._zgc.base + offset
 
 
-def pointers_in(vm: HotSpot, image: HeapImage) -> Pointers:
+def pointers_in(vm: HotSpot, image: HeapImage, buffers: list[Buffer]) -> Pointers:
     """The decoder for a VM's references. Call it in the pause in which the image was made."""
     if isinstance(collector := collector_of(vm), Zgc):
-        return _Coloured(vm, image, collector)
+        return _Coloured(vm, image, buffers, collector)
     is_evacuating = any(region.kind == EVACUATING for region in image.regions)
-    return (_Evacuating if is_evacuating else Pointers)(vm, image)
+    return (_Evacuating if is_evacuating else Pointers)(vm, image, buffers)

@@ -1,6 +1,6 @@
 """Marking what the roots lead to, a level of objects at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 
 import numpy as np
@@ -68,6 +68,21 @@ class Trace:
         self._image.allowance = 0
         if self._visited >= _LONG_JOB:
             report_progress(_JOB, 1, 1)
+
+    def run_on_guesses(
+        self, addresses: Ints, goal: int | None, are_objects: Callable[[Ints], NDArray[np.bool_]]
+    ) -> None:
+        """`run` for roots that may be dead or half made, whose references may dangle."""
+        if self.are_marked(addresses).all():
+            return
+        sure = self.bits.copy()
+        self.run(addresses, goal)
+        for first in range(0, len(sure), _BITMAP_STEP):
+            part = slice(first, first + _BITMAP_STEP)
+            if (new := self.bits[part] ^ sure[part]).any():
+                places = 8 * first + np.flatnonzero(np.unpackbits(new, bitorder="little"))
+                false = places[~are_objects(self._image.addresses(places))]
+                np.subtract.at(self.bits, false >> 3, _bit(false))
 
     def is_marked(self, place: int) -> bool:
         return bool(self._bytes[place >> 3] >> (place & 7) & 1)

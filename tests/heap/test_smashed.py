@@ -17,6 +17,7 @@ from tests.harness.cli import sa_json
 from tests.harness.cores import overwrite
 from tests.harness.doomed import build_library, doom
 from tests.harness.rest import resting
+from tests.heap.planted import by_name
 
 ORDERS = 40_000
 
@@ -98,6 +99,32 @@ def test_from_the_roots_all_that_may_hang_on_a_smashed_object_is_stated(core, wh
     stated = re.search(r"not reached, which is ([\d,]+) of", " ".join(histogram["warnings"]))
     assert ORDERS * 48 < lost <= int(stated[1].replace(",", "")) < 1.2 * lost
     assert dump.status == 3 and stated[0] in dump.stderr
+
+
+def live_orders(core, guesses, monkeypatch):
+    monkeypatch.setattr("sa.heap.thread_roots._loose_words", lambda copy, newest: guesses)
+    with sa.open_core(core) as vm:
+        return by_name(vm.histogram(live=True))["Doomed$Order"][0]
+
+
+def test_a_register_that_points_into_unused_memory_is_no_root(core, whole, monkeypatch):
+    with sa.open_core(core) as vm:
+        (buffer,) = stretches.allocation_buffers(vm)
+        order = vm.target.read(whole[1][0], 16)
+    leftovers = {buffer.top: order, buffer.top + 64: order, buffer.end - 8: order}
+    with damaged(core, leftovers):
+        assert live_orders(core, list(leftovers), monkeypatch) == ORDERS
+
+
+def test_a_half_made_object_in_a_register_is_no_damage(core, whole, monkeypatch):
+    _, _, arrays, holder = whole
+    with sa.open_core(core) as vm:
+        first = vm.inspect("Doomed.orders[0]").address
+    assert arrays[9] < 1 << 32  # so a reference is an address
+    stale_field = {holder + 16: bytes(4), first + 12: struct.pack("<I", arrays[9] + 16)}
+    with damaged(core, stale_field):
+        assert live_orders(core, [], monkeypatch) == ORDERS - 1
+        assert live_orders(core, [first], monkeypatch) == ORDERS
 
 
 @pytest.mark.parametrize("release", [17, 21, 25])
