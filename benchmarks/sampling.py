@@ -1,4 +1,4 @@
-"""What sampling costs the target, beside JFR, and what it costs `sa`."""
+"""What sampling costs the target, beside other profilers, and what it costs `sa`."""
 
 import argparse
 import os
@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 import time
 from contextlib import contextmanager
+from functools import partial
 
 from tests.harness import vms
 from tests.harness.cli import ENV, SA
@@ -16,6 +17,7 @@ from tests.harness.java import PROGRAMS, Java, compiled
 from tests.harness.sampling import SAMPLERS
 
 SETTLING, MEASURING, WARMING = 1, 3, 10  # seconds
+RUNS = 5
 
 
 @contextmanager
@@ -63,14 +65,32 @@ def under_jfr(java, rate):
     return missing
 
 
+def under_async_profiler(java, rate, asprof):
+    def command(*words):
+        subprocess.run([asprof, *words, str(java.pid)], check=True, capture_output=True)
+
+    command("start", "-e", "cpu", "-i", f"{1000 // rate}ms")
+    missing = missing_time(java)
+    command("stop")
+    return missing
+
+
+def added_losses(java, rate, profilers):
+    """What goes missing without a profiler drifts, so it is measured beside each."""
+    return [under(java, rate) - missing_time(java) for under in profilers]
+
+
 def cost_to_target(options):
-    print("| Rate (Hz) | `sa`, perf events | `sa`, interrupts | JFR |\n|--:|--:|--:|--:|")
+    profilers = {f"`sa`, {each}": partial(under_sa, sampler=each) for each in SAMPLERS}
+    profilers["JFR"] = under_jfr
+    if options.asprof:
+        profilers["async-profiler"] = partial(under_async_profiler, asprof=options.asprof)
+    print(f"| Rate (Hz) | {' | '.join(profilers)} |\n|--:{'|--:' * len(profilers)}|")
     with program(21, "Robbed") as java:
-        alone = statistics.median(missing_time(java) for _ in range(3))
         for rate in (100, 1000):
-            found = [*(under_sa(java, rate, each) for each in SAMPLERS), under_jfr(java, rate)]
-            print(f"| {rate:,} | {' | '.join(f'{it - alone:.2f}%' for it in found)} |", flush=True)
-    print(f"Each is less the {alone:.2f}% that go missing without a profiler.")
+            runs = [added_losses(java, rate, profilers.values()) for _ in range(RUNS)]
+            found = map(statistics.median, zip(*runs, strict=True))
+            print(f"| {rate:,} | {' | '.join(f'{it:.2f}%' for it in found)} |", flush=True)
 
 
 def cost_to_sa(options):
@@ -95,6 +115,7 @@ def main():
     parser.add_argument("whose", choices=("target", "sa"), help="whose cost to measure")
     parser.add_argument("--seconds", type=int, default=30)
     parser.add_argument("--jdks", type=int, nargs="+", default=[21, 25])
+    parser.add_argument("--asprof", help="async-profiler's program, to measure it too")
     options = parser.parse_args()
     (cost_to_target if options.whose == "target" else cost_to_sa)(options)
 
