@@ -84,7 +84,7 @@ class SnapshotDraft:
         self._threads = numbers(())
         self._is_all_held = False
         # A virtual thread's frames are in the heap, where they change when it runs. So do
-        # the readers of a lock.
+        # the readers and the queue of a lock.
         self.has_restless_threads = False
         self.is_of_bad_moment = False  # a stack cannot be walked, and might be a moment later
         _ = vm.flags
@@ -252,5 +252,9 @@ class SnapshotDraft:
         self.has_restless_threads = any(
             each.kind == "virtual" and (each.state == "RUNNABLE" or each.problem)
             for each in threads
-        ) or any(each.role in ("reader", "writer") for it in threads for each in it.waits_for)
+        ) or any(
+            each.role in ("reader", "writer") or each.retaken
+            for thread in threads
+            for each in thread.waits_for
+        )
         return numbers(each.object_address or 0 for each in threads)

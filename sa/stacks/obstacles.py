@@ -1,12 +1,14 @@
 """What threads wait for, beyond a lock that has one living owner.
 
 This is read from objects after the pause. Most of it cannot have changed while the thread went on
-waiting. The readers of a lock can, so a cycle through them is read again in a pause.
+waiting. The readers of a lock can, and so can the lock of a condition, so a cycle through either
+is read again in a pause.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache, partial
 from typing import NamedTuple
 
 from sa.errors import Damaged
@@ -14,13 +16,14 @@ from sa.gc.moving import while_held
 from sa.hotspot.vm import HotSpot
 from sa.oops.objects import JavaObject
 from sa.runtime.java_thread import JavaThread
-from sa.stacks.capture import ThreadCopy, Wait, owner_of, parked_on, wait_of
+from sa.stacks.capture import OWNER, ThreadCopy, Wait, owner_of, parked_on, wait_of
 from sa.stacks.cycles import cycles_of_waits
+from sa.stacks.lock_queues import CONDITIONS, held_locks_of, queued_threads
 from sa.stacks.object_fields import ObjectFields
 from sa.stacks.parked import virtual_status
 from sa.stacks.pools import awaits_future, mark_starved_workers
 from sa.stacks.read_locks import READ_WRITE_LOCK, ReadLocks, wants_to_write
-from sa.stacks.results import PARKING, WAITING, Obstacle, ThreadStack
+from sa.stacks.results import PARKING, WAITING, ObjectRef, Obstacle, ThreadStack
 from sa.stacks.sites import shared_sites
 from sa.stacks.thread_objects import BLOCKED, TERMINATED, thread_fields
 from sa.stacks.values import FrameContext, frame_values
@@ -53,6 +56,7 @@ class Obstacles:
 
     def find(self) -> None:
         locks: dict[int, list[ThreadStack]] = defaultdict(list)
+        conditions: dict[int, list[ThreadStack]] = defaultdict(list)
         futures = []
         for thread, wait in self._waits.items():
             if wait.action == WAITING:
@@ -60,6 +64,8 @@ class Obstacles:
             elif wait.action == PARKING and thread.awaits and not thread.blocked_by:
                 if (thread.awaits.object.class_name or "").startswith(_OWNED_LOCKS):
                     locks[wait.object_address].append(thread)
+                elif thread.awaits.object.class_name in CONDITIONS:
+                    conditions[wait.object_address].append(thread)
                 elif awaits_future(thread):
                     futures.append(thread)
         with self._checking("starved_pool"):
@@ -70,6 +76,8 @@ class Obstacles:
         with self._checking("abandoned_lock"):
             for lock, waiters in locks.items():
                 self._note_ended_holder(lock, waiters)
+        with self._checking("deadlock", "abandoned_lock"):
+            self._note_signalled(conditions)
         if any(each.carries and each.vm_state == "blocked" for each in self._threads):
             with self._checking("pinned"):
                 self._note_carriers()
@@ -130,15 +138,46 @@ class Obstacles:
             found |= read_locks.obstacles(lock, waiters)
         for thread, obstacles in found.items():
             thread.waits_for = obstacles
-        if not (found and self._vm.target.is_running):
-            return
-        cycles = [it for it in cycles_of_waits(self._threads) if not found.keys().isdisjoint(it)]
-        for cycle in while_held(self._vm, lambda: self._broken(cycles)) if cycles else ():
-            for thread in found.keys() & cycle:
+        if found and self._vm.target.is_running:
+            for cycle in self._broken(self._cycles_through(set(found))):
+                for thread in found.keys() & cycle:
+                    thread.waits_for = []
+
+    def _note_signalled(self, conditions: dict[int, list[ThreadStack]]) -> None:
+        """A signal moves a thread to the lock's queue, while it stays parked on the condition.
+
+        That is ordinary for a moment, so it is noted only where the owner will never let go.
+        """
+        fields, found = self._fields, {}
+        queue_of = cache(lambda lock: set(queued_threads(fields, lock)))
+        for condition, (lock, at) in held_locks_of(fields, list(conditions)).items():
+            ended = self._ended_holder(partial(fields.ref, lock, OWNER))
+            owner = ended or self._by_object.get(at)
+            if not owner or (owner.state == "RUNNABLE" and not owner.waits_for):
+                continue
+            obstacle = Obstacle("owner", owner, ObjectRef(lock, fields.klass(lock).name))
+            for thread in conditions[condition]:
+                if thread is not owner and thread.object_address in queue_of(lock):
+                    found[thread] = obstacle
+        for thread, obstacle in found.items():
+            thread.waits_for = [obstacle]
+        doubtful = {thread for thread, it in found.items() if it.thread.state != "TERMINATED"}
+        try:
+            cycles = self._cycles_through(doubtful) if doubtful else []
+            broken = self._broken(cycles) if self._vm.target.is_running else []
+            doubtful.difference_update(*(cycle for cycle in cycles if cycle not in broken))
+        finally:
+            for thread in doubtful:
                 thread.waits_for = []
 
+    def _cycles_through(self, threads: set[ThreadStack]) -> list[list[ThreadStack]]:
+        return [cycle for cycle in cycles_of_waits(self._threads) if not threads.isdisjoint(cycle)]
+
     def _broken(self, cycles: list[list[ThreadStack]]) -> list[list[ThreadStack]]:
-        return [cycle for cycle in cycles if not self._still_holds(cycle)]
+        def look() -> list[list[ThreadStack]]:
+            return [cycle for cycle in cycles if not self._still_holds(cycle)]
+
+        return while_held(self._vm, look) if cycles else []
 
     def _still_holds(self, cycle: list[ThreadStack]) -> bool:
         read_locks = ReadLocks(self._fields, cycle)
@@ -149,6 +188,10 @@ class Obstacles:
                 waiters = [each for each in cycle if each.awaits == thread.awaits]
                 obstacles = read_locks.obstacles(wait.object_address, waiters).get(thread, [])
                 if following not in (each.thread for each in obstacles):
+                    return False
+            for lock in (each.retaken.address or 0 for each in thread.waits_for if each.retaken):
+                is_queued = thread.object_address in queued_threads(self._fields, lock)
+                if not is_queued or self._fields.ref(lock, OWNER) != following.object_address:
                     return False
         return True
 
@@ -171,14 +214,21 @@ class Obstacles:
                 return owner_of(vm, PARKING, wait.owner_source)
             return self._fields.ref(lock, "firstReader")
 
+        if ended := self._ended_holder(holder):
+            obstacle = Obstacle("owner" if wait.owner else "reader", ended)
+            for thread in waiters:
+                if wait.owner or wants_to_write(thread):
+                    thread.waits_for = [*thread.waits_for, obstacle]
+
+    def _ended_holder(self, holder: Callable[[], int]) -> ThreadStack | None:
         # It may have let go just before it ended, so the lock is read once more after that.
         address = holder()
         if not address or address in self._by_object or self._status(address) != TERMINATED:
-            return
+            return None
         if holder() != address:
-            return
+            return None
         if address not in self._ended:
-            fields = thread_fields(vm)
+            fields = thread_fields(self._vm)
             self._ended[address] = ThreadStack(
                 fields.name(address),
                 "virtual" if self._is_virtual(address) else "platform",
@@ -186,10 +236,7 @@ class Obstacles:
                 id=fields.id(address),
                 object_address=address,
             )
-        ended = Obstacle("owner" if wait.owner else "reader", self._ended[address])
-        for thread in waiters:
-            if wait.owner or wants_to_write(thread):
-                thread.waits_for = [*thread.waits_for, ended]
+        return self._ended[address]
 
     def _is_virtual(self, thread: int) -> bool:
         return self._fields.klass(thread).name == "java.lang.VirtualThread"

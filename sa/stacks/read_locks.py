@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 from sa.errors import bounded
 from sa.oops.objects import JavaObject
+from sa.stacks.lock_queues import queued_threads
 from sa.stacks.object_fields import ObjectFields
 from sa.stacks.results import Obstacle, ThreadStack
 
 READ_WRITE_LOCK = "java.util.concurrent.locks.ReentrantReadWriteLock$"
-_MAX_WAITERS = 1 << 20
 
 
 def wants_to_write(thread: ThreadStack) -> bool:
@@ -34,24 +34,12 @@ class ReadLocks:
         readers = [Obstacle("reader", each) for each in self._readers(lock)]
         found = dict.fromkeys(writers, readers)
         others, ahead = set(waiters) - writers, None
-        for thread in self._queue(lock) if others else ():
+        for thread in map(self._threads.get, queued_threads(self._fields, lock) if others else ()):
             if thread in writers:
                 ahead = thread
             elif ahead and thread in others:
                 found[thread] = [Obstacle("writer", ahead)]
         return found
-
-    def _queue(self, lock: int) -> Iterator[ThreadStack]:
-        """The threads in a lock's queue, oldest first.
-
-        Only the links from the tail are always in place.
-        """
-        fields = self._fields
-        for node in reversed([*fields.chain(fields.ref(lock, "tail"), "prev", _MAX_WAITERS)]):
-            if thread := self._threads.get(
-                fields.ref(node, "waiter") or fields.ref(node, "thread")
-            ):
-                yield thread
 
     def _readers(self, lock: int) -> Iterator[ThreadStack]:
         fields = self._fields

@@ -110,13 +110,15 @@ class NativeFrame(NamedTuple):
         return f"{symbol} {library}{source}".strip() or f"{self.pc:#x}"
 
 
-@json_form(thread=Key(via=attrgetter("label")))
+@json_form(thread=Key(via=attrgetter("label")), retaken=if_set("retaken"))
 class Obstacle(NamedTuple):
-    """A thread that another waits for, other than as the living owner of a lock."""
+    """A thread that another waits for, other than as the living owner of what it awaits."""
 
-    # An "owner" has ended. A "writer" is ahead in a read lock's queue, and a "runner" runs a task.
+    # An "owner" has ended or holds `retaken`. A "writer" is ahead in a read lock's queue, and a
+    # "runner" runs a task.
     role: Literal["owner", "reader", "writer", "initializer", "joined", "runner"]
     thread: "ThreadStack"
+    retaken: ObjectRef | None = None  # the lock of a condition on which the waiter was signalled
 
 
 class QueuedTask(NamedTuple):

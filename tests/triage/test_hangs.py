@@ -13,6 +13,7 @@ from tests.harness.java import ROOT, compiled, running
 from tests.harness.rest import resting
 
 PLANTED = [
+    ("abandoned_lock", ["left-waiter"]),
     ("abandoned_lock", ["lock-orphan"]),
     ("abandoned_lock", ["read-orphan"]),
     ("class_init", ["init-base", "init-derived"]),
@@ -21,6 +22,8 @@ PLANTED = [
     ("class_init", ["init-left", "init-right"]),
     ("deadlock", ["late-reader", "reader", "writer"]),
     ("deadlock", ["lock-first", "monitor-first"]),
+    ("deadlock", ["plain-signaller", "plain-waiter"]),
+    ("deadlock", ["timed-signaller", "timed-waiter"]),
     ("lock_upgrade", ["upgrader"]),
     ("starved_pool", ["futures-1", "futures-2"]),
     ("starved_pool", ["stages-1", "stages-2"]),
@@ -56,6 +59,10 @@ def test_hangs_of_java_code(jdk, tmp_path):
             assert '"read-holder" holds for reading' in words(dump, "read-orphan")
             assert 'Hangs$Derived, which "init-derived" is initializing' in words(dump, "init-base")
             assert 'behind the writer "writer"' in words(dump, "late-reader")
+            retaking = r'signalled at .*locks\.%s\) again, which "%s-signaller" holds\.'
+            for name, lock in (("plain", "ReentrantLock"), ("timed", "ReentrantReadWriteLock")):
+                assert re.search(retaking % (lock, name), words(dump, f"{name}-waiter"))
+            assert '"left-signaller" has ended' in words(dump, "left-waiter")
             for worker in ("futures-1", "stages-1"):  # behind the two jobs that have not started
                 assert sorted(re.findall(r"number (\d) in the", words(dump, worker))) == ["3", "4"]
 
@@ -66,6 +73,7 @@ def test_their_twins_have_none(jdk, tmp_path):
             assert kinds(dump) == []
             waits = {each["name"]: each["waits_for"] for each in dump["threads"]}
             assert waits["init-left"] == [{"role": "initializer", "thread": "init-right"}]
+            assert waits["plain-waiter"] == waits["left-waiter"] == []
             assert waits["upgrader"] == [{"role": "reader", "thread": "first-reader"}]
 
 

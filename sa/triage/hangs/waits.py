@@ -22,6 +22,7 @@ _LINKS = {
     "joined": "waits{place} until {other} ends",
     "runner": "waits{place} for the result of {lock}, which {other} is running",
 }
+_RETAKING = "was signalled{place}, and must take {lock} again, which {other} holds"
 _UNKNOWN = ObjectRef(None, None)
 
 
@@ -125,8 +126,12 @@ class WaitGraph:
         return [f"{verb(others, 'wait')} behind that."] if others else []
 
 
+def _retaken(thread: ThreadStack) -> ObjectRef | None:
+    return next((each.retaken for each in thread.waits_for), None)
+
+
 def _awaited(thread: ThreadStack) -> ObjectRef:
-    return thread.awaits.object if thread.awaits else _UNKNOWN
+    return _retaken(thread) or (thread.awaits.object if thread.awaits else _UNKNOWN)
 
 
 def _role(thread: ThreadStack, other: ThreadStack) -> str:
@@ -135,13 +140,15 @@ def _role(thread: ThreadStack, other: ThreadStack) -> str:
 
 def _link(thread: ThreadStack, other: ThreadStack) -> str:
     lock = _awaited(thread)
-    deed = _LINKS[_role(thread, other)].format(
+    # The timeout of a wait on a condition does not cover the taking of its lock.
+    words = _RETAKING if _retaken(thread) else _LINKS[_role(thread, other)] + timeout_of(thread)
+    deed = words.format(
         place=place_of(thread),
         lock=object_name(lock),
         detail=lock.detail,
         other="it" if other is thread else quoted([other]),
     )
-    return f"{quoted([thread])} {deed}{timeout_of(thread)}."
+    return f"{quoted([thread])} {deed}."
 
 
 def _runs_code_of_awaited_class(thread: ThreadStack) -> bool:
