@@ -7,7 +7,7 @@ from sa.gc.moving import undisturbed
 from sa.hotspot.vm import HotSpot
 from sa.oops.klass import ClassLoaderData, Klass, instance_klass_at
 from sa.oops.loaders import boot_loader_data
-from sa.oops.objects import JavaObject, read_value
+from sa.oops.objects import JavaObject, name_in, read_value
 
 LoaderKind = Literal["application", "other", "platform", "boot"]
 KINDS = get_args(LoaderKind)
@@ -72,5 +72,5 @@ class Loaders:
             _BUILT_IN.get(klass.name, "other"),
             vm.target.word(address + fields["loader_data"].offset) or data,
             klass.name,
-            name.text if isinstance(name, JavaObject) else None,
+            name_in(name) if isinstance(name, JavaObject) else None,
         )

@@ -209,13 +209,20 @@ class InstanceKlass(Klass, ctype="InstanceKlass"):
     @cached_property
     def instance_fields(self) -> dict[str, JavaField]:
         """The fields of an instance by name, inherited ones too; the nearest declaration wins."""
-        return {
-            field.name: field
+        return _FieldsByName(
+            (field.name, field)
             for klass in reversed(list(self.lineage()))
             if isinstance(klass, InstanceKlass)
             for field in klass.fields
             if not field.is_static
-        }
+        )
+
+
+class _FieldsByName(dict[str, JavaField]):
+    """Code that indexes it names a field that a sound class of the JDK has."""
+
+    def __missing__(self, name: str) -> JavaField:
+        raise Damaged(f"a class lacks its field {name}")
 
 
 def klass_at(vm: HotSpot, address: int) -> ArrayKlass | InstanceKlass:

@@ -14,6 +14,7 @@ from sa.types.cached import cached_property
 # The `struct` format of each primitive type, by its descriptor.
 PRIMITIVE_FORMATS = {"Z": "?", "B": "b", "C": "H", "S": "h", "I": "i", "J": "q", "F": "f", "D": "d"}
 MAX_ELEMENTS = 1 << 26
+_LONGEST_NAME = 4096  # bytes or, in JDK 8, chars
 _SLOTS_AT_ONCE = 4096
 
 
@@ -152,3 +153,10 @@ def static_value(klass: InstanceKlass, name: str) -> JavaValue:
             mirror = Klass(klass.vm, klass.address).mirror_address  # anew, as a collection moves it
             return read_value(klass.vm, mirror + field.offset, field.signature)
     raise Damaged(f"{klass.name} has no static field {name}")
+
+
+def name_in(string: JavaObject) -> str:
+    """The text of a String that an answer repeats, as each frame does its module's name."""
+    if chars := string.ref("value"):
+        bounded(chars.length, _LONGEST_NAME, "the length of a name")
+    return string.text

@@ -16,7 +16,7 @@ from sa.oops.access import ACC_SYNCHRONIZED
 from sa.oops.klass import Klass
 from sa.oops.method import Method
 from sa.oops.method_names import MethodName, method_names
-from sa.oops.objects import JavaObject
+from sa.oops.objects import JavaObject, name_in
 from sa.stacks.results import JavaFrame
 from sa.stacks.slots import slot_kinds
 from sa.types import per_vm
@@ -225,4 +225,4 @@ def _text_at(start: JavaObject, *fields: str) -> str | None:
     found: JavaObject | None = start
     for name in fields:
         found = found.ref(name) if found and found.has(name) else None
-    return found.text if found else None
+    return name_in(found) if found else None

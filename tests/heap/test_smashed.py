@@ -10,6 +10,9 @@ import pytest
 
 import sa
 from sa.heap import stretches
+from sa.oops.constant_pool import Tag
+from sa.oops.klass import instance_klass_at
+from sa.oops.objects import JavaObject
 from sa.oops.references import object_model
 from tests.harness import vms
 from tests.harness.answers import answer, ask
@@ -139,3 +142,26 @@ def test_a_crash_of_g1_while_its_marks_are_half_made(release, library, tmp_path)
     # The overrun covers the next Order, and only the mark word of the array after that.
     assert orders["instances"] == ORDERS - 1
     assert re.findall(r"(\d+) bytes at", " ".join(histogram["warnings"])) == ["16"]
+
+
+def test_a_name_that_has_grown_is_not_repeated_in_every_frame(core):
+    with sa.open_core(core) as vm:
+        mirror = vm.instances("java.lang.Thread")[0].klass.mirror_address
+        name = JavaObject(vm, mirror).ref("module").ref("name")
+        assert name.text == "java.base"
+        length = name.ref("value").address + object_model(vm).header_size
+    with damaged(core, {length: struct.pack("<i", 100_000)}):
+        frames = [frame for it in answer("threads", core)["threads"] for frame in it["frames"]]
+    assert frames and not any(frame["module"] for frame in frames)
+
+
+def test_a_field_that_a_class_of_the_jdk_has_lost_is_damage(core):
+    with sa.open_core(core) as vm:
+        string = instance_klass_at(vm, vm.well_known_class("String"))
+        pool = string.constants
+        texts = (at for at, tag in enumerate(pool.tags) if tag == Tag.UTF8)
+        index = next(at for at in texts if pool.text(at) == "value")
+        slot, other = pool.address + pool.sizeof(vm) + 8 * index, string.symbol.address
+    with damaged(core, {slot: struct.pack("<Q", other)}):
+        outcome = ask("threads", core)
+    assert outcome.status == 3 and "lacks its field value" in outcome.stderr
