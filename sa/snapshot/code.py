@@ -106,7 +106,7 @@ def _slots(sections: list[range]) -> Numbers:
 def _keep_oop_maps(vm: HotSpot, recorder: Recorder, sets: Numbers) -> None:
     def field(addresses: Numbers, name: str) -> Numbers:
         found = vm.types.field(name)
-        return recorder.values(addresses, vm.types.format_of(found), found.offset, keep=True)
+        return recorder.values(addresses, vm.types.integer_format(found), found.offset, keep=True)
 
     if "ImmutableOopMapSet" in vm.types:
         sizes = field(sets, "ImmutableOopMapSet::_size").clip(0, _MAX_PART)

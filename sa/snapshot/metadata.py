@@ -41,7 +41,7 @@ def column(
     """One field of many records. It is 0 throughout if this VM has no such field."""
     if not (found := cls.find(vm, field)):
         return np.zeros_like(at)
-    return recorder.values(at, field.code or vm.types.format_of(found), found.offset)
+    return recorder.values(at, field.code or vm.types.integer_format(found), found.offset)
 
 
 def anonymous_memory(vm: HotSpot) -> Spans:

@@ -18,7 +18,7 @@ def columns(
 
 def cells(vm: Image, record: type[Record], *fields: Field[Any], base: int = 0) -> list[Cell]:
     offsets = [base + record.offset_of(vm, field) for field in fields]
-    codes = [f.code or vm.types.format_of(it) for f in fields if (it := record.find(vm, f))]
+    codes = [f.code or vm.types.integer_format(it) for f in fields if (it := record.find(vm, f))]
     return list(zip(offsets, codes, strict=True))
 
 

@@ -133,9 +133,13 @@ class TypeDatabase:
 
     def format_of(self, field: CField) -> str:
         """The `struct` format character that reads a scalar field."""
+        return _FLOAT_FORMATS.get(field.type_name) or self.integer_format(field)
+
+    def integer_format(self, field: CField) -> str:
+        """The same for a field that must be an integer or a pointer."""
         name = field.type_name
         if name in _FLOAT_FORMATS:
-            return _FLOAT_FORMATS[name]
+            raise Unsupported(f"{field.owner}::{field.name} is a {name}, which is no integer")
         if not name or "*" in name:
             return "Q"
         bare = " ".join(word for word in name.split() if word not in ("const", "volatile"))

@@ -130,7 +130,7 @@ class _Binding:
             if found := cls.find(vm, field):
                 self.offsets[field] = found.offset
                 if not field.in_place:
-                    places[field] = (found.offset, field.code or vm.types.format_of(found))
+                    places[field] = (found.offset, field.code or vm.types.integer_format(found))
             elif not vm.types.expected.isdisjoint(cls._full_names(field)):
                 self.lost.add(field)
         order = sorted(set(places.values()))

@@ -50,6 +50,13 @@ def test_what_is_missing_is_never_zero():
     assert Node.rows(vm, [0, BASE + 100, BASE], Node.value) == [None, None, (0,)]
 
 
+def test_a_table_that_makes_an_integer_a_float_is_refused():
+    vm = image(bytes(16), 8, 8)
+    vm.types.add_field(CField("Node", "_value", "double", 8))
+    with pytest.raises(Unsupported, match="_value is a double"):
+        _ = Node(vm, BASE).value
+
+
 def test_a_list_that_loops_is_damage():
     vm = image(struct.pack("<4Q", BASE + 16, 1, BASE, 2), 8, 8)
     with pytest.raises(Damaged, match="loops"):
