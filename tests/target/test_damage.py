@@ -130,7 +130,7 @@ def run_limited(arguments):
             os._exit(outcome.status)
         except BaseException:
             with open("fault", "w") as report:
-                traceback.print_exc(-3, report)
+                traceback.print_exc(-8, report)
         finally:
             os._exit(RAISED)
     _, status, usage = os.wait4(pid, 0)
