@@ -63,7 +63,7 @@ def test_frames_and_locks(dumps, jdk):
         theirs["init-joining"][4] = theirs["init-joining"][4].replace(RELOCK, "locked")
     line = "- waiting on the Class initialization monitor for Hangs$Right"
     planted = [name for name, lines in theirs.items() if "Hangs" in "".join(lines)]
-    assert len(planted) == 24
+    assert len(planted) == 29
     for dump in ours:
         assert dump["init-left"][2] == line
         assert dump["lock-first"][2].endswith("(a java.lang.Class for int)")
