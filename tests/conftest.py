@@ -1,3 +1,4 @@
+import gc
 import shutil
 import signal
 
@@ -7,6 +8,8 @@ from tests.harness import vms
 
 # A run that starts in the background ignores SIGINT, and so would every `sa` that it starts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Walks make millions of objects and few cycles. The command raises it too.
+gc.set_threshold(100_000)
 
 
 @pytest.fixture(scope="module", params=vms.WANTED, ids=lambda version: f"jdk{version}")
