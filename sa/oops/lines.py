@@ -30,8 +30,10 @@ class LineDecoder(dict[bytes, int]):
         self._vm = vm
         number = rb"[\xc0-\xff]{0,4}+" + (rb"[^\0]" if compressed_ints_avoid_zero(vm) else rb".")
         self._escapes = re.compile(rb"\xff(%s)(%s)" % (number, number), re.S)
-        # Finds the table that starts at a position, unless it has no end.
-        self.match = re.compile(rb"(?:[\1-\xfe]++|\xff%s%s)*+\0" % (number, number), re.S).match
+        # Finds the table that starts at a position, unless it has no end. The group is atomic,
+        # because before Python 3.11.5 a possessive one keeps what a failed round has taken.
+        table = rb"(?>(?:[\1-\xfe]++|\xff%s%s)*)\0" % (number, number)
+        self.match = re.compile(table, re.S).match
 
     def __missing__(self, encoded: bytes) -> int:
         number = self[encoded] = compressed_stream(self._vm, encoded).signed()
