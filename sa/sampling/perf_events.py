@@ -113,7 +113,8 @@ class PerfEvents(Source):
         """They belong to idle events of this process, as any thread of the target may end."""
         idle = abi.attributes(config=abi.DUMMY, flags={"disabled": True, "exclude_kernel": True})
         count = max(len(cpus), 1)
-        total = min(max(count * int(self._rate * _SLACK) << 16, _USUAL_RINGS), _ALL_RINGS)
+        needed = 1 << 16 + int(self._rate * _SLACK).bit_length()  # rounded up to a power of two
+        total = min(max(count * needed, _USUAL_RINGS), _ALL_RINGS)
         wanted = total // count
         size = max(1 << wanted.bit_length() >> 1, 2 * _SMALLEST_RING)
         while True:

@@ -29,6 +29,7 @@ _JOB = "Recording"
 _NAP, _RESPONSE = 0.02, 0.1  # seconds
 _BATCH = 16  # samples, between two looks at the clock
 _TOLERATED = 0.05  # the share of lost or broken samples beyond which the answer is partial
+_FROZEN_BY_PYTHON = 1000  # objects at most; 3.12 freezes a few hundred before the caller does
 _REFUSALS = {
     errno.EMFILE: "the VM has more threads than this process may open files for",
     errno.ENOMEM: "this user may lock too little memory for them",
@@ -66,7 +67,7 @@ class StackSampler:
         self._source = source = _open_source(process, rate, min(rate, interrupt_rate))
         self._rate = rate = min(rate, interrupt_rate) if source.kind == "interrupts" else rate
         # A pass of Python's collector over the caller's objects can outlast the kernel's buffers.
-        self._has_frozen = not gc.get_freeze_count()
+        self._has_frozen = gc.get_freeze_count() < _FROZEN_BY_PYTHON
         if self._has_frozen:
             gc.freeze()
         source.start()

@@ -66,7 +66,7 @@ def answer_after_ctrl_c(child):
 
 
 def test_the_table_has_times_lines_tiers_locks_and_its_own_errors(java):
-    outcome = ask("record", java.pid, "--seconds", 1, "--rate", 500, "--wall")
+    outcome = ask("record", java.pid, "--seconds", 1, "--rate", 250, "--wall")
     lines = [" ".join(line.split()) for line in outcome.stdout.splitlines()]
     assert outcome.status == 0 and "wall-clock samples in" in lines[0]
     assert "of the stacks are broken" in lines[1] and "samples were lost" in lines[1]
@@ -83,7 +83,8 @@ def test_a_lock_in_json_has_its_own_class_beside_the_methods(java):
 
 def test_the_name_of_the_output_picks_its_form(java, tmp_path):
     def written(name, *options):
-        arguments = ("--seconds", 0.3, "--rate", 1000, "-o", tmp_path / name, *options)
+        # The kernel's buffers hold that many samples, however long this process has to wait.
+        arguments = ("--seconds", 0.5, "--rate", 200, "-o", tmp_path / name, *options)
         outcome = ask("record", java.pid, *arguments)
         assert outcome.status == 0 and (tmp_path / name).stat().st_mode & 0o777 == 0o600
         return (tmp_path / name).read_text(), outcome.stdout
@@ -138,7 +139,7 @@ def test_while_sa_is_stopped_the_target_runs_on_and_the_loss_is_counted(java, sa
     with recording(java, sampler, "--rate", "1000") as child:
         let_run(java, 0.1)
         child.send_signal(signal.SIGSTOP)
-        let_run(java, 0.8)
+        let_run(java, 1.5)  # longer than the buffers of all processors last
         child.send_signal(signal.SIGCONT)
         let_run(java, 0.3)
         answer = answer_after_ctrl_c(child)

@@ -86,8 +86,8 @@ def test_it_leads_with_code_that_counts_nothing(tmp_path):
     flags = ("-Xbatch", "-XX:CompileCommand=exclude,Shapes::main")
     with running(vms.jdk(vms.RELEASES[-1]), "Shapes", folder=tmp_path, flags=flags) as java:
         java.send()
-        text = run_sa("top", java.pid, "-c", 1, "--rate", 500).stdout
-        sample = json.loads(run_sa("top", java.pid, "--json", "-c", 1, "--rate", 500).stdout)
+        text = run_sa("top", java.pid, "-c", 1, "--rate", 250).stdout
+        sample = json.loads(run_sa("top", java.pid, "--json", "-c", 1, "--rate", 250).stdout)
         unsampled = json.loads(
             run_sa("top", java.pid, "--json", "-c", 1, "-i", 0.1, "--rate", 0).stdout
         )
