@@ -33,6 +33,7 @@ def targets(scratch):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.no_cover
 def test_examples_run(page, targets, tmp_path, monkeypatch):
     pid, core = targets
     (tmp_path / "core").symlink_to(core)

@@ -101,6 +101,7 @@ def test_osr_and_awkward_statics(jdk, tmp_path):
         assert replayed.errors == [] and replayed.inlinees == inlinees(ours)
 
 
+@pytest.mark.no_cover
 def test_a_crash_in_a_large_compilation_of_javac(jdk, tmp_path):
     # Only compilations with loops unswitched or split get this far, and they are the large ones.
     offset = function_offset(jdk, "_ZN14PhaseIdealLoop14do_unswitching")

@@ -35,6 +35,7 @@ def printed_forms(method):
     return whole, [bare, method.short_name, f"{bare} at bci 3, line 9", method.class_name]
 
 
+@pytest.mark.no_cover
 def test_every_method_of_a_real_vm_is_accepted_back(jdk, tmp_path):
     with odd_program(jdk, USUAL_NAMES, tmp_path) as java, sa.attach(java.pid) as vm:
         methods = [each.method for each in vm.methods()]

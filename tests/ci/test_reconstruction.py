@@ -169,6 +169,7 @@ def is_close(replayed, code):
 
 @pytest.mark.parametrize("name", ["javac", "rhino"])
 @pytest.mark.parametrize("release", [21, 25])
+@pytest.mark.no_cover
 def test_the_largest_methods_of_a_real_program_replay(release, name, tmp_path):
     """With -Xbatch the VM compiles the same methods in each run, so a few are no random draw."""
     jdk = vms.jdk(release)

@@ -97,6 +97,7 @@ def patches(jdk, jar):
     return options
 
 
+@pytest.mark.no_cover
 def test_every_class_of_a_warm_javac_passes_the_verifier(jdk, javac):
     jar, names = javac
     (jar.parent / "names").write_text("\n".join(names))

@@ -79,11 +79,13 @@ def check_sites(vm, counts_switches=True):
     assert uncounted < kinds["branch"] / 100  # a reason is the exception, and no way out
 
 
+@pytest.mark.no_cover
 def test_every_prologue_builds_the_frame_that_the_vm_recorded(javac):
     with sa.attach(javac.pid) as vm:
         check_prologues(vm, ("rbp",))
 
 
+@pytest.mark.no_cover
 def test_every_counter_has_a_site_of_its_kind_or_a_reason(javac):
     with sa.attach(javac.pid) as vm:
         check_sites(vm, counts_switches=javac.jdk.release > 10)
@@ -111,6 +113,7 @@ def test_occupancy_is_that_of_jcmd(javac):
     ]
 
 
+@pytest.mark.no_cover
 def test_an_inline_tree_has_exactly_the_calls_of_its_scopes(javac):
     with sa.attach(javac.pid) as vm, vm.paused():
         found = [each for each in vm.nmethods() if each.inlined]

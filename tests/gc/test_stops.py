@@ -207,6 +207,7 @@ def every_read_is_guarded(monkeypatch):
 
 
 @pytest.mark.parametrize("version, gc, flags", cases(*SETUPS))
+@pytest.mark.no_cover
 def test_a_verb_is_right_or_says_that_a_collection_was_under_way(version, gc, flags, tmp_path):
     collects = gc != "Epsilon"
     flags = [*FLAGS, *COLLECTORS[gc][0], *([] if collects else ["-Depsilon=true", "-Xmx512m"])]

@@ -18,6 +18,7 @@ ROUNDS = 6
 
 
 @pytest.mark.parametrize("version, gc, flags", cases(*SETUPS))
+@pytest.mark.no_cover
 def test_counts_equal_the_vms_own_after_each_change(version, gc, flags, tmp_path):
     flags = [*COMMON, *COLLECTORS[gc][0], *flags]
     program = running(vms.jdk(version), "Ageing", folder=tmp_path, flags=flags)

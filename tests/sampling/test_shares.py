@@ -62,6 +62,7 @@ def test_many_threads_that_each_run_for_less_than_a_period_get_their_share(sampl
 
 
 @pytest.mark.parametrize("release", [21, 25])
+@pytest.mark.no_cover
 def test_the_stacks_of_a_busy_javac_are_whole_and_no_frame_is_invented(release, tmp_path):
     sources = [PROGRAMS / f"{name}.java" for name in ("Crash", "Stacks", "Service")]
     flags = ("-Xmx128m", "-XX:ReservedCodeCacheSize=240m")

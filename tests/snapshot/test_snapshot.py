@@ -52,6 +52,7 @@ def test_it_answers_as_the_original(pair):
         assert not any(module.file for module in copy.target.modules)
 
 
+@pytest.mark.no_cover
 def test_masks_change_no_other_answer(pair, tmp_path):
     answer("snapshot", pair.core, "-o", tmp_path / "masked")
     ours, theirs = jit_answers(HOT, tmp_path / "masked"), jit_answers(HOT, pair.core)
@@ -118,6 +119,7 @@ def test_a_live_process(tmp_path):
     [(25, "Busy", ["javac", PROGRAMS / "Crash.java"]), (11, "Unloading", [])],
     ids=["collecting", "unloading"],
 )
+@pytest.mark.no_cover
 def test_a_busy_vm_gives_whole_answers(release, program, arguments, tmp_path):
     with running(vms.jdk(release), program, *arguments, folder=tmp_path) as java:
         answer("snapshot", java.pid, "-o", tmp_path / "snapshot")

@@ -17,6 +17,7 @@ SAMPLES = int(os.environ.get("SA_TEST_SAMPLES", 20))
 SOURCES = [PROGRAMS / f"{name}.java" for name in ("Crash", "Stacks", "Service")]
 
 
+@pytest.mark.no_cover
 def test_a_busy_javac_walks_to_its_first_frame_and_no_frame_is_invented(jdk, tmp_path):
     outcomes = Counter()
     flags = ("-Xmx128m", "-XX:ReservedCodeCacheSize=64m")
