@@ -215,7 +215,10 @@ class Zgc(Collector):
 
     def _map_at(self, address: int) -> GranuleMap:
         length, entries = self.vm.target.array(address, "Q", 2)
-        return GranuleMap(bounded(length, _MAX_GRANULES, "the size of a map of ZGC"), entries)
+        bounded(length, _MAX_GRANULES, "the size of a map of ZGC")
+        # One of forwarding tables is first written when its generation first moves an object.
+        self.vm.target.expect_untouched(range(entries, entries + 8 * length))
+        return GranuleMap(length, entries)
 
     def _entry(self, table: GranuleMap, offset: int) -> int:
         granule = offset >> _GRANULE_SHIFT

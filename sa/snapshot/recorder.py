@@ -157,6 +157,9 @@ class Recorder(Target):
     def held(self, start: int, end: int) -> list[tuple[int, int]]:
         return self.source.held(start, end)
 
+    def expect_untouched(self, span: range) -> None:
+        self.source.expect_untouched(span)
+
     def places(self, mapping: Mapping) -> Iterator[str]:
         return iter(())  # what a reader took straight from a file would not be recorded
 

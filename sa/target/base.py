@@ -111,6 +111,12 @@ class Target(AddressSpace):
         """
         return nullcontext()
 
+    def expect_untouched(self, span: range) -> None:
+        """Read a span as zeros if a core has no bytes for it, as for any that was never written.
+
+        It is for memory that the process cannot have kept out of its core in any other way.
+        """
+
     def refresh(self, *, modules: bool = True) -> None:
         """Forget the mappings, which a live process may have changed, and perhaps the libraries."""
         if self.is_live:

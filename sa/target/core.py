@@ -50,6 +50,7 @@ class Core(Target):
         described = self.core_notes(elf.NT_PRPSINFO, elf.PRPSINFO.size)
         self.pid = elf.PRPSINFO.unpack_from(described[0])[0] if described else 0
         self._starts, self._ends, self._offsets = self._extents()
+        self._maybe_untouched: set[range] = set()
         size = len(self._bytes)
         ends = [each.offset + each.filesz for each in segments if each.filesz]
         whole = max([header.phoff + header.phnum * elf.SEGMENT.size, *ends])
@@ -162,8 +163,11 @@ class Core(Target):
 
     def was_dumped(self, address: int) -> bool:
         """Whether these bytes were meant to be in the file, though they may have been cut off."""
-        index = bisect_right(self.loads, address, key=lambda load: load.vaddr) - 1
-        return index >= 0 and address < self.loads[index].vaddr + self.loads[index].filesz
+        load = self._load_at(address)
+        return load is not None and address < load.vaddr + load.filesz
+
+    def expect_untouched(self, span: range) -> None:
+        self._maybe_untouched.add(span)
 
     def absence(self, address: int, size: int) -> Unreadable:
         """The error for memory that neither the core nor a file can supply."""
@@ -173,6 +177,19 @@ class Core(Target):
             remedy = self.manifest.remedy
             return Unreadable(address, size, "a snapshot does not keep that memory", remedy)
         return Unreadable(address, size, "the core does not hold that memory")
+
+    def _load_at(self, address: int) -> elf.Segment | None:
+        """The last one that starts at or below the address."""
+        index = bisect_right(self.loads, address, key=lambda load: load.vaddr)
+        return self.loads[index - 1] if index else None
+
+    def _untouched(self, address: int, size: int) -> bytes:
+        """At most `size` zeros, and none unless `expect_untouched` explains their absence."""
+        span = next((each for each in self._maybe_untouched if address in each), None)
+        load = self._load_at(address)
+        if not (span and load and load.flags & elf.PF_W) or load.filesz:
+            return b""
+        return bytes(max(min(address + size, span.stop, load.vaddr + load.memsz) - address, 0))
 
     def _extents(self) -> tuple[list[int], list[int], list[int]]:
         """For each run of memory in the file: its start, its end and its offset."""
@@ -206,7 +223,7 @@ class Core(Target):
                 size = min(end, gap_end) - address
                 # Any mapping that the process wrote to is dumped, so the others are as in files.
                 piece = self._omitted.read(address, size, not self.was_dumped(address))
-                if not piece:
+                if not (piece := piece or self._untouched(address, size)):
                     raise self.absence(address, size)
             yield piece
             address += len(piece)
