@@ -216,7 +216,7 @@ class Zgc(Collector):
     def _map_at(self, address: int) -> GranuleMap:
         length, entries = self.vm.target.array(address, "Q", 2)
         bounded(length, _MAX_GRANULES, "the size of a map of ZGC")
-        # One of forwarding tables is first written when its generation first moves an object.
+        # A map of forwarding tables stays unwritten until its generation moves an object.
         self.vm.target.expect_untouched(range(entries, entries + 8 * length))
         return GranuleMap(length, entries)
 

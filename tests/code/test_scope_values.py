@@ -26,7 +26,7 @@ class Writer:
 
     def signed(self, bits):
         value = bits - (bits >> 31 << 32)
-        return self.vm.stream((value << 1 ^ value >> 31) & 0xFFFFFFFF)
+        return self.vm.signed_stream(value)
 
     def value(self, depth=0):
         rng, ints = self.rng, self.vm.stream

@@ -128,6 +128,9 @@ class FakeVm(HotSpot):
         """Integers as this release compresses them."""
         return b"".join(unsigned5(value, int(self.release >= 20)) for value in values)
 
+    def signed_stream(self, *values):
+        return self.stream(*((value << 1 ^ value >> 31) & 0xFFFFFFFF for value in values))
+
     def _size(self, type_name):
         return 8 if type_name.endswith("*") else self.types[type_name].size
 

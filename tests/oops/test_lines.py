@@ -11,7 +11,7 @@ from tests.harness.fake import FakeVm
 def entry(vm, bci, line):
     if 0 <= bci < 32 and 0 <= line < 8 and 0 < (code := bci << 3 | line) < 0xFF:
         return bytes([code])
-    return b"\xff" + vm.stream(*(abs(2 * step + (step < 0)) for step in (bci, line)))
+    return b"\xff" + vm.signed_stream(bci, line)
 
 
 @pytest.mark.parametrize("release", [8, 21])
